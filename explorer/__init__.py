@@ -1,0 +1,72 @@
+"""Watch a NumPy function become C, one stage at a time.
+
+    import numpy as np
+    import explorer as ex
+
+    def layer(x, w, b):
+        return np.maximum(x @ w + b, 0)
+
+    low = ex.lower(layer, np.ones((4, 3)), np.ones((3, 5)), np.ones(5))
+    low["loops"]      # a stage: a notebook shows its diagram
+    low.check()       # every stage against NumPy
+
+A tour of the source, in the order that a program passes through it:
+
+    pipeline.py    the passes, listed once
+    graph/         your function is called on stand-ins, which record each op; constants fold
+    structured/    each op is a map-reduce over index maps; fusion merges them
+    loops/         explicit loops and accumulators, then flat addresses
+    backend/       the C text, the compiler, and the call
+
+Beneath them, `index/` holds the sympy index maps and `scalar/` what one iteration computes.
+Beside them, `checking/` compares with NumPy, `reference/` defines the ops that NumPy lacks,
+`draw/` makes the pictures, `ui/` the widgets, and `course/` the exercises.
+"""
+
+from typing import Any
+
+from explorer.checking.report import Report
+from explorer.errors import CompileError, ExplorerError, OutOfBounds, ShapeError, UnsupportedError
+from explorer.gallery import examples
+from explorer.graph.ops.creation import constant, generate, if_static, name
+from explorer.graph.ops.gather import gather, gather_along
+from explorer.graph.ops.generic import map_reduce
+from explorer.graph.ops.scatter import scatter, scatter_along
+from explorer.graph.ops.windows import conv, pool
+from explorer.graph.tracing import spec
+from explorer.lowering import Lowering, lower
+from explorer.stage import Stage
+
+
+def explore(low: Lowering | None = None) -> Any:
+    """The explorer widget, on this lowering or ready to build one."""
+    from explorer.ui import Explorer  # Widgets take a while to import, and scripts need none.
+
+    return Explorer(low)
+
+
+__all__ = [
+    "CompileError",
+    "ExplorerError",
+    "Lowering",
+    "OutOfBounds",
+    "Report",
+    "ShapeError",
+    "Stage",
+    "UnsupportedError",
+    "constant",
+    "conv",
+    "examples",
+    "explore",
+    "gather",
+    "gather_along",
+    "generate",
+    "if_static",
+    "lower",
+    "map_reduce",
+    "name",
+    "pool",
+    "scatter",
+    "scatter_along",
+    "spec",
+]

@@ -1,0 +1,97 @@
+"""Check a run's arguments before any stage sees them, and work out the symbolic sizes."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from explorer import limits
+from explorer.errors import ShapeError, UnsupportedError
+from explorer.graph.build import as_array
+from explorer.index.arithmetic import Sizes, Symbol, concrete, evaluator
+from explorer.index.notation import shape_text
+from explorer.names import counted
+from explorer.scalar.expr import Array
+from explorer.signature import Call, Signature, Tensor
+
+
+def bind(signature: Signature, values: Sequence[Any]) -> Call:
+    """The arrays may still be strided or byte-swapped: see `contiguous`."""
+    if len(values) != len(signature.inputs):
+        names = ", ".join(tensor.name for tensor in signature.inputs)
+        raise ShapeError(
+            f"{signature.name}({names}) takes {counted(len(signature.inputs), 'argument')}, "
+            f"not {len(values)}.",
+            "Pass one array for each.",
+        )
+    arrays = {
+        t.name: _converted(t, value) for t, value in zip(signature.inputs, values, strict=True)
+    }
+    sizes: dict[Symbol, int] = {}
+    for tensor in signature.inputs:
+        given = arrays[tensor.name].shape
+        for extent, size in zip(tensor.shape, given, strict=False):
+            if extent.is_Symbol:
+                sizes.setdefault(extent, size)
+        if len(given) != len(tensor.shape) or given != concrete(tensor.shape, sizes):
+            known = [
+                f", with {n.name} = {sizes[n]}" for n in dict.fromkeys(tensor.shape) if n in sizes
+            ]
+            raise ShapeError(
+                f"The argument {tensor.name} has shape {given}, but {signature.name} was lowered "
+                f"for {shape_text(tensor.shape)}{''.join(known)}.",
+                'Lower it again for this shape, or with a symbolic extent: ex.spec(("M", 4), dtype).',
+            )
+    for condition in signature.conditions:
+        if evaluator(condition.nonnegative)(sizes) < 0:
+            actual = ", ".join(
+                f"{s.name} = {n}" for s, n in sizes.items() if condition.nonnegative.has(s)
+            )
+            raise ShapeError(
+                f"Tracing relied on {condition.text}, but here {actual}.",
+                "Lower the function again with literal sizes.",
+                condition.origin,
+            )
+    return Call(arrays, sizes)
+
+
+def _converted(tensor: Tensor, value: Any) -> Array:
+    """Lists and Python numbers have no dtype of their own, so they take the expected one."""
+    array = as_array(value, f"the argument {tensor.name}")
+    if array.dtype.newbyteorder("=") == tensor.dtype:
+        return array
+    if type(value) in (list, tuple, bool, int, float) and array.dtype.kind in "biuf":
+        with np.errstate(all="ignore"):
+            converted = array.astype(tensor.dtype)
+        if tensor.dtype.kind == "f" or np.array_equal(converted, array):
+            return converted
+    raise ShapeError(
+        f"The argument {tensor.name} has dtype {array.dtype}, but was lowered for {tensor.dtype}.",
+        f"Convert it with .astype(np.{tensor.dtype}), or lower the function again.",
+    )
+
+
+def contiguous(call: Call) -> Call:
+    """Copies only the arrays that C could not read as they are."""
+    arrays = {
+        name: np.require(array, array.dtype.newbyteorder("="), ["C", "A"])
+        for name, array in call.arrays.items()
+    }
+    return Call(arrays, call.sizes)
+
+
+def bytes_needed(tensors: Iterable[Tensor], sizes: Sizes) -> int:
+    return sum(
+        math.prod(concrete(tensor.shape, sizes)) * tensor.dtype.itemsize for tensor in tensors
+    )
+
+
+def require_memory(tensors: Iterable[Tensor], sizes: Sizes) -> None:
+    if (needed := bytes_needed(tensors, sizes)) > limits.MEMORY_BYTES:
+        raise UnsupportedError(
+            f"This run needs {needed / 2**30:,.1f} GiB, and the limit is {limits.MEMORY_BYTES >> 30} GiB.",
+            "Run it on smaller arrays. Every stage can still be shown.",
+        )

@@ -1,0 +1,8 @@
+"""From flat loops to running C.
+
+identifiers   the learner's names, made legal
+expressions   scalar expressions and indices as C, and the helpers that they need
+emit          statements, and the file around them
+compiler      the C compiler and the cache
+kernel        calling the result through cffi
+"""

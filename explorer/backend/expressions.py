@@ -1,0 +1,209 @@
+"""Scalar expressions and indices as C.
+
+Where C's operator means what NumPy's does, it is used as it is. Where it does not, the text
+calls a small helper, and the helper is noted so that the file can define it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from string import Template
+from textwrap import indent
+
+import numpy as np
+
+from explorer.backend.identifiers import Identifiers
+from explorer.index.arithmetic import ZERO, FloorDiv, Index, Loaded, Rem, Symbol
+from explorer.index.notation import Binding, Printed, bracket
+from explorer.index.ranges import Ranges
+from explorer.loops.ir import Buffer
+from explorer.scalar.expr import (
+    INT64,
+    Apply,
+    Const,
+    DType,
+    Expr,
+    IfNonEmpty,
+    IndexValue,
+    InRange,
+    Load,
+    Var,
+)
+from explorer.scalar.notation import Notation
+from explorer.scalar.table import CAST, COMPARISONS, SELECT, TABLE, CText, Helper, Libm, Operator
+
+INDEX_HELPERS = {
+    "floor_div": ("a, b", "C's / rounds towards zero; this rounds down.", "a / b - (a % b < 0)"),
+    "floor_mod": ("a, b", "C's % can be negative; this cannot.", "a % b + (a % b < 0 ? b : 0)"),
+    "min": ("a, b", "", "a < b ? a : b"),
+    "max": ("a, b", "", "a > b ? a : b"),
+    "clamp": ("x, low, high", "", "x < low ? low : x > high ? high : x"),
+    "wrap": ("x, n", "A negative index counts from the end.", "x < 0 ? x + n : x"),
+}
+
+
+def c_type(dtype: DType) -> str:
+    return {"bool": "bool", "float32": "float", "float64": "double"}.get(
+        dtype.name, f"{dtype.name}_t"
+    )
+
+
+def short_type(dtype: DType) -> str:
+    return "bool" if dtype.kind == "b" else f"{dtype.kind}{8 * dtype.itemsize}"
+
+
+def c_literal(value: np.generic) -> str:
+    dtype = value.dtype
+    if dtype.kind == "b":
+        return str(bool(value)).lower()
+    if dtype.kind == "f":
+        special = {"nan": "NAN", "inf": "INFINITY", "-inf": "-INFINITY"}
+        return special.get(str(value), str(value) + "f" * (dtype.itemsize == 4))
+    if dtype.kind == "i" and dtype.itemsize >= 4 and value == np.iinfo(dtype).min:
+        return f"{dtype.name.upper()}_MIN"
+    return str(value) + "u" * (dtype.kind == "u" and dtype.itemsize >= 4)
+
+
+def _definition(result: str, name: str, parameters: list[str], why: str, body: str) -> str:
+    head = f"static inline {result} {name}({', '.join(parameters)})"
+    one_line = f"{head} {{ {body} }}"
+    text = (
+        one_line
+        if len(one_line) <= 100 and "\n" not in body
+        else f"{head}\n{{\n{indent(body, '    ')}\n}}"
+    )
+    return f"/* {why} */\n{text}" if why else text
+
+
+def _is_plain(operand: Expr) -> bool:
+    """Whether a compiler could not know in advance how a comparison with it turns out."""
+    if isinstance(operand, Const):
+        limits = np.iinfo(operand.dtype)
+        return bool(limits.min < operand.value < limits.max)
+    return isinstance(operand, Load | Var | IndexValue)
+
+
+class CNotation(Notation):
+    times = " * "
+
+    def __init__(self, buffers: Mapping[str, Buffer]) -> None:
+        self.buffers = buffers
+        self.identifiers = Identifiers()
+        self.helpers: dict[str, str] = {}
+        self.used: set[object] = set()
+        self.ranges = Ranges()
+
+    def name(self, text: str) -> str:
+        self.used.add(text)
+        return self.identifiers[text]
+
+    def symbol(self, symbol: Symbol) -> str:
+        self.used.add(symbol)
+        return self.identifiers[symbol]
+
+    def element(self, tensor: str, subscripts: Iterable[Index]) -> str:
+        is_pointer = self.buffers[tensor].role in ("input", "output", "constant")
+        return super().element(tensor, subscripts or ((ZERO,) if is_pointer else ()))
+
+    def literal(self, const: Const) -> str:
+        return c_literal(const.value)
+
+    def printed_index(self, index: Index) -> Printed:
+        if isinstance(index, Loaded) and self.buffers[index.tensor].dtype != INT64:
+            return f"(int64_t){self.element(index.tensor, index.subscripts)}", Binding.PREFIX
+        return super().printed_index(index)
+
+    def division(self, index: FloorDiv | Rem) -> Printed:
+        sign, helper = ("/", "floor_div") if isinstance(index, FloorDiv) else ("%", "floor_mod")
+        if self.ranges.is_nonnegative(index.args[0]):
+            return f" {sign} ".join(map(self.operand, index.args)), Binding.PRODUCT
+        return self.index_helper(helper, index), Binding.ATOM
+
+    def function(self, index: Index) -> str:
+        return self.index_helper(type(index).__name__.lower(), index)
+
+    def index_helper(self, name: str, index: Index) -> str:
+        names, why, result = INDEX_HELPERS[name]
+        parameters = [f"int64_t {parameter}" for parameter in names.split(", ")]
+        self.helpers[name] = _definition("int64_t", name, parameters, why, f"return {result};")
+        return self.call(name, map(self.index, index.args))
+
+    def in_range(self, test: InRange) -> Printed:
+        index = self.index(test.index)
+        sides = [
+            f"{index} {sign} {self.index(bound)}"
+            for sign, bound in ((">=", test.low), ("<", test.high))
+            if bound is not None
+        ]
+        return " && ".join(sides), Binding.LOGIC if len(sides) > 1 else Binding.COMPARISON
+
+    def if_non_empty(self, node: IfNonEmpty) -> Printed:
+        zero = c_literal(node.dtype.type(0))
+        return (
+            f"{self.index(node.extent)} > 0 ? {bracket(self.printed(node.value), Binding.LOGIC)} : {zero}",
+            Binding.CHOICE,
+        )
+
+    def c_text(self, node: Apply) -> CText:
+        dtype = node.operands[0].dtype
+        text = TABLE[node.op].c_for(dtype.kind)
+        if (
+            isinstance(text, Operator)
+            and dtype.kind != "f"
+            and (node.op in COMPARISONS or text.sign == "!=")
+        ):
+            a, b = node.operands
+            if dtype.kind == "b" or a is b or not (_is_plain(a) and _is_plain(b)):
+                # Written inline, this could draw a warning that it is always true.
+                return Helper("", f"return a {text.sign} b;")
+        return text
+
+    def operator(self, node: Apply) -> Operator | None:
+        text = self.c_text(node) if node.op in TABLE else None
+        return text if isinstance(text, Operator) else None
+
+    def applied(self, node: Apply) -> Printed:
+        if node.op == CAST:
+            return self.cast(node)
+        if node.op == SELECT:
+            condition, a, b = (self.printed(operand) for operand in node.operands)
+            test, first = bracket(condition, Binding.LOGIC), bracket(a, Binding.LOGIC)
+            return f"{test} ? {first} : {b[0]}", Binding.CHOICE
+        text = self.c_text(node)
+        if isinstance(text, Libm):
+            function = text.function + "f" * (node.dtype.itemsize == 4)
+            return self.call(function, map(self.value, node.operands)), Binding.ATOM
+        assert isinstance(text, Helper)
+        why = text.why and f"NumPy's {node.op} {text.why}."
+        return self.helper(node.op, node, why, text.body)
+
+    def cast(self, node: Apply) -> Printed:
+        source, target = node.operands[0], node.dtype
+        if target.kind == "b":
+            return self.helper("nonzero", node, "", "return a != 0;")
+        if source.dtype.kind == "f" and target.kind != "f":
+            limits = np.iinfo(target)
+            low = (
+                "a > -1"
+                if target.kind == "u"
+                else f"a >= {float(limits.min):.1f}"
+                if target.itemsize == 8
+                else f"a > {limits.min - 1}.0"
+            )
+            body = f"return {low} && a < {limits.max + 1}.0 ? ({c_type(target)})a : 0;"
+            why = "In C, converting NaN or a value out of range is undefined."
+            return self.helper(f"{short_type(target)}_from", node, why, body)
+        return f"({c_type(target)}){bracket(self.printed(source), Binding.PREFIX)}", Binding.PREFIX
+
+    def helper(self, stem: str, node: Apply, why: str, body: str) -> Printed:
+        dtype = node.operands[0].dtype
+        name = f"{stem}_{short_type(dtype)}"
+        code = Template(body).substitute(
+            T=c_type(dtype),
+            U="uint64_t" if dtype.itemsize == 8 else "uint32_t",
+            BITS=8 * dtype.itemsize,
+            F="f" * (dtype.itemsize == 4),
+        )
+        parameters = [f"{c_type(dtype)} {letter}" for letter in "ab"[: len(node.operands)]]
+        self.helpers[name] = _definition(c_type(node.dtype), name, parameters, why, code)
+        return self.call(name, map(self.value, node.operands)), Binding.ATOM

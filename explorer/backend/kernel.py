@@ -1,0 +1,61 @@
+"""Call the compiled C through cffi."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any
+
+import cffi
+import numpy as np
+
+from explorer.backend.compiler import build
+from explorer.backend.emit import OUT_OF_MEMORY, CProgram
+from explorer.errors import CompileError, UnsupportedError
+from explorer.index.arithmetic import concrete
+from explorer.loops.interpret import failure
+from explorer.scalar.expr import Array
+from explorer.signature import Call
+
+
+@lru_cache(maxsize=256)
+def _load(source: str, prototype: str) -> tuple[Any, Any]:
+    ffi = cffi.FFI()
+    ffi.cdef(prototype)
+    for afresh in (False, True):
+        try:
+            # A library that is unloaded while its threads live takes Python down with it.
+            return ffi, ffi.dlopen(str(build(source, afresh=afresh)), ffi.RTLD_NODELETE)
+        except OSError as error:
+            cause = f"The compiled kernel could not be stored or loaded: {error}"
+    raise CompileError(cause, "Set EXPLORER_CACHE to a folder where programs may run.")
+
+
+class Kernel:
+    def __init__(self, program: CProgram) -> None:
+        self.program = program
+        loops = program.loops
+        parameters = ["int64_t"] * len(loops.signature.sizes)
+        parameters += ["void *"] * (len(program.pointers) + bool(loops.checks))
+        result = "int" if program.returns_status else "void"
+        self.ffi, library = _load(
+            program.source, f"{result} {program.function}({', '.join(parameters)});"
+        )
+        self.function = getattr(library, program.function)
+
+    def __call__(self, call: Call, allocate: Callable[..., Array] = np.empty) -> list[Array]:
+        loops = self.program.loops
+        outputs = (loops.buffers[name] for name in loops.results)
+        results = {b.name: allocate(concrete(b.shape, call.sizes), b.dtype) for b in outputs}
+        arrays = {**loops.constants, **call.arrays, **results}
+        fault = [np.zeros(2, np.int64)] if loops.checks else []
+        buffers = [*(arrays[name] for name in self.program.pointers), *fault]
+        sizes = [call.sizes[size] for size in loops.signature.sizes]
+        status = self.function(*sizes, *map(self.ffi.from_buffer, buffers))
+        if status == OUT_OF_MEMORY:
+            raise UnsupportedError(
+                "There is no memory left for the temporaries.", "Use smaller arrays."
+            )
+        if status:
+            raise failure(loops, status, *fault[0].tolist(), call.sizes)
+        return list(results.values())

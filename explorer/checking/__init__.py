@@ -1,0 +1,7 @@
+"""`low.check()`: every stage against NumPy.
+
+inputs     seeded awkward inputs
+rounding   how far a float may honestly differ
+compare    one result against NumPy's
+report     the table, and the run that fills it
+"""

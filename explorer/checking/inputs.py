@@ -1,0 +1,95 @@
+"""Seeded inputs that tend to expose a wrong lowering."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from itertools import cycle
+from typing import Any
+
+import numpy as np
+
+from explorer.arguments import require_memory
+from explorer.errors import ShapeError
+from explorer.graph.tracing import Spec
+from explorer.index.arithmetic import Sizes, concrete, evaluator
+from explorer.index.sets import Space
+from explorer.scalar.expr import Array, DType
+from explorer.signature import Signature
+
+PRIMES = (5, 7, 3, 11, 2, 13)
+Shape = tuple[int, ...]
+
+
+def ordinary(rng: np.random.Generator, shape: Shape, dtype: DType) -> Array:
+    if dtype.kind == "f":
+        return rng.standard_normal(shape).astype(dtype)
+    return rng.integers(0, 2 if dtype.kind == "b" else 3, shape).astype(dtype)
+
+
+def small_integers(rng: np.random.Generator, shape: Shape, dtype: DType) -> Array:
+    """Full of ties and zeros, and exact in floating point, so no tolerance hides a fault."""
+    return rng.integers(
+        0 if dtype.kind in "bu" else -3, 2 if dtype.kind == "b" else 4, shape
+    ).astype(dtype)
+
+
+def extremes(rng: np.random.Generator, shape: Shape, dtype: DType) -> Array:
+    """A few special values among ordinary ones, so that some results are still numbers."""
+    values = small_integers(rng, shape, dtype)
+    if dtype.kind != "b" and values.size:
+        special = (
+            [np.nan, np.inf, -np.inf]
+            if dtype.kind == "f"
+            else [np.iinfo(dtype).min, np.iinfo(dtype).max]
+        )
+        for value in special:
+            values.flat[rng.integers(values.size)] = value
+    return values
+
+
+def sizes_near(signature: Signature, wanted: Sequence[int]) -> dict[Any, int]:
+    """The smallest sizes, from the wanted ones up, that satisfy the program's conditions."""
+    sizes = dict(zip(signature.sizes, cycle(wanted), strict=False))
+    facts = [condition.nonnegative for condition in signature.conditions]
+    if all(evaluator(fact)(sizes) >= 0 for fact in facts):
+        return sizes
+    space = Space(signature.sizes, facts)
+    allowed = space.nonnegative(*facts)
+    large_enough = space.nonnegative(*(size - n for size, n in sizes.items()))
+    found = space.smallest(allowed & large_enough) or space.smallest(allowed)
+    if found is None:
+        needs = " and ".join(condition.text for condition in signature.conditions)
+        raise ShapeError(f"No sizes satisfy {needs}.", "Use literal sizes.")
+    return found
+
+
+def made(signature: Signature, sizes: Sizes, values: Any, seed: int = 0) -> list[Array]:
+    require_memory(signature.inputs, sizes)
+    rng = np.random.default_rng(seed)
+    return [np.asarray(values(rng, concrete(t.shape, sizes), t.dtype)) for t in signature.inputs]
+
+
+def example_arguments(signature: Signature, examples: Sequence[Any]) -> list[Any]:
+    """The examples, with seeded values wherever only a spec was given."""
+    if not any(isinstance(example, Spec) for example in examples):
+        return list(examples)
+    invented = made(signature, sizes_near(signature, PRIMES), ordinary)
+    return [new if isinstance(x, Spec) else x for x, new in zip(examples, invented, strict=True)]
+
+
+def cases(signature: Signature, examples: Sequence[Any]) -> Iterator[tuple[str, list[Any]]]:
+    """Each input to check, and what to call it."""
+    first = example_arguments(signature, examples)
+    yield "the examples", first
+    sizes = sizes_near(signature, PRIMES)
+    for label, values in (("small integers", small_integers), ("extreme values", extremes)):
+        awkward = made(signature, sizes, values, seed=1)
+        yield label, awkward
+        # Integers may be indices, which are only sure to be valid in the examples.
+        floats_only = [a if a.dtype.kind == "f" else x for a, x in zip(awkward, first, strict=True)]
+        if len({a.dtype.kind == "f" for a in awkward}) > 1:
+            yield f"{label} in the floats", floats_only
+    for wanted in ([0], [1], [2, 9, 4]) if signature.sizes else ():
+        sizes = sizes_near(signature, wanted)
+        label = ", ".join(f"{size.name} = {value}" for size, value in sizes.items())
+        yield label, made(signature, sizes, small_integers, seed=2)

@@ -1,0 +1,193 @@
+"""Run every stage on every input, and say which stage is the first to go wrong."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import Any, Protocol
+
+import numpy as np
+
+from explorer import limits, running
+from explorer.arguments import bind, contiguous, require_memory
+from explorer.checking.compare import Status, Verdict, compare
+from explorer.checking.rounding import radii
+from explorer.draw import html
+from explorer.errors import (
+    BrokenStage,
+    CompileError,
+    DomainError,
+    NoCompiler,
+    OutOfBounds,
+    UnsupportedError,
+)
+from explorer.graph.ir import Graph
+from explorer.names import counted
+from explorer.scalar.expr import Array
+from explorer.signature import Call
+from explorer.structured.evaluate import work
+
+DATA_ERRORS = (IndexError, ValueError, OverflowError)
+"""What NumPy raises for a bad index or exponent. A stage must then raise too."""
+
+
+@dataclass(frozen=True)
+class Row:
+    stage: str
+    status: str
+    """One of "identical", "equal within rounding", "wrong" or "not run"."""
+    detail: str
+
+
+@dataclass(frozen=True, repr=False)
+class Report:
+    """A row for each stage. True if none is wrong."""
+
+    rows: tuple[Row, ...]
+    inputs: tuple[str, ...]
+
+    @property
+    def first_failure(self) -> str | None:
+        return next((row.stage for row in self.rows if row.status == Status.WRONG), None)
+
+    @property
+    def ok(self) -> bool:
+        return self.first_failure is None
+
+    def __bool__(self) -> bool:
+        return self.ok
+
+    @property
+    def summary(self) -> str:
+        if not self.ok:
+            return f"The first stage that is wrong is {self.first_failure}."
+        which = (
+            "Every stage that ran"
+            if any(r.status == Status.NOT_RUN for r in self.rows)
+            else "Every stage"
+        )
+        return f"{which} matches NumPy on {counted(len(self.inputs), 'input')}."
+
+    def __repr__(self) -> str:
+        rows = [f"{row.stage:<12}{row.status:<23}{row.detail}".rstrip() for row in self.rows]
+        return "\n".join([*rows, self.summary])
+
+    def _repr_html_(self) -> str:
+        marks = {Status.WRONG: html.BAD, Status.NOT_RUN: html.UNKNOWN}
+        rows = [
+            [
+                html.code(r.stage),
+                f"{marks.get(Status(r.status), html.GOOD)} {r.status}",
+                html.escape(r.detail),
+            ]
+            for r in self.rows
+        ]
+        return html.table(["stage", "against NumPy", ""], rows) + html.paragraph(
+            self.summary, bold=True
+        )
+
+
+class Checkable(Protocol):
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def _ir(self) -> running.IR: ...
+
+
+def check(
+    reference: Callable[[Call], Any],
+    graph: Graph,
+    stages: Sequence[Checkable],
+    cases: Iterable[tuple[str, Sequence[Any]]],
+) -> Report:
+    worst = {stage.name: Verdict(Status.IDENTICAL) for stage in stages}
+    as_c: set[str] = set()
+    labels = []
+    for label, arguments in cases:
+        call = bind(graph.signature, arguments)
+        _require_small_enough(graph, call)
+        call = contiguous(call)
+        expected = _numpy_answer(reference, call, is_first=not labels)
+        if expected is None:
+            continue
+        labels.append(label)
+        allowed = cache(lambda call=call: radii(graph, call))
+        broken = ""
+        for stage in stages:
+            try:
+                verdict = _verdict(stage._ir, call, expected, allowed, broken)
+                as_c |= {stage.name} if running.runs_as_c(stage._ir, call.sizes) else set()
+            except BrokenStage as error:
+                verdict = (
+                    Verdict(Status.NOT_RUN, f"{broken} is broken")
+                    if broken
+                    else Verdict(Status.WRONG, error.cause)
+                )
+                broken = broken or stage.name
+            if verdict.status is Status.WRONG:
+                verdict = replace(verdict, detail=f"on {label}, {verdict.detail}")
+            worst[stage.name] = max(worst[stage.name], verdict, key=lambda v: v.severity)
+    return Report(tuple(_row(name, v, name in as_c) for name, v in worst.items()), tuple(labels))
+
+
+def _row(stage: str, verdict: Verdict, ran_as_c: bool) -> Row:
+    by_proxy = ran_as_c and stage != "c" and verdict.status is not Status.NOT_RUN
+    remarks = [verdict.detail, "too large to interpret, so run as C" * by_proxy]
+    return Row(stage, str(verdict.status), "; ".join(filter(None, remarks)))
+
+
+def _require_small_enough(graph: Graph, call: Call) -> None:
+    require_memory(graph.tensors.values(), call.sizes)
+    iterations = work([nest for node in graph.nodes for nest in node.nests], call.sizes)[1]
+    if iterations > limits.CHECKED_ITERATIONS:
+        raise UnsupportedError(
+            f"Checking this takes {iterations:.0e} iterations a run, past the limit of "
+            f"{limits.CHECKED_ITERATIONS:.0e}.",
+            "Lower the function with smaller examples, and check that.",
+        )
+
+
+def _numpy_answer(
+    reference: Callable[[Call], Any], call: Call, is_first: bool
+) -> list[Array] | Exception | None:
+    """None if an input of our own making is one that the function cannot take."""
+    with np.errstate(all="ignore"), warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        try:
+            answer = reference(call)
+        except DATA_ERRORS as error:
+            return error
+        except (ArithmeticError, TypeError):
+            if is_first:
+                raise
+            return None
+    return [
+        np.asarray(value) for value in (answer if isinstance(answer, tuple | list) else [answer])
+    ]
+
+
+def _verdict(
+    ir: running.IR,
+    call: Call,
+    expected: list[Array] | Exception,
+    allowed: Callable[[], list[Array]],
+    broken: str,
+) -> Verdict:
+    if broken and running.runs_as_c(ir, call.sizes):
+        return Verdict(Status.NOT_RUN, f"{broken} is broken, so its C could crash")
+    try:
+        got = running.run(ir, call)
+    except CompileError as error:
+        return Verdict(
+            Status.NOT_RUN if isinstance(error, NoCompiler) else Status.WRONG, error.cause
+        )
+    except (OutOfBounds, DomainError) as error:
+        if isinstance(expected, Exception):
+            return Verdict(Status.IDENTICAL)
+        return Verdict(Status.WRONG, f"NumPy gives a result, but this stage says: {error.cause}")
+    if isinstance(expected, Exception):
+        return Verdict(Status.WRONG, f"this stage gives a result, but NumPy says: {expected}")
+    return compare(got, expected, allowed)

@@ -1,0 +1,11 @@
+"""Pictures. No pass draws anything: these modules read the IRs and the passes' decisions.
+
+model        boxes, cards and edges
+colours      one colour for each axis
+graph        the view of a graph
+structured   the view of map-reduces
+loops        the view of loops, and of their C
+render       from the model to DOT, SVG and PNG
+html         small pieces of HTML that show in any notebook
+page         every stage in one offline page
+"""

@@ -1,0 +1,88 @@
+"""Small pieces of HTML that survive an untrusted notebook and read well in either theme.
+
+JupyterLab strips inline SVG and style sheets from an untrusted notebook. So pictures are
+images with their own white background, and styles are attributes.
+"""
+
+from __future__ import annotations
+
+import base64
+import html
+from collections.abc import Iterable, Sequence
+
+from pygments.lexers import get_lexer_by_name
+from pygments.token import Comment, Keyword, Name, Number, String
+
+from explorer.draw.colours import FAINT, INK, AxisColours
+
+GOOD = '<span style="color:#1A9850;font-weight:bold">✓</span>'
+BAD = '<span style="color:#E5484D;font-weight:bold">✗</span>'
+UNKNOWN = '<span style="font-weight:bold">–</span>'
+
+PAPER = (
+    f"background-color:#FFFFFF;color:{INK};border:1px solid #C9CED4;border-radius:4px;"
+    "padding:10px;margin:4px 0;overflow:auto;white-space:pre;line-height:1.35"
+)
+TOKEN_STYLES = (
+    (Comment.Preproc, "color:#6F42A8"),
+    (Comment.PreprocFile, "color:#6F42A8"),
+    (Comment, f"color:{FAINT};font-style:italic"),
+    (Keyword.Type, "color:#6F42A8"),
+    (Keyword, "font-weight:bold"),
+    (Number, "color:#8A3B12"),
+    (String, "color:#8A3B12"),
+)
+
+
+def escape(text: str) -> str:
+    """Text as text. What MathJax would take for the start of a formula is fenced off too."""
+    return html.escape(text).replace("$", "<span>$</span>").replace("\\", "<span>\\</span>")
+
+
+def code(text: str) -> str:
+    return f"<code>{html.escape(text)}</code>"
+
+
+def paragraph(text: str, bold: bool = False) -> str:
+    return f'<p style="margin:6px 0{";font-weight:bold" * bold}">{escape(text)}</p>'
+
+
+def bullets(items: Iterable[str], shown: int = 8) -> str:
+    rows = [f"<li>{escape(item)}</li>" for item in items]
+    more = f"<details><summary>{len(rows) - shown} more</summary><ul>{''.join(rows[shown:])}</ul></details>"
+    return f'<ul style="margin:4px 0">{"".join(rows[:shown])}</ul>' + more * (len(rows) > shown)
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    """The cells are HTML already."""
+
+    def row(cells: Sequence[str], tag: str) -> str:
+        style = 'style="text-align:left;padding:3px 12px"'
+        return f"<tr>{''.join(f'<{tag} {style}>{cell}</{tag}>' for cell in cells)}</tr>"
+
+    body = "".join(row(cells, "td") for cells in rows)
+    return f'<table style="margin-left:0;table-layout:auto"><thead>{row(header, "th")}</thead><tbody>{body}</tbody></table>'
+
+
+def image(svg: str, description: str) -> str:
+    data = base64.b64encode(svg.encode()).decode()
+    return f'<img src="data:image/svg+xml;base64,{data}" alt="{html.escape(description)}" style="max-width:100%;height:auto">'
+
+
+def listing(
+    source: str,
+    language: str = "text",
+    colours: AxisColours | None = None,
+    tensors: Iterable[str] = (),
+) -> str:
+    """Highlighted code, with loop variables in the colours that the diagrams give them."""
+    not_loops = set(tensors)
+
+    def span(kind: object, text: str) -> str:
+        axis = colours.of(text) if colours and kind in Name and text not in not_loops else None
+        styles = (style for token, style in TOKEN_STYLES if kind in token)
+        style = f"color:{axis};font-weight:bold" if axis else next(styles, "")
+        return f'<span style="{style}">{html.escape(text)}</span>' if style else html.escape(text)
+
+    tokens = get_lexer_by_name(language).get_tokens(source)
+    return f'<pre style="{PAPER}">{"".join(span(kind, text) for kind, text in tokens)}</pre>'

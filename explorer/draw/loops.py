@@ -1,0 +1,167 @@
+"""Loops as nested boxes. Each edge is an access, with its stride and how often it happens."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from dataclasses import replace
+
+from explorer.backend.emit import CProgram
+from explorer.draw.colours import AxisColours
+from explorer.draw.model import Box, Markup, Picture, Row, coloured, escape
+from explorer.draw.nests import Access, NestView, nests_picture
+from explorer.index.arithmetic import Index, linearize, loaded_in, substitute
+from explorer.index.ranges import Ranges
+from explorer.index.simplify import simplify
+from explorer.loops.ir import (
+    Alloc,
+    Block,
+    Context,
+    Copy,
+    For,
+    If,
+    Let,
+    LoopProgram,
+    Nest,
+    Statement,
+    Store,
+    While,
+    blocks,
+    evaluated,
+    in_context,
+    statements,
+)
+from explorer.loops.notation import headline
+from explorer.scalar.expr import IndexValue, Load, loads
+from explorer.signature import Tensor
+
+LEGEND = [
+    "A rounded box is a loop, in its variable's colour. An arrow is a load or a store.",
+    "Its stride is how many elements it moves in memory for one step of the innermost loop.",
+]
+
+
+class LoopsView:
+    def __init__(
+        self, program: LoopProgram, markup: Markup, spell: Callable[[Statement], str]
+    ) -> None:
+        self.program = program
+        self.markup = markup
+        self.spell = spell
+
+    def picture(self) -> Picture:
+        program = self.program
+        views = [self.nest(s) for s in program.body if isinstance(s, Nest | Copy)]
+
+        def in_memory(tensor: Tensor) -> Tensor:
+            return (
+                replace(tensor, shape=(tensor.size,))
+                if program.is_flat and tensor.shape
+                else tensor
+            )
+
+        def role_of(name: str) -> str:
+            return program.buffers[name].role
+
+        return nests_picture(views, program.buffers, role_of, list(LEGEND), in_memory)
+
+    def nest(self, nest: Nest | Copy) -> NestView:
+        if isinstance(nest, Copy):
+            moved = self.markup.count(self.program.buffers[nest.target].size, "element")
+            accesses = [
+                Access(nest.source, "p1", "", ""),
+                Access(nest.target, "p1", "", moved, True),
+            ]
+            return NestView(
+                nest.target, (), "a copy", [Row(self.spell(nest) or " ", "", "p1")], accesses
+            )
+        inside = list(statements(nest.body))
+        loops = dict.fromkeys(self.markup.symbol(s.symbol) for s in inside if isinstance(s, For))
+        view = NestView(nest.name, nest.origins, f"for {', '.join(loops)}" if loops else "no loops")
+        contexts = {
+            id(s): c for s, c in in_context(nest.body, Context((), self.program.signature.ranges))
+        }
+        local = {s.buffer for s in inside if isinstance(s, Alloc)}
+        view.children = self.block(nest.body, view, contexts, local)
+        return view
+
+    def block(
+        self, block: Block, view: NestView, contexts: dict[int, Context], local: set[str]
+    ) -> list[Box | Row]:
+        children: list[Box | Row] = []
+        for statement in block:
+            text, context, port = self.spell(statement), contexts[id(statement)], view.new_port()
+            cells = [(read, False) for read in loads(*evaluated(statement))]
+            cells += [(statement.cell, True)] if isinstance(statement, Store) else []
+            view.accesses += [
+                self.access(c, w, port, context) for c, w in cells if c.tensor not in local
+            ]
+            inner = [self.block(body, view, contexts, local) for body in blocks(statement)]
+            match statement:
+                case For(symbol, start, stop):
+                    trips = self.markup.index(context.ranges.bounds(stop - start)[1])
+                    colour = self.markup.colours.of(symbol.name)
+                    children.append(
+                        Box(text, f"{escape(statement.purpose)}, {trips}×", inner[0], colour, port)
+                    )
+                case If() | While():
+                    children.append(Box(text, "", inner[0], port=port))
+                    children += [Box("else", "", other) for other in inner[1:] if other]
+                case Nest():
+                    children.append(
+                        Box(f"<b>{escape(statement.name)}</b>", "computed here", inner[0])
+                    )
+                case Alloc(name) if not self.program.buffers[name].shape:
+                    pass
+                case _ if text:
+                    is_hoisted = isinstance(statement, Let) and isinstance(
+                        statement.value, IndexValue
+                    )
+                    children.append(Row(text, "hoisted" * is_hoisted, port))
+        return children
+
+    def access(self, cell: Load, writes: bool, port: str, context: Context) -> Access:
+        count = self.markup.count(context.most_trips, "store" if writes else "load")
+        is_conditional = any(isinstance(around, If | While) for around in context.around)
+        remark = ", ".join(
+            filter(None, (self.stride(cell, context), "≤ " * is_conditional + count))
+        )
+        label = self.markup.value(cell)
+        return Access(cell.tensor, port, label, remark, writes)
+
+    def stride(self, cell: Load, context: Context) -> str:
+        moving = [loop for loop in context.loops if loop.stop - loop.start != 1]
+        if not moving or not cell.subscripts:
+            return ""
+        shape, innermost = self.program.buffers[cell.tensor].shape, moving[-1].symbol
+        address: Index = (
+            cell.subscripts[0] if self.program.is_flat else linearize(cell.subscripts, shape)
+        )
+        if any(loaded.has(innermost) for loaded in loaded_in(address)):
+            return "stride set by data"
+        address = simplify(address, Ranges())
+        step = (substitute(address, {innermost: innermost + 1}) - address).expand()
+        return "stride varies" if step.has(innermost) else f"stride {self.markup.index(step)}"
+
+
+def loops_picture(program: LoopProgram, colours: AxisColours) -> Picture:
+    markup = Markup(colours)
+    return LoopsView(
+        program, markup, lambda statement: headline(statement, program, markup)
+    ).picture()
+
+
+def c_picture(program: CProgram, colours: AxisColours) -> Picture:
+    """The flat loops again, with each statement in the words of its C."""
+    code: dict[int, list[str]] = {}
+    for line in program.lines:
+        code.setdefault(id(line.statement), []).append(line.text.strip().removesuffix(" {"))
+
+    def spell(statement: Statement) -> str:
+        pieces = re.split(r"(\w+)", " ".join(code.get(id(statement), [])))
+        names = {read.tensor for read in loads(*evaluated(statement))}
+        return "".join(
+            coloured(escape(p), colours.of(p) if p and p not in names else None) for p in pieces
+        )
+
+    return LoopsView(program.loops, Markup(colours), spell).picture()

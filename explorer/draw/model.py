@@ -1,0 +1,105 @@
+"""What a diagram is made of. Text in the model is Graphviz markup, and is already escaped."""
+
+from __future__ import annotations
+
+import html
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from explorer.draw.colours import AxisColours
+from explorer.index.arithmetic import Index, Size, Symbol
+from explorer.names import counted
+from explorer.scalar.notation import Notation
+from explorer.signature import Tensor
+
+
+def escape(text: str) -> str:
+    """Graphviz also expands \\N and its kin, even inside HTML labels."""
+    printable = "".join(character if character.isprintable() else " " for character in text)
+    return html.escape(printable, quote=False).replace("\\", "\\\\").replace("]", "&#93;")
+
+
+def shortened(text: str, width: int) -> str:
+    return text if len(text) <= width else text[: width - 1] + "…"
+
+
+def coloured(markup: str, colour: str | None) -> str:
+    return f'<font color="{colour}"><b>{markup}</b></font>' if colour else markup
+
+
+class Markup(Notation):
+    """Formulas for a diagram, with each loop variable in its axis's colour."""
+
+    times = "·"
+
+    def __init__(self, colours: AxisColours) -> None:
+        self.colours = colours
+
+    def sign(self, text: str) -> str:
+        return escape({"<=": "≤", ">=": "≥", "*": "×"}.get(text, text))
+
+    def name(self, text: str) -> str:
+        return escape(text)
+
+    def symbol(self, symbol: Symbol) -> str:
+        colour = None if isinstance(symbol, Size) else self.colours.of(symbol.name)
+        return coloured(escape(symbol.name), colour)
+
+    def count(self, number: Index, noun: str) -> str:
+        return counted(int(number), noun) if number.is_Integer else f"{self.index(number)} {noun}s"
+
+
+@dataclass(frozen=True)
+class Row:
+    text: str
+    remark: str = ""
+    port: str = ""
+
+
+@dataclass(frozen=True)
+class Box:
+    title: str
+    remark: str
+    children: Sequence[Box | Row] = ()
+    colour: str | None = None
+    port: str = ""
+
+
+@dataclass(frozen=True)
+class Card:
+    """A tensor."""
+
+    title: str
+    lines: Sequence[str]
+    role: str
+
+
+def card(tensor: Tensor, role: str, *remarks: str) -> Card:
+    return Card(escape(tensor.name), [escape(tensor.type_text), *(remarks or [role])], role)
+
+
+@dataclass(frozen=True)
+class Edge:
+    """Each end is a node's key, or key:port."""
+
+    tail: str
+    head: str
+    label: str = ""
+    remark: str = ""
+    is_alarm: bool = False
+
+
+@dataclass
+class Picture:
+    legend: list[str]
+    across: bool = True
+    """Whether data flows left to right, or top to bottom."""
+    nodes: dict[str, Box | Card] = field(default_factory=dict)
+    edges: list[Edge] = field(default_factory=list)
+    column: list[str] = field(default_factory=list)
+    """Nodes that stand one below another, in program order."""
+
+    def add(self, node: Box | Card) -> str:
+        key = f"n{len(self.nodes)}"
+        self.nodes[key] = node
+        return key

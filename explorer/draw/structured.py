@@ -1,0 +1,122 @@
+"""A map-reduce: its output loops around its init, its combiner and its epilogue.
+
+Each edge is an index map, and says in words what the map does.
+"""
+
+from __future__ import annotations
+
+from explorer.draw.colours import AxisColours
+from explorer.draw.model import Box, Markup, Picture, Row, escape
+from explorer.draw.nests import Access, NestView, nests_picture
+from explorer.index.arithmetic import (
+    Clamp,
+    FloorDiv,
+    Max,
+    Min,
+    Rem,
+    linear_terms,
+    loaded_in,
+    product,
+)
+from explorer.scalar.expr import IndexValue, Load, loads
+from explorer.structured.ir import Check, Loop, MapReduce, Program, Role
+from explorer.structured.notation import Clause, check_text, clauses
+
+ORDER = {
+    Role.OUTPUT: "output loops",
+    Role.REDUCTION: "reduction",
+    Role.SCAN: "scan",
+    Role.UPDATE: "updates, in order",
+}
+LEGEND = [
+    "An arrow is an index map: it takes the loop variables to the cell that is read or written.",
+    "Each point of the output loops makes one cell. Yellow tensors are stored only to be read again.",
+]
+
+
+def _character(access: Load, loops: tuple[Loop, ...], markup: Markup) -> str:
+    """What an index map does, in a few words."""
+    subscripts = access.subscripts
+    moving = [loop for loop in loops if loop.extent != 1]
+    terms = [
+        {t: c for t, c in linear_terms(s)[0].items() if t.has(*(x.symbol for x in loops))}
+        for s in subscripts
+    ]
+    used = [term for part in terms for term in part if term.is_Symbol]
+    unused = [loop for loop in moving if not any(s.has(loop.symbol) for s in subscripts)]
+    in_order = [loop.symbol for loop in loops if loop.symbol in used and loop.role is Role.OUTPUT]
+    if any(map(loaded_in, subscripts)):
+        return "a subscript comes from data"
+    traits = {
+        "clamped to stay inside": any(s.has(Clamp) for s in subscripts),
+        "mirrored at the ends": any(s.has(Min, Max) for s in subscripts),
+        "regrouped": any(s.has(FloorDiv) for s in subscripts),
+        "wraps around": any(s.has(Rem) for s in subscripts)
+        and not any(s.has(FloorDiv, Min) for s in subscripts),
+        "a sliding window": any(
+            len(part) > 1 and any(x.carries and x.symbol in part for x in moving) for part in terms
+        ),
+        "a diagonal": len(set(used)) < len(used),
+        "reversed": any(factor < 0 for part in terms for factor in part.values()),
+        "transposed": [s for s in dict.fromkeys(used) if s in in_order] != in_order,
+    }
+    words = [trait for trait, holds in traits.items() if holds][:1]
+    if unused:
+        names = ", ".join(markup.symbol(loop.symbol) for loop in unused)
+        words.append(f"reused {markup.index(product(x.extent for x in unused))}× over {names}")
+    return "; ".join(words)
+
+
+def _view(op: MapReduce, markup: Markup) -> NestView:
+    def bounds(loops: list[Loop] | tuple[Loop, ...]) -> str:
+        return ", ".join(f"{markup.symbol(x.symbol)} &lt; {markup.index(x.extent)}" for x in loops)
+
+    view = NestView(op.name, op.all_origins, bounds(op.loops) or "no loops")
+
+    def row(clause: Clause) -> Row:
+        port = view.new_port()
+        loops = op.loops if clause.part == "combine" else op.write_loops
+        written = [clause.target] if isinstance(clause.target, Load) else []
+        targets = [IndexValue(s) for cell in written for s in cell.subscripts]
+        for cell in (*loads(clause.when, clause.value, *targets), *written):
+            is_write = cell is clause.target
+            if not any(
+                a.port == port and a.writes and a.tensor == cell.tensor for a in view.accesses
+            ):
+                label = f"({markup.indices(x.symbol for x in loops)}) ↦ [{markup.indices(cell.subscripts)}]"
+                view.accesses.append(
+                    Access(cell.tensor, port, label, _character(cell, loops, markup), is_write)
+                )
+        return Row(clause.text(markup), clause.part * (clause.part != "body"), port)
+
+    def around(role: Role, children: list[Box | Row]) -> list[Box | Row]:
+        loops = [loop for loop in op.loops if loop.role is role]
+        if not loops:
+            return children
+        law = f": {escape(op.combiner.name)}" if op.combiner and role is not Role.OUTPUT else ""
+        colour = markup.colours.of(loops[0].name)
+        return [Box(f"for {bounds(loops)}", ORDER[role] + law, children, colour)]
+
+    rows = [(clause.part, row(clause)) for clause in clauses(op)]
+    init: list[Box | Row] = [r for part, r in rows if part == "init"]
+    steps = around(Role.REDUCTION, [r for part, r in rows if part == "combine"])
+    rest = [r for part, r in rows if part not in ("init", "combine")]
+    view.children = around(Role.OUTPUT, init + around(Role.UPDATE, around(Role.SCAN, steps + rest)))
+    return view
+
+
+def _check_view(check: Check, markup: Markup) -> NestView:
+    text = check_text(check, markup)
+    access = Access(check.tensor, "p1", "", "every element")
+    return NestView(
+        check.name, [check.requirement.origin], text, [Row(text, "or stop", "p1")], [access]
+    )
+
+
+def structured_picture(program: Program, colours: AxisColours) -> Picture:
+    markup = Markup(colours)
+    views = [
+        _check_view(op, markup) if isinstance(op, Check) else _view(op, markup)
+        for op in program.ops
+    ]
+    return nests_picture(views, program.tensors, program.role_of, list(LEGEND))

@@ -1,0 +1,69 @@
+"""What goes wrong, said in three parts: the cause, the learner's line and a remedy."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Origin:
+    """A place in the learner's code, and the name of the value made there."""
+
+    value: str
+    expression: str
+    statement: str
+    line: int
+    function: str
+
+    @property
+    def place(self) -> str:
+        return f"line {self.line} of {self.function}"
+
+    def __str__(self) -> str:
+        return f"{self.expression or self.value}, {self.place}"
+
+
+class ExplorerError(Exception):
+    """Base of every error that the explorer raises on purpose."""
+
+    def __init__(self, cause: str, remedy: str = "", origin: Origin | None = None) -> None:
+        super().__init__(cause)
+        self.cause = cause
+        self.remedy = remedy
+        self.origin = origin
+
+    def __str__(self) -> str:
+        where = f"    {self.origin.place}: {self.origin.statement}" if self.origin else ""
+        return "\n".join(part for part in (self.cause, where.rstrip(": "), self.remedy) if part)
+
+    def _render_traceback_(self) -> list[str]:
+        """In a notebook, show the message without the compiler's own frames."""
+        return f"{type(self).__name__}: {self}".splitlines()
+
+
+class ShapeError(ExplorerError, ValueError):
+    """Shapes, axes, dtypes or index maps that do not fit together."""
+
+
+class UnsupportedError(ExplorerError):
+    """Something that cannot be traced, or that is past a limit."""
+
+
+class CompileError(ExplorerError):
+    """The C compiler is missing, or failed."""
+
+
+class NoCompiler(CompileError):
+    pass
+
+
+class OutOfBounds(ExplorerError, IndexError):
+    """An index outside its axis."""
+
+
+class DomainError(ExplorerError, ValueError):
+    """A value that NumPy would also reject, such as a negative integer exponent."""
+
+
+class BrokenStage(ExplorerError):
+    """A pass made an ill-formed program. The fault is the compiler's, not the learner's."""

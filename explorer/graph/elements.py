@@ -1,0 +1,132 @@
+"""The stand-in for one element: what a combiner, an epilogue or an index map is traced with.
+
+    lambda acc, a, b: acc + a * b       gives       add(acc, multiply(a, b))
+
+A loop variable is an element too. It stays an index for as long as the arithmetic allows, so
+2*i + 1 can be a subscript, while i * 0.5 is just a number.
+"""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from explorer.errors import ShapeError
+from explorer.graph.build import tensor_of
+from explorer.graph.integers import SymbolicInt, index_arithmetic
+from explorer.graph.symbolic import Symbolic, refuse
+from explorer.graph.tracer import Tracer
+from explorer.index.arithmetic import Index, as_index, is_quasi_affine
+from explorer.names import counted
+from explorer.scalar import typing
+from explorer.scalar.expr import Const, DType, Expr, IndexValue
+from explorer.scalar.typing import Operand, Weak
+
+
+def operand_of(value: Any) -> Operand:
+    """One number, as the type rules see it."""
+    match value:
+        case Element():
+            return value.expr
+        case SymbolicInt():
+            return Weak(IndexValue(value.expr))
+        case Tracer() if value.ndim == 0:
+            read = tensor_of(value).at(())
+            return Weak(read) if value.weak else read
+        case np.generic() | np.ndarray(ndim=0):
+            return Const(typing.supported(value.dtype, "this number").type(value))
+        case int() | float():
+            return value
+    refuse(
+        f"One number is needed here, not {_describe(value)}.",
+        "A combiner works on single elements, and returns one. Pass arrays through `reads`.",
+    )
+
+
+def _describe(value: Any) -> str:
+    is_array = isinstance(value, np.ndarray | Tracer)
+    return "a whole array" if is_array else "None" if value is None else f"a {type(value).__name__}"
+
+
+def call_with(function: Callable[..., Any], arguments: Sequence[Any], what: str, given: str) -> Any:
+    """Call one of the learner's functions, or explain what it should have taken."""
+    if not callable(function):
+        raise ShapeError(f"The {what} is {function!r}.", f"It must be a function of {given}.")
+    try:
+        if not isinstance(function, np.ufunc):
+            inspect.signature(function).bind(*arguments)
+        elif function.nin != len(arguments):
+            raise TypeError
+    except TypeError:
+        raise ShapeError(
+            f"The {what} is called with {counted(len(arguments), 'argument')}, "
+            "and does not take that many.",
+            f"It must be a function of {given}.",
+        ) from None
+    except ValueError:
+        pass  # A built-in such as max has no signature; calling it gives the clearer refusal.
+    return function(*arguments)
+
+
+def subscript_of(value: Any) -> Index:
+    index = value.as_index if isinstance(value, Symbolic) else value
+    if isinstance(index, int | np.integer | Index) and is_quasi_affine(as_index(index)):
+        return as_index(index)
+    refuse(
+        "A subscript here is not built from loop variables and integers alone.",
+        "An index map may add and subtract, take np.minimum and np.maximum, and use *, // and % "
+        "with a literal integer. To index by data, use ex.gather_along.",
+    )
+
+
+class Element(Symbolic):
+    description = "an element"
+    is_element = True
+    shape = ()
+    ndim = 0
+
+    def __init__(self, expr: Expr) -> None:
+        self.expr = expr
+        self.as_index = expr.index if isinstance(expr, IndexValue) else None
+
+    @property
+    def dtype(self) -> DType:
+        return self.expr.dtype
+
+    def astype(self, dtype: Any) -> Element:
+        return Element(typing.cast(self.expr, typing.supported(dtype)))
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+        if (
+            method != "__call__"
+            or not typing.is_scalar_op(ufunc.__name__)
+            or set(options) - {"out"}
+        ):
+            self._refuse_function(ufunc.__name__)
+        index = index_arithmetic(ufunc, inputs)
+        if index is not None:
+            return Element(IndexValue(index))
+        return Element(typing.apply(ufunc.__name__, *map(operand_of, inputs)))
+
+    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        if function is np.where and len(args) == 3:
+            return Element(typing.where(*map(operand_of, args)))
+        if function is np.clip and len(args) == 3 and not any(arg is None for arg in args):
+            return np.minimum(np.maximum(args[0], args[1]), args[2])
+        self._refuse_function(function.__name__)
+
+    def _refuse_function(self, name: str) -> Any:
+        refuse(
+            f"np.{name} cannot be traced on single elements.",
+            "Use operators, ufuncs such as np.exp, np.where(c, a, b), np.clip and .astype.",
+        )
+
+    def __repr__(self) -> str:
+        return f"<element of {self.dtype}>"
+
+
+def coordinates(indices: Sequence[Index]) -> list[Element]:
+    return [Element(IndexValue(index)) for index in indices]

@@ -1,0 +1,159 @@
+"""Folding: do now whatever does not depend on the arguments.
+
+    constant([1, 2]) * 3         becomes      constant([3, 6])
+    x.T.T, x[:], np.pad(x, 0)    become       x
+
+An identity is recognised by its index map, not by its name: a chain of views that reads
+x[i, j] for its own cell (i, j) is x.
+
+A scatter folds as MHLO's does. If any update lands out of range the whole fold is abandoned,
+and the op stays in the program, where it skips just that update.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from explorer import limits
+from explorer.errors import ExplorerError
+from explorer.graph.build import fill
+from explorer.graph.ir import Graph, Node, Ref
+from explorer.graph.ops.views import permuted_back
+from explorer.index.arithmetic import concrete, loaded_in
+from explorer.index.ranges import Ranges
+from explorer.index.sets import describe_point
+from explorer.names import listed
+from explorer.scalar.expr import TRUE, Array, Load, at, free_symbols
+from explorer.scalar.simplify import simplified
+from explorer.signature import Decision, Tensor
+from explorer.structured.evaluate import Evaluator, work
+from explorer.structured.fusion import writes_in_order
+from explorer.structured.ir import MapReduce, ranges_inside
+
+VIEWS_FOLLOWED = 6
+
+
+def fold(graph: Graph) -> Graph:
+    constants, tensors = dict(graph.constants), graph.tensors
+    kept: dict[str, Node] = {}
+    aliases: dict[str, str] = {}
+    decisions = []
+    for node in (node.renamed(aliases) for node in graph.nodes):
+        if source := _identity_of(node, kept, tensors, graph.signature.ranges):
+            aliases[node.name] = source
+            decisions.append(
+                Decision(node.name, True, f"{node.name} is just {source}, so it is removed.")
+            )
+            continue
+        value = _evaluated(node, constants)
+        if isinstance(value, np.ndarray):
+            constants[node.name] = value
+            decisions.append(Decision(node.name, True, f"{node.name} is evaluated to a constant."))
+            continue
+        if value:
+            decisions.append(Decision(node.name, False, f"{node.name} is not folded: {value}."))
+        kept[node.name] = _one_transpose(node, kept, tensors)
+        if kept[node.name] is not node:
+            text = f"{node.name} transposes a transpose, so the two become one."
+            decisions.append(Decision(node.name, True, text))
+    results = tuple(aliases.get(name, name) for name in graph.results)
+    folded = Graph(graph.signature, constants, tuple(kept.values()), results, tuple(decisions))
+    return _without_unused(folded)
+
+
+def _evaluated(node: Node, constants: dict[str, Array]) -> Array | str:
+    """The node's value, or why it is not folded if that is worth a note."""
+    is_scatter = node.nests[-1].is_update
+    unknown = [name for name in node.operands if name not in constants]
+    if unknown:
+        return f"{listed(unknown)} {'is' if len(unknown) == 1 else 'are'} not constant" * is_scatter
+    extents = [loop.extent for nest in node.nests for loop in nest.loops]
+    sizes_used = any(free_symbols(*nest.expressions) - _own_symbols(nest) for nest in node.nests)
+    if sizes_used or not all(n.is_Integer for n in (*node.result.shape, *extents)):
+        return "it depends on a symbolic extent"
+    if node.result.size > limits.FOLDED_ELEMENTS:
+        return f"it has {int(node.result.size):,} elements, past the limit of {limits.FOLDED_ELEMENTS:,}"
+    steps, iterations = work(node.nests, {})
+    by_numpy = node.function is not None and not is_scatter
+    if iterations > limits.EVALUATED_ITERATIONS or (
+        steps > limits.FOLDED_ELEMENTS and not by_numpy
+    ):
+        return f"evaluating it would take {iterations:,} iterations"
+    try:
+        if is_scatter and (skipped := _first_skipped(node.nests[-1], constants)):
+            return skipped
+        value = np.array(node.evaluate(constants, {}), order="C")
+    except ExplorerError as error:
+        return error.cause[0].lower() + error.cause[1:].rstrip(".")
+    value.flags.writeable = False
+    return value
+
+
+def _own_symbols(nest: MapReduce) -> set[object]:
+    return {*nest.symbols, *(slot.variable.symbol for slot in nest.slots)}
+
+
+def _first_skipped(scatter: MapReduce, constants: dict[str, Array]) -> str | None:
+    write, evaluator = scatter.writes[0], Evaluator(constants, {})
+    for _ in evaluator.iterations(scatter.loops) if write.when is not TRUE else ():
+        if not evaluator.value(write.when):
+            point = describe_point({symbol: evaluator.env[symbol] for symbol in scatter.symbols})
+            cell = list(concrete(write.subscripts, evaluator.env))
+            return f"update {point} lands out of range, at {cell}"
+    return None
+
+
+def _view_read(node: Node, outside: Ranges) -> Load | None:
+    """What the node reads, if all it does is read one cell for each of its own."""
+    if len(node.form) > 1 or not node.nests[0].is_map or not writes_in_order(node.nests[0]):
+        return None
+    read = node.nests[0].simplified(outside).writes[0].value
+    return read if isinstance(read, Load) and not any(map(loaded_in, read.subscripts)) else None
+
+
+def _identity_of(
+    node: Node, earlier: dict[str, Node], tensors: dict[str, Tensor], outside: Ranges
+) -> str | None:
+    """The tensor that the node is equal to, looking through a chain of views."""
+    read = _view_read(node, outside)
+    ranges = ranges_inside(node.nests[0].loops, outside) if read else outside
+    for _ in range(VIEWS_FOLLOWED):
+        if not isinstance(read, Load):
+            break
+        in_place = Load(read.tensor, node.nests[0].symbols, read.dtype)
+        if tensors[read.tensor].shape == node.result.shape and (
+            node.result.size == 0 or simplified(read, ranges) is simplified(in_place, ranges)
+        ):
+            return read.tensor
+        producer = earlier.get(read.tensor)
+        inner = producer and _view_read(producer, outside)
+        if not (producer and inner):
+            break
+        composed = at(inner, dict(zip(producer.nests[0].symbols, read.subscripts, strict=True)))
+        read = simplified(composed, ranges)  # type: ignore[assignment]
+    return None
+
+
+def _one_transpose(node: Node, earlier: dict[str, Node], tensors: dict[str, Tensor]) -> Node:
+    first = earlier.get(node.operands[0]) if node.function is np.transpose else None
+    if first is None or first.function is not np.transpose:
+        return node
+    source = tensors[first.operands[0]]
+    axes = tuple(first.options["axes"][axis] for axis in node.options["axes"])
+    nest = fill(node.result.shape, lambda cell: source[permuted_back(cell, axes)])
+    write = replace(nest.writes[0], tensor=node.name)
+    form = replace(nest, name=node.name, writes=(write,), origins=(first.origin, node.origin))
+    return replace(node, arguments=(Ref(source.name),), options={"axes": axes}, form=(form,))
+
+
+def _without_unused(graph: Graph) -> Graph:
+    """An op that can raise an error stays, even if nothing uses its value."""
+    live, kept = set(graph.results), []
+    for node in reversed(graph.nodes):
+        if node.name in live or node.checks:
+            live.update(node.operands)
+            kept.append(node)
+    constants = {name: array for name, array in graph.constants.items() if name in live}
+    return replace(graph, nodes=tuple(reversed(kept)), constants=constants)

@@ -1,0 +1,129 @@
+"""The stand-in for a symbolic size.
+
+A bare sympy symbol would make `M == 4` silently false, and send % to `sympy.Mod`. This wrapper
+keeps integer arithmetic as an index expression, and for anything else, such as np.sqrt(M),
+becomes a traced number.
+"""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from explorer.errors import ShapeError
+from explorer.graph import recording
+from explorer.graph.symbolic import Symbolic, refuse
+from explorer.graph.tracer import OPERATORS, dispatch
+from explorer.index.arithmetic import FloorDiv, Index, Max, Min, Rem, as_index
+from explorer.index.notation import IndexNotation
+from explorer.index.ranges import Ranges
+from explorer.index.simplify import simplify
+
+
+def _divide(x: Index, divisor: Index, remainder: bool) -> Index | None:
+    if divisor == 0:
+        raise ShapeError("This index is divided by zero.", "Divide by a positive integer.")
+    if not divisor.is_Integer:
+        return None
+    if divisor < 0:
+        return -Rem(-x, -divisor) if remainder else FloorDiv(-x, -divisor)
+    return Rem(x, divisor) if remainder else FloorDiv(x, divisor)
+
+
+INDEX_ARITHMETIC: dict[str, Callable[..., Index | None]] = {
+    "add": operator.add,
+    "subtract": operator.sub,
+    "multiply": operator.mul,
+    "negative": operator.neg,
+    "positive": operator.pos,
+    "floor_divide": lambda x, y: _divide(x, y, remainder=False),
+    "remainder": lambda x, y: _divide(x, y, remainder=True),
+    "minimum": Min,
+    "maximum": Max,
+    "absolute": lambda x: Max(x, -x),
+}
+
+
+def index_arithmetic(ufunc: np.ufunc, operands: tuple[Any, ...]) -> Index | None:
+    """The result as an index, if the op and all of its operands are integer arithmetic."""
+    indices = [x.as_index if isinstance(x, Symbolic) else x for x in operands]
+    is_integer = [isinstance(x, int | np.integer | Index) for x in indices]
+    if ufunc.__name__ not in INDEX_ARITHMETIC or not all(is_integer):
+        return None
+    result = INDEX_ARITHMETIC[ufunc.__name__](*map(as_index, indices))
+    return None if result is None else simplify(result, Ranges())
+
+
+def public(extent: Index) -> Any:
+    """What `.shape` shows of an extent."""
+    return int(extent) if extent.is_Integer else SymbolicInt(extent)
+
+
+def _python_operator(ufunc: np.ufunc, reflected: bool = False) -> Callable[..., Any]:
+    def method(self: SymbolicInt, *others: Any) -> Any:
+        operands = (*others, self) if reflected else (self, *others)
+        is_size = not any(getattr(other, "is_element", False) for other in others)
+        index = index_arithmetic(ufunc, operands) if is_size else None
+        return dispatch(operator.call, ufunc, *operands) if index is None else public(index)
+
+    return method
+
+
+def _comparison(ufunc: np.ufunc) -> Callable[..., Any]:
+    """True or False where every size gives the same answer, else a traced bool."""
+
+    def method(self: SymbolicInt, other: Any) -> Any:
+        gap = index_arithmetic(np.subtract, (self, other))
+        if gap is not None and not getattr(other, "is_element", False):
+            excluded = {-1: gap, 0: Max(gap, -gap) - 1, 1: -gap}
+            signs = [sign for sign, claim in excluded.items() if not recording.is_certain(claim)]
+            answers = {bool(ufunc(sign, 0)) for sign in signs}
+            if len(answers) == 1:
+                return answers.pop()
+        return ufunc(self, other)
+
+    return method
+
+
+class SymbolicInt(Symbolic):
+    description = "a symbolic extent"
+
+    def __init__(self, expr: Index) -> None:
+        self.expr = self.as_index = expr
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+        return dispatch(np.ufunc, ufunc, method, *inputs, **options)
+
+    def __bool__(self) -> bool:
+        return bool(self != 0)
+
+    def _refuse_number(self, *args: Any) -> Any:
+        refuse(
+            f"Python needs a number here, but the extent {self!r} is symbolic.",
+            "Write np.sqrt(n) for math.sqrt(n), np.zeros_like(x, shape=...) for np.zeros(...), "
+            "and ex.generate for np.arange; or give the extent a literal size.",
+        )
+
+    __int__ = __float__ = __array__ = _refuse_number
+
+    def __hash__(self) -> int:
+        return hash(self.expr)
+
+    def __repr__(self) -> str:
+        return IndexNotation().index(self.expr)
+
+
+for _name, _ufunc in OPERATORS.items():
+    setattr(SymbolicInt, f"__{_name}__", _python_operator(_ufunc))
+    setattr(SymbolicInt, f"__i{_name}__", _python_operator(_ufunc))
+    setattr(SymbolicInt, f"__r{_name}__", _python_operator(_ufunc, reflected=True))
+for _name, _ufunc in (("neg", np.negative), ("pos", np.positive), ("abs", np.absolute)):
+    setattr(SymbolicInt, f"__{_name}__", _python_operator(_ufunc))
+for _name, _ufunc in (
+    *(("lt", np.less), ("le", np.less_equal), ("eq", np.equal)),
+    *(("gt", np.greater), ("ge", np.greater_equal), ("ne", np.not_equal)),
+):
+    setattr(SymbolicInt, f"__{_name}__", _comparison(_ufunc))

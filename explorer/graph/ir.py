@@ -1,0 +1,196 @@
+"""A node is one NumPy call, kept so that it can be made again, beside its structured form.
+
+sum0: float32[4] = sum(x, axis=(1,))
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import sympy
+
+from explorer.errors import BrokenStage, Origin
+from explorer.index.arithmetic import Index, Sizes, evaluator
+from explorer.index.notation import IndexNotation
+from explorer.scalar.expr import Array
+from explorer.signature import Call, Decision, Signature, Tensor
+from explorer.structured.evaluate import Evaluator, allocate
+from explorer.structured.ir import Check, MapReduce, Op, tensors_read
+from explorer.structured.notation import header
+
+
+@dataclass(frozen=True)
+class Ref:
+    """A tensor among a call's arguments. NumPy sees a weak one as a Python number."""
+
+    name: str
+    weak: bool = False
+
+
+def map_leaves(value: Any, change: Callable[[Any], Any]) -> Any:
+    """Change everything inside nested tuples, lists, dicts and slices."""
+    match value:
+        case tuple():
+            return tuple(map_leaves(item, change) for item in value)
+        case list():
+            return [map_leaves(item, change) for item in value]
+        case dict():
+            return {key: map_leaves(item, change) for key, item in value.items()}
+        case slice():
+            return slice(*map_leaves((value.start, value.stop, value.step), change))
+    return change(value)
+
+
+@dataclass(frozen=True, eq=False)
+class Node:
+    kind: str
+    result: Tensor
+    function: Callable[..., Any] | None
+    """None where the op is defined by its structured form, as a learner's map-reduce is."""
+    arguments: tuple[Any, ...]
+    options: dict[str, Any]
+    form: tuple[Op, ...]
+    origin: Origin
+    terms: Index | None = None
+    """For a sum of products of the operands: how many roundings lead to one cell."""
+
+    @property
+    def name(self) -> str:
+        return self.result.name
+
+    @property
+    def operands(self) -> list[str]:
+        found: list[Any] = []
+        map_leaves((self.arguments, self.options), found.append)
+        named = [leaf.name for leaf in found if isinstance(leaf, Ref)]
+        read = [name for op in self.form for name in tensors_read(op) if name != self.name]
+        return list(dict.fromkeys(named + read))
+
+    @property
+    def nests(self) -> list[MapReduce]:
+        return [op for op in self.form if isinstance(op, MapReduce)]
+
+    @property
+    def checks(self) -> list[Check]:
+        return [op for op in self.form if isinstance(op, Check)]
+
+    def renamed(self, names: Mapping[str, str]) -> Node:
+        if self.name not in names and names.keys().isdisjoint(self.operands):
+            return self
+
+        def leaf(x: Any) -> Any:
+            return replace(x, name=names.get(x.name, x.name)) if isinstance(x, Ref) else x
+
+        return replace(
+            self,
+            result=replace(self.result, name=names.get(self.name, self.name)),
+            arguments=map_leaves(self.arguments, leaf),
+            options=map_leaves(self.options, leaf),
+            form=tuple(op.renamed(names) for op in self.form),
+        )
+
+    def evaluate(self, arrays: Mapping[str, Array], sizes: Sizes) -> Array:
+        for check in self.checks:
+            check.requirement.enforce(arrays[check.tensor], sizes)
+        with np.errstate(all="ignore"):
+            if self.function is not None:
+                return self.call(arrays, sizes)
+            operands = {name: arrays[name] for name in self.operands}
+            operands[self.name] = allocate(self.result, sizes)
+            for nest in self.nests:
+                Evaluator(operands, sizes).run(nest)
+            return operands[self.name]
+
+    def call(self, arrays: Mapping[str, Array], sizes: Sizes, **overrides: Any) -> Array:
+        def leaf(x: Any) -> Any:
+            if isinstance(x, Ref):
+                return arrays[x.name].item() if x.weak else arrays[x.name]
+            return int(evaluator(x)(sizes)) if isinstance(x, sympy.Expr) else x
+
+        assert self.function is not None
+        options = {**map_leaves(self.options, leaf), **overrides}
+        return np.asarray(self.function(*map_leaves(self.arguments, leaf), **options))
+
+    @property
+    def call_text(self) -> str:
+        options = [f"{key}={argument_text(value)}" for key, value in self.options.items()]
+        return f"{self.kind}({', '.join([*map(argument_text, self.arguments), *options])})"
+
+
+def argument_text(value: Any) -> str:
+    match value:
+        case Ref():
+            return value.name
+        case sympy.Expr():
+            return IndexNotation().index(value)
+        case tuple():
+            return f"({', '.join(map(argument_text, value))}{',' if len(value) == 1 else ''})"
+        case list():
+            return f"[{', '.join(map(argument_text, value))}]"
+        case slice():
+            parts = (value.start, value.stop, *([] if value.step is None else [value.step]))
+            return ":".join("" if part is None else argument_text(part) for part in parts)
+        case str():
+            return repr(value)
+    return "..." if value is ... else str(value)
+
+
+@dataclass(frozen=True, eq=False)
+class Graph:
+    signature: Signature
+    constants: Mapping[str, Array]
+    nodes: tuple[Node, ...]
+    results: tuple[str, ...]
+    decisions: tuple[Decision, ...] = ()
+
+    @property
+    def tensors(self) -> dict[str, Tensor]:
+        constants = (constant_tensor(name, array) for name, array in self.constants.items())
+        computed = (node.result for node in self.nodes)
+        return {tensor.name: tensor for tensor in (*self.signature.inputs, *constants, *computed)}
+
+
+def constant_tensor(name: str, array: Array) -> Tensor:
+    return Tensor(name, tuple(map(sympy.Integer, array.shape)), array.dtype)
+
+
+def run_nodes(graph: Graph, call: Call) -> dict[str, Array]:
+    """Every value of the graph, by name."""
+    arrays = {**graph.constants, **call.arrays}
+    for node in graph.nodes:
+        arrays[node.name] = node.evaluate(arrays, call.sizes)
+    return arrays
+
+
+def run(graph: Graph, call: Call) -> list[Array]:
+    arrays = run_nodes(graph, call)
+    return [arrays[name].copy() for name in graph.results]
+
+
+def verify(graph: Graph) -> None:
+    defined = {argument.name for argument in graph.signature.inputs} | set(graph.constants)
+    for node in graph.nodes:
+        for name in node.operands:
+            if name not in defined:
+                raise BrokenStage(f"{node.name} uses {name} before it is defined.")
+        defined.add(node.name)
+    for name in graph.results:
+        if name not in defined:
+            raise BrokenStage(f"The result {name} is never defined.")
+
+
+def constant_text(array: Array) -> str:
+    return "constant " + (
+        str(array.tolist()) if array.size <= 12 else f"of {array.size:,} elements"
+    )
+
+
+def text(graph: Graph) -> str:
+    tensors = graph.tensors
+    values = [(name, constant_text(array)) for name, array in graph.constants.items()]
+    values += [(node.name, node.call_text) for node in graph.nodes]
+    lines = [f"  {name}: {tensors[name].type_text} = {value}" for name, value in values]
+    return "\n".join([*header(graph.signature), *lines, f"  return {', '.join(graph.results)}"])

@@ -1,0 +1,36 @@
+"""The ops. Each is one function: its shape rule, the NumPy call it stands for, and its form.
+
+Importing a module registers its ops with the tracer.
+"""
+
+from explorer.graph.ops import (
+    composite,
+    contractions,
+    creation,
+    elementwise,
+    gather,
+    generic,
+    indexing,
+    joining,
+    reductions,
+    reshape,
+    scatter,
+    views,
+    windows,
+)
+
+__all__ = [
+    "composite",
+    "contractions",
+    "creation",
+    "elementwise",
+    "gather",
+    "generic",
+    "indexing",
+    "joining",
+    "reductions",
+    "reshape",
+    "scatter",
+    "views",
+    "windows",
+]

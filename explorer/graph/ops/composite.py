@@ -1,0 +1,154 @@
+"""NumPy functions that are a few other ops, and so need no form of their own."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from explorer.errors import ShapeError
+from explorer.graph.build import axes_of, axis_of, called, tensor_of, without_weakness
+from explorer.graph.integers import public
+from explorer.graph.ops.creation import generate
+from explorer.graph.symbolic import refuse
+from explorer.graph.tracer import Tracer, implements
+from explorer.index.arithmetic import product
+
+
+@implements(np.var)
+def var(
+    a: Tracer, axis: Any = None, dtype: Any = None, *, ddof: float = 0, keepdims: bool = False
+) -> Any:
+    if dtype is not None and np.dtype(dtype).kind != "f":
+        refuse("A variance in an integer dtype cannot be traced.", "Use a float dtype.")
+    squares = np.square(a - np.mean(a, axis, dtype, keepdims=True))
+    if ddof == 0:
+        return called("var", np.mean(squares, axis, dtype, keepdims=keepdims))
+    freedom = public(product(a.extents[n] for n in axes_of(axis, a.ndim))) - ddof
+    total = np.sum(squares, axis, dtype, keepdims=keepdims)
+    return called("var", total / np.maximum(freedom, 0).astype(total.dtype))
+
+
+@implements(np.std)
+def std(
+    a: Tracer, axis: Any = None, dtype: Any = None, *, ddof: float = 0, keepdims: bool = False
+) -> Any:
+    return called("std", np.sqrt(var(a, axis, dtype, ddof=ddof, keepdims=keepdims)))
+
+
+@implements(np.linalg.norm)
+def norm(x: Tracer, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:
+    is_vector = len(axes_of(axis, x.ndim)) == 1
+    if ord is not None and ord != (2 if is_vector else "fro"):
+        refuse(f"The norm of order {ord} cannot be traced.", "Write it with np.abs, sum and max.")
+    real = x if x.dtype.kind == "f" else x.astype(np.float64)
+    return called("norm", np.sqrt(np.sum(real * real, axis, keepdims=keepdims)))
+
+
+@implements(np.trace)
+def trace(a: Tracer, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: Any = None) -> Any:
+    return called("trace", a.diagonal(offset, axis1, axis2).sum(-1, dtype))
+
+
+@implements(np.ptp)
+def ptp(a: Tracer, axis: Any = None, *, keepdims: bool = False) -> Any:
+    return a.max(axis, keepdims=keepdims) - a.min(axis, keepdims=keepdims)
+
+
+@implements(np.count_nonzero)
+def count_nonzero(a: Tracer, axis: Any = None, *, keepdims: bool = False) -> Any:
+    return (a != 0).sum(axis, keepdims=keepdims)
+
+
+@implements(np.divmod)
+def divmod(x1: Any, x2: Any) -> Any:
+    return np.floor_divide(x1, x2), np.remainder(x1, x2)
+
+
+@implements(np.round, np.around)
+def round(a: Tracer, decimals: int = 0) -> Any:
+    if decimals != 0:
+        refuse("Rounding to decimal places cannot be traced.", "Write np.rint(x * 100) / 100.")
+    return a.copy() if a.dtype.kind in "iu" else np.rint(a)
+
+
+@implements(np.diff)
+def diff(a: Tracer, n: int = 1, axis: int = -1) -> Any:
+    before = (slice(None),) * axis_of(axis, a.ndim)
+    for _ in range(n):
+        later, earlier = a[(*before, slice(1, None))], a[(*before, slice(-1))]
+        a = later != earlier if a.dtype.kind == "b" else later - earlier
+    return a
+
+
+def _triangle(m: Tracer, keep: Any) -> Any:
+    shape = (m.shape * 2)[-2:]
+    return np.where(generate(shape, keep, bool), m, m.dtype.type(0))
+
+
+@implements(np.tril)
+def tril(m: Tracer, k: int = 0) -> Any:
+    return called("tril", _triangle(m, lambda i, j: j <= i + k))
+
+
+@implements(np.triu)
+def triu(m: Tracer, k: int = 0) -> Any:
+    return called("triu", _triangle(m, lambda i, j: j >= i + k))
+
+
+@implements(np.diag)
+def diag(v: Tracer, k: int = 0) -> Any:
+    if v.ndim != 1:
+        return v.diagonal(k)
+    row = np.pad(v, (max(k, 0), max(-k, 0))) if k else v
+    on_diagonal = generate(row.shape * 2, lambda i, j: j == i + k, bool)
+    return called("diag", np.where(on_diagonal, row, v.dtype.type(0)))
+
+
+@implements(np.fliplr)
+def fliplr(m: Any) -> Any:
+    return np.flip(m, 1)
+
+
+@implements(np.flipud)
+def flipud(m: Any) -> Any:
+    return np.flip(m, 0)
+
+
+def _at_least(rank: int, arrays: Any) -> list[Any]:
+    tracers = map(without_weakness, arrays)
+    return [x if x.ndim >= rank else x[(None,) * (rank - x.ndim)] for x in tracers]
+
+
+@implements(np.vstack)
+def vstack(tup: Any) -> Any:
+    return np.concatenate(_at_least(2, tup), 0)
+
+
+@implements(np.hstack)
+def hstack(tup: Any) -> Any:
+    parts = _at_least(1, tup)
+    return np.concatenate(parts, 0 if parts[0].ndim == 1 else 1)
+
+
+@implements(np.split)
+def split(ary: Any, indices_or_sections: Any, axis: int = 0) -> list[Any]:
+    x = tensor_of(ary)
+    along, cuts = axis_of(axis, x.ndim), indices_or_sections
+    if not np.iterable(cuts):
+        if cuts < 1 or x.shape[along] % cuts:
+            raise ShapeError(
+                f"An axis of extent {x.shape[along]} does not split into {cuts} equal parts.",
+                "Give the positions of the cuts as a list.",
+            )
+        cuts = [x.shape[along] // cuts * part for part in range(1, cuts)]
+    before = (slice(None),) * along
+    return [x[(*before, slice(a, b))] for a, b in zip([None, *cuts], [*cuts, None], strict=True)]
+
+
+@implements(np.result_type)
+def result_type(*arrays_and_dtypes: Any) -> Any:
+    def stand_in(x: Any) -> Any:
+        return (x.dtype.type(0).item() if x.weak else x.dtype) if isinstance(x, Tracer) else x
+
+    return np.result_type(*map(stand_in, arrays_and_dtypes))

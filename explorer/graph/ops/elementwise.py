@@ -1,0 +1,188 @@
+"""Elementwise ops: a map whose reads broadcast.
+
+x + b, with b a row      y[i, j] = x[i, j] + b[j]
+"""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import sympy
+
+from explorer.errors import DomainError
+from explorer.graph.build import (
+    broadcast_shapes,
+    fill,
+    record,
+    require_values,
+    stretched,
+    tensor_of,
+)
+from explorer.graph.elements import Element
+from explorer.graph.symbolic import refuse
+from explorer.graph.tracer import GENERAL_REMEDY, HANDLERS, REMEDIES, Tracer, dispatch, implements
+from explorer.index.arithmetic import ZERO, Subscripts
+from explorer.scalar import typing
+from explorer.scalar.expr import Const, DType, Expr, Load
+from explorer.scalar.table import COMPARISONS
+from explorer.scalar.typing import Operand, Weak
+from explorer.structured.ir import Check
+
+UFUNC_METHODS: dict[tuple[np.ufunc, str], Any] = {
+    (np.add, "reduce"): np.sum,
+    (np.multiply, "reduce"): np.prod,
+    (np.maximum, "reduce"): np.max,
+    (np.minimum, "reduce"): np.min,
+    (np.logical_or, "reduce"): np.any,
+    (np.logical_and, "reduce"): np.all,
+    (np.add, "accumulate"): np.cumsum,
+}
+
+
+def _argument(value: Any) -> Any:
+    """A number stays a literal. Anything else becomes a traced array."""
+    if isinstance(value, np.generic):
+        return typing.supported(value.dtype, "this number").type(value)
+    return value if value is None or isinstance(value, int | float) else tensor_of(value)
+
+
+def _operand(argument: Any, cell: Subscripts, shape: Subscripts) -> Any:
+    if isinstance(argument, Tracer):
+        read = argument.at(stretched(argument.extents, cell, shape))
+        return Weak(read) if argument.weak else read
+    return Const(argument) if isinstance(argument, np.generic) else argument
+
+
+def elementwise(
+    kind: str,
+    function: Callable[..., Any],
+    values: Sequence[Any],
+    body: Callable[..., Expr],
+    checks: Callable[..., list[Check]] = lambda *operands: [],
+    **options: Any,
+) -> Tracer:
+    arguments = [_argument(value) for value in values]
+    shape = broadcast_shapes(*(a.extents for a in arguments if isinstance(a, Tracer)))
+    nest = fill(shape, lambda cell: body(*(_operand(a, cell, shape) for a in arguments)))
+    somewhere = (ZERO,) * len(shape)
+    needed = checks(*(_operand(a, somewhere, shape) for a in arguments))
+    checked = [
+        check for check in needed if ZERO not in shape or check.requirement.subject != "exponent"
+    ]
+    return record(kind, function, arguments, options, shape, *checked, nest)
+
+
+def _ufunc_checks(name: str, operands: Sequence[Operand]) -> list[Check]:
+    """NumPy raises on a Python integer that does not fit, and on a negative integer exponent."""
+    dtypes = typing.loop_dtypes(name, operands)
+    checks = []
+    for operand, dtype in zip(operands, dtypes, strict=False):
+        narrows = dtype.kind in "iu" and dtype != np.int64 and name not in COMPARISONS
+        if isinstance(operand, Weak) and isinstance(operand.expr, Load) and narrows:
+            low, high = _limits(dtype)
+            reason = f"that does not fit in {dtype}"
+            checks.append(require_values(operand.expr.tensor, low, high, "Python integer", reason))
+    if name == "power" and dtypes[1].kind == "i":
+        exponent = operands[1].expr if isinstance(operands[1], Weak) else operands[1]
+        reason = "an integer cannot be raised to a negative power"
+        if isinstance(exponent, Load):
+            high = _limits(dtypes[1])[1]
+            checks.append(require_values(exponent.tensor, ZERO, high, "exponent", reason))
+        elif (literal := getattr(exponent, "value", exponent)) < 0:
+            raise DomainError(
+                f"The exponent is {literal}, but {reason}.",
+                "Convert with .astype(np.float64) first.",
+            )
+    return checks
+
+
+def _limits(dtype: DType) -> tuple[sympy.Integer, sympy.Integer]:
+    return sympy.Integer(np.iinfo(dtype).min), sympy.Integer(min(np.iinfo(dtype).max, 2**63 - 1))
+
+
+def _is_square_root(ufunc: np.ufunc, inputs: Sequence[Any]) -> bool:
+    """NumPy computes array ** 0.5 as a square root, which differs from pow at -inf."""
+    return ufunc is np.power and isinstance(inputs[1], float | np.floating) and inputs[1] == 0.5
+
+
+@implements(np.ufunc)
+def ufunc_call(ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+    name = ufunc.__name__
+    for element in (x for x in inputs if isinstance(x, Element)):
+        return element.__array_ufunc__(ufunc, method, *inputs, **options)
+    if "out" in options:
+        target = options.pop("out")[0]
+        if not isinstance(target, Tracer):
+            refuse(
+                "This writes traced values into a plain array, which would never receive them.",
+                "Write y = y + v for y += v, and leave out out=.",
+            )
+        return target.become(ufunc_call(ufunc, method, *inputs, **options))
+    if (ufunc, method) in UFUNC_METHODS:
+        return dispatch(UFUNC_METHODS[ufunc, method], *inputs, **{"axis": 0, **options})
+    if method == "outer" and not options:
+        left, right = map(tensor_of, inputs)
+        return ufunc(left[(..., *[None] * right.ndim)], right)
+    if method != "__call__":
+        refuse(f"np.{name}.{method} cannot be traced.", REMEDIES.get(method, GENERAL_REMEDY))
+    if ufunc in HANDLERS or not typing.is_scalar_op(name):
+        return dispatch(ufunc, *inputs, **options)
+    if options:
+        refuse(
+            f"The {next(iter(options))}= argument of np.{name} cannot be traced.",
+            "Use .astype(...) to choose a dtype, and np.where to choose cells.",
+        )
+
+    def body(*operands: Operand) -> Expr:
+        if _is_square_root(ufunc, inputs) and np.ndim(inputs[0]):
+            return typing.apply(
+                "sqrt", typing.cast(operands[0], typing.loop_dtypes(name, operands)[0])
+            )
+        return typing.apply(name, *operands)
+
+    return elementwise(name, ufunc, inputs, body, lambda *operands: _ufunc_checks(name, operands))
+
+
+@implements(operator.call)
+def python_operator(ufunc: np.ufunc, *inputs: Any) -> Any:
+    is_array = isinstance(inputs[0], Tracer) and not inputs[0].is_scalar
+    if ufunc is np.power and is_array and type(inputs[1]) is int and inputs[1] == 2:
+        return ufunc_call(np.square, "__call__", inputs[0])
+    if any(isinstance(x, Element) for x in inputs):
+        return ufunc_call(ufunc, "__call__", *inputs)
+    arguments = [_argument(x) for x in inputs]
+    result = ufunc_call(ufunc, "__call__", *arguments)
+    result.weak = all(type(x) in (bool, int, float) or getattr(x, "weak", False) for x in arguments)
+    return result
+
+
+@implements(np.where)
+def where(condition: Any, *choices: Any) -> Any:
+    if len(choices) != 2:
+        refuse("np.where with one argument cannot be traced.", REMEDIES["nonzero"])
+    for element in (x for x in (condition, *choices) if isinstance(x, Element)):
+        return element.__array_function__(np.where, (), (condition, *choices), {})
+    return elementwise("where", np.where, [condition, *choices], typing.where)
+
+
+@implements(np.clip)
+def clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Any:
+    limits = [min if a_min is None else a_min, max if a_max is None else a_max]
+    array = tensor_of(a)
+    array = astype(array, array.dtype) if array.weak else array
+    return elementwise("clip", np.clip, [array, *limits], typing.clip)
+
+
+def _astype(x: Any, dtype: DType) -> Any:
+    return np.asarray(x).astype(dtype)
+
+
+@implements(np.astype)
+def astype(x: Tracer, dtype: Any, *, copy: bool = True) -> Tracer:
+    wanted = typing.supported(dtype, "this astype")
+    if not copy and wanted == x.dtype:
+        return x
+    return elementwise("astype", _astype, [x], lambda x: typing.cast(x, wanted), dtype=wanted)

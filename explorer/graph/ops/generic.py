@@ -1,0 +1,236 @@
+"""ex.map_reduce: the generic op itself, in the learner's hands."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from explorer import limits, reference
+from explorer.errors import ShapeError, UnsupportedError
+from explorer.graph import recording
+from explorer.graph.build import (
+    RESULT,
+    accumulator,
+    record,
+    shape_of,
+    without_weakness,
+)
+from explorer.graph.elements import Element, call_with, coordinates, operand_of, subscript_of
+from explorer.graph.symbolic import Symbolic
+from explorer.graph.tracer import Tracer
+from explorer.index.arithmetic import Shape, Subscripts, loop_symbol
+from explorer.index.notation import IndexNotation
+from explorer.scalar import typing
+from explorer.scalar.expr import DType, Expr, Var, rewrite
+from explorer.scalar.reducers import recognise
+from explorer.scalar.typing import Operand
+from explorer.signature import Tensor
+from explorer.structured.ir import (
+    Combiner,
+    Loop,
+    MapReduce,
+    Role,
+    Slot,
+    Write,
+    ranges_inside,
+    symbols_of,
+)
+from explorer.structured.verify import escape, escapes, write_fault
+
+Map = Callable[..., Any]
+Reads = Sequence[tuple[Any, Map]]
+
+
+def map_reduce(
+    combine: Callable[..., Any],
+    init: Any,
+    *,
+    reads: Reads,
+    output: Mapping[str, Any],
+    reduce: Mapping[str, Any] | None = None,
+    write: Map | None = None,
+    shape: Any = None,
+    post: Callable[..., Any] | None = None,
+    post_reads: Reads = (),
+    dtype: Any = None,
+) -> Any:
+    """The generic op. For each point of the output loops:
+
+        acc = init
+        for each point of the reduction loops:
+            acc = combine(acc, *(array[map(*loops)] for array, map in reads))
+        cell = write(*loops)
+        result[cell] = post(acc, *(array[map(*cell)] for array, map in post_reads))
+
+    `output` and `reduce` give each loop's name and extent. The write map defaults to the output
+    loops, and `shape` to their extents. `dtype` is the accumulator's; without it, it is whatever
+    `combine` returns.
+    """
+    loops = _loops(output, reduce or {})
+    outputs = [loop for loop in loops if loop.role is Role.OUTPUT]
+    extents = tuple(loop.extent for loop in outputs) if shape is None else shape_of(shape)
+    wanted = None if dtype is None else typing.supported(dtype)
+    for what, pairs in (("reads", reads), ("post_reads", post_reads)):
+        if not all(isinstance(pair, tuple | list) and len(pair) == 2 for pair in pairs):
+            raise ShapeError(
+                f"{what} must be a list of (array, index map) pairs.",
+                f"For example: {what}=[(a, lambda i, k: (i, k))].",
+            )
+    if post_reads and post is None:
+        raise ShapeError("There are post_reads, but no post to read them.", "Give post=.")
+
+    names = ", ".join(loop.name for loop in loops) or "no arguments"
+    read_maps = [(array, _checked(m, "read map", f"the loops ({names})")) for array, m in reads]
+    post_maps = [(a, _checked(m, "epilogue's map", "the write coordinates")) for a, m in post_reads]
+    write_map = _write_map(write, len(outputs), names)
+
+    def step(*arguments: Any) -> Any:
+        return call_with(combine, arguments, "combiner", "acc and one element for each read")
+
+    def finish(*arguments: Any) -> Any:
+        given = "acc and one element for each of post_reads"
+        return arguments[0] if post is None else call_with(post, arguments, "epilogue", given)
+
+    if not recording.is_tracing():
+        sizes = [
+            {x.name: int(x.extent) for x in loops if x.role is role} for role in list(Role)[:2]
+        ]
+        plain_shape = tuple(map(int, extents))
+        return reference.map_reduce(
+            step, init, read_maps, *sizes, write_map, plain_shape, finish, post_maps, wanted
+        )
+    return _traced(step, init, read_maps, loops, write_map, extents, finish, post_maps, wanted)
+
+
+def _loops(output: Mapping[str, Any], reduce: Mapping[str, Any]) -> tuple[Loop, ...]:
+    if not (isinstance(output, Mapping) and isinstance(reduce, Mapping)):
+        raise ShapeError(
+            "output and reduce must be dicts.", 'For example: output={"i": 4, "j": 5}.'
+        )
+    for name in (*output, *reduce):
+        if not isinstance(name, str) or not name.strip() or not name.isprintable():
+            raise ShapeError(f"{name!r} cannot name a loop.", 'Use text, such as "i".')
+        if name in output and name in reduce:
+            raise ShapeError(f"{name} is both an output and a reduction loop.", "Rename one.")
+    if len(output) + len(reduce) > limits.LOOPS:
+        raise UnsupportedError(f"This op has more than {limits.LOOPS} loops.", "Split it in two.")
+    return tuple(
+        Loop(loop_symbol(name), shape_of([extent])[0], role)
+        for role, extents in ((Role.OUTPUT, output), (Role.REDUCTION, reduce))
+        for name, extent in extents.items()
+    )
+
+
+def _checked(index_map: Map, what: str, given: str) -> Map:
+    def subscripts(*point: Any) -> tuple[Any, ...]:
+        cell = call_with(index_map, point, what, given)
+        return tuple(cell) if isinstance(cell, tuple | list) else (cell,)
+
+    return subscripts
+
+
+def _write_map(write: Map | None, outputs: int, names: str) -> Map:
+    """A write map may take every loop, or the output loops alone."""
+    if write is None:
+        return lambda *point: point[:outputs]
+    checked = _checked(write, "write map", f"the loops ({names}), or the output loops alone")
+    code = getattr(write, "__code__", None)
+    takes_outputs = code and code.co_argcount - len(write.__defaults__ or ()) == outputs > 0
+    return (lambda *point: checked(*point[:outputs])) if takes_outputs else checked
+
+
+def _subscripts(index_map: Map, point: Subscripts) -> Subscripts:
+    return tuple(map(subscript_of, index_map(*coordinates(point))))
+
+
+def _elements(reads: Sequence[tuple[Tracer, Map]], point: Subscripts) -> list[Element]:
+    return [Element(array.at(_subscripts(index_map, point))) for array, index_map in reads]
+
+
+def _accumulator_dtype(
+    step: Map, start: Operand, elements: list[Element], loops: Sequence[Loop]
+) -> DType:
+    """The dtype that the accumulator settles in. A Python number starts with none."""
+    first = (
+        start
+        if isinstance(start, int | float)
+        else Element(typing.cast(start, typing.common_dtype(start)))
+    )
+    dtype = typing.common_dtype(start, operand_of(step(first, *elements)))
+    return typing.common_dtype(
+        acc := accumulator(dtype, loops), operand_of(step(Element(acc), *elements))
+    )
+
+
+def _traced(
+    step: Map,
+    init: Any,
+    reads: Reads,
+    loops: tuple[Loop, ...],
+    write: Map,
+    shape: Shape,
+    finish: Map,
+    post_reads: Reads,
+    dtype: DType | None,
+) -> Tracer:
+    inputs = [(without_weakness(array), index_map) for array, index_map in reads]
+    post_inputs = [(without_weakness(array), index_map) for array, index_map in post_reads]
+    elements = _elements(inputs, symbols_of(loops))
+    start = operand_of(init)
+    acc = accumulator(dtype or _accumulator_dtype(step, start, elements, loops), loops)
+    stepped = typing.cast(operand_of(step(Element(acc), *elements)), acc.dtype)
+    slot = Slot(acc, typing.cast(start, acc.dtype), stepped)
+
+    cell = _subscripts(write, symbols_of(loops))
+    post_elements = _elements(post_inputs, cell)
+    stored = operand_of(finish(Element(acc), *post_elements))
+    value = typing.cast(stored, typing.common_dtype(stored))
+
+    monoid = recognise(stepped, acc)
+    combiner = Combiner(monoid.name if monoid else "custom", commutes=monoid is not None)
+    nest = MapReduce(RESULT, loops, (Write(RESULT, cell, value),), (slot,), combiner)
+    if nest.is_map:  # With no reduction loop, the combiner runs once, on init.
+        once = _replaced(value, acc, _replaced(stepped, acc, slot.init))
+        nest = MapReduce(RESULT, loops, (Write(RESULT, cell, once),))
+    _require_exact_cover(nest, Tensor("result", shape, value.dtype))
+    for element in (*elements, *post_elements):  # Even a read that the combiner ignores.
+        require_safe(replace(nest, slots=(Slot(acc, acc, element.expr),), writes=()))
+    require_safe(nest)
+
+    arguments = [array for array, _ in (*inputs, *post_inputs)]
+    arguments += [init] if isinstance(init, Symbolic) else []
+    return record("map_reduce", None, arguments, {}, shape, nest)
+
+
+def _replaced(expr: Expr, variable: Var, value: Expr) -> Expr:
+    return rewrite(expr, lambda node: value if node is variable else node)
+
+
+def _require_exact_cover(nest: MapReduce, result: Tensor) -> None:
+    outside, cell = recording.current().ranges, nest.writes[0].subscripts
+    fault = escape(result, cell, ranges_inside(nest.loops, outside))
+    depends = any(s.has(loop.symbol) for s in cell for loop in nest.loops if loop.carries)
+    if not fault or depends:
+        fault = write_fault(nest, cell, result.shape, outside)
+    if fault:
+        raise ShapeError(
+            f"The write map ({IndexNotation().indices(cell)}) is not valid: {fault}.",
+            "It must send the output loops to each cell of `shape` exactly once.",
+        )
+
+
+def require_safe(nest: MapReduce) -> None:
+    """Refuse a read of the learner's that leaves its tensor."""
+    trace = recording.current()
+    names = trace.final_names()
+    tensors = {
+        names[working]: replace(t, name=names[working]) for working, t in trace.tensors.items()
+    }
+    for expr, ranges in nest.renamed(names).accesses(trace.ranges):
+        if getattr(expr, "tensor", None) != RESULT:
+            for fault in escapes(expr, ranges, tensors):
+                raise ShapeError(
+                    f"A read leaves its tensor: {fault}.",
+                    "Shorten the loop, change the map, or pad the array first.",
+                )

@@ -1,0 +1,114 @@
+"""Reshape keeps row-major order, so its map goes through a cell's position in memory.
+
+    (2, 6) to (3, 4)        y[i, j] = x[(4*i + j) // 6, (4*i + j) % 6]
+
+Axes that both shapes share are passed straight through, so they may be symbolic.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from explorer.errors import ShapeError
+from explorer.graph import recording
+from explorer.graph.build import (
+    extent_of,
+    shape_of,
+    symbolic_product,
+    without_weakness,
+)
+from explorer.graph.integers import public
+from explorer.graph.ops.views import view
+from explorer.graph.symbolic import refuse
+from explorer.graph.tracer import Tracer, implements
+from explorer.index.arithmetic import (
+    ZERO,
+    FloorDiv,
+    Shape,
+    Subscripts,
+    delinearize,
+    is_quasi_affine,
+    linearize,
+    product,
+)
+from explorer.index.notation import shape_text
+
+
+def _row_major_only(order: str) -> None:
+    if order != "C":
+        refuse(f"order={order!r} cannot be traced.", "Transpose first, and use row-major order.")
+
+
+def _matching_groups(old: Shape, new: Shape) -> Iterator[tuple[list[int], list[int]]]:
+    """The shortest runs of axes that hold the same cells in both shapes."""
+    olds, news = ([n for n, extent in enumerate(s) if extent != 1] for s in (old, new))
+    while olds:
+        runs = (
+            (olds[:a], news[:b]) for a in range(1, len(olds) + 1) for b in range(1, len(news) + 1)
+        )
+        matching = (
+            r for r in runs if product(old[n] for n in r[0]) == product(new[n] for n in r[1])
+        )
+        from_axes, to_axes = next(matching, (olds, news))
+        yield from_axes, to_axes
+        olds, news = olds[len(from_axes) :], news[len(to_axes) :]
+
+
+def _infer_extent(old: Shape, new: Shape) -> Shape:
+    """Replace a -1, and require that the two shapes hold the same number of cells."""
+    cause = f"An array of shape {shape_text(old)} cannot be reshaped to {shape_text(new)}."
+    remedy = "Both shapes must hold the same number of elements, and only one extent may be -1."
+    known = [extent for extent in new if extent != -1]
+    if len(new) - len(known) > 1 or (len(known) < len(new) and ZERO in known):
+        raise ShapeError(cause, remedy)
+    if len(known) < len(new):
+        numerator, denominator = (product(old) / product(known)).as_numer_denom()
+        if not denominator.is_Integer:
+            raise symbolic_product("This reshape")
+        inferred = numerator if denominator == 1 else FloorDiv(numerator, denominator)
+        new = tuple(inferred if extent == -1 else extent for extent in new)
+    shared = Counter(n for n in old if not n.is_Integer) & Counter(new)
+    surplus = product((Counter(old) - shared).elements()) - product(
+        (Counter(new) - shared).elements()
+    )
+    if surplus != 0:
+        if not is_quasi_affine(surplus):
+            raise symbolic_product("This reshape")
+        text = f"{shape_text(old)} and {shape_text(new)} hold the same number of elements"
+        for claim in (surplus, -surplus):
+            recording.require(claim, cause, remedy, text)
+    return shape_of([public(extent) for extent in new])
+
+
+@implements(np.reshape)
+def reshape(a: Any, shape: Any, order: str = "C", *, copy: bool | None = None) -> Tracer:
+    """Linearize the result's cell, then take that position apart by the source's shape."""
+    _row_major_only(order)
+    x = without_weakness(a)
+    new = _infer_extent(x.extents, tuple(map(extent_of, shape if np.iterable(shape) else [shape])))
+
+    def source(cell: Subscripts) -> Subscripts:
+        subscripts = dict.fromkeys(range(x.ndim), ZERO)
+        for from_axes, to_axes in _matching_groups(x.extents, new):
+            old_run, new_run = (
+                tuple(x.extents[n] for n in from_axes),
+                tuple(new[n] for n in to_axes),
+            )
+            if not all(extent.is_Integer for extent in old_run[1:] + new_run[1:]):
+                raise symbolic_product(
+                    f"A reshape from {shape_text(x.extents)} to {shape_text(new)}"
+                )
+            position = linearize(tuple(cell[n] for n in to_axes), new_run)
+            subscripts.update(zip(from_axes, delinearize(position, old_run), strict=True))
+        return tuple(subscripts.values())
+
+    return view(np.reshape, x, new, source, new)
+
+
+@implements(np.ravel)
+def ravel(a: Tracer, order: str = "C") -> Tracer:
+    return reshape(a, public(product(a.extents)), order)

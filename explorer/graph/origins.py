@@ -1,0 +1,64 @@
+"""Find the learner's line, on the Python stack or in a traceback."""
+
+from __future__ import annotations
+
+import linecache
+import sys
+from collections.abc import Iterator
+from functools import lru_cache
+from types import CodeType, FrameType, TracebackType
+
+from explorer.errors import Origin
+
+OUR_MODULES = ("explorer.graph", "explorer.scalar", "explorer.reference", "numpy", "contextlib")
+
+
+def _is_learners(frame: FrameType) -> bool:
+    module = str(frame.f_globals.get("__name__", ""))
+    return not any(module == ours or module.startswith(f"{ours}.") for ours in OUR_MODULES)
+
+
+def learners_frame() -> FrameType:
+    frame = sys._getframe()
+    while frame.f_back and not _is_learners(frame):
+        frame = frame.f_back
+    return frame
+
+
+def current_origin() -> Origin:
+    frame = learners_frame()
+    return _origin(frame, frame.f_lasti)
+
+
+def origin_of(error: BaseException) -> Origin | None:
+    """The innermost line of the learner's that the error passed through."""
+    theirs = [entry for entry in _entries(error.__traceback__) if _is_learners(entry.tb_frame)]
+    return _origin(theirs[-1].tb_frame, theirs[-1].tb_lasti) if theirs else None
+
+
+def _entries(traceback: TracebackType | None) -> Iterator[TracebackType]:
+    while traceback:
+        yield traceback
+        traceback = traceback.tb_next
+
+
+@lru_cache(maxsize=64)
+def _positions(code: CodeType, filename: str) -> list[tuple[int | None, ...]]:
+    return list(code.co_positions())
+
+
+def _origin(frame: FrameType, instruction: int) -> Origin:
+    code = frame.f_code
+    line, last_line, start, stop = _positions(code, code.co_filename)[instruction // 2]
+    line = line or frame.f_lineno
+    source = linecache.getline(code.co_filename, line, frame.f_globals)
+    expression = source.encode()[start : stop if last_line == line else None]
+    text = expression.decode(errors="replace").strip() + ("" if last_line == line else " ...")
+    return Origin("", text, source.strip(), line, code.co_name)
+
+
+def variable_holding(value: object) -> str | None:
+    """The learner's name for an object, if the current line can see one."""
+    frame = learners_frame()
+    visible = {name: frame.f_globals.get(name) for name in frame.f_code.co_names}
+    return next((name for name, v in {**visible, **frame.f_locals}.items() if v is value), None)

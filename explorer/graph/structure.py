@@ -1,0 +1,58 @@
+"""From the graph to the structured IR: put each op's form in its place.
+
+    y = x @ w        becomes        y[i, j] += x[i, k] * w[k, j]
+
+Every op brought its form along when it was traced. What is left to do is to simplify the index
+maps by the loops' ranges, and to write a constant that has one value as that number.
+"""
+
+from __future__ import annotations
+
+from explorer.graph.ir import Graph
+from explorer.index.notation import IndexNotation
+from explorer.names import counted
+from explorer.scalar.expr import Array, Const, Expr, Load
+from explorer.signature import Decision
+from explorer.structured.ir import Check, MapReduce, Op, Program, Role
+
+
+def structure(graph: Graph) -> Program:
+    uniform = {name: array for name, array in graph.constants.items() if _has_one_value(array)}
+
+    def literal(read: Load) -> Expr:
+        return Const(uniform[read.tensor].flat[0]) if read.tensor in uniform else read
+
+    ops: list[Op] = []
+    for op in (op for node in graph.nodes for op in node.form):
+        if isinstance(op, MapReduce):
+            op = (op.with_reads(literal) if uniform else op).simplified(graph.signature.ranges)
+        ops.append(op)
+    program = Program(graph.signature, graph.tensors, graph.constants, tuple(ops), graph.results)
+    live = program.pruned()
+    decisions = tuple(Decision(op.name, True, _describe(op)) for op in live.ops)
+    return Program(live.signature, live.tensors, live.constants, live.ops, live.results, decisions)
+
+
+def _has_one_value(array: Array) -> bool:
+    return array.size > 0 and array.tobytes() == array.flat[0].tobytes() * array.size
+
+
+def _describe(op: Op) -> str:
+    if isinstance(op, Check):
+        return f"Every {op.requirement.subject} in {op.tensor} is checked before it is used."
+    names = {role: ", ".join(x.name for x in op.loops if x.role is role) for role in Role}
+    combiner = op.combiner.name if op.combiner else ""
+    each = f" for each ({names[Role.OUTPUT]})" * bool(names[Role.OUTPUT])
+    if op.is_update:
+        return f"{op.name} applies its updates one at a time, in row-major order, by {combiner}."
+    if names[Role.SCAN]:
+        return (
+            f"{op.name} carries a {combiner} along {names[Role.SCAN]} and stores every step{each}."
+        )
+    if op.slots:
+        return f"{op.name} folds a {combiner} over {names[Role.REDUCTION]}{each}."
+    value = op.writes[0].value
+    if isinstance(value, Load):
+        source = IndexNotation().element(value.tensor, value.subscripts)
+        return f"{op.name} computes nothing: it copies {source}{each}."
+    return f"{op.name} is a map with {counted(len(op.reads), 'read')}{each}."

@@ -1,0 +1,230 @@
+"""The stand-in for an array. It knows its shape and dtype, and records what is done to it.
+
+NumPy hands any call that involves a tracer to `__array_ufunc__` or `__array_function__`,
+which look it up among the ops.
+"""
+
+from __future__ import annotations
+
+import inspect
+import operator
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any, TypeVar
+
+import numpy as np
+
+from explorer.errors import ExplorerError, ShapeError, UnsupportedError
+from explorer.graph import recording
+from explorer.graph.symbolic import Symbolic, refuse
+from explorer.index.arithmetic import Shape, Subscripts
+from explorer.scalar.expr import DType, Load
+from explorer.signature import Tensor
+
+Handler = TypeVar("Handler", bound=Callable[..., Any])
+HANDLERS: dict[object, Callable[..., Any]] = {}
+"""Each NumPy function that can be traced, and the op that records it."""
+
+METHODS = {
+    *("all", "any", "clip", "copy", "cumsum", "diagonal", "dot", "max", "mean", "min", "prod"),
+    *("ravel", "repeat", "round", "squeeze", "std", "sum", "swapaxes", "take", "trace", "var"),
+    "astype",
+}
+REMEDIES = {
+    "nonzero": "The result's shape would depend on the data. Write np.where(mask, a, b).",
+    "unique": "The result's shape would depend on the data, so do this before the function.",
+    "item": "Leave the value as a rank-0 array.",
+    "tolist": "Leave the value as an array.",
+    "fill": "Write np.full_like(x, value).",
+    "convolve": "Write ex.conv, or an einsum over sliding_window_view.",
+    "correlate": "Write ex.conv, or an einsum over sliding_window_view.",
+    "bincount": 'Write ex.scatter_along(zeros, index, weights, 0, combine="add").',
+    "at": 'Write ex.scatter_along(x, index, updates, axis, combine="add").',
+}
+GENERAL_REMEDY = "Write it with the ops in docs/ops.md, or as an ex.map_reduce."
+
+
+class NoSuchAttribute(UnsupportedError, AttributeError):
+    pass
+
+
+def implements(*functions: object) -> Callable[[Handler], Handler]:
+    def register(handler: Handler) -> Handler:
+        HANDLERS.update(dict.fromkeys(functions, handler))
+        return handler
+
+    return register
+
+
+def dispatch(function: Any, *args: Any, **kwargs: Any) -> Any:
+    name = function.__name__
+    if function not in HANDLERS:
+        refuse(f"np.{name} cannot be traced.", REMEDIES.get(name, GENERAL_REMEDY))
+    handler = HANDLERS[function]
+    kwargs = {key: value for key, value in kwargs.items() if (key, value is None) != ("out", True)}
+    try:
+        return handler(*args, **kwargs)
+    except ExplorerError:
+        raise
+    except (TypeError, ValueError) as error:
+        try:
+            inspect.signature(handler).bind(*args, **kwargs)
+        except TypeError as mismatch:
+            known = ", ".join(inspect.signature(handler).parameters)
+            refuse(f"This call of {name} cannot be traced: {mismatch}.", f"It takes {known}.")
+        raise ShapeError(f"This {name} is not valid: {error}.") from error
+
+
+def _python_operator(ufunc: np.ufunc, reflected: bool = False) -> Callable[..., Any]:
+    """An operator between two Python numbers gives a Python number, unlike the ufunc."""
+
+    def method(self: Tracer, *others: Any) -> Any:
+        operands = (*others, self) if reflected else (self, *others)
+        return dispatch(operator.call, ufunc, *operands)
+
+    return method
+
+
+def _in_place(ufunc: np.ufunc) -> Callable[..., Any]:
+    def method(self: Tracer, other: Any) -> Any:
+        result = dispatch(operator.call, ufunc, self, other)
+        return result if self.is_scalar else self.become(result)
+
+    return method
+
+
+class Tracer(Symbolic):
+    description = "a traced array"
+
+    def __init__(self, tensor: Tensor, weak: bool = False) -> None:
+        self.tensor = tensor
+        self.trace = recording.current()
+        self.trace.tensors[tensor.name] = tensor
+        self.weak = weak
+        """Whether NumPy would see a Python number here."""
+        self.shared = False
+        """Whether NumPy would let anything else see this memory."""
+
+    @property
+    def extents(self) -> Shape:
+        return self.tensor.shape
+
+    @property
+    def dtype(self) -> DType:
+        return self.tensor.dtype
+
+    @property
+    def ndim(self) -> int:
+        return len(self.extents)
+
+    @property
+    def is_scalar(self) -> bool:
+        return self.weak or (self.ndim == 0 and not self.shared)
+
+    @property
+    def shape(self) -> Any:
+        return dispatch(np.shape, self)
+
+    @property
+    def size(self) -> Any:
+        return dispatch(np.size, self)
+
+    @property
+    def T(self) -> Any:
+        return dispatch(np.transpose, self)
+
+    @property
+    def mT(self) -> Any:
+        return dispatch(np.matrix_transpose, self)
+
+    def at(self, subscripts: Subscripts | list[Any]) -> Load:
+        return self.tensor[tuple(subscripts)]
+
+    def reshape(self, *shape: Any, **options: Any) -> Any:
+        return dispatch(np.reshape, self, shape[0] if len(shape) == 1 else shape, **options)
+
+    def transpose(self, *axes: Any) -> Any:
+        return dispatch(np.transpose, self, axes[0] if len(axes) == 1 else axes or None)
+
+    def flatten(self, order: str = "C") -> Any:
+        return dispatch(np.copy, dispatch(np.ravel, self, order))
+
+    def become(self, result: Tracer) -> Tracer:
+        """x += y. Safe only when no other array can see the change."""
+        if self.shared:
+            refuse(
+                "This update in place would also change an argument, or a view of the array.",
+                "Make a new array instead: write y = y + v for y += v.",
+            )
+        if result.extents != self.extents or not np.can_cast(result.dtype, self.dtype, "same_kind"):
+            raise ShapeError(
+                f"A {result.tensor.type_text} result does not fit in place in a "
+                f"{self.tensor.type_text} array.",
+                "Make a new array instead: write y = y + v for y += v.",
+            )
+        self.tensor = (result if result.dtype == self.dtype else result.astype(self.dtype)).tensor
+        return self
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+        return dispatch(np.ufunc, ufunc, method, *inputs, **options)
+
+    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        return dispatch(function, *args, **kwargs)
+
+    def __getitem__(self, key: Any) -> Any:
+        return dispatch(operator.getitem, self, key)
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        refuse(
+            "Assigning to part of an array cannot be traced.",
+            "Build a new array with np.where, np.concatenate, np.pad or ex.scatter_along.",
+        )
+
+    def __getattr__(self, name: str) -> Any:
+        if name in METHODS:
+            return partial(dispatch, getattr(np, name), self)
+        if name.startswith("_") or not hasattr(np.ndarray, name):
+            raise AttributeError(f"an array has no attribute {name!r}")
+        raise NoSuchAttribute(f".{name} cannot be traced.", REMEDIES.get(name, GENERAL_REMEDY))
+
+    def __len__(self) -> int:
+        if not self.extents:
+            raise ShapeError("A rank-0 array has no length.", "Use it as a number.")
+        if not self.extents[0].is_Integer:
+            refuse(
+                f"Python needs the length of an axis of symbolic extent {self.extents[0]}.",
+                "Write x.shape[0] for len(x), and whole-array ops for a loop over rows.",
+            )
+        return int(self.extents[0])
+
+    def __iter__(self) -> Iterator[Any]:
+        return (self[row] for row in range(len(self)))
+
+    def __format__(self, specification: str) -> str:
+        return repr(self)
+
+    def __repr__(self) -> str:
+        return f"<traced {self.tensor.type_text}>"
+
+
+OPERATORS: dict[str, np.ufunc] = {
+    "add": np.add,
+    "sub": np.subtract,
+    "mul": np.multiply,
+    "matmul": np.matmul,
+    "truediv": np.divide,
+    "floordiv": np.floor_divide,
+    "mod": np.remainder,
+    "pow": np.power,
+    "lshift": np.left_shift,
+    "rshift": np.right_shift,
+    "and": np.bitwise_and,
+    "or": np.bitwise_or,
+    "xor": np.bitwise_xor,
+}
+for _name, _ufunc in OPERATORS.items():
+    setattr(Tracer, f"__{_name}__", _python_operator(_ufunc))
+    setattr(Tracer, f"__r{_name}__", _python_operator(_ufunc, reflected=True))
+    setattr(Tracer, f"__i{_name}__", _in_place(_ufunc))
+for _name, _ufunc in (("neg", np.negative), ("pos", np.positive), ("abs", np.absolute)):
+    setattr(Tracer, f"__{_name}__", _python_operator(_ufunc))

@@ -1,0 +1,111 @@
+"""Simplify an index with what is known about its loops.
+
+A reshape takes a position apart with // and %, and the next access puts it together again.
+With 0 <= j < 4:
+
+    (4*i + j) // 4           becomes    i
+    (4*i + j) % 4            becomes    j
+    4*(x // 4) + x % 4       becomes    x
+"""
+
+from __future__ import annotations
+
+import math
+
+import sympy
+
+from explorer.index.arithmetic import (
+    Clamp,
+    FloorDiv,
+    Index,
+    Loaded,
+    Max,
+    Min,
+    Rem,
+    Wrap,
+    from_terms,
+    linear_terms,
+)
+from explorer.index.ranges import Ranges
+
+
+def simplify(index: Index, ranges: Ranges) -> Index:
+    if index.is_Atom:
+        low, high = ranges.spans.get(index, (index, None))
+        return low if low == high else index
+    if isinstance(index, Loaded):
+        return Loaded.of(index.tensor, (simplify(s, ranges) for s in index.subscripts))
+    rebuilt = index.func(*(simplify(part, ranges) for part in index.args))
+    at_least_zero = ranges.is_nonnegative
+    match rebuilt, *rebuilt.args:
+        case sympy.Add(), *_:
+            return _recombine(rebuilt, ranges)
+        case FloorDiv(), x, sympy.Integer() as divisor:
+            return _divide(x, int(divisor), ranges)[0]
+        case Rem(), x, sympy.Integer() as divisor:
+            return _divide(x, int(divisor), ranges)[1]
+        case Min(), a, b:
+            return a if at_least_zero(b - a) else b if at_least_zero(a - b) else rebuilt
+        case Max(), a, b:
+            return b if at_least_zero(b - a) else a if at_least_zero(a - b) else rebuilt
+        case Clamp(), x, low, high:
+            if low == high or at_least_zero(x - high):
+                return high
+            if at_least_zero(x - low) and at_least_zero(high - x):
+                return x
+            if at_least_zero(low - x) and at_least_zero(high - low):
+                return low
+        case Wrap(), x, extent:
+            return x if at_least_zero(x) else x + extent if at_least_zero(-x - 1) else rebuilt
+    return rebuilt
+
+
+def _split(x: Index, divisor: int) -> tuple[Index, Index]:
+    """x as divisor*whole + rest, moving each term that the divisor divides into `whole`."""
+    terms, constant = linear_terms(x)
+    whole = from_terms(
+        {term: factor // divisor for term, factor in terms.items() if factor % divisor == 0},
+        0 if constant % divisor else constant // divisor,
+    )
+    return whole, x - divisor * whole
+
+
+def _divide(x: Index, divisor: int, ranges: Ranges) -> tuple[Index, Index]:
+    """The quotient and the remainder."""
+    whole, rest = _split(x, divisor)
+    low, high = ranges.literal_bounds(rest)
+    if low.is_Integer:
+        block = low // divisor
+        if high.is_Integer and high // divisor == block:
+            return whole + block, rest - divisor * block
+        if block < 0:  # Keep the dividend non-negative, so that C's / and % will do.
+            whole, rest = whole + block, rest - divisor * block
+
+    # A part smaller than a common factor cannot carry: (4*i + j) // 8 is i // 2 if j < 4.
+    factors = {math.gcd(factor, divisor) for factor in linear_terms(rest)[0].values()}
+    for factor in sorted(factors - {1, divisor}, reverse=True):
+        coarse, fine = _split(rest, factor)
+        low, high = ranges.literal_bounds(fine)
+        if low >= 0 and high < factor:
+            quotient, remainder = _divide(coarse, divisor // factor, ranges)
+            return whole + quotient, factor * remainder + fine
+
+    quotient, remainder = FloorDiv(rest, divisor), Rem(rest, divisor)
+    match rest, *rest.args:
+        case FloorDiv(), inner, first:
+            quotient = FloorDiv(inner, first * divisor)
+        case Rem(), inner, first if first % divisor == 0:
+            remainder = _divide(inner, divisor, ranges)[1]
+    return whole + quotient, remainder
+
+
+def _recombine(total: Index, ranges: Ranges) -> Index:
+    """Replace c*(x // c) + x % c by x, wherever both stand in a sum."""
+    terms, _ = linear_terms(total)
+    for term in sorted(terms, key=sympy.default_sort_key):
+        if isinstance(term, Rem):
+            x, divisor = term.args
+            quotient = _divide(x, int(divisor), ranges)[0]
+            if isinstance(quotient, FloorDiv) and terms.get(quotient) == terms[term] * divisor:
+                return _recombine(total + terms[term] * (x - divisor * quotient - term), ranges)
+    return total

@@ -1,0 +1,9 @@
+"""The loop IR: explicit loops, accumulators and stores.
+
+ir          the IR
+lower       from map-reduces to loops
+flatten     from subscripts to addresses
+interpret   its meaning
+verify      scopes, types and bounds
+notation    its text
+"""

@@ -1,0 +1,186 @@
+"""From subscripts to addresses. Memory has one axis, so each access gets one subscript.
+
+    for i in 0..2:                        for i in 0..2:
+        for j in 0..4:                        for j in 0..4:
+            for k in 0..3:                        let x_base = 12*i + 3*j
+                acc += x[i, j, k]                 for k in 0..3:
+                                                      acc += x[x_base + k]
+
+Linearizing often undoes a reshape's // and %, which the loops' ranges then remove. What does
+not change in a loop is hoisted out of it. Loops of no iterations go, and loops of one open up.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+
+import sympy
+
+from explorer.index.arithmetic import (
+    Index,
+    Symbol,
+    linearize,
+    loaded_in,
+    loop_symbol,
+    row_major_strides,
+)
+from explorer.index.notation import IndexNotation
+from explorer.index.ranges import Ranges
+from explorer.index.simplify import simplify
+from explorer.loops.ir import (
+    Alloc,
+    Block,
+    Copy,
+    For,
+    If,
+    Let,
+    LoopProgram,
+    Nest,
+    Statement,
+    Store,
+    While,
+    evaluated,
+    map_expressions,
+    ranges_in,
+    statements,
+    with_blocks,
+    with_expressions,
+)
+from explorer.names import fresh
+from explorer.scalar.expr import (
+    INT64,
+    Const,
+    Expr,
+    IndexValue,
+    Load,
+    Var,
+    at,
+    free_symbols,
+    loads,
+    replace_loads,
+    rewrite,
+    with_own_indices,
+)
+from explorer.scalar.simplify import simplified
+from explorer.signature import Decision
+
+
+def flatten(program: LoopProgram) -> LoopProgram:
+    notes: dict[str, None] = {}
+
+    def linear(access: Load) -> Expr:
+        shape = program.buffers[access.tensor].shape
+        if not shape:
+            return access
+        flat = replace(access, subscripts=(linearize(access.subscripts, shape),))
+        if len(shape) > 1:
+            strides = IndexNotation().indices(row_major_strides(shape))
+            notes[f"{access.tensor} has strides ({strides})."] = None
+        return flat
+
+    body = map_expressions(program.body, lambda expr: replace_loads(expr, linear))
+    body = tuple(_tidied(body, program.signature.ranges, notes))
+    body = _without_unused(Hoister(program, notes).block(body, []))
+    decisions = tuple(Decision("", True, text) for text in notes)
+    return replace(program, body=body, is_flat=True, decisions=decisions)
+
+
+def _tidied(block: Block, ranges: Ranges, notes: dict[str, None]) -> Iterator[Statement]:
+    """Simplify by range, and remove the loops and tests that decide nothing."""
+    for original in block:
+        statement = with_expressions(original, lambda expr: simplified(expr, ranges))
+        match statement:
+            case For(symbol, start, stop) if ranges.is_nonnegative(start - stop):
+                notes[f"A loop {symbol.name} never runs, so it is removed."] = None
+            case For(symbol, start, stop, body) if simplify(stop - start, ranges) == 1:
+                notes[f"A loop {symbol.name} runs once, so its body takes its place."] = None
+                once = map_expressions(body, lambda expr: at(expr, {symbol: start}))  # noqa: B023
+                yield from _tidied(once, ranges, notes)
+            case If(Const(holds), body, otherwise):
+                yield from _tidied(body if holds else otherwise, ranges, notes)
+            case If(condition, body, otherwise):
+                taken = tuple(_tidied(body, ranges_in(statement, ranges), notes))
+                other = tuple(_tidied(otherwise, ranges, notes))
+                yield from [If(condition, taken, other)] if taken or other else []
+            case For() | Nest() | While():
+                body = tuple(_tidied(statement.body, ranges_in(statement, ranges), notes))
+                yield from [replace(statement, body=body)] if body else []
+            case _:
+                yield statement
+
+
+def _without_unused(block: Block) -> Block:
+    """Drop what nothing uses any more, now that some loops and choices are gone."""
+    kept: list[Statement] = []
+    symbols: set[Symbol] = set()
+    buffers: set[str] = set()
+    for statement in reversed(block):
+        if isinstance(statement, Let) and statement.variable.symbol not in symbols:
+            continue
+        if isinstance(statement, Alloc) and statement.buffer not in buffers:
+            continue
+        kept.append(with_blocks(statement, _without_unused))
+        for inner in statements((kept[-1],)):
+            symbols |= free_symbols(*evaluated(inner))
+            buffers |= {read.tensor for read in loads(*evaluated(inner))}
+            buffers |= {inner.cell.tensor} if isinstance(inner, Store) else set()
+            buffers |= {inner.source} if isinstance(inner, Copy) else set()
+    return tuple(reversed(kept))
+
+
+@dataclass
+class Level:
+    """A loop that is being rewritten, and what has been hoisted to the top of its body."""
+
+    symbol: Symbol
+    hoisted: dict[tuple[str, Index], Symbol] = field(default_factory=dict)
+
+
+class Hoister:
+    def __init__(self, program: LoopProgram, notes: dict[str, None]) -> None:
+        self.notes = notes
+        self.reserved = set(program.buffers)
+        self.taken: set[str] = set()
+
+    def block(self, block: Block, levels: list[Level]) -> Block:
+        return tuple(self.statement(statement, levels) for statement in block)
+
+    def statement(self, statement: Statement, levels: list[Level]) -> Statement:
+        if isinstance(statement, Nest) and not levels:
+            inside = list(statements(statement.body))
+            self.taken = {s.symbol.name for s in inside if isinstance(s, For)}
+            self.taken |= {s.variable.symbol.name for s in inside if isinstance(s, Let)}
+        statement = with_expressions(
+            statement, lambda e: rewrite(e, lambda n: self.node(n, levels))
+        )
+        if not isinstance(statement, For):
+            return with_blocks(statement, lambda inner: self.block(inner, levels))
+        level = Level(statement.symbol)
+        body = self.block(statement.body, [*levels, level])
+        lets = [
+            Let(Var(name, INT64), IndexValue(index)) for (_, index), name in level.hoisted.items()
+        ]
+        return replace(statement, body=(*lets, *body))
+
+    def node(self, node: Expr, levels: list[Level]) -> Expr:
+        if not isinstance(node, Load) or len(levels) < 2:
+            return node
+        return with_own_indices(node, lambda address: self.address(address, node.tensor, levels))
+
+    def address(self, address: Index, tensor: str, levels: list[Level]) -> Index:
+        """Name the part of an address that the innermost loop does not change."""
+        terms = sympy.Add.make_args(address)
+        fixed = sympy.Add(*(t for t in terms if not t.has(levels[-1].symbol) and not loaded_in(t)))
+        homes = [level for level in levels if fixed.has(level.symbol)]
+        fixed = fixed.as_coeff_Add()[1]
+        if not homes or (fixed.is_Symbol or (fixed.is_Mul and all(f.is_Atom for f in fixed.args))):
+            return address  # One multiplication reads better where it is.
+        hoisted = homes[-1].hoisted
+        if (tensor, fixed) not in hoisted:
+            name = fresh(f"{tensor}_base", self.reserved | self.taken)
+            self.taken.add(name)
+            hoisted[tensor, fixed] = loop_symbol(name)
+            moved = f"{name} = {IndexNotation().index(fixed)}"
+            self.notes[f"{moved} is hoisted out of loop {levels[-1].symbol.name}."] = None
+        return address - fixed + hoisted[tensor, fixed]

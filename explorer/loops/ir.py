@@ -1,0 +1,231 @@
+"""The whole grammar:
+
+    statement  =  let name = value
+               |  alloc buffer                        it lives to the end of its block
+               |  buffer[subscripts] = value
+               |  for name in start..stop: block
+               |  while value: block
+               |  if value: block  else: block
+               |  copy buffer to buffer
+               |  fail check at position with value
+               |  nest name: block                    only a label
+
+An accumulator is a small buffer, usually of rank 0.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import TypeAlias
+
+from explorer.errors import Origin
+from explorer.index.arithmetic import ONE, Index, Symbol
+from explorer.index.ranges import Ranges
+from explorer.scalar.expr import Array, Expr, IndexValue, Load, Var, facts_of
+from explorer.signature import Decision, Requirement, Signature, Tensor
+
+
+@dataclass(frozen=True)
+class Buffer(Tensor):
+    role: str
+    """input, constant, output, temporary or accumulator"""
+
+
+@dataclass(frozen=True)
+class Let:
+    variable: Var
+    value: Expr
+    origins: tuple[Origin, ...] = ()
+
+
+@dataclass(frozen=True)
+class Alloc:
+    buffer: str
+
+
+@dataclass(frozen=True)
+class Store:
+    cell: Load
+    value: Expr
+    origins: tuple[Origin, ...] = ()
+
+
+@dataclass(frozen=True)
+class For:
+    symbol: Symbol
+    start: Index
+    stop: Index
+    body: Block
+    purpose: str = ""
+
+
+@dataclass(frozen=True)
+class While:
+    condition: Expr
+    body: Block
+
+
+@dataclass(frozen=True)
+class If:
+    condition: Expr
+    body: Block
+    otherwise: Block = ()
+
+
+@dataclass(frozen=True)
+class Copy:
+    source: str
+    target: str
+
+
+@dataclass(frozen=True)
+class Fail:
+    check: int
+    position: Index
+    value: Expr
+
+
+@dataclass(frozen=True)
+class Nest:
+    name: str
+    origins: tuple[Origin, ...]
+    body: Block
+
+
+Statement: TypeAlias = Let | Alloc | Store | For | While | If | Copy | Fail | Nest
+Block: TypeAlias = tuple[Statement, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class LoopProgram:
+    signature: Signature
+    buffers: Mapping[str, Buffer]
+    constants: Mapping[str, Array]
+    body: Block
+    results: tuple[str, ...]
+    checks: tuple[tuple[Requirement, Tensor], ...] = ()
+    is_flat: bool = False
+    """Whether each access has one subscript, its position in row-major memory."""
+    decisions: tuple[Decision, ...] = ()
+
+
+def blocks(statement: Statement) -> tuple[Block, ...]:
+    if isinstance(statement, If):
+        return statement.body, statement.otherwise
+    return (statement.body,) if isinstance(statement, For | While | Nest) else ()
+
+
+def statements(block: Block) -> Iterator[Statement]:
+    for statement in block:
+        yield statement
+        for inner in blocks(statement):
+            yield from statements(inner)
+
+
+def evaluated(statement: Statement) -> list[Expr]:
+    """What the statement itself evaluates. For a store, that includes its subscripts."""
+    match statement:
+        case Let():
+            return [statement.value]
+        case Store():
+            return [statement.value, *map(IndexValue, statement.cell.subscripts)]
+        case For():
+            return [IndexValue(statement.start), IndexValue(statement.stop)]
+        case While() | If():
+            return [statement.condition]
+        case Fail():
+            return [IndexValue(statement.position), statement.value]
+    return []
+
+
+def with_expressions(statement: Statement, change: Callable[[Expr], Expr]) -> Statement:
+    """The statement with its own expressions changed, and the blocks inside it as they were."""
+
+    def index(old: Index) -> Index:
+        new = change(IndexValue(old))
+        assert isinstance(new, IndexValue)
+        return new.index
+
+    match statement:
+        case Let():
+            return replace(statement, value=change(statement.value))
+        case Store():
+            cell = change(statement.cell)
+            assert isinstance(cell, Load)
+            return replace(statement, cell=cell, value=change(statement.value))
+        case For():
+            return replace(statement, start=index(statement.start), stop=index(statement.stop))
+        case While() | If():
+            return replace(statement, condition=change(statement.condition))
+        case Fail():
+            return Fail(statement.check, index(statement.position), change(statement.value))
+    return statement
+
+
+def with_blocks(statement: Statement, change: Callable[[Block], Block]) -> Statement:
+    match statement:
+        case If():
+            return If(statement.condition, change(statement.body), change(statement.otherwise))
+        case For() | While() | Nest():
+            return replace(statement, body=change(statement.body))
+    return statement
+
+
+def map_expressions(block: Block, change: Callable[[Expr], Expr]) -> Block:
+    return tuple(
+        with_blocks(
+            with_expressions(statement, change), lambda inner: map_expressions(inner, change)
+        )
+        for statement in block
+    )
+
+
+def ranges_in(statement: Statement, outside: Ranges) -> Ranges:
+    """What is known inside the statement's body."""
+    match statement:
+        case For():
+            return outside.within(statement.symbol, statement.stop, statement.start)
+        case If():
+            return outside.assuming(*facts_of(statement.condition))
+    return outside
+
+
+def ranges_after(statement: Statement, before: Ranges) -> Ranges:
+    match statement:
+        case Let(variable, IndexValue(index)):
+            return Ranges({**before.spans, variable.symbol: (index, index)}, before.facts)
+    return before
+
+
+@dataclass(frozen=True)
+class Context:
+    """Where a statement stands: inside which statements, outermost first."""
+
+    around: tuple[Statement, ...]
+    ranges: Ranges
+
+    @property
+    def loops(self) -> list[For]:
+        return [statement for statement in self.around if isinstance(statement, For)]
+
+    @property
+    def most_trips(self) -> Index:
+        """How often the statement runs if every condition around it holds."""
+        trips = ONE
+        for loop in self.loops:
+            trips *= self.ranges.bounds(loop.stop - loop.start)[1]
+        return trips
+
+
+def in_context(block: Block, context: Context) -> Iterator[tuple[Statement, Context]]:
+    for statement in block:
+        yield statement, context
+        for position, inner in enumerate(blocks(statement)):
+            ranges = context.ranges if position else ranges_in(statement, context.ranges)
+            yield from in_context(inner, Context((*context.around, statement), ranges))
+        context = Context(context.around, ranges_after(statement, context.ranges))
+
+
+def everywhere(program: LoopProgram) -> Iterator[tuple[Statement, Context]]:
+    return in_context(program.body, Context((), program.signature.ranges))

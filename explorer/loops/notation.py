@@ -1,0 +1,62 @@
+"""The loop IR as text."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from explorer.loops.ir import (
+    Alloc,
+    Block,
+    Copy,
+    Fail,
+    For,
+    If,
+    Let,
+    LoopProgram,
+    Nest,
+    Statement,
+    Store,
+    While,
+    blocks,
+)
+from explorer.scalar.notation import Notation
+from explorer.structured.notation import header
+
+
+def headline(statement: Statement, program: LoopProgram, notation: Notation) -> str:
+    """The statement's own line, without the blocks inside it."""
+    match statement:
+        case Let(variable, value):
+            return f"let {notation.value(variable)} = {notation.value(value)}"
+        case Alloc(name):
+            buffer = program.buffers[name]
+            shape = (buffer.size,) if program.is_flat and buffer.shape else buffer.shape
+            return f"alloc {notation.name(name)}: {notation.element(buffer.dtype.name, shape)}"
+        case Store(cell, value):
+            return notation.assignment(cell, value)
+        case For(symbol, start, stop):
+            return f"for {notation.symbol(symbol)} in {notation.operand(start)}..{notation.operand(stop)}"
+        case While(condition):
+            return f"while {notation.value(condition)}"
+        case If(condition):
+            return f"if {notation.value(condition)}"
+        case Copy(source, target):
+            return f"copy {notation.name(source)} to {notation.name(target)}"
+        case Fail(check, _, value):
+            return f"fail: bad {program.checks[check - 1][0].subject} {notation.value(value)}"
+        case Nest(name):
+            return f"nest {notation.name(name)}"
+
+
+def _lines(block: Block, program: LoopProgram, indent: str) -> Iterator[str]:
+    for statement in block:
+        line = indent + headline(statement, program, Notation()) + ":" * bool(blocks(statement))
+        yield line + (f"    # {statement.purpose}" if isinstance(statement, For) else "")
+        for position, inner in enumerate(blocks(statement)):
+            yield from [f"{indent}else:"] if position and inner else []
+            yield from _lines(inner, program, indent + "  ")
+
+
+def text(program: LoopProgram) -> str:
+    body = _lines(program.body, program, "  ")
+    return "\n".join([*header(program.signature), *body, f"  return {', '.join(program.results)}"])

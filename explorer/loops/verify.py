@@ -1,0 +1,67 @@
+"""Check a loop program before it runs: names are in scope, types agree, accesses are in bounds.
+
+Bounds are proved while subscripts are still apart. A flat address such as N*i + j is not
+affine when N is symbolic, so there the interpreter does the checking.
+"""
+
+from __future__ import annotations
+
+from explorer.errors import BrokenStage
+from explorer.index.arithmetic import Symbol
+from explorer.loops.ir import (
+    Alloc,
+    Block,
+    For,
+    Let,
+    LoopProgram,
+    Store,
+    blocks,
+    evaluated,
+    everywhere,
+)
+from explorer.scalar.expr import free_symbols, loads
+from explorer.structured.verify import escapes
+
+
+def verify(program: LoopProgram) -> None:
+    given = {b.name for b in program.buffers.values() if b.role in ("input", "constant", "output")}
+    _check_scopes(program, program.body, {*given, *program.signature.sizes})
+    if program.is_flat:
+        return
+    for statement, context in everywhere(program):
+        written = [statement.cell] if isinstance(statement, Store) else []
+        for expr in (*evaluated(statement), *written):
+            for fault in escapes(expr, context.ranges, program.buffers):
+                raise BrokenStage(f"An access is out of bounds: {fault}.")
+
+
+def _check_scopes(program: LoopProgram, block: Block, outside: set[str | Symbol]) -> None:
+    introduced = []
+    for statement in block:
+        expressions = evaluated(statement)
+        used = {*free_symbols(*expressions), *(read.tensor for read in loads(*expressions))}
+        if isinstance(statement, Store):
+            used.add(statement.cell.tensor)
+            _check_store(program, statement)
+        for name in sorted(map(str, used - outside)):
+            raise BrokenStage(f"{name} is used where it is not defined.")
+        for inner in blocks(statement):
+            _check_scopes(
+                program,
+                inner,
+                outside | {statement.symbol} if isinstance(statement, For) else outside,
+            )
+        if isinstance(statement, Let | Alloc):
+            introduced.append(
+                statement.variable.symbol if isinstance(statement, Let) else statement.buffer
+            )
+            outside.add(introduced[-1])
+    outside.difference_update(introduced)
+
+
+def _check_store(program: LoopProgram, store: Store) -> None:
+    buffer = program.buffers[store.cell.tensor]
+    if buffer.role in ("input", "constant"):
+        raise BrokenStage(f"There is a store to the {buffer.role} {buffer.name}.")
+    if store.value.dtype != buffer.dtype:
+        raise BrokenStage(f"A {store.value.dtype} is stored in {buffer.name}, {buffer.type_text}.")

@@ -1,0 +1,69 @@
+"""The passes, once, in order. Each turns the stage before it into the stage that it names."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+from explorer.backend.emit import emit
+from explorer.graph.folding import fold
+from explorer.graph.structure import structure
+from explorer.loops.flatten import flatten
+from explorer.loops.lower import lower_to_loops
+from explorer.structured.fusion import fuse
+
+
+@dataclass(frozen=True)
+class Pass:
+    stage: str
+    summary: str
+    run: Callable[[Any], Any]
+    idle: str = ""
+    """Why the pass did nothing, when it has nothing else to say."""
+
+
+def passes(folding: bool, fusing: bool) -> tuple[Pass, ...]:
+    return (
+        Pass("graph", "Your NumPy calls, with their shapes and dtypes.", lambda graph: graph),
+        _optional(
+            Pass(
+                "folded",
+                "Constants evaluated, and identities removed.",
+                fold,
+                "no op has only constant inputs, and none is an identity",
+            ),
+            folding,
+            "fold",
+        ),
+        Pass(
+            "structured",
+            "Each op as a map-reduce: loops, index maps, a combiner and an epilogue.",
+            structure,
+            "no op is left to compute",
+        ),
+        _optional(
+            Pass(
+                "fused",
+                "Maps composed, producers inlined and epilogues sunk, so that less is stored.",
+                fuse,
+                "no op feeds another",
+            ),
+            fusing,
+            "fuse",
+        ),
+        Pass("loops", "Explicit loops and accumulators.", lower_to_loops),
+        Pass(
+            "flat",
+            "One address for each access, simplified and hoisted.",
+            flatten,
+            "no access has more than one subscript",
+        ),
+        Pass("c", "The C text.", emit),
+    )
+
+
+def _optional(step: Pass, enabled: bool, option: str) -> Pass:
+    if enabled:
+        return step
+    return replace(step, run=lambda ir: replace(ir, decisions=()), idle=f"{option}=False was given")

@@ -1,0 +1,31 @@
+"""The ops that NumPy lacks, defined in plain NumPy.
+
+These are what `ex.conv` and the others compute on ordinary arrays, and so what `check()`
+compares with. They share no code with the compiler.
+"""
+
+from explorer.reference.generic import generate, map_reduce
+from explorer.reference.indexed import (
+    Step,
+    gather,
+    gather_along,
+    gather_steps,
+    scatter,
+    scatter_along,
+    scatter_steps,
+)
+from explorer.reference.windows import conv, pool
+
+__all__ = [
+    "Step",
+    "conv",
+    "gather",
+    "gather_along",
+    "gather_steps",
+    "generate",
+    "map_reduce",
+    "pool",
+    "scatter",
+    "scatter_along",
+    "scatter_steps",
+]

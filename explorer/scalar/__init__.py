@@ -1,0 +1,12 @@
+"""What one iteration computes: small typed expression trees.
+
+These are not sympy expressions, because sympy reorders sums and folds 0*x, and
+floating point allows neither.
+
+expr       the trees
+table      one row per scalar op: its NumPy function and its C
+typing     NumPy's promotion rules, made explicit as casts
+reducers   sum, prod, max and their kin
+sharing    naming the parts of a big tree
+notation   printing
+"""

@@ -1,0 +1,90 @@
+"""Printing a scalar expression, as the stages' text and diagrams show it."""
+
+from __future__ import annotations
+
+from explorer.index.notation import Binding, IndexNotation, Printed, bracket
+from explorer.scalar.expr import (
+    Apply,
+    Const,
+    Expr,
+    IfNonEmpty,
+    IndexValue,
+    InRange,
+    Load,
+    Named,
+    Var,
+    unnamed,
+)
+from explorer.scalar.table import CAST, TABLE, Operator
+
+SHORT_NAMES = {"maximum": "max", "minimum": "min", "absolute": "abs", "logical_not": "not"}
+
+
+class Notation(IndexNotation):
+    def value(self, expr: Expr) -> str:
+        return self.printed(expr)[0]
+
+    def assignment(self, target: Expr, value: Expr) -> str:
+        """`acc = acc + x` is written `acc += x`."""
+        match unnamed(value):
+            case Apply(operands=(left, right)) as node if left is target:
+                operator = self.operator(node)
+                if operator and operator.sign in ("+", "-", "*", "/"):
+                    return f"{self.value(target)} {operator.sign}= {self.value(right)}"
+        return f"{self.value(target)} = {self.value(value)}"
+
+    def printed(self, expr: Expr) -> Printed:
+        match expr:
+            case Const():
+                text = self.literal(expr)
+                return text, Binding.PREFIX if text.startswith("-") else Binding.ATOM
+            case Var():
+                return self.symbol(expr.symbol), Binding.ATOM
+            case Load():
+                return self.element(expr.tensor, expr.subscripts), Binding.ATOM
+            case IndexValue():
+                return self.printed_index(expr.index)
+            case InRange():
+                return self.in_range(expr)
+            case Named():
+                return self.printed(expr.value)
+            case IfNonEmpty():
+                return self.if_non_empty(expr)
+        operator = self.operator(expr)
+        return self.infix(operator, expr) if operator else self.applied(expr)
+
+    def literal(self, const: Const) -> str:
+        return str(const.value)
+
+    def in_range(self, test: InRange) -> Printed:
+        index = self.index(test.index)
+        if test.high is None:
+            return f"{index} {self.sign('>=')} {self.index(test.low)}", Binding.COMPARISON
+        low = "" if test.low is None else f"{self.index(test.low)} {self.sign('<=')} "
+        return f"{low}{index} {self.sign('<')} {self.index(test.high)}", Binding.COMPARISON
+
+    def if_non_empty(self, node: IfNonEmpty) -> Printed:
+        test = f"{self.index(node.extent)} {self.sign('>')} 0"
+        return f"({self.value(node.value)} if {test} else 0)", Binding.ATOM
+
+    def operator(self, node: Apply) -> Operator | None:
+        return TABLE[node.op].written if node.op in TABLE else None
+
+    def applied(self, node: Apply) -> Printed:
+        name = node.dtype.name if node.op == CAST else SHORT_NAMES.get(node.op, node.op)
+        return self.call(name, map(self.value, node.operands)), Binding.ATOM
+
+    def infix(self, operator: Operator, node: Apply) -> Printed:
+        """Brackets keep the tree's exact shape: a + (b + c) is not (a + b) + c in floats."""
+        sign, binding = self.sign(operator.sign), operator.binding
+        operands = [self.printed(operand) for operand in node.operands]
+        if binding is Binding.PREFIX:
+            return sign + bracket(operands[0], Binding.ATOM), binding
+        if binding >= Binding.SUM:
+            left, right = bracket(operands[0], binding), bracket(operands[1], binding + 1)
+        else:
+            is_logical = operator.sign in ("and", "or", "&&", "||")
+            needed = Binding.COMPARISON if is_logical else Binding.SUM
+            needed = Binding.ATOM if binding is Binding.LOGIC and not is_logical else needed
+            left, right = (bracket(operand, needed) for operand in operands)
+        return f"{left} {sign} {right}", binding

@@ -1,0 +1,42 @@
+"""Simplify the indices in an expression, and drop the range tests that always hold."""
+
+from __future__ import annotations
+
+from explorer.index.ranges import Ranges
+from explorer.index.simplify import simplify
+from explorer.scalar.expr import (
+    BOOL,
+    TRUE,
+    Apply,
+    Expr,
+    IfNonEmpty,
+    InRange,
+    const,
+    rewrite,
+    with_own_indices,
+)
+from explorer.scalar.table import SELECT
+from explorer.scalar.typing import select
+
+FALSE = const(False, BOOL)
+
+
+def simplified(root: Expr, ranges: Ranges) -> Expr:
+    def step(node: Expr) -> Expr:
+        node = with_own_indices(node, lambda index: simplify(index, ranges))
+        match node:
+            case InRange(index, low, high):
+                if any(ranges.is_nonnegative(-fact - 1) for fact in node.facts):
+                    return FALSE
+                low = None if low is None or ranges.is_nonnegative(index - low) else low
+                high = None if high is None or ranges.is_nonnegative(high - 1 - index) else high
+                return TRUE if low is None and high is None else InRange(index, low, high)
+            case IfNonEmpty(extent, value) if ranges.is_nonnegative(extent - 1):
+                return value
+            case Apply(op, (condition, a, b)) if op == SELECT:
+                return select(condition, a, b)
+            case Apply("logical_and", (a, b)):
+                return FALSE if FALSE in (a, b) else b if a is TRUE else a if b is TRUE else node
+        return node
+
+    return rewrite(root, step)

@@ -1,0 +1,174 @@
+"""NumPy's promotion rules, made explicit.
+
+NumPy decides what dtype an op computes in. We ask it, and write its answer into the tree as
+casts, so that no later stage has to know the rules:
+
+    int8 + uint8      becomes     add(int16(a), int16(b))
+    float32 * 0.5     becomes     multiply(a, 0.5f)          a Python number is "weak"
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import reduce
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from explorer.errors import DomainError, UnsupportedError
+from explorer.scalar.expr import BOOL, TRUE, Apply, Const, DType, Expr, const
+from explorer.scalar.table import CAST, COMPARISONS, SELECT, TABLE, Unchanged
+
+DTYPES = (
+    *("bool", "int8", "int16", "int32", "int64"),
+    *("uint8", "uint16", "uint32", "uint64", "float32", "float64"),
+)
+UINT64: DType = np.dtype(np.uint64)
+
+
+@dataclass(frozen=True)
+class Weak:
+    """A Python int or float whose value is known only at run time, such as a symbolic size."""
+
+    expr: Expr
+
+
+Operand: TypeAlias = Expr | Weak | int | float
+
+
+def supported(dtype: Any, what: str = "this value") -> DType:
+    """The dtype in native byte order, or a refusal."""
+    try:
+        name = np.dtype(dtype).name
+    except TypeError:
+        raise UnsupportedError(
+            f"{dtype!r} is not a dtype.", f"Use one of {', '.join(DTYPES)}."
+        ) from None
+    if name not in DTYPES:
+        raise UnsupportedError(
+            f"The dtype of {what} is {name}, which is not supported.",
+            "Convert first, for example with .astype(np.float32). "
+            f"The supported dtypes are {', '.join(DTYPES)}.",
+        )
+    return np.dtype(name)
+
+
+def _stand_in(operand: Operand) -> Any:
+    """What NumPy's promotion needs to know of an operand: a dtype, or a Python number."""
+    if isinstance(operand, Weak):
+        return operand.expr.dtype.type(0).item()
+    return operand if isinstance(operand, int | float) else operand.dtype
+
+
+def common_dtype(*operands: Operand) -> DType:
+    return supported(np.result_type(*map(_stand_in, operands)))
+
+
+def cast(operand: Operand, dtype: DType) -> Expr:
+    with np.errstate(all="ignore"):
+        match operand:
+            case Weak():
+                return cast(operand.expr, dtype)
+            case int() | float():
+                try:
+                    return const(operand, dtype)
+                except (OverflowError, ValueError):
+                    raise DomainError(
+                        f"The Python number {operand} does not fit in {dtype}.",
+                        "Widen the array first, with .astype(np.int64) or .astype(np.float64).",
+                    ) from None
+            case Const():
+                return Const(operand.value.astype(dtype))
+    return operand if operand.dtype == dtype else Apply(CAST, (operand,), dtype)
+
+
+def select(condition: Expr, if_true: Expr, if_false: Expr) -> Expr:
+    if isinstance(condition, Const):
+        return if_true if condition.value else if_false
+    return Apply(SELECT, (condition, if_true, if_false), if_true.dtype)
+
+
+def all_of(conditions: Sequence[Expr]) -> Expr:
+    doubtful = [condition for condition in conditions if condition is not TRUE]
+    return reduce(lambda a, b: apply("logical_and", a, b), doubtful) if doubtful else TRUE
+
+
+def where(condition: Operand, if_true: Operand, if_false: Operand) -> Expr:
+    dtype = common_dtype(if_true, if_false)
+    # Unlike a ufunc, np.where lets a Python integer wrap around.
+    a, b = (Const(np.asarray(x)[()]) if isinstance(x, int) else x for x in (if_true, if_false))
+    return select(cast(condition, BOOL), cast(a, dtype), cast(b, dtype))
+
+
+def clip(x: Operand, low: Operand | None, high: Operand | None) -> Expr:
+    dtype = common_dtype(*(operand for operand in (x, low, high) if operand is not None))
+    result = cast(x, dtype)
+    for name, limit, sign in (("maximum", low, -1), ("minimum", high, 1)):
+        never_reached = isinstance(limit, int) and _overflows(limit, dtype) and limit * sign > 0
+        if limit is not None and not never_reached:
+            result = apply(name, result, cast(limit, dtype))
+    return result
+
+
+def loop_dtypes(name: str, operands: Sequence[Operand]) -> tuple[DType, ...]:
+    """The dtypes that NumPy converts the operands to, and last the result's."""
+    stand_ins = [_stand_in(operand) for operand in operands]
+    kinds = [
+        s if isinstance(s, np.dtype) else BOOL if type(s) is bool else type(s) for s in stand_ins
+    ]
+    if not any(isinstance(kind, np.dtype) for kind in kinds):
+        kinds = [np.dtype(kind) for kind in kinds]
+    try:
+        dtypes = getattr(np, name).resolve_dtypes((*kinds, None))
+    except TypeError:
+        names = " and ".join(np.dtype(kind).name for kind in kinds)
+        raise UnsupportedError(
+            f"NumPy has no {name} for {names}.", "Convert first, with .astype(...)."
+        ) from None
+    return tuple(supported(dtype, f"this {name}") for dtype in dtypes)
+
+
+def is_scalar_op(name: str) -> bool:
+    return name in TABLE or name in ("square", "reciprocal")
+
+
+def apply(name: str, *operands: Operand) -> Expr:
+    """np.<name>(*operands), as a tree."""
+    *inputs, result = loop_dtypes(name, operands)
+    if name in COMPARISONS and all(dtype.kind in "iu" for dtype in inputs):
+        return _compare_integers(name, operands, inputs)
+    if name.startswith("logical_"):
+        inputs = [BOOL] * len(inputs)
+    converted = tuple(cast(x, dtype) for x, dtype in zip(operands, inputs, strict=True))
+    if name == "square":
+        return apply("multiply", converted[0], converted[0])
+    if name == "reciprocal":
+        if result.kind != "f":
+            raise UnsupportedError("The reciprocal of an integer is not supported.", "Write 1 / x.")
+        return apply("divide", 1, converted[0])
+    if name == "power" and converted[1] is const(2, result):
+        return apply("square", converted[0])
+    if isinstance(TABLE[name].c_for(inputs[0].kind), Unchanged):
+        return converted[0]
+    return Apply(name, converted, result)
+
+
+def _overflows(number: int, dtype: DType) -> bool:
+    return dtype.kind in "iu" and not np.iinfo(dtype).min <= number <= np.iinfo(dtype).max
+
+
+def _compare_integers(name: str, operands: Sequence[Operand], dtypes: list[DType]) -> Expr:
+    """Integers compare by value, even where no one dtype holds both: uint8 < 300, -1 < uint64."""
+    compare = TABLE[name].ufunc
+    if any(isinstance(operand, Weak) for operand in operands):
+        return apply(name, *(x.expr if isinstance(x, Weak) else x for x in operands))
+    if any(isinstance(x, int) and _overflows(x, dtypes[0]) for x in operands):
+        signs = [(1 if x > 0 else -1) if isinstance(x, int) else 0 for x in operands]
+        return const(compare(*signs), BOOL)
+    a, b = (cast(x, dtype) for x, dtype in zip(operands, dtypes, strict=True))
+    if a.dtype == b.dtype:
+        return Apply(name, (a, b), BOOL)
+    signed, if_negative = (a, compare(-1, 0)) if a.dtype.kind == "i" else (b, compare(0, -1))
+    as_unsigned = apply(name, cast(a, UINT64), cast(b, UINT64))
+    return select(apply("less", signed, 0), const(if_negative, BOOL), as_unsigned)

@@ -1,0 +1,101 @@
+"""What every stage knows about a program: its tensors, its sizes and what they must satisfy."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from explorer.errors import DomainError, ExplorerError, Origin, OutOfBounds
+from explorer.index.arithmetic import Index, Shape, Sizes, Symbol, concrete, product
+from explorer.index.notation import IndexNotation
+from explorer.index.ranges import Ranges
+from explorer.scalar.expr import Array, DType, Load
+
+
+@dataclass(frozen=True)
+class Tensor:
+    name: str
+    shape: Shape
+    dtype: DType
+
+    @property
+    def size(self) -> Index:
+        return product(self.shape)
+
+    @property
+    def type_text(self) -> str:
+        return f"{self.dtype.name}[{IndexNotation().indices(self.shape)}]"
+
+    def __getitem__(self, subscripts: Shape) -> Load:
+        return Load(self.name, tuple(subscripts), self.dtype)
+
+
+@dataclass(frozen=True)
+class Condition:
+    """Something about the sizes that tracing relied on: `nonnegative >= 0`."""
+
+    nonnegative: Index
+    text: str
+    origin: Origin
+
+
+@dataclass(frozen=True)
+class Signature:
+    name: str
+    inputs: tuple[Tensor, ...]
+    sizes: tuple[Symbol, ...]
+    conditions: tuple[Condition, ...]
+
+    @cached_property
+    def ranges(self) -> Ranges:
+        return Ranges().assuming(*(condition.nonnegative for condition in self.conditions))
+
+
+@dataclass(frozen=True)
+class Requirement:
+    """Every element of a tensor must lie in low..high inclusive, or the run stops."""
+
+    low: Index
+    high: Index
+    subject: str
+    reason: str
+    origin: Origin
+
+    def violation(self, position: tuple[int, ...], value: int, sizes: Sizes) -> ExplorerError:
+        low, high = concrete((self.low, self.high), sizes)
+        place = f" at position {list(position)}" if position else ""
+        if self.subject != "index":
+            cause = f"The {self.subject}{place} is {value}, but {self.reason}."
+            return DomainError(cause, "Convert with .astype(np.float64) first.", self.origin)
+        return OutOfBounds(
+            f"The index{place} is {value}, which is outside {self.reason} of extent {high + 1}.",
+            f"Indices must lie in {low}..{high}; np.clip can keep them there."
+            if low <= high
+            else "An empty axis has no cell to index.",
+            self.origin,
+        )
+
+    def enforce(self, values: Array, sizes: Sizes) -> None:
+        low, high = concrete((self.low, self.high), sizes)
+        for position in np.argwhere((values < low) | (values > high))[:1].tolist():
+            raise self.violation(tuple(position), int(values[tuple(position)]), sizes)
+
+
+@dataclass(frozen=True)
+class Call:
+    """One run's arguments, checked against the signature, and the sizes that they imply."""
+
+    arrays: Mapping[str, Array]
+    sizes: Sizes
+
+
+@dataclass(frozen=True)
+class Decision:
+    """Something that a pass did or declined to do. Notes and pictures are made from these."""
+
+    subject: str
+    taken: bool
+    text: str

@@ -1,0 +1,192 @@
+"""One stage of a lowering: built and verified on first use, then shown or run."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from explorer import running
+from explorer.arguments import bind
+from explorer.backend.emit import CProgram
+from explorer.draw import html
+from explorer.draw.colours import AxisColours
+from explorer.draw.graph import graph_picture
+from explorer.draw.loops import c_picture, loops_picture
+from explorer.draw.render import Diagram, layout, render
+from explorer.draw.structured import structured_picture
+from explorer.errors import ExplorerError, UnsupportedError
+from explorer.graph import ir as graph_ir
+from explorer.graph.ir import Graph
+from explorer.loops import notation as loops_notation
+from explorer.loops import verify as loops_verify
+from explorer.loops.ir import LoopProgram
+from explorer.names import counted
+from explorer.nest import Nest
+from explorer.pipeline import Pass
+from explorer.scalar.expr import Array
+from explorer.structured import notation as structured_notation
+from explorer.structured import verify as structured_verify
+from explorer.structured.ir import Program
+
+
+@dataclass(frozen=True, eq=False)
+class Traced:
+    """What all the stages of one function share."""
+
+    graph: Graph
+    container: type | None
+
+    @cached_property
+    def colours(self) -> AxisColours:
+        return AxisColours(
+            x.name for node in self.graph.nodes for nest in node.nests for x in nest.loops
+        )
+
+    def as_returned(self, results: list[Array]) -> Any:
+        """The results as the function would return them. NumPy gives rank 0 as a scalar."""
+        values = [result if result.ndim else result[()] for result in results]
+        if self.container is None:
+            return values[0]
+        make: Callable[..., Any] = getattr(self.container, "_make", self.container)
+        return make(values)
+
+
+class Notes(tuple[str, ...]):
+    """Sentences. As text, one to a line; `in` looks for words anywhere in them."""
+
+    def __contains__(self, words: object) -> bool:
+        return isinstance(words, str) and words in str(self)
+
+    def __repr__(self) -> str:
+        return "\n".join(self)
+
+
+def save_file(path: str | os.PathLike[str], content: bytes) -> None:
+    try:
+        Path(path).expanduser().write_bytes(content)
+    except OSError as error:
+        raise ExplorerError(
+            f"Cannot write {path}: {error.strerror}.", "Choose a folder that exists and is yours."
+        ) from error
+
+
+class Stage:
+    """The program after one pass. A notebook shows its diagram and its notes."""
+
+    def __init__(self, step: Pass, previous: Stage | None, traced: Traced) -> None:
+        self._pass = step
+        self._previous = previous
+        self._traced = traced
+
+    @property
+    def name(self) -> str:
+        return self._pass.stage
+
+    @property
+    def summary(self) -> str:
+        """What this stage shows, in a sentence."""
+        return self._pass.summary
+
+    @cached_property
+    def _ir(self) -> running.IR:
+        ir: running.IR = self._pass.run(
+            self._previous._ir if self._previous else self._traced.graph
+        )
+        match ir:
+            case Graph():
+                graph_ir.verify(ir)
+            case Program():
+                structured_verify.verify(ir)
+            case LoopProgram():
+                loops_verify.verify(ir)
+        return ir
+
+    @cached_property
+    def text(self) -> str:
+        match ir := self._ir:
+            case Graph():
+                return graph_ir.text(ir)
+            case Program():
+                return structured_notation.text(ir)
+            case LoopProgram():
+                return loops_notation.text(ir)
+        return ir.source
+
+    @property
+    def notes(self) -> Notes:
+        """What the pass did or declined to do, and why."""
+        ir = self._ir
+        if self._previous is None and isinstance(ir, Graph):
+            relied = [
+                f"It relies on {c.text} ({c.origin}), which each call checks."
+                for c in ir.signature.conditions
+            ]
+            return Notes(
+                [f"Tracing {ir.signature.name} recorded {counted(len(ir.nodes), 'op')}.", *relied]
+            )
+        if not ir.decisions:
+            return Notes([f"Nothing changed, because {self._pass.idle}."])
+        idle = [] if any(decision.taken for decision in ir.decisions) else ["Nothing changed."]
+        return Notes([*idle, *(decision.text for decision in ir.decisions)])
+
+    @property
+    def nests(self) -> tuple[Nest, ...]:
+        """The map-reduces of this stage, or those that its loops came from."""
+        match ir := self._ir:
+            case Graph():
+                return tuple(Nest(nest) for node in ir.nodes for nest in node.nests)
+            case Program():
+                return tuple(map(Nest, ir.nests))
+        return self._previous.nests if self._previous else ()
+
+    @property
+    def diagram(self) -> Diagram:
+        colours = self._traced.colours
+        match ir := self._ir:
+            case Graph():
+                return render(graph_picture(ir))
+            case Program():
+                return render(structured_picture(ir, colours))
+            case LoopProgram():
+                return render(loops_picture(ir, colours))
+        return render(c_picture(ir, colours))
+
+    @cached_property
+    def svg(self) -> str:
+        return self.diagram.svg
+
+    def run(self, *arrays: Any) -> Any:
+        """Run the program as it stands at this stage."""
+        call = bind(self._traced.graph.signature, arrays)
+        return self._traced.as_returned(running.run(self._ir, call))
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the diagram as .svg, .png or .dot."""
+        kind = Path(path).suffix.lower().lstrip(".")
+        if kind not in ("svg", "png", "dot"):
+            raise UnsupportedError(
+                f"A diagram cannot be saved as {path}.", "End the name in .svg, .png or .dot."
+            )
+        source = self.diagram.source
+        save_file(path, source.encode() if kind == "dot" else layout(source, kind))
+
+    def _listing(self) -> str:
+        ir = self._ir
+        tensors = [tensor.name for tensor in running.tensors_of(ir)]
+        language = "c" if isinstance(ir, CProgram) else "python"
+        return html.listing(self.text, language, self._traced.colours, tensors)
+
+    def _image(self) -> str:
+        return html.image(self.svg, f"Diagram of the {self.name} stage")
+
+    def _repr_html_(self) -> str:
+        heading = f"<p><b>{self.name}</b> · {html.escape(self.summary)}</p>"
+        shown = self._listing() if isinstance(self._ir, CProgram) else self._image()
+        return heading + shown + html.bullets(self.notes)
+
+    def __repr__(self) -> str:
+        return self.text

@@ -1,0 +1,106 @@
+"""What a map-reduce means, with no loop nest in sight.
+
+Output cells do not depend on one another, so they are computed all at once, as NumPy arrays.
+Reduction steps and a scatter's updates do, so they are taken one at a time, in order.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from explorer.index.arithmetic import Sizes, concrete, evaluator
+from explorer.scalar.evaluate import evaluate, numpy_arithmetic, reading
+from explorer.scalar.expr import Apply, Array, Expr
+from explorer.signature import Call, Tensor
+from explorer.structured.ir import Check, Loop, MapReduce, Program, Role
+
+POISON = 0x7B
+"""The byte that fills memory before it is written: a huge number in every dtype."""
+
+
+def poisoned(shape: tuple[int, ...], dtype: Any) -> Array:
+    array = np.empty(shape, dtype)
+    array.reshape(-1).view(np.uint8).fill(POISON)
+    return array
+
+
+class Evaluator:
+    def __init__(self, arrays: dict[str, Any], sizes: Sizes) -> None:
+        self.arrays = arrays
+        self.env: dict[Any, Any] = {**sizes, **reading(self.read)}
+
+    def read(self, tensor: str, cell: tuple[Any, ...]) -> Any:
+        return self.arrays[tensor][cell]
+
+    def write(self, tensor: str, cell: tuple[Any, ...], value: Any) -> None:
+        *cell_grid, value = np.broadcast_arrays(*cell, value)
+        self.arrays[tensor][tuple(cell_grid)] = value if cell else value.reshape(())
+
+    def arithmetic(self, node: Apply, operands: Sequence[Any]) -> Any:
+        return numpy_arithmetic(node, operands)
+
+    def value(self, expr: Expr) -> Any:
+        return evaluate(expr, self.env, self.arithmetic)
+
+    def iterations(self, loops: Sequence[Loop]) -> Iterator[None]:
+        for point in np.ndindex(*concrete(tuple(loop.extent for loop in loops), self.env)):
+            self.env.update(zip((loop.symbol for loop in loops), point, strict=True))
+            yield
+
+    def run(self, op: MapReduce) -> None:
+        at_once = [loop for loop in op.loops if loop.role is Role.OUTPUT]
+        extents = concrete(tuple(loop.extent for loop in at_once), self.env)
+        if 0 in extents:
+            return
+        grid = np.indices(extents, sparse=True)
+        self.env.update(zip((loop.symbol for loop in at_once), grid, strict=True))
+
+        variables = [slot.variable.symbol for slot in op.slots]
+        self.env.update(zip(variables, [self.value(slot.init) for slot in op.slots], strict=True))
+        for _ in self.iterations([loop for loop in op.write_loops if loop not in at_once]):
+            for _ in self.iterations([loop for loop in op.loops if loop.role is Role.REDUCTION]):
+                stepped = [self.value(slot.step) for slot in op.slots]
+                self.env.update(zip(variables, stepped, strict=True))
+            for write in op.writes:
+                if evaluate(write.when, self.env):
+                    cell = tuple(evaluator(s)(self.env) for s in write.subscripts)
+                    self.write(write.tensor, cell, self.value(write.value))
+
+
+def allocate(tensor: Tensor, sizes: Sizes) -> Array:
+    return poisoned(concrete(tensor.shape, sizes), tensor.dtype)
+
+
+def run_ops(program: Program, call: Call) -> dict[str, Array]:
+    """Every tensor of the program, by name."""
+    arrays = {**program.constants, **call.arrays}
+    for name, tensor in program.tensors.items():
+        if name not in arrays:
+            arrays[name] = allocate(tensor, call.sizes)
+    with np.errstate(all="ignore"):
+        for op in program.ops:
+            if isinstance(op, Check):
+                op.requirement.enforce(arrays[op.tensor], call.sizes)
+            else:
+                Evaluator(arrays, call.sizes).run(op)
+    return arrays
+
+
+def run(program: Program, call: Call) -> list[Array]:
+    arrays = run_ops(program, call)
+    return [arrays[name].copy() for name in program.results]
+
+
+def work(nests: Sequence[MapReduce], sizes: Sizes) -> tuple[int, int]:
+    """The steps taken one at a time, and the iterations in all."""
+    steps = iterations = 0
+    for op in nests:
+        extents = concrete(tuple(loop.extent for loop in op.loops), sizes)
+        in_order = zip(op.loops, extents, strict=True)
+        steps += math.prod(n for loop, n in in_order if loop.role is not Role.OUTPUT)
+        iterations += math.prod(extents)
+    return steps, iterations

@@ -1,0 +1,258 @@
+"""One generic op. A matrix product with a bias is
+
+    loops      i < 4, j < 5 (output), k < 3 (reduction)
+    init       acc = 0
+    combine    acc = acc + x[i, k] * w[k, j]         the subscripts are the read maps
+    epilogue   y[i, j] = acc + b[j]                  and here the write map
+
+An elementwise op or a transpose has no accumulator, only the last line. A scan writes after
+every step of its loop, not just the last. A scatter's loops run over its updates, and it
+writes into a tensor that the op before it has filled.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from enum import StrEnum
+from functools import cached_property
+from typing import TypeAlias
+
+from explorer import limits
+from explorer.errors import Origin, UnsupportedError
+from explorer.index.arithmetic import Index, Shape, Subscripts, Symbol, loop_symbol, substitute
+from explorer.index.ranges import Ranges
+from explorer.index.simplify import simplify
+from explorer.names import loop_names
+from explorer.scalar.expr import (
+    TRUE,
+    Array,
+    Expr,
+    Load,
+    Var,
+    facts_of,
+    index_loads,
+    loads,
+    map_indices,
+    replace_loaded,
+    replace_loads,
+)
+from explorer.scalar.simplify import simplified
+from explorer.signature import Decision, Requirement, Signature, Tensor
+
+
+class Role(StrEnum):
+    OUTPUT = "output"
+    REDUCTION = "reduction"
+    SCAN = "scan"
+    UPDATE = "update"
+
+
+@dataclass(frozen=True)
+class Loop:
+    symbol: Symbol
+    extent: Index
+    role: Role = Role.OUTPUT
+
+    @property
+    def name(self) -> str:
+        return str(self.symbol.name)
+
+    @property
+    def carries(self) -> bool:
+        """Whether the accumulator is handed from one iteration to the next."""
+        return self.role in (Role.REDUCTION, Role.SCAN)
+
+
+@dataclass(frozen=True)
+class Slot:
+    """One accumulator. All of an op's slots take their step at once."""
+
+    variable: Var
+    init: Expr
+    step: Expr
+
+
+@dataclass(frozen=True)
+class Write:
+    tensor: str
+    subscripts: Subscripts
+    value: Expr
+    when: Expr = TRUE
+
+    @property
+    def cell(self) -> Load:
+        return Load(self.tensor, self.subscripts, self.value.dtype)
+
+
+@dataclass(frozen=True)
+class Combiner:
+    name: str
+    commutes: bool
+    """Known to be associative and commutative, so its steps may come in any order."""
+
+
+@dataclass(frozen=True)
+class MapReduce:
+    name: str
+    loops: tuple[Loop, ...]
+    writes: tuple[Write, ...]
+    slots: tuple[Slot, ...] = ()
+    combiner: Combiner | None = None
+    origins: tuple[Origin, ...] = ()
+    """The learner's ops behind the writes."""
+    step_origins: tuple[Origin, ...] = ()
+    """The learner's ops behind the slots."""
+
+    @property
+    def symbols(self) -> tuple[Symbol, ...]:
+        return tuple(loop.symbol for loop in self.loops)
+
+    @property
+    def is_map(self) -> bool:
+        return all(loop.role is Role.OUTPUT for loop in self.loops)
+
+    @property
+    def is_update(self) -> bool:
+        return self.combiner is not None and not self.slots
+
+    @property
+    def write_loops(self) -> tuple[Loop, ...]:
+        """The loops around the epilogue."""
+        return tuple(loop for loop in self.loops if loop.role is not Role.REDUCTION)
+
+    @property
+    def all_origins(self) -> tuple[Origin, ...]:
+        return tuple(dict.fromkeys((*self.step_origins, *self.origins)))
+
+    @property
+    def expressions(self) -> list[Expr]:
+        folded = [e for slot in self.slots for e in (slot.init, slot.step)]
+        return folded + [e for write in self.writes for e in (write.when, write.value)]
+
+    @cached_property
+    def reads(self) -> list[Load]:
+        in_targets = index_loads(s for write in self.writes for s in write.subscripts)
+        return loads(*in_targets, *self.expressions)
+
+    def accesses(self, outside: Ranges) -> Iterator[tuple[Expr, Ranges]]:
+        """Each expression and each written cell, with what is known where it is evaluated."""
+        for slot in self.slots:
+            yield slot.init, ranges_inside([x for x in self.loops if not x.carries], outside)
+            yield slot.step, ranges_inside(self.loops, outside)
+        for write in self.writes:
+            ranges = ranges_inside(self.write_loops, outside)
+            yield write.when, ranges
+            yield write.value, ranges.assuming(*facts_of(write.when))
+            yield write.cell, ranges.assuming(*facts_of(write.when))
+
+    def mapped(
+        self, expr: Callable[[Expr], Expr], index: Callable[[Index], Index] = lambda x: x
+    ) -> MapReduce:
+        """The op with each expression, and each subscript of a write, changed."""
+        slots = tuple(Slot(s.variable, expr(s.init), expr(s.step)) for s in self.slots)
+        writes = tuple(
+            Write(w.tensor, tuple(map(index, w.subscripts)), expr(w.value), expr(w.when))
+            for w in self.writes
+        )
+        return replace(self, slots=slots, writes=writes)
+
+    def substituted(self, replacements: Mapping[Symbol, Index]) -> MapReduce:
+        def index(old: Index) -> Index:
+            return substitute(old, replacements)
+
+        return self.mapped(lambda e: map_indices(e, index), index)
+
+    def with_reads(self, change: Callable[[Load], Expr]) -> MapReduce:
+        return self.mapped(lambda e: replace_loads(e, change), lambda x: replace_loaded(x, change))
+
+    def renamed(self, names: Mapping[str, str]) -> MapReduce:
+        op = self.with_reads(lambda read: replace(read, tensor=names.get(read.tensor, read.tensor)))
+        writes = tuple(replace(w, tensor=names.get(w.tensor, w.tensor)) for w in op.writes)
+        return replace(op, writes=writes)
+
+    def simplified(self, outside: Ranges) -> MapReduce:
+        """Loops of one iteration keep their variable, so that every map stays readable."""
+        ranges = ranges_inside([loop for loop in self.write_loops if loop.extent != 1], outside)
+        in_steps = ranges_inside([loop for loop in self.loops if loop.extent != 1], outside)
+        op = self.mapped(lambda e: simplified(e, ranges), lambda x: simplify(x, ranges))
+        slots = tuple(replace(slot, step=simplified(slot.step, in_steps)) for slot in op.slots)
+        return replace(op, slots=slots)
+
+
+def loops_over(outputs: Shape, inner: Shape = (), role: Role = Role.REDUCTION) -> tuple[Loop, ...]:
+    """Loops named i, j, k, …, output loops first."""
+    kinds = [(n, Role.OUTPUT) for n in outputs] + [(n, role) for n in inner]
+    if len(kinds) > limits.LOOPS:
+        raise UnsupportedError(
+            f"This op needs {len(kinds)} loops, and the limit is {limits.LOOPS}.",
+            "Split it in two.",
+        )
+    return tuple(Loop(loop_symbol(x), *kind) for x, kind in zip(loop_names(), kinds, strict=False))
+
+
+def symbols_of(loops: Sequence[Loop]) -> Subscripts:
+    return tuple(loop.symbol for loop in loops)
+
+
+def ranges_inside(loops: Sequence[Loop], outside: Ranges) -> Ranges:
+    for loop in loops:
+        outside = outside.within(loop.symbol, loop.extent)
+    return outside
+
+
+@dataclass(frozen=True)
+class Check:
+    """Looks at every element of a tensor before anything uses it as an index or an exponent."""
+
+    name: str
+    tensor: str
+    requirement: Requirement
+
+    def renamed(self, names: Mapping[str, str]) -> Check:
+        return replace(self, tensor=names.get(self.tensor, self.tensor))
+
+
+Op: TypeAlias = MapReduce | Check
+
+
+def tensors_read(op: Op) -> list[str]:
+    if isinstance(op, Check):
+        return [op.tensor]
+    return list(dict.fromkeys(read.tensor for read in op.reads))
+
+
+@dataclass(frozen=True, eq=False)
+class Program:
+    signature: Signature
+    tensors: Mapping[str, Tensor]
+    constants: Mapping[str, Array]
+    ops: tuple[Op, ...]
+    results: tuple[str, ...]
+    decisions: tuple[Decision, ...] = ()
+
+    @property
+    def nests(self) -> list[MapReduce]:
+        return [op for op in self.ops if isinstance(op, MapReduce)]
+
+    def role_of(self, tensor: str) -> str:
+        if any(tensor == argument.name for argument in self.signature.inputs):
+            return "input"
+        if tensor in self.constants:
+            return "constant"
+        return "output" if tensor in self.results else "temporary"
+
+    def pruned(self) -> Program:
+        """Without the ops and tensors that no result and no check depends on."""
+        live = set(self.results) | {argument.name for argument in self.signature.inputs}
+        kept: list[Op] = []
+        for op in reversed(self.ops):
+            if isinstance(op, Check) or any(write.tensor in live for write in op.writes):
+                live.update(tensors_read(op))
+                kept.append(op)
+        return replace(
+            self,
+            ops=tuple(reversed(kept)),
+            tensors={name: t for name, t in self.tensors.items() if name in live},
+            constants={name: array for name, array in self.constants.items() if name in live},
+        )
