@@ -43,7 +43,7 @@ def bind(signature: Signature, values: Sequence[Any]) -> Call:
             raise ShapeError(
                 f"The argument {tensor.name} has shape {given}, but {signature.name} was lowered "
                 f"for {shape_text(tensor.shape)}{''.join(known)}.",
-                'Lower it again for this shape, or with a symbolic extent: ex.spec(("M", 4), dtype).',
+                'Lower it again for this shape, or for any: ex.spec(("M", 4), dtype).',
             )
     for condition in signature.conditions:
         if evaluator(condition.nonnegative)(sizes) < 0:
@@ -92,6 +92,7 @@ def bytes_needed(tensors: Iterable[Tensor], sizes: Sizes) -> int:
 def require_memory(tensors: Iterable[Tensor], sizes: Sizes) -> None:
     if (needed := bytes_needed(tensors, sizes)) > limits.MEMORY_BYTES:
         raise UnsupportedError(
-            f"This run needs {needed / 2**30:,.1f} GiB, and the limit is {limits.MEMORY_BYTES >> 30} GiB.",
+            f"This run needs {needed / 2**30:,.1f} GiB, and the limit is "
+            f"{limits.MEMORY_BYTES >> 30} GiB.",
             "Run it on smaller arrays. Every stage can still be shown.",
         )

@@ -95,7 +95,7 @@ class Lowering:
         return self._traced.as_returned(self._kernel(contiguous(call)))
 
     def check(self, *arrays: Any) -> Report:
-        """Compare every stage with NumPy: on these arrays, or on the examples and awkward inputs."""
+        """Compare every stage with NumPy, on these arrays or the examples and awkward inputs."""
         cases = (
             [("your input", arrays)] if arrays else inputs.cases(self._signature, self._examples)
         )

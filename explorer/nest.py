@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
-from explorer.index.arithmetic import Subscripts, Symbol
+from explorer.index.arithmetic import Shape, Subscripts, Symbol
+from explorer.signature import Tensor
 from explorer.structured.ir import MapReduce
 from explorer.structured.notation import maps_latex, maps_text
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(frozen=True, repr=False, eq=False)
 class Nest:
     """A notebook shows its index maps, typeset."""
 
     _op: MapReduce
+    _tensors: Mapping[str, Tensor]
 
     @property
     def name(self) -> str:
@@ -39,6 +43,17 @@ class Nest:
     @property
     def writes(self) -> tuple[tuple[str, Subscripts], ...]:
         return tuple((write.tensor, write.subscripts) for write in self._op.writes)
+
+    @property
+    def shapes(self) -> dict[str, Shape]:
+        """The shape of each tensor that it reads or writes."""
+        return {name: self._tensors[name].shape for name, _ in (*self.reads, *self.writes)}
+
+    def picture(self, read: int | str = 0, hide_formula: bool = False) -> Any:
+        """Which cell each iteration reads. `read` is a position in `reads`, or a tensor's name."""
+        from explorer.draw.cells import map_picture
+
+        return map_picture(self, read, hide_formula=hide_formula)
 
     def __repr__(self) -> str:
         return maps_text(self._op)

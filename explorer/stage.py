@@ -138,9 +138,10 @@ class Stage:
         """The map-reduces of this stage, or those that its loops came from."""
         match ir := self._ir:
             case Graph():
-                return tuple(Nest(nest) for node in ir.nodes for nest in node.nests)
+                tensors = ir.tensors
+                return tuple(Nest(nest, tensors) for node in ir.nodes for nest in node.nests)
             case Program():
-                return tuple(map(Nest, ir.nests))
+                return tuple(Nest(nest, ir.tensors) for nest in ir.nests)
         return self._previous.nests if self._previous else ()
 
     @property

@@ -87,7 +87,7 @@ def build(source: str, extra_flags: tuple[str, ...] = (), afresh: bool = False) 
             result = _run([*command, str(code), "-o", str(made), "-lm"])
             if result.returncode != 0:
                 raise CompileError(
-                    f"{command[0]} could not compile the generated C:\n{result.stderr.strip()[:2000]}",
+                    f"{command[0]} rejected the generated C:\n{result.stderr.strip()[:2000]}",
                     "`explorer doctor` tests the compiler.",
                 )
             with made.open("rb") as file:

@@ -91,8 +91,9 @@ def _origin_comment(name: str, origins: tuple[Origin, ...]) -> list[str]:
     for place, expressions in by_line.items():
         distinct = list(dict.fromkeys(expressions))
         outer = [e for e in distinct if not any(e != other and e in other for other in distinct)]
-        rows.append(comment(f"{'; '.join(outer)}  ({place})"))
-    if len(rows) == 1:
+        code = textwrap.shorten("; ".join(outer), 68, placeholder=" ...")
+        rows.append(comment(f"{code}  ({place})"))
+    if len(rows) == 1 and len(name + rows[0]) < 88:
         return [f"/* {comment(name)}: {rows[0]} */"]
     return [f"/* {comment(name)}:", *(f" *   {row}" for row in rows), " */"]
 
@@ -147,16 +148,14 @@ class Emitter:
         code = [Line(text) for helper in helpers for text in (*helper.splitlines(), "")] + code
         lines = [*map(Line, self.preamble(returns_status)), *self.includes(code), *code]
         if self.c.helpers:
-            self.notes.append(
-                f"The file defines {counted(len(self.c.helpers), 'helper')}: {', '.join(self.c.helpers)}."
-            )
+            self.notes.append(f"Helpers do what C's operators do not: {', '.join(self.c.helpers)}.")
         self.notes += [
             f"The constant {name} is too large to write out, so it is a parameter."
             for name in passed
         ]
         self.notes.insert(
             0,
-            f"{function} takes {counted(len(pointers), 'pointer')} to row-major arrays that do not overlap.",
+            f"{function} takes {counted(len(pointers), 'pointer')} to row-major arrays.",
         )
         decisions = tuple(Decision("", True, text) for text in self.notes)
         return CProgram(program, function, tuple(lines), pointers, returns_status, decisions)
@@ -166,12 +165,12 @@ class Emitter:
         rows = [f"{signature.name}, lowered from NumPy. Arrays are contiguous and row-major."]
         rows += [f"Requires {condition.text}." for condition in signature.conditions]
         if returns_status:
-            rows.append(
-                "Returns 0" + f", or {OUT_OF_MEMORY} if memory runs out" * bool(self.heap) + "."
-            )
+            out_of_memory = f", or {OUT_OF_MEMORY} if memory runs out" * bool(self.heap)
+            rows.append(f"Returns 0 on success{out_of_memory}.")
         for number, (requirement, tensor) in enumerate(self.program.checks, start=1):
             rows.append(
-                f"Returns {number} if {tensor.name} holds a bad {requirement.subject}: fault gets its position and value."
+                f"Returns {number} if {tensor.name} holds a bad {requirement.subject}: "
+                "fault gets its position and value."
             )
         first, *rest = map(comment, rows)
         return (
@@ -226,7 +225,7 @@ class Emitter:
         return f"sizeof({c_type(buffer.dtype)}) * {self.c.operand(buffer.size)}"
 
     def constant(self, name: str, array: Array) -> Iterator[Line]:
-        head = f"static const {c_type(array.dtype)} {self.c.name(name)}[{max(array.size, 1)}] = {{"
+        head = f"static const {c_type(array.dtype)} {self.c.name(name)}[{array.size or 1}] = {{"
         values = ", ".join(map(c_literal, array.flat)) if any(array.tobytes()) else "0"
         if len(head + values) < 90:
             yield Line(f"{head}{values}}};")

@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from string import Template
 from textwrap import indent
+from typing import Any
 
 import numpy as np
 
@@ -52,7 +53,7 @@ def short_type(dtype: DType) -> str:
     return "bool" if dtype.kind == "b" else f"{dtype.kind}{8 * dtype.itemsize}"
 
 
-def c_literal(value: np.generic) -> str:
+def c_literal(value: Any) -> str:
     dtype = value.dtype
     if dtype.kind == "b":
         return str(bool(value)).lower()
@@ -138,11 +139,11 @@ class CNotation(Notation):
         return " && ".join(sides), Binding.LOGIC if len(sides) > 1 else Binding.COMPARISON
 
     def if_non_empty(self, node: IfNonEmpty) -> Printed:
-        zero = c_literal(node.dtype.type(0))
-        return (
-            f"{self.index(node.extent)} > 0 ? {bracket(self.printed(node.value), Binding.LOGIC)} : {zero}",
-            Binding.CHOICE,
+        value, zero = (
+            bracket(self.printed(node.value), Binding.LOGIC),
+            c_literal(node.dtype.type(0)),
         )
+        return f"{self.index(node.extent)} > 0 ? {value} : {zero}", Binding.CHOICE
 
     def c_text(self, node: Apply) -> CText:
         dtype = node.operands[0].dtype

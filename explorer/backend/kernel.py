@@ -57,5 +57,6 @@ class Kernel:
                 "There is no memory left for the temporaries.", "Use smaller arrays."
             )
         if status:
-            raise failure(loops, status, *fault[0].tolist(), call.sizes)
+            position, value = fault[0].tolist()
+            raise failure(loops, status, position, value, call.sizes)
         return list(results.values())

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
+from functools import partial
 
 import numpy as np
 
@@ -37,12 +38,10 @@ def compare(
     """`radii` is called only if something differs."""
     if len(got) != len(expected):
         return Verdict(Status.WRONG, f"there are {len(got)} results, and NumPy has {len(expected)}")
-    verdicts = [
-        _compare_one(
-            ours, theirs, f"result {n}" if len(got) > 1 else "result", lambda n=n: radii()[n]
-        )  # type: ignore[misc]
-        for n, (ours, theirs) in enumerate(zip(got, expected, strict=True))
-    ]
+    verdicts = []
+    for n, pair in enumerate(zip(got, expected, strict=True)):
+        name = f"result {n}" if len(got) > 1 else "result"
+        verdicts.append(_compare_one(*pair, name, partial(lambda n: radii()[n], n)))
     return max(verdicts, key=lambda verdict: verdict.severity)
 
 

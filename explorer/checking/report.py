@@ -105,7 +105,7 @@ def check(
 ) -> Report:
     worst = {stage.name: Verdict(Status.IDENTICAL) for stage in stages}
     as_c: set[str] = set()
-    labels = []
+    labels: list[str] = []
     for label, arguments in cases:
         call = bind(graph.signature, arguments)
         _require_small_enough(graph, call)

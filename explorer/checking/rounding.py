@@ -114,11 +114,8 @@ def _sum_of_products(node: Node, operands: Mapping[str, Ball], value: Array, siz
     if node.kind == "prod":
         small = {name: np.where(x == 0, 1, np.minimum(x, 1)) for name, x in finite.items()}
         total = np.where(_in_float64(node, small, sizes) < limits.tiny, np.inf, total)
-    whole = (
-        all(np.all(x % 1 == 0) for x in (*finite.values(), size))
-        or node.kind == "mean"
-        and all(np.all(x % 1 == 0) for x in finite.values())
-    )
+    parts = [*finite.values(), *([] if node.kind == "mean" else [size])]
+    whole = all(np.all(part % 1 == 0) for part in parts)
     radius = np.where(whole & (reach == size) & (total * float(limits.eps) < 1), 0, radius)
     if node.kind == "einsum":  # NumPy factors some of these, so inf - inf may become inf.
         marked = {name: np.where(np.isinf(b.value), np.nan, 1) for name, b in operands.items()}

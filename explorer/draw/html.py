@@ -49,8 +49,9 @@ def paragraph(text: str, bold: bool = False) -> str:
 
 def bullets(items: Iterable[str], shown: int = 8) -> str:
     rows = [f"<li>{escape(item)}</li>" for item in items]
-    more = f"<details><summary>{len(rows) - shown} more</summary><ul>{''.join(rows[shown:])}</ul></details>"
-    return f'<ul style="margin:4px 0">{"".join(rows[:shown])}</ul>' + more * (len(rows) > shown)
+    rest = "".join(rows[shown:])
+    more = f"<details><summary>{len(rows) - shown} more</summary><ul>{rest}</ul></details>"
+    return f'<ul style="margin:4px 0">{"".join(rows[:shown])}</ul>' + more * bool(rest)
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
@@ -61,12 +62,14 @@ def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
         return f"<tr>{''.join(f'<{tag} {style}>{cell}</{tag}>' for cell in cells)}</tr>"
 
     body = "".join(row(cells, "td") for cells in rows)
-    return f'<table style="margin-left:0;table-layout:auto"><thead>{row(header, "th")}</thead><tbody>{body}</tbody></table>'
+    content = f"<thead>{row(header, 'th')}</thead><tbody>{body}</tbody>"
+    return f'<table style="margin-left:0;table-layout:auto">{content}</table>'
 
 
 def image(svg: str, description: str) -> str:
     data = base64.b64encode(svg.encode()).decode()
-    return f'<img src="data:image/svg+xml;base64,{data}" alt="{html.escape(description)}" style="max-width:100%;height:auto">'
+    look = f'alt="{html.escape(description)}" style="max-width:100%;height:auto"'
+    return f'<img src="data:image/svg+xml;base64,{data}" {look}>'
 
 
 def listing(

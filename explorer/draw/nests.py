@@ -80,7 +80,8 @@ def nests_picture(
     if not views:
         picture.legend = ["There are no loops: nothing is left to compute."]
         for name, tensor in tensors.items():
-            picture.add(card(describe(tensor), role_of(name)))
+            if role_of(name) in ("input", "constant", "output"):
+                picture.add(card(describe(tensor), role_of(name)))
     return picture
 
 

@@ -9,7 +9,8 @@ from explorer.draw.html import escape
 STYLE = """
 body { font: 16px/1.5 system-ui, sans-serif; color: #1B1F23; background: white;
        max-width: 72rem; margin: 0 auto; padding: 0 1rem 4rem; }
-nav { position: sticky; top: 0; background: white; padding: .6rem 0; border-bottom: 1px solid #C9CED4; }
+nav { position: sticky; top: 0; background: white; padding: .6rem 0;
+      border-bottom: 1px solid #C9CED4; }
 nav a { margin-right: 1.2rem; color: #0072B2; }
 section { scroll-margin-top: 3rem; }
 pre, code { font-size: 14px; }
@@ -26,6 +27,7 @@ def page(title: str, sections: Mapping[str, str]) -> str:
     plain_title = title.replace("&", "&amp;").replace("<", "&lt;")
     return (
         f'<!doctype html>\n<html lang="en"><head><meta charset="utf-8"><title>{plain_title}</title>'
-        f'<meta name="viewport" content="width=device-width, initial-scale=1"><style>{STYLE}</style>'
+        f'<meta name="viewport" content="width=device-width, initial-scale=1">'
+        f"<style>{STYLE}</style>"
         f"</head><body><h1>{escape(title)}</h1><nav>{links}</nav>{body}</body></html>\n"
     )

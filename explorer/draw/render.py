@@ -74,7 +74,8 @@ def _port(name: str) -> str:
 
 
 def _heading(text: str, remark: str) -> str:
-    return f'<td align="left">{text or " "}</td><td align="right">{_small(remark and f" {remark}")}</td>'
+    right = _small(remark and f" {remark}")
+    return f'<td align="left">{text or " "}</td><td align="right">{right}</td>'
 
 
 def _table(node: Box | Row) -> str:
@@ -98,10 +99,11 @@ def _table(node: Box | Row) -> str:
 
 def _card(card: Card) -> str:
     first, *rest = card.lines
-    rows = [f"<b>{card.title}</b>", first, *map(_small, rest)]
+    lines = [f"<b>{card.title}</b>", first, *map(_small, rest)]
+    rows = "".join(f"<tr><td> {line} </td></tr>" for line in lines)
     return (
         f'<table border="1" color="{RULE}" bgcolor="{ROLES[card.role]}" cellborder="0" '
-        f'cellspacing="0" cellpadding="2">{"".join(f"<tr><td> {row} </td></tr>" for row in rows)}</table>'
+        f'cellspacing="0" cellpadding="2">{rows}</table>'
     )
 
 

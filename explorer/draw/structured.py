@@ -30,7 +30,7 @@ ORDER = {
 }
 LEGEND = [
     "An arrow is an index map: it takes the loop variables to the cell that is read or written.",
-    "Each point of the output loops makes one cell. Yellow tensors are stored only to be read again.",
+    "Each point of the output loops makes one cell. A temporary is stored only to be read again.",
 ]
 
 
@@ -83,7 +83,8 @@ def _view(op: MapReduce, markup: Markup) -> NestView:
             if not any(
                 a.port == port and a.writes and a.tensor == cell.tensor for a in view.accesses
             ):
-                label = f"({markup.indices(x.symbol for x in loops)}) ↦ [{markup.indices(cell.subscripts)}]"
+                point = markup.indices(x.symbol for x in loops)
+                label = f"({point}) ↦ [{markup.indices(cell.subscripts)}]"
                 view.accesses.append(
                     Access(cell.tensor, port, label, _character(cell, loops, markup), is_write)
                 )

@@ -272,10 +272,11 @@ def as_view(view: Tracer, of: Tracer) -> Tracer:
     return view
 
 
-def called(kind: str, value: Tracer) -> Tracer:
+def called(kind: str, value: Any) -> Tracer:
     """Name the last step of a composite op, such as var, after the whole."""
-    recording.current().kinds[value.tensor.name] = kind
-    return value
+    tracer = tensor_of(value)
+    tracer.trace.kinds[tracer.tensor.name] = kind
+    return tracer
 
 
 def without_weakness(value: Any) -> Tracer:

@@ -74,7 +74,7 @@ def _evaluated(node: Node, constants: dict[str, Array]) -> Array | str:
     if sizes_used or not all(n.is_Integer for n in (*node.result.shape, *extents)):
         return "it depends on a symbolic extent"
     if node.result.size > limits.FOLDED_ELEMENTS:
-        return f"it has {int(node.result.size):,} elements, past the limit of {limits.FOLDED_ELEMENTS:,}"
+        return f"it has more than {limits.FOLDED_ELEMENTS:,} elements, which is the limit"
     steps, iterations = work(node.nests, {})
     by_numpy = node.function is not None and not is_scatter
     if iterations > limits.EVALUATED_ITERATIONS or (

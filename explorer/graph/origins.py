@@ -51,10 +51,11 @@ def _origin(frame: FrameType, instruction: int) -> Origin:
     code = frame.f_code
     line, last_line, start, stop = _positions(code, code.co_filename)[instruction // 2]
     line = line or frame.f_lineno
-    source = linecache.getline(code.co_filename, line, frame.f_globals)
-    expression = source.encode()[start : stop if last_line == line else None]
-    text = expression.decode(errors="replace").strip() + ("" if last_line == line else " ...")
-    return Origin("", text, source.strip(), line, code.co_name)
+    rows = linecache.getlines(code.co_filename, frame.f_globals)[line - 1 : last_line or line]
+    encoded = [row.encode() for row in rows] or [b""]  # Columns count bytes.
+    encoded[-1] = encoded[-1][:stop]
+    expression = " ".join(b"".join(encoded)[start:].decode(errors="replace").split())
+    return Origin("", expression, "".join(rows[:1]).strip(), line, code.co_name)
 
 
 def variable_holding(value: object) -> str | None:

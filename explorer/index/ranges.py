@@ -66,7 +66,7 @@ class Ranges:
         low, high = self.bounds(index)
         if low.is_number and high.is_number:
             return low, high
-        sizes = {s: (ZERO, oo) for s in (low.free_symbols | high.free_symbols)}
+        sizes = dict.fromkeys(low.free_symbols | high.free_symbols, (ZERO, oo))
         sizes |= self._least_sizes
         spans = {s: span if isinstance(s, Size) else (-oo, oo) for s, span in sizes.items()}
         return _bounds(low, spans)[0], _bounds(high, spans)[1]

@@ -14,6 +14,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import sympy
 
@@ -28,19 +29,16 @@ from explorer.index.arithmetic import (
 from explorer.index.notation import IndexNotation
 from explorer.index.ranges import Ranges
 from explorer.index.simplify import simplify
+from explorer.loops.dead_code import without_dead_code
 from explorer.loops.ir import (
-    Alloc,
     Block,
-    Copy,
     For,
     If,
     Let,
     LoopProgram,
     Nest,
     Statement,
-    Store,
     While,
-    evaluated,
     map_expressions,
     ranges_in,
     statements,
@@ -56,8 +54,6 @@ from explorer.scalar.expr import (
     Load,
     Var,
     at,
-    free_symbols,
-    loads,
     replace_loads,
     rewrite,
     with_own_indices,
@@ -81,7 +77,7 @@ def flatten(program: LoopProgram) -> LoopProgram:
 
     body = map_expressions(program.body, lambda expr: replace_loads(expr, linear))
     body = tuple(_tidied(body, program.signature.ranges, notes))
-    body = _without_unused(Hoister(program, notes).block(body, []))
+    body = Hoister(program, notes).block(without_dead_code(body, program.results), [])
     decisions = tuple(Decision("", True, text) for text in notes)
     return replace(program, body=body, is_flat=True, decisions=decisions)
 
@@ -95,7 +91,7 @@ def _tidied(block: Block, ranges: Ranges, notes: dict[str, None]) -> Iterator[St
                 notes[f"A loop {symbol.name} never runs, so it is removed."] = None
             case For(symbol, start, stop, body) if simplify(stop - start, ranges) == 1:
                 notes[f"A loop {symbol.name} runs once, so its body takes its place."] = None
-                once = map_expressions(body, lambda expr: at(expr, {symbol: start}))  # noqa: B023
+                once = map_expressions(body, partial(at, replacements={symbol: start}))
                 yield from _tidied(once, ranges, notes)
             case If(Const(holds), body, otherwise):
                 yield from _tidied(body if holds else otherwise, ranges, notes)
@@ -108,25 +104,6 @@ def _tidied(block: Block, ranges: Ranges, notes: dict[str, None]) -> Iterator[St
                 yield from [replace(statement, body=body)] if body else []
             case _:
                 yield statement
-
-
-def _without_unused(block: Block) -> Block:
-    """Drop what nothing uses any more, now that some loops and choices are gone."""
-    kept: list[Statement] = []
-    symbols: set[Symbol] = set()
-    buffers: set[str] = set()
-    for statement in reversed(block):
-        if isinstance(statement, Let) and statement.variable.symbol not in symbols:
-            continue
-        if isinstance(statement, Alloc) and statement.buffer not in buffers:
-            continue
-        kept.append(with_blocks(statement, _without_unused))
-        for inner in statements((kept[-1],)):
-            symbols |= free_symbols(*evaluated(inner))
-            buffers |= {read.tensor for read in loads(*evaluated(inner))}
-            buffers |= {inner.cell.tensor} if isinstance(inner, Store) else set()
-            buffers |= {inner.source} if isinstance(inner, Copy) else set()
-    return tuple(reversed(kept))
 
 
 @dataclass

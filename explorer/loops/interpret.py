@@ -101,8 +101,9 @@ class Interpreter:
             case Alloc(buffer):
                 thread.memory[buffer] = self.memory(buffer)
             case For(symbol, start, stop, body):
-                for env[symbol] in range(evaluator(start)(env), evaluator(stop)(env)):
-                    thread.observe("iteration", symbol.name, (env[symbol],))
+                for position in range(evaluator(start)(env), evaluator(stop)(env)):
+                    env[symbol] = position
+                    thread.observe("iteration", symbol.name, (position,))
                     self.block(body, thread)
             case While(condition, body):
                 while evaluate(condition, env):

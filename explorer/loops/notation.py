@@ -35,7 +35,8 @@ def headline(statement: Statement, program: LoopProgram, notation: Notation) -> 
         case Store(cell, value):
             return notation.assignment(cell, value)
         case For(symbol, start, stop):
-            return f"for {notation.symbol(symbol)} in {notation.operand(start)}..{notation.operand(stop)}"
+            span = f"{notation.operand(start)}..{notation.operand(stop)}"
+            return f"for {notation.symbol(symbol)} in {span}"
         case While(condition):
             return f"while {notation.value(condition)}"
         case If(condition):

@@ -24,7 +24,7 @@ def _along(index: Array, extent: int, axis: int) -> tuple[Array, ...]:
             f"which is outside axis {axis} of extent {extent}.",
             f"Indices must lie in {-extent}..{extent - 1}.",
         )
-    cells = list(np.indices(index.shape))
+    cells: list[Any] = list(np.indices(index.shape))
     cells[axis] = index.astype(np.int64)
     return tuple(cells)
 

@@ -25,7 +25,8 @@ def _windows(
     padded = np.pad(x, [(0, 0)] * (x.ndim - len(padding)) + list(padding), constant_values=fill)
     spans = tuple(gap * (width - 1) + 1 for width, gap in zip(window, dilation, strict=True))
     every = sliding_window_view(padded, spans, axis=tuple(range(-len(spans), 0)))
-    return every[(..., *(slice(None, None, step) for step in (*stride, *dilation)))]
+    steps: Any = (..., *(slice(None, None, step) for step in (*stride, *dilation)))
+    return np.asarray(every[steps])
 
 
 def conv(

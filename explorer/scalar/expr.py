@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from typing import Any, TypeAlias
+from typing import Any, ClassVar, TypeAlias
 from weakref import WeakValueDictionary
 
 import numpy as np
@@ -33,7 +33,7 @@ FLOAT64: DType = np.dtype(np.float64)
 
 
 class _Interned(type):
-    _alive: WeakValueDictionary[object, Any] = WeakValueDictionary()
+    _alive: ClassVar[WeakValueDictionary[object, Any]] = WeakValueDictionary()
 
     def __call__(cls, *args: Any, **kwargs: Any) -> Any:
         node = super().__call__(*args, **kwargs)
@@ -54,7 +54,8 @@ class Const(Node):
 
     @property
     def dtype(self) -> DType:
-        return np.dtype(self.value.dtype)
+        dtype: DType = self.value.dtype
+        return dtype
 
 
 @dataclass(frozen=True, eq=False)

@@ -51,7 +51,8 @@ def supported(dtype: Any, what: str = "this value") -> DType:
             "Convert first, for example with .astype(np.float32). "
             f"The supported dtypes are {', '.join(DTYPES)}.",
         )
-    return np.dtype(name)
+    native: DType = np.dtype(name)
+    return native
 
 
 def _stand_in(operand: Operand) -> Any:

@@ -100,7 +100,7 @@ def triu(m: Tracer, k: int = 0) -> Any:
 def diag(v: Tracer, k: int = 0) -> Any:
     if v.ndim != 1:
         return v.diagonal(k)
-    row = np.pad(v, (max(k, 0), max(-k, 0))) if k else v
+    row: Any = np.pad(v, (max(k, 0), max(-k, 0))) if k else v
     on_diagonal = generate(row.shape * 2, lambda i, j: j == i + k, bool)
     return called("diag", np.where(on_diagonal, row, v.dtype.type(0)))
 

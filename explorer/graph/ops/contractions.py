@@ -138,7 +138,7 @@ def outer(a: Any, b: Any) -> Tracer:
 @implements(np.tensordot)
 def tensordot(a: Any, b: Any, axes: Any = 2) -> Tracer:
     x, y = without_weakness(a), without_weakness(b)
-    given = axes if np.iterable(axes) else (range(-axes, 0), range(axes))
+    given = list(axes) if np.iterable(axes) else (range(-axes, 0), range(axes))
     left, right = axes_of(given[0], x.ndim), axes_of(given[1], y.ndim)
     if len(left) != len(right):
         raise ShapeError(

@@ -26,7 +26,7 @@ def full(shape: Any, fill_value: Any, dtype: Any = None, order: str = "C", **_: 
     extents = shape_of(shape)
     if isinstance(fill_value, Symbolic) or np.ndim(fill_value):
         value = tensor_of(fill_value)
-        spread = np.broadcast_to(value, tuple(map(public, extents)))
+        spread: Any = np.broadcast_to(value, tuple(map(public, extents)))
         return called("full", spread.astype(dtype or value.dtype))
     wanted = typing.supported(dtype or np.asarray(fill_value).dtype)
     if isinstance(fill_value, int):

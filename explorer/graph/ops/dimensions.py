@@ -82,7 +82,7 @@ class Dimensions:
 def signed_indices(indices: Any) -> Tracer:
     """A uint64 past the range of int64 is still far too large, not negative."""
     index = index_array(indices)
-    return index.clip(max=2**62) if index.dtype == np.uint64 else index  # type: ignore[no-any-return]
+    return index.clip(max=2**62) if index.dtype == np.uint64 else index
 
 
 def rule(holds: object, cause: str, remedy: str) -> None:
@@ -100,7 +100,8 @@ def parse(
     rule(
         "index_vector_dim" in given,
         "index_vector_dim is missing.",
-        "Name the axis of the indices that holds each index vector, or give their rank if each is one number.",
+        "Name the axis of the indices that holds each index vector, "
+        "or give their rank if each is one number.",
     )
     try:
         lists = {

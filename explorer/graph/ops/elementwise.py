@@ -86,7 +86,7 @@ def _ufunc_checks(name: str, operands: Sequence[Operand]) -> list[Check]:
             reason = f"that does not fit in {dtype}"
             checks.append(require_values(operand.expr.tensor, low, high, "Python integer", reason))
     if name == "power" and dtypes[1].kind == "i":
-        exponent = operands[1].expr if isinstance(operands[1], Weak) else operands[1]
+        exponent: Any = operands[1].expr if isinstance(operands[1], Weak) else operands[1]
         reason = "an integer cannot be raised to a negative power"
         if isinstance(exponent, Load):
             high = _limits(dtypes[1])[1]

@@ -93,12 +93,11 @@ def map_reduce(
         return arguments[0] if post is None else call_with(post, arguments, "epilogue", given)
 
     if not recording.is_tracing():
-        sizes = [
-            {x.name: int(x.extent) for x in loops if x.role is role} for role in list(Role)[:2]
-        ]
+        kept = {loop.name: int(loop.extent) for loop in outputs}
+        reduced = {loop.name: int(loop.extent) for loop in loops if loop.carries}
         plain_shape = tuple(map(int, extents))
         return reference.map_reduce(
-            step, init, read_maps, *sizes, write_map, plain_shape, finish, post_maps, wanted
+            step, init, read_maps, kept, reduced, write_map, plain_shape, finish, post_maps, wanted
         )
     return _traced(step, init, read_maps, loops, write_map, extents, finish, post_maps, wanted)
 
@@ -198,7 +197,7 @@ def _traced(
         require_safe(replace(nest, slots=(Slot(acc, acc, element.expr),), writes=()))
     require_safe(nest)
 
-    arguments = [array for array, _ in (*inputs, *post_inputs)]
+    arguments: list[Any] = [array for array, _ in (*inputs, *post_inputs)]
     arguments += [init] if isinstance(init, Symbolic) else []
     return record("map_reduce", None, arguments, {}, shape, nest)
 

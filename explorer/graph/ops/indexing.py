@@ -89,7 +89,8 @@ def _slice(key: slice, extent: Index) -> tuple[Index, int, Index]:
         raise ShapeError("A slice cannot have a step of zero.", "Leave the step out.")
     ends = [None if end is None else extent_of(end) for end in (key.start, key.stop)]
     if all(x is None or x.is_Integer for x in (extent, *ends)):
-        cells = range(int(extent))[slice(*(None if x is None else int(x) for x in ends), step)]
+        begin, end = (None if x is None else int(x) for x in ends)
+        cells = range(int(extent))[begin:end:step]
         return sympy.Integer(cells.start), step if len(cells) > 1 else 1, sympy.Integer(len(cells))
 
     first, last = (ZERO, extent) if step > 0 else (extent - 1, -ONE)
@@ -149,7 +150,9 @@ def getitem(array: Tracer, key: Any) -> Any:
     parts = list(_per_axis(keys, x))
     slices = {axis: _slice(k, x.extents[axis]) for axis, k in parts if isinstance(k, slice)}
     arrays = {axis: k for axis, k in parts if isinstance(k, Tracer)}
-    fixed = {axis: _position(k, x.extents[axis], axis) for axis, k in parts if isinstance(k, Index)}
+    fixed = {
+        axis: _position(k, x.extents[axis], axis) for axis, k in parts if isinstance(k, sympy.Expr)
+    }
 
     # The index arrays broadcast together. Their axes take the place of the keys if those
     # stand side by side, and go first otherwise.

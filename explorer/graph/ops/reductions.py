@@ -31,7 +31,7 @@ from explorer.structured.ir import Role, loops_over, symbols_of
 
 def _result_dtype(function: Callable[..., Any], x: Tracer, dtype: Any) -> DType:
     options = {} if dtype is None else {"dtype": typing.supported(dtype)}
-    return np.dtype(function(np.ones(1, x.dtype), **options).dtype)
+    return typing.supported(function(np.ones(1, x.dtype), **options).dtype)
 
 
 def _reduction(
@@ -41,7 +41,7 @@ def _reduction(
     axes = axes_of(None if x.ndim == 0 and axis in (0, -1) else axis, x.ndim)
     reduced = sorted(axes)
     kept = [axis for axis in range(x.ndim) if axis not in axes]
-    loops = loops_over(*(tuple(x.extents[n] for n in group) for group in (kept, reduced)))
+    loops = loops_over(tuple(x.extents[n] for n in kept), tuple(x.extents[n] for n in reduced))
     loop_of = dict(zip(kept + reduced, symbols_of(loops), strict=True))
     written = range(x.ndim) if keepdims else kept
     count = product(x.extents[axis] for axis in axes)

@@ -112,8 +112,13 @@ def scatter_along(x: Any, index: Any, updates: Any, axis: int, combine: Any = "r
     require_fits(extents_of(index), extents_of(updates), "the updates")
     _require_castable(updates, x)
     if not recording.is_tracing():
-        arrays = map(np.asarray, (x, index, updates))
-        return reference.scatter_along(*arrays, axis=along, combine=_combiner(combine))
+        return reference.scatter_along(
+            np.asarray(x),
+            np.asarray(index),
+            np.asarray(updates),
+            axis=along,
+            combine=_combiner(combine),
+        )
     operand, chosen, values = without_weakness(x), index_array(index), without_weakness(updates)
 
     def target(point: Subscripts) -> tuple[Subscripts, Expr]:
@@ -159,7 +164,7 @@ def scatter(operand: Any, indices: Any, updates: Any, combine: Any = "replace", 
             extents[axis] - update_extents[window_axis], cause, "Use a smaller window."
         )
     if not recording.is_tracing():
-        arrays = map(np.asarray, (operand, indices, updates))
+        arrays = np.asarray(operand), np.asarray(indices), np.asarray(updates)
         return reference.scatter(*arrays, combine=_combiner(combine), **numbers.options)
     for axis in set(numbers.dropped) - set(numbers.starts):
         if extents[axis] != 0:

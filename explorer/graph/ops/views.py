@@ -210,7 +210,7 @@ def repeat(a: Any, repeats: Any, axis: int | None = None) -> Any:
     if isinstance(repeats, Tracer):
         refuse("The shape of this repeat would depend on the data.", "Repeat by a plain integer.")
     if np.iterable(repeats):
-        return np.take(x, tensor_of(np.repeat(np.arange(x.shape[along]), repeats)), along)
+        return np.take(x, tensor_of(np.repeat(np.arange(x.shape[along]), list(repeats))), along)
     (count,) = shape_of(repeats)
     if not count.is_Integer:
         raise symbolic_product("This repeat")

@@ -8,6 +8,7 @@ Because the padding is an op of its own, the window's read stays affine.
 from __future__ import annotations
 
 import operator
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -83,7 +84,9 @@ def _padded(x: Tracer, padding: Padding, value: Any) -> Any:
     return np.pad(x, widths, constant_values=value) if np.any(padding) else x
 
 
-def _window(origin: Shape, offset: Shape, stride: Numbers, dilation: Numbers) -> list[Index]:
+def _window(
+    origin: Sequence[Index], offset: Sequence[Index], stride: Numbers, dilation: Numbers
+) -> list[Index]:
     return [s * o + d * k for o, k, s, d in zip(origin, offset, stride, dilation, strict=True)]
 
 
@@ -147,7 +150,7 @@ def pool(
     if kind not in ("max", "mean", "sum"):
         raise ShapeError(f"There is no pool of kind {kind!r}.", 'Use "max", "mean" or "sum".')
     rank = len(extents)
-    axes = len(window) if np.iterable(window) else rank - 2 if rank > 2 else rank
+    axes = len(list(window)) if np.iterable(window) else rank - 2 if rank > 2 else rank
     if not 1 <= axes <= rank:
         raise ShapeError(
             f"The window {window} does not fit shape {shape_text(extents)}.",

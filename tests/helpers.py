@@ -1,0 +1,58 @@
+"""What many tests share. The reference is always NumPy, called here and not by the compiler."""
+
+import subprocess
+import warnings
+
+import numpy as np
+
+import explorer as ex
+from explorer.backend.compiler import find_compiler
+from explorer.scalar.typing import DTYPES
+
+__all__ = ["DTYPES", "agrees", "compile_strictly", "in_numpy", "integers", "same"]
+
+
+def integers(*shape, dtype="float32", seed=0):
+    """Small whole numbers, so that any order of evaluation gives the same bits."""
+    low = 0 if np.dtype(dtype).kind in "bu" else -4
+    return np.random.default_rng([seed, *shape]).integers(low, 5, shape).astype(dtype)
+
+
+def in_numpy(fn, *arrays):
+    with np.errstate(all="ignore"), warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        return fn(*arrays)
+
+
+def same(got, expected, rtol=0):
+    if isinstance(expected, tuple | list):
+        assert type(got) is type(expected)
+        for ours, theirs in zip(got, expected, strict=True):
+            same(ours, theirs, rtol)
+        return
+    got, expected = np.asarray(got), np.asarray(expected)
+    if rtol and expected.dtype.kind == "f":
+        np.testing.assert_allclose(got, expected, rtol=rtol, atol=rtol, strict=True)
+    else:
+        np.testing.assert_array_equal(got, expected, strict=True)
+
+
+def agrees(fn, *arrays, rtol=0, low=None, **options):
+    """Every stage gives what NumPy gives. Returns the lowering."""
+    low = low or ex.lower(fn, *arrays, **options)
+    expected = in_numpy(fn, *arrays)
+    for stage in low.stages:
+        same(stage.run(*arrays), expected, rtol)
+    same(low(*arrays), expected, rtol)
+    return low
+
+
+def compile_strictly(source, *flags, compiler=None, output="/dev/null"):
+    command = [compiler or find_compiler().command[0], "-Wall", "-Wextra", "-Werror", "-O2", *flags]
+    result = subprocess.run(
+        [*command, "-x", "c", "-", "-o", str(output), *["-lm"] * ("-c" not in flags)],
+        input=source,
+        capture_output=True,
+        text=True,
+    )
+    assert result.returncode == 0, result.stderr + source
