@@ -1,0 +1,239 @@
+"""The `explorer` command.
+
+    explorer lab [DIR]                  copy the notebooks to a folder, and open them
+    explorer show NAME [--html FILE]    lower a gallery example, and compare it with NumPy
+    explorer doctor                     say what is missing, and how to get it
+
+Each command returns its exit status, which is 0 only if all is well.
+"""
+
+from __future__ import annotations
+
+import argparse
+import importlib
+import os
+import secrets
+import shlex
+import sys
+import tempfile
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from textwrap import indent
+
+from explorer.backend import compiler
+from explorer.checking.compare import Status
+from explorer.draw.render import layout
+from explorer.errors import BrokenStage, CompileError, ExplorerError
+from explorer.gallery import examples
+from explorer.names import counted
+
+START = "00_start_here.ipynb"
+PACKAGE = Path(__file__).parent
+NOTEBOOK_FOLDERS = (PACKAGE / "notebooks", PACKAGE.parent / "notebooks")
+"""Where a wheel has them, and where a checkout does."""
+DEPENDENCIES = (
+    "anywidget",
+    "cffi",
+    "graphviz",
+    "ipykernel",
+    "ipywidgets",
+    "islpy",
+    "jupyterlab",
+    "numpy",
+    "platformdirs",
+    "pygments",
+    "pygraphviz",
+    "sympy",
+)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    options = vars(_parser().parse_args(argv))
+    command: Callable[..., int] = options.pop("command")
+    try:
+        status = command(**options)
+        sys.stdout.flush()
+    except ExplorerError as error:
+        print(error, file=sys.stderr)
+    except ImportError as error:
+        print(f"A package does not load: {error}\nRun `explorer doctor`.", file=sys.stderr)
+    except BrokenPipeError:  # As in `explorer show mlp | head`. Python flushes again at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    else:
+        return status
+    return 1
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="explorer", description="Watch a NumPy function become C, one stage at a time."
+    )
+    commands = parser.add_subparsers(required=True)
+
+    def add(command: Callable[..., int]) -> argparse.ArgumentParser:
+        sub = commands.add_parser(
+            command.__name__, help=command.__doc__, description=command.__doc__
+        )
+        sub.set_defaults(command=command)
+        return sub
+
+    sub = add(lab)
+    sub.add_argument(
+        "folder",
+        metavar="DIR",
+        type=Path,
+        nargs="?",
+        default="explorer-notebooks",
+        help="where your work is kept (default: %(default)s)",
+    )
+    sub.add_argument("--port", type=port, default=8888, help="the first port to try")
+    sub.add_argument("--no-browser", action="store_true", help="only print the address")
+    sub = add(show)
+    sub.add_argument("name", metavar="NAME", help=f"one of {', '.join(examples)}")
+    sub.add_argument("--html", metavar="FILE", help="also save every stage as one page")
+    add(doctor)
+    return parser
+
+
+def port(text: str) -> int:
+    if not 0 <= int(text) < 2**16:
+        raise argparse.ArgumentTypeError(f"{text} is not between 0 and 65535")
+    return int(text)
+
+
+def lab(folder: Path, port: int, no_browser: bool) -> int:
+    """Copy the notebooks to a folder, and open them in JupyterLab."""
+    from ipykernel.kernelspec import write_kernel_spec  # These take a while to import.
+    from jupyterlab.labapp import LabApp
+
+    folder = folder.expanduser().absolute()
+    print(copy_notebooks(folder))
+    token = secrets.token_hex(24)
+    with tempfile.TemporaryDirectory(prefix="explorer-") as private:
+        # Listed first, so that no other "python3" kernel of the user's is chosen instead.
+        write_kernel_spec(Path(private, "kernels", "python3"))
+        search_path = filter(None, [private, os.environ.get("JUPYTER_PATH")])
+        os.environ["JUPYTER_PATH"] = os.pathsep.join(search_path)
+        settings = {
+            "ServerApp.ip": "127.0.0.1",
+            "ServerApp.port": port,
+            "ServerApp.root_dir": folder,
+            "ServerApp.allow_root": True,
+            "ServerApp.open_browser": not no_browser,
+            "ServerApp.log_level": "WARN",
+            "IdentityProvider.token": token,
+            "LabApp.default_url": f"/lab/tree/{START}",
+        }
+        flags = [f"--{key}={value}" for key, value in settings.items()]
+        server = LabApp.initialize_server(flags)  # type: ignore[no-untyped-call]
+        address = f"{server.connection_url}lab/tree/{START}?token={token}"
+        print(f"JupyterLab is at {address}\nPress Ctrl-C twice to stop it.", flush=True)
+        server.start()
+    return 0
+
+
+def shipped_notebooks() -> list[Path]:
+    for folder in NOTEBOOK_FOLDERS:
+        if (folder / START).is_file():
+            return sorted(folder.glob("*.ipynb"))
+    raise ExplorerError(
+        f"The notebooks are missing from {PACKAGE}.",
+        "Install the project again, from its clone, wheel or git URL.",
+    )
+
+
+def copy_notebooks(folder: Path) -> str:
+    """Add the notebooks that the folder lacks, and say what was done."""
+    notebooks, copied = shipped_notebooks(), 0
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        for notebook in notebooks:
+            with suppress(FileExistsError), (folder / notebook.name).open("xb") as copy:
+                copy.write(notebook.read_bytes())
+                copied += 1
+    except OSError as error:
+        raise ExplorerError(
+            f"Cannot put the notebooks in {folder}: {error.strerror}.",
+            "Name a folder that is yours: explorer lab DIR.",
+        ) from error
+    kept = len(notebooks) - copied
+    advice = f" Kept {kept} of yours: rename or delete one to get a fresh copy." if kept else ""
+    return f"Copied {counted(copied, 'notebook')} to {folder}.{advice}"
+
+
+def show(name: str, html: str | None) -> int:
+    """Print each stage of a gallery example, and compare it with NumPy."""
+    low = examples[name]
+    with suppress(BrokenStage):  # The report says which stage, and why.
+        for stage in low.stages:
+            notes = indent(str(stage.notes), "* ")
+            print(f"== {stage.name}: {stage.summary}\n\n{stage.text.rstrip()}\n\n{notes}\n")
+    report = low.check()
+    print(f"== against NumPy\n\n{report}", flush=True)
+    if html:
+        low.save(html)
+        print(f"Saved {html}.")
+    if report.ok and any(row.status == Status.NOT_RUN for row in report.rows):
+        raise ExplorerError("The C was not run, so it is not checked.", "Run `explorer doctor`.")
+    return 0 if report.ok else 1
+
+
+def doctor() -> int:
+    """Say what is missing, and how to get it."""
+    probes: dict[str, Callable[[], str]] = {
+        **{package: partial(_version_of, package) for package in DEPENDENCIES},
+        "diagrams": _draws,
+        "C compiler": _compiles,
+        "lowering": _lowers,
+        "notebooks": lambda: f"{len(shipped_notebooks())} in {shipped_notebooks()[0].parent}",
+    }
+    problems = 0
+    for subject, probe in probes.items():
+        try:
+            print(f"ok       {subject:<14}{probe()}")
+        except Exception as error:  # A broken installation can raise anything.
+            problems += 1
+            print(f"MISSING  {subject:<14}{indent(str(error), ' ' * 23).lstrip()}")
+    print(f"Found {counted(problems, 'problem')}." if problems else "Everything works.")
+    return 1 if problems else 0
+
+
+def _reinstall(package: str) -> str:
+    return f"Run: {shlex.quote(sys.executable)} -m pip install --force-reinstall {package}"
+
+
+def _version_of(package: str) -> str:
+    try:
+        return str(getattr(importlib.import_module(package), "__version__", ""))
+    except Exception as error:
+        raise ExplorerError(f"It does not load: {error}", _reinstall(package)) from error
+
+
+def _draws() -> str:
+    try:
+        layout("digraph { a -> b }", "svg")
+    except Exception as error:
+        raise ExplorerError(f"Graphviz cannot draw: {error}", _reinstall("pygraphviz")) from error
+    return "drawn by the Graphviz inside pygraphviz"
+
+
+def _compiles() -> str:
+    """A compiler can be present without the C library's headers or a linker."""
+    command = compiler.find_compiler().command[0]
+    try:
+        compiler.build("#include <math.h>\ndouble f(double x) { return exp(x); }\n", afresh=True)
+    except CompileError as error:
+        raise CompileError(error.cause, compiler.HOW_TO_GET_ONE) from error
+    return f"{command}, with its cache in {compiler.cache_folder()}"
+
+
+def _lowers() -> str:
+    for row in examples["matmul"].check().rows:
+        if row.status in (Status.WRONG, Status.NOT_RUN):
+            raise ExplorerError(
+                f"The {row.stage} stage of matmul is {row.status}: {row.detail}",
+                "Fix any problem above, or try another CC or EXPLORER_CACHE.",
+            )
+    return "matmul matches NumPy at every stage"
