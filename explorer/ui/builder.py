@@ -1,0 +1,126 @@
+"""The program's inputs and steps, and the forms that add to them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import ipywidgets as widgets
+
+from explorer.draw import html
+from explorer.names import fresh
+from explorer.scalar.typing import DTYPES
+from explorer.ui import syntax
+from explorer.ui.editor import last_step_pictures
+from explorer.ui.entries import Field, blaming
+from explorer.ui.forms import Form
+from explorer.ui.palette import PALETTE
+from explorer.ui.parts import Message, button, on_change, refill, row, styled
+from explorer.ui.program import Program, Value
+
+Propose = Callable[[Program], None]
+"""Makes a program the current one, or raises and changes nothing."""
+
+
+class ValueList(widgets.VBox):
+    def __init__(self, propose: Propose) -> None:
+        self._propose = propose
+        self._rows = widgets.VBox()
+        self.removers: dict[str, Any] = {}
+        self.message = Message()
+        super().__init__([self._rows, self.message])
+
+    def show(self, program: Program) -> None:
+        self.message.report(None)
+        self.removers = {
+            name: button("✕", partial(self._remove, program, name), tooltip=f"Remove {name}")
+            for name in program.names
+        }
+        expressions = {step.name: f"= {step.expression}" for step in program.steps}
+
+        def line(value: Value) -> Any:
+            text = (
+                f"<b>{html.escape(value.name)}</b>: {html.escape(value.type_text)} "
+                f"<i>{html.escape(expressions.get(value.name, 'input'))}</i>"
+            )
+            return styled(widgets.HBox([self.removers[value.name], widgets.HTML(text)]), "value")
+
+        refill(self._rows, map(line, program.values))
+
+    def _remove(self, program: Program, name: str) -> None:
+        with self.message.catching():
+            self._propose(program.without(name))
+
+
+class InputAdder(widgets.VBox):
+    def __init__(self, propose: Propose) -> None:
+        self._propose = propose
+        self._program = Program()
+        self.form = Form()
+        self.add = button("Add input", self._add)
+        super().__init__([styled(widgets.HBox([self.form, self.add]), "adder")])
+
+    def show(self, program: Program) -> None:
+        self._program = program
+        name = next((name for name in "xwbcd" if name not in program.names), "x")
+        typed = {"shape": "3, 4", "dtype": "float32"} | self.form.typed
+        self.form.show(
+            [
+                Field("input name", fresh(name, program.names)),
+                Field("shape", typed["shape"]),
+                Field("dtype", typed["dtype"], tuple(zip(DTYPES, DTYPES, strict=True))),
+            ]
+        )
+
+    def _add(self) -> None:
+        typed = self.form.typed
+        with self.form.catching():
+            with blaming("input name"):
+                name = syntax.identifier(typed["input name"], self._program.names)
+            with blaming("shape"):
+                shape = syntax.shape(typed["shape"])
+            self._propose(self._program.with_input(Value(name, shape, typed["dtype"])))
+
+
+class OpAdder(widgets.VBox):
+    def __init__(self, propose: Propose) -> None:
+        self._propose = propose
+        self._program = Program()
+        self.op = on_change(widgets.Dropdown(options=list(PALETTE), description="op"), self._reset)
+        self.form = Form(self._changed)
+        self.add = button("Add step", self._add, button_style="primary")
+        self.picture = styled(widgets.HTML(), "pictures")
+        controls = widgets.HBox([styled(row(self.op), "field"), self.form, self.add])
+        super().__init__([styled(controls, "adder"), self.picture])
+
+    def show(self, program: Program) -> None:
+        self._program = program
+        self._reset()
+
+    def _reset(self, operand: str | None = None) -> None:
+        self.form.show(PALETTE[self.op.value].fields(self._program, operand))
+        self._preview()
+
+    def _changed(self, label: str) -> None:
+        if label == "operand":
+            self._reset(self.form.typed[label])
+        else:
+            self._preview()
+
+    def _candidate(self) -> Program:
+        return PALETTE[self.op.value].applied(self._program, self.form.typed)
+
+    def _preview(self) -> None:
+        """Where the learner writes the index maps, draw them before the step is added."""
+        if "output loops" not in self.form.controls:
+            self.picture.value = ""
+            return
+        styled(self.picture, "stale")
+        with self.form.catching():
+            self.picture.value = last_step_pictures(self._candidate())
+            self.picture.remove_class("lx-stale")
+
+    def _add(self) -> None:
+        with self.form.catching():
+            self._propose(self._candidate())

@@ -1,0 +1,151 @@
+"""An op's fields, and how the text in them becomes Python.
+
+An op of the palette is a function that asks for its fields in turn, each with a default, and
+returns an expression:
+
+    def cumsum(ask, x):
+        return f"np.cumsum({x.name}, axis={ask.python('axis', x.rank - 1)})"
+
+Run with nothing typed, it describes its form. Run with the learner's text, it makes the step.
+"""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from explorer.names import fresh
+from explorer.ui import syntax
+from explorer.ui.program import Program, Value
+from explorer.ui.syntax import BadEntry
+
+NEW = "a new input"
+
+
+@dataclass(frozen=True)
+class Field:
+    label: str
+    default: str
+    choices: tuple[tuple[str, str], ...] = ()
+    """Pairs of what is shown and what it means. A field with none takes text."""
+
+
+@dataclass
+class Ask:
+    program: Program
+    typed: Mapping[str, str]
+    fields: list[Field] = field(default_factory=list)
+    new_inputs: list[Value] = field(default_factory=list)
+
+    @property
+    def scope(self) -> list[str]:
+        return [*self.program.names, *(value.name for value in self.new_inputs)]
+
+    def text(self, label: str, default: object, choices: Sequence[tuple[str, str]] = ()) -> str:
+        self.fields.append(Field(label, str(default), tuple(choices)))
+        return self.typed.get(label, str(default))
+
+    def choice(self, label: str, *choices: str) -> str:
+        return self.text(label, choices[0], [(choice, choice) for choice in choices])
+
+    def python(self, label: str, default: object, variables: Sequence[str] = ()) -> str:
+        with blaming(label):
+            tree = syntax.expression(self.text(label, default), [*variables, *self.scope])
+        return f"({ast.unparse(tree)})"
+
+    def optional(self, label: str, variables: Sequence[str] = ()) -> str:
+        """As `python`, for a field that may be left blank."""
+        is_blank = not self.typed.get(label, "").strip()
+        return self.text(label, "").strip() if is_blank else self.python(label, "", variables)
+
+    def axes(self, label: str, default: Sequence[object]) -> str:
+        """A list, written with or without its brackets."""
+        with blaming(label):
+            tree = syntax.expression(self.text(label, commas(default)).strip() or "()", self.scope)
+        items = tree.elts if isinstance(tree, ast.Tuple | ast.List) else [tree]
+        return ast.unparse(ast.List(items))
+
+    def subscripts(self, label: str, default: str) -> str:
+        with blaming(label):
+            return syntax.subscripts(self.text(label, default), self.scope)
+
+    def loops(self, label: str, default: str, taken: Sequence[str] = ()) -> dict[str, str]:
+        with blaming(label):
+            return syntax.loops(self.text(label, default), self.scope, taken)
+
+    def value(self, label: str, wanted: Value, offered: Sequence[Value], default: str) -> Value:
+        """One of the offered values, or a new input like `wanted`."""
+        new = replace(wanted, name=fresh(wanted.name, self.scope))
+        choices = [(f"{value.name}: {value.type_text}", value.name) for value in offered]
+        chosen = self.text(label, default, [*choices, (f"new {new.name}: {new.type_text}", NEW)])
+        if chosen == NEW:
+            self.new_inputs.append(new)
+            return new
+        return next(value for value in offered if value.name == chosen)
+
+    def partner(
+        self, label: str, wanted: Value, fits: Callable[[Value], bool] | None = None
+    ) -> Value:
+        """A further operand. It defaults to a value that fits and that nothing uses yet."""
+        chosen = {self.typed.get(other.label, other.default) for other in self.fields}
+        free = set(self.program.unused) - chosen
+        fitting = (
+            value.name
+            for value in self.program.values
+            if value.name in free
+            and np.dtype(value.dtype).kind == np.dtype(wanted.dtype).kind
+            and (fits(value) if fits else value.shape == wanted.shape)
+        )
+        return self.value(label, wanted, self.program.values, next(fitting, NEW))
+
+
+@contextmanager
+def blaming(label: str) -> Iterator[None]:
+    try:
+        yield
+    except BadEntry as error:
+        error.field = label
+        raise
+
+
+def commas(items: Sequence[object]) -> str:
+    return ", ".join(map(str, items))
+
+
+@dataclass(frozen=True)
+class Op:
+    title: str
+    result: str
+    """The default name of its step."""
+    expression: Callable[[Ask, Value], str]
+    least_rank: int | None = 1
+    """Of its first operand, or None if it takes none."""
+
+    def fields(self, program: Program, operand: str | None = None) -> list[Field]:
+        """The form, with defaults that suit this operand."""
+        ask = Ask(program, {"operand": operand} if operand else {})
+        self._asked(ask)
+        return ask.fields
+
+    def applied(self, program: Program, typed: Mapping[str, str]) -> Program:
+        ask = Ask(program, typed)
+        name, expression = self._asked(ask)
+        for value in ask.new_inputs:
+            program = program.with_input(value)
+        return program.with_step(name, expression)
+
+    def _asked(self, ask: Ask) -> tuple[str, str]:
+        operand = Value("x", (3, 4))
+        if self.least_rank is not None:
+            offered = [value for value in ask.program.values if value.rank >= self.least_rank]
+            steps = [value for value in offered if value not in ask.program.inputs]
+            default = next((value.name for value in (*steps[-1:], *offered)), NEW)
+            operand = ask.value("operand", operand, offered, default)
+        expression = self.expression(ask, operand)
+        with blaming("name"):
+            name = ask.text("name", fresh(self.result, ask.scope))
+            return syntax.identifier(name, ask.scope), expression

@@ -1,0 +1,305 @@
+"""The ops that can be added by clicking. Each is a few lines: see `entries` for how they work."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from explorer.graph.ops.scatter import COMBINERS
+from explorer.names import LOOP_LETTERS
+from explorer.scalar.typing import DTYPES
+from explorer.ui.entries import Ask, Op, commas
+from explorer.ui.program import Value
+
+Expression = Callable[[Ask, Value], str]
+PALETTE: dict[str, Op] = {}
+
+FUNCTIONS = ("exp", "log", "sqrt", "tanh", "sin", "cos", "abs", "negative", "floor", "isnan")
+OPERATORS = ("+", "-", "*", "/", "//", "%", "**", "<", "<=", "==", "!=", ">", "&", "|", "^")
+REDUCTIONS = ("sum", "prod", "mean", "max", "min", "var", "std", "any", "all")
+
+
+def op(title: str, result: str, least_rank: int | None = 1) -> Callable[[Expression], Expression]:
+    def register(expression: Expression) -> Expression:
+        PALETTE[title] = Op(title, result, expression, least_rank)
+        return expression
+
+    return register
+
+
+def _extents(x: Value) -> list[str]:
+    return [str(n) if isinstance(n, int) else f"{x.name}.shape[{a}]" for a, n in enumerate(x.shape)]
+
+
+def _letters(count: int) -> list[str]:
+    return list(LOOP_LETTERS[:count])
+
+
+def _at_most(limit: int, extent: int | str) -> int:
+    return min(limit, extent) if isinstance(extent, int) else limit
+
+
+def _longest_axis(x: Value) -> int:
+    """Example indices run from 0 to 2, so this is where they are most likely to fit."""
+    return max(range(x.rank), key=lambda axis: _at_most(3, x.shape[axis]))
+
+
+def _binary(ask: Ask, left: str, right: Callable[[], str]) -> str:
+    sign = ask.choice("operation", *OPERATORS, "maximum", "minimum")
+    return f"{left} {sign} {right()}" if sign in OPERATORS else f"np.{sign}({left}, {right()})"
+
+
+@op("elementwise: function", "y", least_rank=0)
+def function(ask: Ask, x: Value) -> str:
+    is_narrow = x.dtype in ("bool", "int8", "uint8")  # NumPy's exp of these is float16.
+    choices = sorted(FUNCTIONS, key=lambda name: is_narrow and name != "abs")
+    return f"np.{ask.choice('function', *choices)}({x.name})"
+
+
+@op("elementwise: two tensors", "y", least_rank=0)
+def two_tensors(ask: Ask, x: Value) -> str:
+    def broadcasts(other: Value) -> bool:
+        return all(b in (a, 1) for a, b in zip(x.shape[::-1], other.shape[::-1], strict=False))
+
+    return _binary(ask, x.name, lambda: ask.partner("with", replace(x, name="b"), broadcasts).name)
+
+
+@op("elementwise: tensor and number", "y", least_rank=0)
+def with_number(ask: Ask, x: Value) -> str:
+    return _binary(ask, x.name, lambda: ask.python("number", 1))
+
+
+@op("elementwise: where", "chosen", least_rank=0)
+def where(ask: Ask, x: Value) -> str:
+    condition = ask.python("condition", f"{x.name} > 0")
+    return f"np.where({condition}, {x.name}, {ask.python('otherwise', 0)})"
+
+
+@op("elementwise: astype", "converted", least_rank=0)
+def astype(ask: Ask, x: Value) -> str:
+    return f"{x.name}.astype({ask.choice('dtype', *reversed(DTYPES))!r})"
+
+
+@op("reduce: sum, max, mean, …", "reduced")
+def reduce(ask: Ask, x: Value) -> str:
+    kind, axis = ask.choice("reduction", *REDUCTIONS), ask.python("axis", x.rank - 1)
+    keep = ", keepdims=True" * (ask.choice("keepdims", "False", "True") == "True")
+    return f"{x.name}.{kind}(axis={axis}{keep})"
+
+
+@op("reduce: cumsum", "running")
+def cumsum(ask: Ask, x: Value) -> str:
+    return f"np.cumsum({x.name}, axis={ask.python('axis', x.rank - 1)})"
+
+
+def _right_factor(ask: Ask, x: Value) -> Value:
+    wanted = Value("w", (x.shape[-1], 5), x.dtype)
+    return ask.partner("with", wanted, lambda w: w.rank == 2 and w.shape[0] == x.shape[-1])
+
+
+@op("product: matmul", "product")
+def matmul(ask: Ask, x: Value) -> str:
+    return f"{x.name} @ {_right_factor(ask, x).name}"
+
+
+@op("product: einsum", "product")
+def einsum(ask: Ask, x: Value) -> str:
+    w, (*rows, column, inner) = _right_factor(ask, x), _letters(x.rank + 1)
+    default = f"{''.join(rows)}{inner},{inner}{column}->{''.join(rows)}{column}"
+    return f"np.einsum({ask.text('subscripts', default)!r}, {x.name}, {w.name})"
+
+
+@op("view: transpose", "transposed")
+def transpose(ask: Ask, x: Value) -> str:
+    return f"np.transpose({x.name}, {ask.axes('axes', range(x.rank)[::-1])})"
+
+
+@op("view: reshape", "reshaped", least_rank=0)
+def reshape(ask: Ask, x: Value) -> str:
+    is_literal = all(isinstance(extent, int) for extent in x.shape)
+    default = _extents(x)[::-1] if is_literal and x.rank > 1 else [*_extents(x), "1"]
+    return f"{x.name}.reshape({ask.axes('shape', default)})"
+
+
+@op("view: slice", "part")
+def sliced(ask: Ask, x: Value) -> str:
+    return x.name + ask.subscripts("subscripts", commas([":"] * (x.rank - 1) + ["::2"]))
+
+
+@op("view: flip", "flipped")
+def flip(ask: Ask, x: Value) -> str:
+    return f"np.flip({x.name}, axis={ask.python('axis', x.rank - 1)})"
+
+
+@op("view: broadcast", "repeated", least_rank=0)
+def broadcast(ask: Ask, x: Value) -> str:
+    return f"np.broadcast_to({x.name}, {ask.axes('shape', [2, *_extents(x)])})"
+
+
+@op("view: sliding window", "windows")
+def sliding_window(ask: Ask, x: Value) -> str:
+    window, axis = ask.python("window", _at_most(2, x.shape[-1])), ask.python("axis", x.rank - 1)
+    return f"np.lib.stride_tricks.sliding_window_view({x.name}, {window}, axis={axis})"
+
+
+@op("join: pad", "padded")
+def pad(ask: Ask, x: Value) -> str:
+    widths = ask.axes("before and after", [(0, 0)] * (x.rank - 1) + [(2, 1)])
+    mode = ask.choice("mode", "constant", "edge", "reflect", "wrap")
+    return f"np.pad({x.name}, {widths}, mode={mode!r})"
+
+
+@op("join: concatenate", "joined")
+def concatenate(ask: Ask, x: Value) -> str:
+    other = ask.partner("with", replace(x, name="b"))
+    return f"np.concatenate([{x.name}, {other.name}], axis={ask.python('axis', 0)})"
+
+
+@op("join: stack", "stacked", least_rank=0)
+def stack(ask: Ask, x: Value) -> str:
+    other = ask.partner("with", replace(x, name="b"))
+    return f"np.stack([{x.name}, {other.name}], axis={ask.python('axis', 0)})"
+
+
+@op("window: conv", "convolved")
+def conv(ask: Ask, x: Value) -> str:
+    """A vector or a matrix is taken as one image with one channel."""
+    image, shape = (x.name, x.shape) if x.rank > 2 else (f"{x.name}[None, None]", (1, 1, *x.shape))
+    w = ask.partner("filters", Value("w", (2, shape[1], *[3] * (len(shape) - 2)), x.dtype))
+    options = (
+        f"{name}={ask.python(name, 1)}" for name in ("stride", "padding", "dilation", "groups")
+    )
+    return f"ex.conv({image}, {w.name}, {commas(list(options))})"
+
+
+@op("window: pool", "pooled")
+def pool(ask: Ask, x: Value) -> str:
+    kind = ask.choice("kind", "max", "mean", "sum")
+    window = ask.axes("window", [_at_most(2, extent) for extent in x.shape[-2:]])
+    stride, padding = ask.python("stride", None), ask.python("padding", 0)
+    return f"ex.pool({x.name}, {kind!r}, {window}, stride={stride}, padding={padding})"
+
+
+@op("index: take", "taken")
+def take(ask: Ask, x: Value) -> str:
+    index = ask.partner("indices", Value("index", (2,), "int64"), lambda _: True)
+    return f"np.take({x.name}, {index.name}, axis={ask.python('axis', _longest_axis(x))})"
+
+
+def _index_along(ask: Ask, x: Value) -> Value:
+    shape = tuple(2 if axis == _longest_axis(x) else n for axis, n in enumerate(x.shape))
+    return ask.partner("indices", Value("index", shape, "int64"))
+
+
+@op("index: gather_along", "gathered")
+def gather_along(ask: Ask, x: Value) -> str:
+    index, axis = _index_along(ask, x), ask.python("axis", _longest_axis(x))
+    return f"ex.gather_along({x.name}, {index.name}, axis={axis})"
+
+
+@op("index: scatter_along", "scattered")
+def scatter_along(ask: Ask, x: Value) -> str:
+    index = _index_along(ask, x)
+    updates = ask.partner("updates", Value("updates", index.shape, x.dtype))
+    axis, combine = ask.python("axis", _longest_axis(x)), ask.choice("combine", *COMBINERS)
+    return f"ex.scatter_along({x.name}, {index.name}, {updates.name}, {axis}, combine={combine!r})"
+
+
+def dimension_numbers(ask: Ask, vector_axis: int, **lists: Sequence[object]) -> str:
+    """StableHLO's attributes as keyword arguments, without the lists that are empty."""
+    given = {name: ask.axes(name, default) for name, default in lists.items()}
+    given["index_vector_dim"] = ask.python("index_vector_dim", vector_axis)
+    return commas([f"{name}={text}" for name, text in given.items() if text != "[]"])
+
+
+@op("index: gather", "gathered")
+def gather(ask: Ask, x: Value) -> str:
+    starts = ask.partner("indices", Value("starts", (2,), "int64"))
+    numbers = dimension_numbers(
+        ask,
+        vector_axis=1,
+        slice_sizes=[1, *_extents(x)[1:]],
+        offset_dims=range(1, x.rank),
+        collapsed_slice_dims=[0],
+        start_index_map=[0],
+        operand_batching_dims=[],
+        start_indices_batching_dims=[],
+    )
+    return f"ex.gather({x.name}, {starts.name}, {numbers})"
+
+
+@op("index: scatter", "scattered")
+def scatter(ask: Ask, x: Value) -> str:
+    starts = ask.partner("indices", Value("starts", (2,), "int64"))
+    updates = ask.partner("updates", Value("updates", (2, *x.shape[1:]), x.dtype))
+    combine = ask.choice("combine", *COMBINERS)
+    numbers = dimension_numbers(
+        ask,
+        vector_axis=1,
+        update_window_dims=range(1, x.rank),
+        inserted_window_dims=[0],
+        scatter_dims_to_operand_dims=[0],
+        input_batching_dims=[],
+        scatter_indices_batching_dims=[],
+    )
+    return f"ex.scatter({x.name}, {starts.name}, {updates.name}, {combine!r}, {numbers})"
+
+
+@op("generic: generate", "generated", least_rank=None)
+def generate(ask: Ask, _: Value) -> str:
+    loops = ask.loops("loops", "i=3, j=4")
+    element = ask.python("element", "4 * i + j", list(loops))
+    dtype = ask.choice("dtype", *sorted(DTYPES, key=lambda name: name != "float32"))
+    shape = commas(list(loops.values()))
+    return f"ex.generate([{shape}], lambda {commas(list(loops))}: {element}, {dtype!r})"
+
+
+def _map_reduce(
+    ask: Ask,
+    outputs: dict[str, str],
+    inner: dict[str, str],
+    reads: dict[str, tuple[Value, str]],
+    body: str,
+) -> str:
+    """`reads` gives, for each element that the combiner receives, its tensor and default map."""
+    outputs = ask.loops("output loops", commas([f"{k}={n}" for k, n in outputs.items()]))
+    inner = ask.loops(
+        "reduction loops", commas([f"{k}={n}" for k, n in inner.items()]), list(outputs)
+    )
+    loops = [*outputs, *inner]
+    point = f"lambda {commas(loops)}"
+    maps = [
+        f"({x.name}, {point}: {ask.python(f'read map of {element}', default, loops)})"
+        for element, (x, default) in reads.items()
+    ]
+    init, combined = ask.python("init", 0), ask.python("combine", body, ["acc", *reads])
+    arguments = [f"lambda acc, {commas(list(reads))}: {combined}", init, f"reads=[{commas(maps)}]"]
+    for keyword, group in (("output", outputs), ("reduce", inner)):
+        arguments.append(f"{keyword}={{{commas([f'{k!r}: {n}' for k, n in group.items()])}}}")
+    if write := ask.optional("write map", loops):
+        arguments.append(f"write={point}: {write}")
+    if shape := ask.optional("result shape"):
+        arguments.append(f"shape={shape}")
+    if epilogue := ask.optional("epilogue", ["acc"]):
+        arguments.append(f"post=lambda acc: {epilogue}")
+    return f"ex.map_reduce({commas(arguments)})"
+
+
+@op("generic: map_reduce", "mapped")
+def map_reduce(ask: Ask, x: Value) -> str:
+    *outputs, inner = zip(_letters(x.rank), _extents(x), strict=True)
+    reads = {"a": (x, commas(_letters(x.rank)))}
+    return _map_reduce(ask, dict(outputs), dict([inner]), reads, "acc + a")
+
+
+@op("generic: map_reduce of two", "mapped")
+def map_reduce_of_two(ask: Ask, x: Value) -> str:
+    w, (*rows, column, inner) = _right_factor(ask, x), _letters(x.rank + 1)
+    outputs = dict(zip([*rows, column], _extents(x)[:-1] + _extents(w)[-1:], strict=False))
+    reads = {"a": (x, commas([*rows, inner])), "b": (w, f"{inner}, {column}")}
+    return _map_reduce(ask, outputs, {inner: _extents(x)[-1]}, reads, "acc + a * b")
+
+
+@op("generic: any expression", "y", least_rank=0)
+def any_expression(ask: Ask, x: Value) -> str:
+    return ask.python("expression", f"{x.name} * {x.name} + 1")

@@ -1,0 +1,82 @@
+"""Small widgets that every part of the explorer uses."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from importlib.resources import files
+from typing import Any
+
+import ipywidgets as widgets
+
+from explorer.draw import html
+from explorer.errors import ExplorerError
+
+
+def styled(widget: Any, *classes: str) -> Any:
+    for name in classes:
+        widget.add_class(f"lx-{name}")
+    return widget
+
+
+def style_sheet() -> Any:
+    css = files("explorer.ui").joinpath("explorer.css").read_text(encoding="utf-8")
+    return styled(widgets.HTML(f"<style>{css}</style>"), "hidden")
+
+
+def row(*children: Any) -> Any:
+    return styled(widgets.Box(children), "row")
+
+
+def button(text: str, action: Callable[[], object], **options: Any) -> Any:
+    widget = widgets.Button(description=text, **options)
+    widget.on_click(lambda _: action())
+    return widget
+
+
+def on_change(widget: Any, action: Callable[[], object]) -> Any:
+    widget.observe(lambda _: action(), "value")
+    return widget
+
+
+def set_visible(widget: Any, visible: object) -> None:
+    (widget.remove_class if visible else widget.add_class)("lx-hidden")
+
+
+def refill(box: Any, children: Iterable[Any]) -> None:
+    """Replace a box's children. The kernel keeps a widget until it is closed."""
+
+    def close(widget: Any) -> None:
+        for child in getattr(widget, "children", ()):
+            close(child)
+        widget.close()
+
+    old, box.children = box.children, tuple(children)
+    for widget in old:
+        close(widget)
+
+
+def sentence(error: Exception) -> str:
+    if isinstance(error, ExplorerError):
+        return f"{error.cause} {error.remedy}".strip()
+    return f"Python raised {type(error).__name__}: {str(error).rstrip('.')}."
+
+
+class Message(widgets.HTML):
+    """The place for a sentence about what went wrong."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        styled(self, "message")
+
+    def report(self, error: Exception | None) -> None:
+        self.value = f'<div role="alert">{html.escape(sentence(error))}</div>' if error else ""
+
+    @contextmanager
+    def catching(self) -> Iterator[None]:
+        """An exception that leaves a widget's callback is never shown, so none may."""
+        self.report(None)
+        try:
+            yield
+        except Exception as error:
+            self.report(error)

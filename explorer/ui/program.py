@@ -1,0 +1,158 @@
+"""The program that a learner builds by clicking: inputs, then steps of `name = expression`.
+
+A program never changes, so undo is a list of them. The Python that it shows is the text that is
+run and lowered, and line numbers in errors and in the C refer to it.
+"""
+
+from __future__ import annotations
+
+import ast
+import hashlib
+import inspect
+import linecache
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from explorer import gallery
+from explorer.lowering import Lowering
+from explorer.names import listed
+from explorer.ui import syntax
+from explorer.ui.syntax import BadEntry
+
+LINE_WIDTH = 64
+
+
+@dataclass(frozen=True)
+class Value:
+    """An input, or what a step computes."""
+
+    name: str
+    shape: tuple[int | str, ...]
+    dtype: str = "float32"
+
+    @property
+    def rank(self) -> int:
+        return len(self.shape)
+
+    @property
+    def type_text(self) -> str:
+        return f"{self.dtype}[{', '.join(map(str, self.shape))}]"
+
+
+@dataclass(frozen=True)
+class Step:
+    name: str
+    expression: str
+
+    @property
+    def uses(self) -> set[str]:
+        return syntax.free_names(syntax.parse(self.expression))
+
+    @property
+    def lines(self) -> list[str]:
+        """A long call has one argument to a line."""
+        line, tree = f"{self.name} = {self.expression}", syntax.parse(self.expression)
+        if len(line) <= LINE_WIDTH or not isinstance(tree, ast.Call):
+            return [line]
+        arguments = [f"    {ast.unparse(part)}," for part in (*tree.args, *tree.keywords)]
+        return [f"{self.name} = {ast.unparse(tree.func)}(", *arguments, ")"]
+
+
+@dataclass(frozen=True)
+class Program:
+    name: str = "program"
+    inputs: tuple[Value, ...] = ()
+    steps: tuple[Step, ...] = ()
+
+    @classmethod
+    def from_gallery(cls, name: str) -> Program:
+        function, specs = gallery.PROGRAMS[name]
+        parameters = zip(inspect.signature(function).parameters, specs, strict=True)
+        program = cls(name, tuple(Value(x, spec.shape, spec.dtype.name) for x, spec in parameters))
+        for statement in ast.walk(ast.parse(inspect.getsource(function))):
+            match statement:
+                case ast.Assign(targets=[ast.Name(id=target)], value=value):
+                    program = program.with_step(target, ast.unparse(value))
+                case ast.Return(value=ast.expr() as value):
+                    program = program.with_step("result", ast.unparse(value))
+        return program
+
+    @classmethod
+    def behind(cls, lowering: Lowering) -> Program | None:
+        """The steps of a lowering that was built here or comes from the gallery."""
+        for name, (function, _) in gallery.PROGRAMS.items():
+            if function is lowering._fn:
+                return cls.from_gallery(name)
+        return getattr(lowering._fn, "built_from", None)
+
+    @property
+    def names(self) -> list[str]:
+        return [*(value.name for value in self.inputs), *(step.name for step in self.steps)]
+
+    @property
+    def unused(self) -> list[str]:
+        used = {name for step in self.steps for name in step.uses}
+        return [name for name in self.names if name not in used]
+
+    def with_input(self, value: Value) -> Program:
+        named = replace(value, name=syntax.identifier(value.name, self.names))
+        return replace(self, inputs=(*self.inputs, named))
+
+    def with_step(self, name: str, expression: str) -> Program:
+        tree = syntax.expression(expression, self.names)
+        step = Step(syntax.identifier(name, self.names), ast.unparse(tree))
+        return replace(self, steps=(*self.steps, step))
+
+    def without(self, name: str) -> Program:
+        if users := [step.name for step in self.steps if name in step.uses]:
+            raise BadEntry(f"{name} is used by {listed(users)}.", f"Remove {listed(users)} first.")
+        return replace(
+            self,
+            inputs=tuple(value for value in self.inputs if value.name != name),
+            steps=tuple(step for step in self.steps if step.name != name),
+        )
+
+    @cached_property
+    def source(self) -> str:
+        """The function returns every step that no other step uses."""
+        unused = self.unused
+        return self._returning([step.name for step in self.steps if step.name in unused])
+
+    @cached_property
+    def lowering(self) -> Lowering | None:
+        return self._lowered(self.source) if self.steps else None
+
+    @cached_property
+    def values(self) -> tuple[Value, ...]:
+        """The inputs and the steps, with the shapes and dtypes that tracing finds."""
+        if not self.names:
+            return ()
+        graph = self._lowered(self._returning(self.names))._traced.graph
+        tensors = [graph.tensors[result] for result in graph.results]
+        return tuple(
+            Value(name, tuple(int(n) if n.is_Integer else str(n) for n in t.shape), t.dtype.name)
+            for name, t in zip(self.names, tensors, strict=True)
+        )
+
+    def _returning(self, results: Sequence[str]) -> str:
+        body = [line for step in self.steps for line in step.lines]
+        body.append(f"return {', '.join(results)}" if results else "...")
+        specs = [f"    ex.spec({value.shape}, {value.dtype!r})," for value in self.inputs]
+        lines = [
+            *("import numpy as np", "import explorer as ex", ""),
+            f"def {self.name}({', '.join(value.name for value in self.inputs)}):",
+            *(f"    {line}" for line in body),
+            *("", f"low = ex.lower({self.name}{',' * bool(specs)}", *specs),
+        ]
+        return "\n".join(lines).removesuffix(",") + ")\n"
+
+    def _lowered(self, source: str) -> Lowering:
+        filename = f"<explorer {hashlib.sha256(source.encode()).hexdigest()[:12]}>"
+        linecache.cache[filename] = (len(source), None, source.splitlines(True), filename)
+        namespace: dict[str, object] = {"__name__": "program"}
+        exec(compile(source, filename, "exec"), namespace)
+        lowering = namespace["low"]
+        assert isinstance(lowering, Lowering)
+        vars(lowering._fn)["built_from"] = self
+        return lowering

@@ -1,0 +1,175 @@
+"""What may be typed into a field: numbers, arithmetic, the program's values, and traceable ops.
+
+Text is parsed and checked here before any of it is run, so a slip in a field cannot open a file
+or import a module.
+"""
+
+from __future__ import annotations
+
+import ast
+import keyword
+import unicodedata
+from collections.abc import Collection
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from explorer.errors import ExplorerError
+from explorer.graph.tracer import HANDLERS, METHODS
+from explorer.scalar.typing import DTYPES
+
+MODULES = ("np", "ex")
+NUMPY_NAMES = {"inf", "nan", "pi", "e", "newaxis", *DTYPES} | {
+    name
+    for name, value in vars(np).items()
+    if isinstance(value, np.ufunc) or any(value is function for function in HANDLERS)
+}
+EXPLORER_NAMES = {
+    *("constant", "conv", "gather", "gather_along", "generate", "map_reduce", "name", "pool"),
+    *("scatter", "scatter_along"),
+}
+DOTTED_NAMES = {
+    *(f"np.{name}" for name in NUMPY_NAMES),
+    *(f"ex.{name}" for name in EXPLORER_NAMES),
+    *("np.linalg.norm", "np.lib.stride_tricks.sliding_window_view"),
+}
+ATTRIBUTES = METHODS | {
+    "T",
+    "mT",
+    "dtype",
+    "flatten",
+    "ndim",
+    "reshape",
+    "shape",
+    "size",
+    "transpose",
+}
+PLAIN_NODES = (
+    *(ast.BinOp, ast.UnaryOp, ast.Compare, ast.operator, ast.unaryop, ast.cmpop, ast.Load),
+    *(ast.Constant, ast.Tuple, ast.List, ast.Dict, ast.Subscript, ast.Slice, ast.Call, ast.keyword),
+)
+LARGEST_EXPONENT = 1000
+
+
+class BadEntry(ExplorerError):
+    """Text that a field cannot take. `field` says which, where one is to blame."""
+
+    field = ""
+
+
+def identifier(text: str, taken: Collection[str] = ()) -> str:
+    name = unicodedata.normalize("NFKC", text.strip())
+    if not name.isidentifier() or keyword.iskeyword(name):
+        raise BadEntry(f"{text!r} cannot be a name in Python.", "Use a word such as x or w2.")
+    if name in taken or name in MODULES:
+        raise BadEntry(f"The name {name} is taken.", "Choose another.")
+    return name
+
+
+def shape(text: str) -> tuple[int | str, ...]:
+    """`M, 3` is ("M", 3), and nothing at all is a scalar's shape."""
+    inside = text.strip().strip("()[]").strip().removesuffix(",")
+    extents = [part.strip() for part in inside.split(",")] if inside else []
+    for extent in extents:
+        if not (extent.isdecimal() or extent.isidentifier()):
+            raise BadEntry(
+                f"{extent!r} cannot be an extent.",
+                "Write whole numbers or names with commas between them, such as M, 3.",
+            )
+    return tuple(int(extent) if extent.isdecimal() else extent for extent in extents)
+
+
+def parse(text: str, around: str = "{}") -> ast.expr:
+    try:
+        return ast.parse(around.format(text.strip()), mode="eval").body
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        cause = f"{text!r} is not complete Python." if text.strip() else "This field is empty."
+        raise BadEntry(cause, "Check its commas and brackets." * bool(text.strip())) from None
+
+
+def expression(text: str, scope: Collection[str]) -> ast.expr:
+    _check(tree := parse(text), scope)
+    return tree
+
+
+def subscripts(text: str, scope: Collection[str]) -> str:
+    """What goes between square brackets, where slices are allowed."""
+    match parse(text, "_[{}]"):
+        case ast.Subscript(value=ast.Name(), slice=inside) as tree:
+            _check(inside, scope)
+            return ast.unparse(tree).removeprefix("_")
+    raise BadEntry(f"{text!r} is not a subscript.", "Write one such as 1:, ::2.")
+
+
+def loops(text: str, scope: Collection[str], taken: Collection[str] = ()) -> dict[str, str]:
+    """`i=4, j=5` is {"i": "4", "j": "5"}."""
+    match parse(text, "_({})"):
+        case ast.Call(func=ast.Name(), args=[], keywords=pairs):
+            found: dict[str, str] = {}
+            for pair in pairs:
+                _check(pair.value, scope)
+                found[identifier(pair.arg or "**", [*taken, *found])] = ast.unparse(pair.value)
+            return found
+    raise BadEntry(f"{text!r} is not a list of loops.", "Give each an extent, such as i=4, j=5.")
+
+
+def numbers(text: str) -> Any:
+    """A number, or nested lists of them."""
+    tree = parse(text)
+    with suppress(ValueError, TypeError):
+        array = np.array(ast.literal_eval(tree))
+        if array.dtype.kind in "bif" and np.isfinite(array).all():
+            return array.tolist()
+    raise BadEntry(
+        f"{text!r} is not an array of numbers.",
+        "Write rows of equal length, such as [[1, 2], [3, 4]].",
+    )
+
+
+def free_names(node: ast.AST) -> set[str]:
+    if isinstance(node, ast.Name):
+        return {node.id}
+    inside = {name for child in ast.iter_child_nodes(node) for name in free_names(child)}
+    return inside - set(_parameters(node)) if isinstance(node, ast.Lambda) else inside
+
+
+def _parameters(function: ast.Lambda) -> list[str]:
+    return [parameter.arg for parameter in function.args.args]
+
+
+def _check(node: ast.AST, scope: Collection[str]) -> None:
+    match node:
+        case ast.Name(id=name) if name not in scope:
+            known = f"You can use {', '.join(scope)}." if scope else "Write numbers."
+            raise BadEntry(f"There is no {name} here.", known)
+        case ast.Name():
+            return None
+        case ast.Attribute() if ast.unparse(node) in DOTTED_NAMES:
+            return None
+        case ast.Attribute(value=value, attr=name) if name in ATTRIBUTES:
+            return _check(value, scope)
+        case ast.Lambda() if ast.unparse(node.args) == ", ".join(_parameters(node)):
+            return _check(node.body, [*scope, *map(identifier, _parameters(node))])
+        case ast.BinOp(op=ast.Pow() | ast.LShift(), right=power) if _is_huge(power):
+            raise BadEntry(f"{ast.unparse(node)} could be too large.", "Use a smaller exponent.")
+    if not isinstance(node, PLAIN_NODES):
+        raise BadEntry(
+            f"{ast.unparse(node)} cannot be used in a field.",
+            "Use numbers, arithmetic, your values, and the np and ex functions that can be traced.",
+        )
+    for child in ast.iter_child_nodes(node):
+        _check(child, scope)
+
+
+def _is_huge(exponent: ast.expr) -> bool:
+    """Python would work out 9**9**9 exactly, and the notebook would wait for it."""
+    return any(
+        isinstance(node, ast.Pow | ast.LShift)
+        or (
+            isinstance(node, ast.Constant)
+            and isinstance(node.value, int)
+            and node.value > LARGEST_EXPONENT
+        )
+        for node in ast.walk(exponent)
+    )
