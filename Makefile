@@ -11,8 +11,11 @@ unexport PYTHONDONTWRITEBYTECODE
 .PHONY: lab test lint install constraints
 
 # The lab works on copies that git ignores, so saving never changes the tested notebooks.
-lab: $(INSTALLED)
+lab: $(INSTALLED) explorer-notebooks/.gitignore
 	.venv/bin/explorer lab $(LAB_FLAGS) "$(WORK)"
+
+explorer-notebooks/.gitignore:
+	mkdir -p $(@D) && echo '*' > $@
 
 # A notebook's cells share a kernel, so a file stays in one worker.
 test: $(INSTALLED)
@@ -35,7 +38,7 @@ $(INSTALLED): pyproject.toml constraints.txt | .venv/bin/pip
 
 .venv/bin/pip:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Python 3.11 or later is needed. Name one: make PYTHON=python3.12")'
-	$(PYTHON) -m venv --clear .venv
+	$(PYTHON) -m venv .venv
 
 # Pins whatever pyproject.toml has gained, and keeps the other pins.
 constraints:

@@ -124,12 +124,14 @@ def lab(folder: Path, port: int, no_browser: bool) -> int:
             "ServerApp.open_browser": not no_browser,
             "ServerApp.log_level": "WARN",
             "IdentityProvider.token": token,
+            "LabApp.log_level": "WARN",
             "LabApp.default_url": f"/lab/tree/{START}",
         }
         flags = [f"--{key}={value}" for key, value in settings.items()]
         server = LabApp.initialize_server(flags)  # type: ignore[no-untyped-call]
         address = f"{server.connection_url}lab/tree/{START}?token={token}"
-        print(f"JupyterLab is at {address}\nPress Ctrl-C twice to stop it.", flush=True)
+        welcome = f"JupyterLab is at {address}\nPress Ctrl-C twice to stop it."
+        server.io_loop.add_callback(print, welcome, flush=True)  # Once it is listening.
         server.start()
     return 0
 

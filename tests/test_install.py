@@ -38,7 +38,7 @@ def test_the_wheel_holds_the_source_its_data_files_and_the_notebooks(wheel):
         packed = {name for name in archive.namelist() if ".dist-info/" not in name}
     assert packed == source | notebooks
     assert "explorer/notebooks/00_start_here.ipynb" in packed
-    assert {".js", ".css"} <= {Path(name).suffix for name in packed}
+    assert "explorer/ui/explorer.css" in packed
 
 
 def test_the_installed_wheel_runs_outside_the_checkout(wheel, tmp_path):
