@@ -1,0 +1,100 @@
+"""A real JupyterLab on loopback, and Chromium to look at it."""
+
+import json
+import os
+import secrets
+import shutil
+import subprocess
+import sys
+import time
+from contextlib import contextmanager
+from pathlib import Path
+
+import nbformat
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+import explorer
+
+PATIENCE_SECONDS = 90
+KERNEL_IS_READY = """() => {
+    const kernel = window.jupyterapp?.shell.currentWidget?.sessionContext?.session?.kernel;
+    return kernel?.connectionStatus === "connected" && kernel.status === "idle";
+}"""
+
+
+class Lab:
+    def __init__(self, browser, folder, url, token):
+        self.browser, self.folder, self.url, self.token = browser, folder, url, token
+        self.errors = []
+
+    def open(self, *cells, height=1000):
+        """A page 1280 pixels wide, on a new notebook whose cells have been started."""
+        name = f"notebook{len(list(self.folder.glob('*.ipynb')))}"
+        notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(c) for c in cells])
+        notebook.metadata.kernelspec = {"name": "python3", "display_name": "Python 3"}
+        nbformat.write(notebook, self.folder / f"{name}.ipynb")
+        page = self.browser.new_page(viewport={"width": 1280, "height": height})
+        page.set_default_timeout(PATIENCE_SECONDS * 1000)
+        page.goto(f"{self.url}lab/workspaces/{name}/tree/{name}.ipynb?token={self.token}")
+        page.wait_for_function(KERNEL_IS_READY)
+        page.on("pageerror", lambda error: self.errors.append(str(error)))
+        self.command(page, "notebook:run-all-cells")
+        return page
+
+    @staticmethod
+    def command(page, name, **arguments):
+        page.evaluate("([n, a]) => { jupyterapp.commands.execute(n, a) }", [name, arguments])
+
+
+@contextmanager
+def running_lab(home, chromium):
+    folder, token = home / "notebooks", secrets.token_hex()
+    folder.mkdir()
+    news = home / "settings/@jupyterlab/apputils-extension/notification.jupyterlab-settings"
+    news.parent.mkdir(parents=True)
+    news.write_text(json.dumps({"fetchNews": "false"}))
+    private = {
+        "JUPYTER_CONFIG_DIR": "config",
+        "JUPYTER_DATA_DIR": "data",
+        "JUPYTER_RUNTIME_DIR": "runtime",
+        "JUPYTERLAB_SETTINGS_DIR": "settings",
+        "JUPYTERLAB_WORKSPACES_DIR": "workspaces",
+        "IPYTHONDIR": "ipython",
+    }
+    environment = os.environ | {name: str(home / part) for name, part in private.items()}
+    environment |= {"JUPYTER_TOKEN": token, "PYTHONPATH": str(Path(explorer.__file__).parents[1])}
+    command = [sys.executable, "-m", "jupyterlab", "--no-browser", "--allow-root", "--ip=127.0.0.1"]
+    command += ["--port=0", "--expose-app-in-browser", "--LabApp.extension_manager=readonly"]
+    log = home / "lab.log"
+    with log.open("w") as output:
+        server = subprocess.Popen(
+            command, cwd=folder, env=environment, stdout=output, stderr=output
+        )
+    try:
+        url = _address(server, home / "runtime", log)
+        with sync_playwright() as playwright:
+            yield Lab(playwright.chromium.launch(executable_path=chromium), folder, url, token)
+    finally:
+        server.terminate()
+        server.wait()
+
+
+def _address(server, runtime, log):
+    deadline = time.monotonic() + PATIENCE_SECONDS
+    while server.poll() is None and time.monotonic() < deadline:
+        for announcement in runtime.glob("jpserver-*.json"):
+            if text := announcement.read_text():
+                return json.loads(text)["url"]
+        time.sleep(0.1)
+    pytest.fail(f"JupyterLab did not start:\n{log.read_text()}")
+
+
+@pytest.fixture(scope="module")
+def lab(tmp_path_factory):
+    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
+    if not chromium:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("There is no chromium on the PATH.")
+    expect.set_options(timeout=PATIENCE_SECONDS * 1000)
+    with running_lab(tmp_path_factory.mktemp("lab"), chromium) as running:
+        yield running

@@ -1,0 +1,39 @@
+"""The widgets in a real JupyterLab, driven by clicks."""
+
+from playwright.sync_api import expect
+
+
+def test_build_an_op_by_clicking_step_to_the_c_and_see_it_match(lab):
+    page = lab.open("import explorer as ex\nex.explore()")
+    app = page.locator(".lx-root")
+
+    app.get_by_label("shape", exact=True).fill("M, -3")
+    app.get_by_role("button", name="Add input").click()
+    expect(app.get_by_role("alert")).to_contain_text("'-3' cannot be an extent")
+    app.get_by_label("shape", exact=True).fill("4, 3")
+    app.get_by_role("button", name="Add input").click()
+    expect(app.locator(".lx-value")).to_contain_text("x: float32[4, 3]")
+
+    app.get_by_label("op", exact=True).select_option("product: matmul")
+    expect(app.get_by_label("with", exact=True)).to_be_visible()
+    app.get_by_role("button", name="Add step").click()
+    expect(app.locator(".lx-python")).to_contain_text("product = x @ w")
+    expect(app.locator(".lx-maps mjx-container")).to_be_visible()
+
+    stages = app.locator(".widget-toggle-button").all_inner_texts()
+    for name in stages[1:]:
+        app.get_by_role("button", name="Next").click()
+        expect(app.locator(".lx-stage b").first).to_have_text(name.strip())
+    expect(app.locator(".lx-stage pre")).to_contain_text("#include")
+    expect(app.locator(".lx-stage pre")).to_contain_text("x @ w")
+
+    app.get_by_role("tab", name="Run").click()
+    app.get_by_role("button", name="Run and compare with NumPy").click()
+    expect(app.locator(".lx-report")).to_contain_text("Every stage matches NumPy")
+
+    app.get_by_role("tab", name="Scatter").click()
+    app.get_by_label("preset").first.select_option("a negative index")
+    expect(app.locator(".lx-walk").first).to_contain_text("The fold gives up here")
+
+    assert app.evaluate("root => root.scrollWidth <= root.clientWidth")
+    assert lab.errors == []

@@ -1,0 +1,92 @@
+"""The program behind the explorer, without any widget."""
+
+import numpy as np
+import pytest
+
+import explorer as ex
+from explorer.ui import syntax
+from explorer.ui.palette import PALETTE
+from explorer.ui.program import Program, Value
+from explorer.ui.syntax import BadEntry
+
+OPERANDS = [
+    Value("x", (5,), "int8"),
+    Value("x", ("M", 4), "float64"),
+    Value("x", (2, 3, 4), "bool"),
+    Value("x", (4, 1), "float32"),
+]
+
+
+@pytest.mark.parametrize("operand", OPERANDS, ids=lambda value: value.type_text)
+@pytest.mark.parametrize("title", PALETTE)
+def test_defaults_suit_the_operand(title, operand):
+    program = PALETTE[title].applied(Program(inputs=(operand,)), {})
+    low = program.lowering
+    expected = low._fn(*low.arguments)
+    assert program.values[-1].dtype == expected.dtype
+    np.testing.assert_allclose(low["fused"].run(*low.arguments), expected, rtol=1e-5, atol=1e-6)
+
+
+@pytest.mark.parametrize("name", ex.examples)
+def test_gallery_entries_load_and_give_the_same_results(name):
+    original, loaded = ex.examples[name], Program.from_gallery(name).lowering
+    assert loaded["fused"].text == original["fused"].text
+    arguments = original.arguments
+    np.testing.assert_array_equal(loaded._fn(*arguments), original._fn(*arguments))
+
+
+def test_the_python_shown_rebuilds_the_same_c(tmp_path):
+    program = PALETTE["generic: map_reduce of two"].applied(Program.from_gallery("softmax"), {})
+    script = tmp_path / "shown.py"
+    script.write_text(program.source)
+    namespace = {"__name__": "shown"}
+    exec(compile(program.source, script, "exec"), namespace)
+    assert namespace["low"].c == program.lowering.c
+    assert "x.max(axis=-1, keepdims=True)" in program.lowering.c
+
+
+def test_every_unused_step_is_returned():
+    program = Program(inputs=(Value("x", (3,)),)).with_step("a", "x + 1").with_step("b", "x * 2")
+    a, b = program.lowering["graph"].run(np.float32([1, 2, 3]))
+    assert (a.tolist(), b.tolist()) == ([2, 3, 4], [2, 4, 6])
+
+
+def test_a_lambdas_parameter_is_not_a_use_of_the_value_of_that_name():
+    program = Program(inputs=(Value("i", (3,)),))
+    program = program.with_step("y", "ex.generate((2,), lambda i: i, 'int64')")
+    assert program.without("i").names == ["y"]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "__import__('os')",
+        "open('notes.txt', 'w')",
+        "x.__class__",
+        "x.tofile('notes.txt')",
+        "np.load('notes.txt')",
+        "np",
+        "ex.lower(x)",
+        "(lambda np: np.exp)(x)",
+        "(lambda a=print: a)()",
+        "[a for a in x]",
+        "(y := 1)",
+        "f'{x}'",
+        "9 ** 9 ** 9",
+        "1 << 99999999999",
+        "1), print(2",
+        "x\nimport os",
+        "nobody + 1",
+        "",
+    ],
+)
+def test_a_field_takes_only_array_arithmetic(text):
+    with pytest.raises(BadEntry):
+        syntax.expression(text, ["x"])
+
+
+@pytest.mark.parametrize(
+    ("text", "shape"), [("M, 3", ("M", 3)), ("(4,)", (4,)), ("[2, 0]", (2, 0)), (" ", ())]
+)
+def test_shapes(text, shape):
+    assert syntax.shape(text) == shape
