@@ -1,0 +1,42 @@
+"""The exercises of the course, and the means to write more.
+
+An exercise is its own model solution, with a decorator that says how to judge other answers:
+
+    @course.program(
+        reference=lambda x: x.sum(axis=1),
+        cases=course.arrays(lambda m, n: [(m, n)]),
+        rules=[course.at_most(nests=1)],
+        hints=["Which axis disappears?"],
+    )
+    def row_sums(x):
+        return np.einsum("ij->i", x)
+
+    row_sums.check(answer)    # a sentence, which is true if the answer is right
+    row_sums.hint()
+    row_sums.solution()
+
+    exercise.py    what every exercise does, and the verdict
+    kinds.py       the three kinds: prediction, function and program
+    cases.py       awkward inputs, smallest first
+    rules.py       what a program may cost, and which ops it may use
+    reading.py     hints, solutions and the compiler's source, as a notebook shows them
+    lessons/       one module of exercises for each notebook
+"""
+
+from explorer.course.cases import arrays
+from explorer.course.exercise import Exercise, Verdict
+from explorer.course.kinds import function, prediction, program
+from explorer.course.reading import source
+from explorer.course.rules import at_most, only
+
+__all__ = [
+    "Exercise",
+    "Verdict",
+    "arrays",
+    "at_most",
+    "function",
+    "only",
+    "prediction",
+    "program",
+    "source",
+]

@@ -1,0 +1,88 @@
+"""What every exercise does: judge an answer in a sentence, give hints, and show its solution."""
+
+from __future__ import annotations
+
+import warnings
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from explorer.course.reading import Hint, Listing
+from explorer.draw import html
+from explorer.errors import ExplorerError
+from explorer.names import counted
+
+MARKS = {"right": html.GOOD, "wrong": html.BAD, "unanswered": html.UNKNOWN}
+
+
+@dataclass(frozen=True, repr=False)
+class Verdict:
+    """True only if the answer is right, so a grader can assert it."""
+
+    status: Literal["right", "wrong", "unanswered"]
+    sentence: str
+    evidence: str = ""
+    """The failing case, set out in lines."""
+
+    def __bool__(self) -> bool:
+        return self.status == "right"
+
+    def __repr__(self) -> str:
+        return f"{self.sentence}\n{self.evidence}".rstrip()
+
+    def _repr_html_(self) -> str:
+        said = f'<p style="margin:6px 0">{MARKS[self.status]} {html.escape(self.sentence)}</p>'
+        return said + (html.listing(self.evidence) if self.evidence else "")
+
+
+UNANSWERED = Verdict("unanswered", "Not answered yet: replace each ... and run the cell again.")
+
+
+class Exercise(ABC):
+    """A kind of exercise says how to judge an answer, and what its solution's code is."""
+
+    def __init__(self, name: str, hints: Sequence[str]) -> None:
+        self.name = name
+        self.hints = (hints,) if isinstance(hints, str) else tuple(hints)
+
+    @abstractmethod
+    def _judge(self, answer: Any) -> Verdict: ...
+
+    @abstractmethod
+    def _code(self) -> str: ...
+
+    def check(self, answer: Any) -> Verdict:
+        """Judge an answer. Whatever it is or does, the reply is a verdict."""
+        if answer is ...:
+            return UNANSWERED
+        with np.errstate(all="ignore"), warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            try:
+                return self._judge(answer)
+            except Exception as error:
+                return Verdict("wrong", f"This answer could not be judged. {explained(error)}")
+
+    def hint(self, number: int = 1) -> Hint:
+        """Each hint gives away more than the one before."""
+        total = len(self.hints)
+        if number not in range(1, total + 1):
+            return Hint(f"This exercise has {counted(total, 'hint')}, and then .solution().")
+        following = f".hint({number + 1})" if number < total else ".solution()"
+        return Hint(f"{self.hints[number - 1]} (Still stuck? Ask for {following}.)")
+
+    def solution(self) -> Listing:
+        """Code that defines a right answer under the exercise's name."""
+        return Listing(self._code())
+
+    def __repr__(self) -> str:
+        return f"<Exercise {self.name}: .check(answer), .hint(), .solution()>"
+
+
+def explained(error: BaseException) -> str:
+    """An exception in words. Ours already have a cause and a remedy."""
+    if isinstance(error, ExplorerError):
+        return f"{error.cause} {error.remedy}".strip()
+    return " ".join(f"{type(error).__name__}: {error}".split()).rstrip(":.") + "."

@@ -1,0 +1,50 @@
+"""Things to read in a notebook: a hint, a solution, or a file of the compiler."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from explorer.draw import html
+from explorer.errors import ExplorerError
+
+PACKAGE = Path(__file__).parent.parent
+
+
+@dataclass(frozen=True, repr=False)
+class Hint:
+    text: str
+
+    def __repr__(self) -> str:
+        return self.text
+
+    def _repr_html_(self) -> str:
+        return html.paragraph(self.text)
+
+
+@dataclass(frozen=True, repr=False)
+class Listing:
+    """Python code. With a title, it is folded away under that title."""
+
+    code: str
+    title: str = ""
+
+    def __repr__(self) -> str:
+        return self.code
+
+    def _repr_html_(self) -> str:
+        listing = html.listing(self.code, "python")
+        if not self.title:
+            return listing
+        return f"<details><summary>{html.code(self.title)}</summary>{listing}</details>"
+
+
+def source(path: str) -> Listing:
+    """A file of the installed compiler, such as "structured/fusion.py"."""
+    files = {file.relative_to(PACKAGE).as_posix(): file for file in PACKAGE.rglob("*.py")}
+    if path not in files:
+        raise ExplorerError(
+            f"The compiler has no file {path!r}.",
+            'Give a path inside the package. source("__init__.py") is a tour of it.',
+        )
+    return Listing(files[path].read_text(encoding="utf-8"), f"explorer/{path}")

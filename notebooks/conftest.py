@@ -1,0 +1,18 @@
+"""nbval compares every output. A diagram's geometry depends on fonts, so only its labels count."""
+
+import base64
+import re
+
+EMBEDDED_SVG = re.compile(r"data:image/svg\+xml;base64,([\w+/=]+)")
+
+
+def labels(image):
+    svg = base64.b64decode(image[1]).decode()
+    return " | ".join(sorted(re.findall(r"<text\b[^>]*>(.*?)</text>", svg, re.DOTALL)))
+
+
+def pytest_runtest_setup(item):
+    sanitize = item.sanitize
+    item.sanitize = lambda output: sanitize(
+        EMBEDDED_SVG.sub(labels, output) if isinstance(output, str) else output
+    )

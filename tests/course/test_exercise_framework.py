@@ -1,0 +1,187 @@
+import re
+import runpy
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import explorer as ex
+from explorer import course
+
+MATRICES = course.arrays(lambda m, n: [(m, n)])
+
+
+@course.program(
+    reference=lambda x: x.sum(axis=1),
+    cases=MATRICES,
+    rules=[course.at_most(nests=1)],
+    hints=["First.", "Second."],
+)
+def row_sums(x: np.ndarray) -> np.ndarray:
+    return np.einsum("ij->i", x)
+
+
+@course.function(reference=np.argmax, cases=course.arrays(lambda n: [(n,)], never_empty=["n"]))
+def argmax(x):
+    return x.argmax()
+
+
+@course.prediction()
+def shapes():
+    return {"transposed": np.ones((2, 3)).T.shape, "rank": 2}
+
+
+def only_a_placeholder(x): ...
+
+
+def returns_a_placeholder(x):
+    return ...
+
+
+def half_done(x):
+    return x.sum(axis=...)
+
+
+@pytest.mark.parametrize("exercise", [row_sums, argmax])
+@pytest.mark.parametrize("answer", [..., only_a_placeholder, returns_a_placeholder, half_done])
+def test_a_placeholder_is_unanswered_and_fails_an_assert(exercise, answer):
+    verdict = exercise.check(answer)
+    assert verdict.status == "unanswered"
+    assert not verdict
+
+
+def test_an_ellipsis_in_a_subscript_is_not_a_placeholder():
+    def first_column(x):
+        return x[..., 0]
+
+    assert row_sums.check(first_column).status == "wrong"
+
+
+@pytest.mark.parametrize("exercise", [row_sums, argmax, shapes])
+@pytest.mark.parametrize(
+    "answer",
+    [
+        None,
+        3,
+        "text",
+        np.ones(3),
+        {"rank": 2},
+        {"transposed": [[1], 2], "rank": np.ones(4)},
+        dict,
+        lambda: 0,
+        lambda x, y: x,
+        lambda x: None,
+        lambda x: "text",
+        lambda x: [[1], 2],
+        lambda x: (x, x),
+        lambda x: 1 / 0,
+        lambda x: sys.exit(),
+        lambda x: x.no_such_method(),
+    ],
+)
+def test_any_bad_answer_gets_a_sentence(exercise, answer):
+    verdict = exercise.check(answer)
+    assert verdict.status == "wrong"
+    assert verdict.sentence.endswith(".")
+    assert "\n" not in verdict.sentence
+    assert "could not be judged" not in verdict.sentence
+
+
+def test_an_error_names_the_learners_line():
+    def answer(x):
+        total = x.sum(axis=1)
+        return total if total[0] > 0 else 0
+
+    assert f"at line {answer.__code__.co_firstlineno + 2}." in row_sums.check(answer).sentence
+
+
+def test_the_smallest_failing_case_is_shown():
+    assert str(row_sums.check(lambda x: x.max(axis=1))).splitlines() == [
+        "Element [0] of the result is 3.0, and should be 5.0, on the smallest case that fails.",
+        "      x = [[2., 3.]]",
+        "(yours) = [3.]",
+        "(right) = [5.]",
+    ]
+
+
+def test_ties_nan_emptiness_and_dtype_each_catch_an_answer():
+    def last_of_the_ties(x):
+        return len(x) - 1 - x[::-1].argmax()
+
+    assert "nan" not in argmax.check(last_of_the_ties).evidence
+    assert not argmax.check(last_of_the_ties)
+    assert "nan" in argmax.check(lambda x: np.nan_to_num(x).argmax()).evidence
+    assert "empty" in row_sums.check(lambda x: x[:, 0] + x[:, 1:].sum(axis=1)).evidence
+    assert "is float32" in row_sums.check(lambda x: x.sum(axis=1).astype("f4")).sentence
+
+
+def test_an_answer_cannot_spoil_the_cases():
+    def destructive(x):
+        x[:] = 0
+        return 0
+
+    before = str(argmax.check(destructive))
+    assert "should be" in before
+    assert str(argmax.check(destructive)) == before
+
+
+def test_each_check_lowers_the_new_answer():
+    assert row_sums.check(lambda x: x.sum(axis=1))
+    assert not row_sums.check(lambda x: -x.sum(axis=1))
+
+
+@pytest.mark.parametrize(
+    ("measure", "spent"), [("nests", 2), ("temporaries", 1), ("iterations", 2 * 3 * 3 + 2 * 3 * 3)]
+)
+def test_a_budget_is_exact(measure, spent):
+    case = (np.ones((2, 3)), np.ones((3, 3)))
+    low = ex.lower(lambda a, b: a @ b @ b, *case)
+    assert course.at_most(**{measure: spent})(low, case) is None
+    assert f"{measure} is {spent}," in course.at_most(**{measure: spent - 1})(low, case)
+
+
+def test_a_prediction_may_be_answered_in_parts():
+    assert shapes.check({"transposed": (3, 2), "rank": ...}).status == "unanswered"
+    assert shapes.check({"transposed": (2, 3), "rank": ...}).status == "wrong"
+    assert shapes.check({"transposed": [3, 2], "rank": 2})
+
+
+def test_hints_come_one_at_a_time():
+    assert str(row_sums.hint()) == "First. (Still stuck? Ask for .hint(2).)"
+    assert str(row_sums.hint(2)) == "Second. (Still stuck? Ask for .solution().)"
+    assert "has 2 hints" in str(row_sums.hint(3))
+
+
+def test_the_solution_is_shown_without_the_reference():
+    assert str(row_sums.solution()) == 'def row_sums(x):\n    return np.einsum("ij->i", x)'
+
+
+def test_a_learners_text_stays_text():
+    assert "<script>" not in shapes.check({"transposed": "<script>", "rank": 2})._repr_html_()
+
+
+def test_a_lecturers_mistakes_are_named():
+    with pytest.raises(ex.ExplorerError, match="no measure 'nest'"):
+        course.at_most(nest=1)
+    with pytest.raises(ex.ExplorerError, match="no cases"):
+        course.function(reference=abs, cases=[])(half_done)
+    broken = course.function(reference=lambda x: x.nothing, cases=MATRICES)(half_done)
+    assert "could not be judged. AttributeError" in broken.check(lambda x: x).sentence
+
+
+def test_source_is_found_from_any_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    listing = course.source("structured/fusion.py")
+    assert "def fuse(" in listing.code
+    assert listing._repr_html_().startswith("<details><summary>")
+    with pytest.raises(ex.ExplorerError, match="no file"):
+        course.source("fusion.py")
+
+
+def test_the_manual_runs_and_prints_what_it_says(tmp_path, capsys):
+    manual = (Path(__file__).parents[2] / "docs" / "exercises.md").read_text(encoding="utf-8")
+    script = tmp_path / "manual.py"
+    script.write_text("\n".join(re.findall(r"```python\n(.*?)```", manual, re.DOTALL)))
+    runpy.run_path(str(script))
+    assert capsys.readouterr().out == "".join(re.findall(r"```text\n(.*?)```", manual, re.DOTALL))

@@ -1,0 +1,79 @@
+"""nbval runs the notebooks. These tests cover how they are saved, and that nbval can fail."""
+
+import base64
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import nbformat
+import pytest
+from refresh_notebooks import METADATA, NOTEBOOKS, refresh
+
+ROOT = Path(__file__).parents[2]
+each_notebook = pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
+
+
+def code_cells(path):
+    return [cell for cell in nbformat.read(path, as_version=4).cells if cell.cell_type == "code"]
+
+
+@each_notebook
+def test_it_is_saved_to_be_read_without_a_kernel(path):
+    assert nbformat.read(path, as_version=4).metadata == METADATA
+    assert not re.search(r"/(tmp|home|Users)/|ipykernel_|site-packages", path.read_text("utf-8"))
+    for cell in code_cells(path):
+        assert cell.metadata in ({}, {"tags": ["live"]})
+        assert (cell.execution_count is None) == bool(cell.metadata)
+        for output in cell.outputs:
+            assert output.output_type != "error"
+            assert output.get("name") != "stderr"
+            assert set(output.get("data", ())) <= {"text/plain", "text/html", "text/latex"}
+
+
+@pytest.mark.parametrize("path", NOTEBOOKS[1:], ids=lambda path: path.stem)
+def test_a_lesson_has_a_picture_a_widget_exercises_and_source(path):
+    cells = code_cells(path)
+    assert "<img" in str(cells[0].outputs)
+    live = [cell.source for cell in cells if cell.metadata]
+    assert any("course.source(" in source for source in live)
+    assert any("course.source(" not in source for source in live)
+    verdicts = [str(cell.outputs) for cell in cells if re.search(r"exercises.*check", cell.source)]
+    assert len(verdicts) >= 3
+    assert all("Not answered yet" in verdict for verdict in verdicts)
+
+
+def edit_diagram(output, old, new):
+    def edited(image):
+        svg = base64.b64decode(image[1]).decode()
+        assert re.search(old, svg)
+        return "base64," + base64.b64encode(re.sub(old, new, svg).encode()).decode()
+
+    output.data["text/html"] = re.sub(r"base64,([\w+/=]+)", edited, output.data["text/html"])
+
+
+def test_nbval_ignores_geometry_and_nothing_else(tmp_path):
+    folder = tmp_path / "notebooks"
+    shutil.copytree(ROOT / "notebooks", folder, ignore=shutil.ignore_patterns("*.ipynb"))
+    shutil.copy(ROOT / "pyproject.toml", tmp_path)
+    stage = 'import explorer as ex\nex.examples.matvec["loops"]'
+    sources = [stage, stage, stage, stage, "print(6 * 7)"]
+    path = folder / "edited.ipynb"
+    cells = list(map(nbformat.v4.new_code_cell, sources))
+    nbformat.write(nbformat.v4.new_notebook(cells=cells), path)
+    refresh(path)
+
+    notebook = nbformat.read(path, as_version=4)
+    geometry, label, markup, plain, stdout = (cell.outputs[-1] for cell in notebook.cells)
+    edit_diagram(geometry, r' x="[\d.]+"', ' x="1"')
+    edit_diagram(label, "acc", "total")
+    markup.data["text/html"] = markup.data["text/html"].replace("3 times", "4 times")
+    plain.data["text/plain"] = plain.data["text/plain"].replace("+=", "-=")
+    stdout.text = "43\n"
+    nbformat.write(notebook, path)
+
+    command = [sys.executable, "-m", "pytest", "notebooks", "--tb=no", "-rpf"]
+    report = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True).stdout
+    outcomes = re.findall(r"^(PASSED|FAILED) \S+Cell (\d)", report, re.MULTILINE)
+    assert outcomes == [("PASSED", "0"), *(("FAILED", n) for n in "1234")]
