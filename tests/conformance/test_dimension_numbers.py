@@ -241,6 +241,7 @@ def features(layout, updates, combine):
         "NaN under minimum or maximum": combine in ("minimum", "maximum")
         and any(np.isnan(updates[point]) for point in landed),
         "empty updates": layout.operand.size and not points,
+        "updates for an empty operand": points and not layout.operand.size,
         "batching axes out of order": landed and layout.index_batch != sorted(layout.index_batch),
         "a leading index_vector_dim": landed and layout.vector_axis == 0 < layout.indices.ndim - 1,
         "a virtual index_vector_dim": landed and layout.vector_axis == layout.indices.ndim,
@@ -260,6 +261,7 @@ def features(layout, updates, combine):
         "duplicates of bool",
         "NaN under minimum or maximum",
         "empty updates",
+        "updates for an empty operand",
         "batching axes out of order",
         "a leading index_vector_dim",
         "a virtual index_vector_dim",
