@@ -33,8 +33,9 @@ class ExplorerError(Exception):
         self.origin = origin
 
     def __str__(self) -> str:
-        where = f"    {self.origin.place}: {self.origin.statement}" if self.origin else ""
-        return "\n".join(part for part in (self.cause, where.rstrip(": "), self.remedy) if part)
+        origin = self.origin
+        where = origin and "    " + ": ".join(filter(None, (origin.place, origin.statement)))
+        return "\n".join(part for part in (self.cause, where, self.remedy) if part)
 
     def _render_traceback_(self) -> list[str]:
         """In a notebook, show the message without the compiler's own frames."""

@@ -25,7 +25,7 @@ def in_numpy(fn, *arrays):
 
 
 def same(got, expected, rtol=0):
-    if isinstance(expected, tuple | list):
+    if isinstance(got, tuple | list) or isinstance(expected, tuple):
         assert type(got) is type(expected)
         for ours, theirs in zip(got, expected, strict=True):
             same(ours, theirs, rtol)

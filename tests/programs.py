@@ -4,14 +4,16 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
+from helpers import DTYPES, in_numpy
 from hypothesis import strategies as st
 from numpy.lib.stride_tricks import sliding_window_view
 
 import explorer as ex
-from helpers import DTYPES, in_numpy
 
 NAMESPACE = {"np": np, "ex": ex, "sliding_window_view": sliding_window_view}
-EXACT_UNARY = "negative absolute sign square floor ceil trunc rint isnan isinf isfinite invert logical_not"
+EXACT_UNARY = (
+    "negative absolute sign square floor ceil trunc rint isnan isinf isfinite invert logical_not"
+)
 INEXACT_UNARY = "exp log sqrt tanh sin cos log1p"
 OPERATORS = "+ - * // % & | ^ << >> < <= == != > >="
 BINARY = "maximum minimum fmax fmin logical_and logical_or logical_xor"
@@ -81,7 +83,13 @@ class Writer:
         return f"np.{self.pick(EXACT_UNARY)}({x})"
 
     def transcendental(self, x):
-        return self.pick([f"np.{self.pick(INEXACT_UNARY)}({x})", f"{x} / {self.other()}", f"{x} ** {self.other()}"])
+        return self.pick(
+            [
+                f"np.{self.pick(INEXACT_UNARY)}({x})",
+                f"{x} / {self.other()}",
+                f"{x} ** {self.other()}",
+            ]
+        )
 
     def operator(self, x):
         a, b = self.rng.permutation([x, self.other()])
@@ -91,7 +99,9 @@ class Writer:
         return f"np.{self.pick(BINARY)}({x}, {self.other()})"
 
     def choose(self, x):
-        return self.pick([f"np.where({x}, {self.other()}, {self.other()})", f"np.clip({x}, {self.other()}, 3)"])
+        return self.pick(
+            [f"np.where({x}, {self.other()}, {self.other()})", f"np.clip({x}, {self.other()}, 3)"]
+        )
 
     def astype(self, x):
         return f"{x}.astype('{self.pick(DTYPES)}')"
@@ -103,7 +113,8 @@ class Writer:
         return f"{x}.{kind}(axis={axis}, keepdims={self.pick([True, False])}{initial})"
 
     def moment(self, x):
-        return f"np.{self.pick('mean var std')}({x}, axis={self.axes(x)}, keepdims={self.pick([True, False])})"
+        kind, keepdims = self.pick("mean var std"), self.pick([True, False])
+        return f"np.{kind}({x}, axis={self.axes(x)}, keepdims={keepdims})"
 
     def cumsum(self, x):
         return f"np.cumsum({x}, axis={self.pick([None, self.axis(x)])})"
@@ -139,7 +150,9 @@ class Writer:
         def key():
             ends = (self.pick(["", "", self.number(-4, 4)]) for _ in range(2))
             sliced = f"{':'.join(map(str, ends))}:{self.pick(['', 2, -1, -2])}"
-            return self.pick([sliced, sliced, ":", "None", "...", self.number(-2, 1), "[0, -1]", "[[0], [1]]"])
+            return self.pick(
+                [sliced, sliced, ":", "None", "...", self.number(-2, 1), "[0, -1]", "[[0], [1]]"]
+            )
 
         return f"{x}[{', '.join(str(key()) for _ in range(self.number(1, 3)))}]"
 
@@ -188,12 +201,16 @@ class Writer:
         )
 
 
-EXACT = "unary operator operator binary choose reduce reduce cumsum contract contract reshape reshape"
+EXACT = (
+    "unary operator operator binary choose reduce reduce cumsum contract contract reshape reshape"
+)
 EXACT += " transpose slice view view join indexed"
 ALL = EXACT + " transcendental transcendental moment astype astype"
 
 
-def random_program(seed, steps, dtypes=DTYPES, extents=(0, 1, 1, 2, 2, 2, 3, 3, 3, 4, 4, 6), exact=False):
+def random_program(
+    seed, steps, dtypes=DTYPES, extents=(0, 1, 1, 2, 2, 2, 3, 3, 3, 4, 4, 6), exact=False
+):
     rng = np.random.default_rng(seed)
     shape = tuple(rng.choice(extents, rng.integers(1, 4)).tolist())
     shapes = [shape, shape[rng.integers(len(shape) + 1) :], shape[::-1]][: rng.integers(1, 4)]
@@ -220,4 +237,9 @@ def random_program(seed, steps, dtypes=DTYPES, extents=(0, 1, 1, 2, 2, 2, 3, 3, 
 
 
 def programs(**options):
-    return st.builds(random_program, st.integers(0, 2**32), st.integers(1, 7), **{k: st.just(v) for k, v in options.items()})
+    return st.builds(
+        random_program,
+        st.integers(0, 2**32),
+        st.integers(1, 7),
+        **{k: st.just(v) for k, v in options.items()},
+    )

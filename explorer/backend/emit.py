@@ -225,7 +225,8 @@ class Emitter:
         return f"sizeof({c_type(buffer.dtype)}) * {self.c.operand(buffer.size)}"
 
     def constant(self, name: str, array: Array) -> Iterator[Line]:
-        head = f"static const {c_type(array.dtype)} {self.c.name(name)}[{array.size or 1}] = {{"
+        declaration = f"{c_type(array.dtype)} {self.c.name(name)}[{array.size or 1}]"
+        head = f"static const {declaration} = {{"
         values = ", ".join(map(c_literal, array.flat)) if any(array.tobytes()) else "0"
         if len(head + values) < 90:
             yield Line(f"{head}{values}}};")

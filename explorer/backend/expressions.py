@@ -54,7 +54,7 @@ def short_type(dtype: DType) -> str:
 
 
 def c_literal(value: Any) -> str:
-    dtype = value.dtype
+    dtype: DType = value.dtype
     if dtype.kind == "b":
         return str(bool(value)).lower()
     if dtype.kind == "f":

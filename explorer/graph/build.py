@@ -122,7 +122,7 @@ def tensor_of(value: Any) -> Tracer:
     """The value as a traced array. A plain one becomes a constant."""
     trace = recording.current()
     if isinstance(value, Tracer):
-        if value.trace is not trace:
+        if value.recorded_in is not trace:
             refuse(
                 "This traced array belongs to another call of ex.lower.",
                 "Pass it as an argument, and do not keep traced arrays in outer variables.",
@@ -166,10 +166,11 @@ def extent_of(value: Any) -> Index:
     return sympy.Integer(operator.index(value))
 
 
-def shape_of(value: Any) -> Shape:
+def shape_of(value: Any, what: str = "shape") -> Shape:
     shape = tuple(map(extent_of, value if np.iterable(value) else [value]))
     for extent in shape:
-        recording.require(extent, f"The shape {shape_text(shape)} has a negative extent.")
+        cause = f"The {what} {shape_text(shape)} has a negative extent."
+        recording.require(extent, cause, "An extent is 0 or more.")
     return shape
 
 
@@ -275,7 +276,7 @@ def as_view(view: Tracer, of: Tracer) -> Tracer:
 def called(kind: str, value: Any) -> Tracer:
     """Name the last step of a composite op, such as var, after the whole."""
     tracer = tensor_of(value)
-    tracer.trace.kinds[tracer.tensor.name] = kind
+    tracer.recorded_in.kinds[tracer.tensor.name] = kind
     return tracer
 
 

@@ -100,7 +100,7 @@ class SymbolicInt(Symbolic):
     def __bool__(self) -> bool:
         return bool(self != 0)
 
-    def _refuse_number(self, *args: Any) -> Any:
+    def _refuse_number(self, *args: Any, **kwargs: Any) -> Any:
         refuse(
             f"Python needs a number here, but the extent {self!r} is symbolic.",
             "Write np.sqrt(n) for math.sqrt(n), np.zeros_like(x, shape=...) for np.zeros(...), "

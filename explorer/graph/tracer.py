@@ -48,6 +48,10 @@ class NoSuchAttribute(UnsupportedError, AttributeError):
     pass
 
 
+class NoLength(ShapeError, TypeError):
+    """A TypeError too, as NumPy's is, so that np.iterable can tell."""
+
+
 def implements(*functions: object) -> Callable[[Handler], Handler]:
     def register(handler: Handler) -> Handler:
         HANDLERS.update(dict.fromkeys(functions, handler))
@@ -98,8 +102,8 @@ class Tracer(Symbolic):
 
     def __init__(self, tensor: Tensor, weak: bool = False) -> None:
         self.tensor = tensor
-        self.trace = recording.current()
-        self.trace.tensors[tensor.name] = tensor
+        self.recorded_in = recording.current()
+        self.recorded_in.tensors[tensor.name] = tensor
         self.weak = weak
         """Whether NumPy would see a Python number here."""
         self.shared = False
@@ -189,7 +193,7 @@ class Tracer(Symbolic):
 
     def __len__(self) -> int:
         if not self.extents:
-            raise ShapeError("A rank-0 array has no length.", "Use it as a number.")
+            raise NoLength("A rank-0 array has no length.", "Use it as a number.")
         if not self.extents[0].is_Integer:
             refuse(
                 f"Python needs the length of an axis of symbolic extent {self.extents[0]}.",

@@ -36,6 +36,10 @@ def numpy_arithmetic(node: Apply, operands: Sequence[Any]) -> Any:
         return operands[0].astype(node.dtype)
     if node.op == SELECT:
         return np.where(*operands)[()]
+    if node.op == "power" and node.dtype.kind == "f":
+        # For some memory layouts NumPy takes a square root instead, which is NaN at -inf.
+        base, exponent = operands
+        return np.power(np.where(np.isneginf(base) & (exponent == 0.5), -base, base), exponent)
     return TABLE[node.op].ufunc(*operands)
 
 

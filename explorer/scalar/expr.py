@@ -19,6 +19,7 @@ from explorer.index.arithmetic import (
     Loaded,
     Subscripts,
     Symbol,
+    as_index,
     loaded_in,
     map_loaded,
     substitute,
@@ -132,6 +133,7 @@ def const(value: object, dtype: DType) -> Const:
 
 
 TRUE = const(True, BOOL)
+FALSE = const(False, BOOL)
 
 
 def children(expr: Expr) -> tuple[Expr, ...]:
@@ -272,4 +274,6 @@ def conjuncts(condition: Expr) -> list[Expr]:
 
 def facts_of(condition: Expr) -> list[Index]:
     """The indices that are non-negative wherever the condition holds."""
-    return [f for part in conjuncts(condition) if isinstance(part, InRange) for f in part.facts]
+    parts = conjuncts(condition)
+    never = [as_index(-1)] if FALSE in parts else []
+    return never + [fact for part in parts if isinstance(part, InRange) for fact in part.facts]

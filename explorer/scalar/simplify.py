@@ -5,20 +5,17 @@ from __future__ import annotations
 from explorer.index.ranges import Ranges
 from explorer.index.simplify import simplify
 from explorer.scalar.expr import (
-    BOOL,
+    FALSE,
     TRUE,
     Apply,
     Expr,
     IfNonEmpty,
     InRange,
-    const,
     rewrite,
     with_own_indices,
 )
 from explorer.scalar.table import SELECT
 from explorer.scalar.typing import select
-
-FALSE = const(False, BOOL)
 
 
 def simplified(root: Expr, ranges: Ranges) -> Expr:
@@ -26,7 +23,7 @@ def simplified(root: Expr, ranges: Ranges) -> Expr:
         node = with_own_indices(node, lambda index: simplify(index, ranges))
         match node:
             case InRange(index, low, high):
-                if any(ranges.is_nonnegative(-fact - 1) for fact in node.facts):
+                if any(ranges.is_nonnegative(-fact - 1) for fact in (*node.facts, sum(node.facts))):
                     return FALSE
                 low = None if low is None or ranges.is_nonnegative(index - low) else low
                 high = None if high is None or ranges.is_nonnegative(high - 1 - index) else high

@@ -92,8 +92,8 @@ def name(value: Any, name: str) -> Any:
     if not recording.is_tracing():
         return value
     tracer = tensor_of(value)
-    if tracer.trace.kinds[tracer.tensor.name] != "argument":
-        tracer.trace.chosen_names[tracer.tensor.name] = name
+    if tracer.recorded_in.kinds[tracer.tensor.name] != "argument":
+        tracer.recorded_in.chosen_names[tracer.tensor.name] = name
     return tracer
 
 

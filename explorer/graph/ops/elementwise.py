@@ -61,21 +61,18 @@ def elementwise(
     function: Callable[..., Any],
     values: Sequence[Any],
     body: Callable[..., Expr],
-    checks: Callable[..., list[Check]] = lambda *operands: [],
     **options: Any,
 ) -> Tracer:
     arguments = [_argument(value) for value in values]
     shape = broadcast_shapes(*(a.extents for a in arguments if isinstance(a, Tracer)))
     nest = fill(shape, lambda cell: body(*(_operand(a, cell, shape) for a in arguments)))
-    somewhere = (ZERO,) * len(shape)
-    needed = checks(*(_operand(a, somewhere, shape) for a in arguments))
-    checked = [
-        check for check in needed if ZERO not in shape or check.requirement.subject != "exponent"
-    ]
+    operands = [_operand(argument, (ZERO,) * len(shape), shape) for argument in arguments]
+    is_ufunc = isinstance(function, np.ufunc)
+    checked = _ufunc_checks(kind, operands, is_empty=ZERO in shape) if is_ufunc else []
     return record(kind, function, arguments, options, shape, *checked, nest)
 
 
-def _ufunc_checks(name: str, operands: Sequence[Operand]) -> list[Check]:
+def _ufunc_checks(name: str, operands: Sequence[Operand], is_empty: bool) -> list[Check]:
     """NumPy raises on a Python integer that does not fit, and on a negative integer exponent."""
     dtypes = typing.loop_dtypes(name, operands)
     checks = []
@@ -85,7 +82,7 @@ def _ufunc_checks(name: str, operands: Sequence[Operand]) -> list[Check]:
             low, high = _limits(dtype)
             reason = f"that does not fit in {dtype}"
             checks.append(require_values(operand.expr.tensor, low, high, "Python integer", reason))
-    if name == "power" and dtypes[1].kind == "i":
+    if name == "power" and dtypes[1].kind == "i" and not is_empty:
         exponent: Any = operands[1].expr if isinstance(operands[1], Weak) else operands[1]
         reason = "an integer cannot be raised to a negative power"
         if isinstance(exponent, Load):
@@ -143,7 +140,7 @@ def ufunc_call(ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> An
             )
         return typing.apply(name, *operands)
 
-    return elementwise(name, ufunc, inputs, body, lambda *operands: _ufunc_checks(name, operands))
+    return elementwise(name, ufunc, inputs, body)
 
 
 @implements(operator.call)

@@ -1,0 +1,166 @@
+"""What cannot be traced is refused with the learner's line and a remedy."""
+
+import math
+
+import numpy as np
+import pytest
+from helpers import integers
+
+import explorer as ex
+from explorer import limits
+
+X = integers(3, 4)
+PLAIN = np.arange(5)
+
+
+def branch(x):
+    if x.sum() > 0:
+        return x
+
+
+def assign_cell(x):
+    np.zeros((2, 2))[0, 0] = x.sum()
+
+
+def assign_row(x):
+    np.zeros((2, 4))[0] = x[0]
+
+
+def assign_traced(x):
+    x.copy()[0] = 1
+
+
+def add_to_plain(x):
+    PLAIN[:4] += x[0].astype(int)
+
+
+def add_to_argument(x):
+    x += 1
+
+
+def add_to_viewed(x):
+    y = x * 2; row = y[0]; y += row  # noqa: E702  # fmt: skip
+
+
+Unsupported, Shape = ex.UnsupportedError, ex.ShapeError
+CASES = [
+    (branch, Unsupported, "np.where"),
+    (assign_cell, Unsupported, "NumPy's functions"),
+    (assign_row, Unsupported, "np.concatenate"),
+    (assign_traced, Unsupported, "np.where"),
+    (add_to_plain, Unsupported, "y = y + v"),
+    (add_to_argument, Unsupported, "y = y + v"),
+    (add_to_viewed, Unsupported, "y = y + v"),
+    (lambda x: np.asarray(x), Unsupported, "Leave out np.asarray"),
+    (lambda x: np.array([x, x]), Unsupported, "np.stack"),
+    (lambda x: np.float32(x), Unsupported, "astype"),
+    (lambda x: PLAIN[x.astype(int)], Unsupported, "ex.constant"),
+    (lambda x: np.take(PLAIN, x.astype(int)), Unsupported, "ex.constant"),
+    (lambda x: np.add.at(PLAIN, x.astype(int), 1), Unsupported, "scatter_along"),
+    (lambda x: max(x, 0), Unsupported, "np.maximum"),
+    (lambda x: math.sqrt(x.sum()), Unsupported, "np.sqrt"),
+    (lambda x: x[x > 0], Unsupported, "np.where(mask"),
+    (lambda x: np.where(x > 0), Unsupported, "np.where(mask"),
+    (lambda x: np.sort(x), Unsupported, "np.sort cannot be traced"),
+    (lambda x: np.linalg.inv(x), Unsupported, "inv cannot be traced"),
+    (lambda x: np.gcd(x, x), Unsupported, "np.gcd cannot be traced"),
+    (lambda x: x.tolist(), Unsupported, "tolist cannot be traced"),
+    (lambda x: x.sum(where=x > 0), Unsupported, "'where'"),
+    (lambda x: np.add(x, x, where=x > 0), Unsupported, "np.where"),
+    (lambda x: x.astype("float16"), Unsupported, "float16"),
+    (lambda x: x * 1j, Unsupported, "complex128"),
+    (lambda x: np.exp(x > 0), Unsupported, "float16"),
+    (lambda x: (x > 0) - (x > 1), Unsupported, "no subtract for bool"),
+    (lambda x: x.astype("uint8") + 300, ex.ExplorerError, "300 does not fit in uint8"),
+    (lambda x: x.astype(int) ** -1, ex.ExplorerError, "negative power"),
+    (lambda x: x.reshape(4, 3, order="F"), Unsupported, "Transpose"),
+    (lambda x: np.pad(x, 1, "mean"), Unsupported, "reflect"),
+    (lambda x: x[x[0, 0].astype(int) :], Unsupported, "np.arange"),
+    (lambda x: x + x.T, Shape, "(3, 4) and (4, 3) do not broadcast"),
+    (lambda x: x @ x, Shape, "extents 4 and 3"),
+    (lambda x: x @ 2, Shape, "at least one axis"),
+    (lambda x: x.sum(2), Shape, "no axis 2"),
+    (lambda x: x.sum((0, 0)), Shape, "twice"),
+    (lambda x: x[:0].max(0), Shape, "initial="),
+    (lambda x: x.reshape(5, -1), Shape, "cannot be reshaped"),
+    (lambda x: x.transpose(0), Shape, "each axis once"),
+    (lambda x: x.squeeze(0), Shape, "extent 3"),
+    (lambda x: np.einsum("ij,ij->k", x, x), Shape, "output"),
+    (lambda x: np.einsum("ii", x), Shape, "labelled i"),
+    (lambda x: np.einsum("i", x), Shape, "rank 2"),
+    (lambda x: np.concatenate([x, x.T]), Shape, "cannot be joined"),
+    (lambda x: np.stack([x, x[1:]]), Shape, "cannot be stacked"),
+    (lambda x: np.pad(x, -1), Shape, "negative"),
+    (lambda x: np.pad(x[:0], 1, "edge"), Shape, "empty"),
+    (lambda x: np.broadcast_to(x, (4,)), Shape, "does not broadcast"),
+    (lambda x: x[0, 0, 0], Shape, "too many"),
+    (lambda x: x[1.5], Shape, "not an index"),
+    (lambda x: x[x], Shape, "must be an integer"),
+    (lambda x: x[3], ex.OutOfBounds, "index 3 is outside axis 0"),
+    (lambda x: ex.conv(x, x), Shape, "1 to 3 spatial"),
+    (lambda x: ex.conv(x[None], x[None, :2]), Shape, "3 channels"),
+    (lambda x: ex.pool(x, "max", (4, 1)), Shape, "does not fit"),
+    (lambda x: ex.pool(x, "median", (2,)), Shape, "median"),
+    (lambda x: ex.pool(x, "max", (2,), stride=0), Shape, "stride"),
+    (lambda x: ex.gather_along(x, np.zeros((4, 1), int), 1), Shape, "longer on axis 0"),
+    (lambda x: ex.scatter_along(x, [[0]], x, 0, "avg"), Shape, "no combiner"),
+    (lambda x: x[(None,) * limits.RANK], Unsupported, "limit"),
+    (lambda x: np.broadcast_to(x, (2**40, 2**40, 3, 4)), Unsupported, "limit"),
+    (lambda x: np.stack([x] * (limits.JOINED_INPUTS + 1)), Unsupported, "limit"),
+]
+
+
+@pytest.mark.parametrize(("fn", "kind", "words"), CASES)
+def test_refusal_names_the_line_and_the_way_out(fn, kind, words):
+    with pytest.raises(kind) as caught:
+        ex.lower(fn, X)
+    line = fn.__code__.co_firstlineno + (fn.__name__ != "<lambda>")
+    with open(__file__, encoding="utf-8") as source:
+        assert f"line {line} of {fn.__name__}: {source.readlines()[line - 1].strip()}" in str(
+            caught.value
+        )
+    assert words in f"{caught.value.cause} {caught.value.remedy}"
+    assert PLAIN.tolist() == [0, 1, 2, 3, 4]
+
+
+def test_the_learners_own_errors_pass_through_unchanged():
+    with pytest.raises(ZeroDivisionError):
+        ex.lower(lambda x: x * (1 / 0), X)
+
+
+@pytest.mark.parametrize(
+    ("call", "words"),
+    [
+        (lambda: ex.lower(X, X), "needs a function"),
+        (lambda: ex.lower(lambda a, b: a, X), "one example for each"),
+        (lambda: ex.lower(lambda x: None, X), "returns nothing"),
+        (lambda: ex.lower(lambda x: {"y": x}, X), "flat tuple"),
+        (lambda: ex.lower(lambda x: x, X.astype("float16")), "argument x is float16"),
+        (lambda: ex.lower(lambda x: x, "text"), "not supported"),
+        (lambda: ex.lower(lambda x: x, [[1], [2, 3]]), "rows differ"),
+        (lambda: ex.lower(lambda x: x, np.ma.array([1])), "MaskedArray"),
+        (lambda: ex.spec((-1,), "float32"), "cannot be an extent"),
+        (lambda: ex.spec((2,), "flaot"), "not a dtype"),
+        (lambda: ex.examples.matmul["loop"], "stages are graph"),
+        (lambda: ex.examples["matmol"], "Choose matmul"),
+    ],
+)
+def test_bad_calls(call, words):
+    with pytest.raises(ex.ExplorerError, match=words):
+        call()
+
+
+def test_too_many_ops_are_refused():
+    def unrolled(x):
+        for _ in range(10**9):
+            x = -x
+
+    with pytest.raises(ex.UnsupportedError, match="2,000 ops"):
+        ex.lower(unrolled, X[0])
+
+
+def test_a_traced_array_cannot_be_smuggled_into_another_lowering():
+    kept = []
+    ex.lower(lambda x: kept.append(x) or x, X)
+    with pytest.raises(ex.UnsupportedError, match="another call"):
+        ex.lower(lambda x: x + kept[0], X)

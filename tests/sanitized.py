@@ -1,0 +1,57 @@
+"""Build lowerings into one executable under AddressSanitizer and UBSan, and run it."""
+
+import subprocess
+
+import numpy as np
+from helpers import compile_strictly
+
+from explorer.backend.expressions import c_type
+
+SANITIZE = (
+    "-O1",
+    "-g",
+    "-fsanitize=address,undefined,float-cast-overflow",
+    "-fno-sanitize-recover=all",
+)
+
+
+def _unit(number, low, arrays):
+    """The kernel, and a caller that gives it exactly as much memory as it is promised."""
+    program = low["c"]._ir
+    loops, lines = program.loops, []
+    given = dict(zip((tensor.name for tensor in loops.signature.inputs), arrays, strict=True))
+    for position, name in enumerate(program.pointers):
+        buffer = loops.buffers[name]
+        size = int(buffer.size) * buffer.dtype.itemsize
+        lines.append(f"{c_type(buffer.dtype)} *p{position} = malloc({size});")
+        if name in given and size:
+            data = "".join(f"\\x{byte:02x}" for byte in np.asarray(given[name]).tobytes())
+            lines.append(f'memcpy(p{position}, "{data}", {size});')
+    pointers = [f"p{position}" for position in range(len(program.pointers))]
+    lines.append(
+        f"kernel{number}({', '.join(pointers + ['(int64_t[2]){0}'] * bool(loops.checks))});"
+    )
+    lines += [f"free({pointer});" for pointer in pointers]
+    private = "".join(f"#define {name} {name}_{number}\n" for name in _helpers(low.c))
+    public = "".join(f"#undef {name}\n" for name in _helpers(low.c))
+    kernel = low.c.replace(program.function, f"kernel{number}")
+    return f"{private}{kernel}{public}void case{number}(void) {{ {' '.join(lines)} }}\n"
+
+
+def _helpers(source):
+    heads = [line.split("(")[0] for line in source.splitlines() if line.startswith("static inline")]
+    return [head.split()[-1].lstrip("*") for head in heads]
+
+
+def run_sanitized(cases, folder, *flags):
+    headers = "".join(
+        f"#include <{name}.h>\n" for name in ("math", "stdbool", "stdint", "stdlib", "string")
+    )
+    units = "".join(_unit(number, low, arrays) for number, (low, arrays) in enumerate(cases))
+    calls = "".join(f"case{number}();" for number in range(len(cases)))
+    compile_strictly(
+        f"{headers}{units}int main(void) {{ {calls} }}", *SANITIZE, *flags, output=folder / "run"
+    )
+    return subprocess.run(
+        folder / "run", capture_output=True, text=True, env={"ASAN_OPTIONS": "detect_leaks=0"}
+    )

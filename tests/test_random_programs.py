@@ -1,0 +1,55 @@
+import numpy as np
+from helpers import DTYPES, agrees, integers
+from hypothesis import given, settings
+from programs import programs, random_program
+from sanitized import run_sanitized
+
+import explorer as ex
+
+
+@settings(max_examples=150)
+@given(programs(exact=True))
+def test_on_small_integers_every_stage_is_identical_to_numpy(program):
+    agrees(program.function, *program.arrays)
+
+
+@settings(max_examples=150)
+@given(programs())
+def test_with_nan_infinity_and_overflow_every_stage_agrees_with_numpy(program):
+    report = ex.lower(program.function, *program.arrays).check(*program.arrays)
+    assert report.ok, report
+    assert "not run" not in {row.status for row in report.rows}
+
+
+def test_the_generator_reaches_the_awkward_cases():
+    sample = [random_program(seed, 5) for seed in range(100)]
+    arrays = [array for program in sample for array in program.arrays]
+    assert {array.dtype.name for array in arrays} == set(DTYPES)
+    assert {0, 1} <= {extent for array in arrays for extent in array.shape}
+    assert any(np.isnan(a).any() for a in arrays) and any(np.isinf(a).any() for a in arrays)
+    assert any(program.source.count("reshape") > 1 for program in sample)
+
+
+def test_the_c_is_clean_under_sanitizers(tmp_path):
+    sample = [random_program(seed, 6) for seed in range(80)]
+    cases = [(ex.lower(p.function, *p.arrays), p.arrays) for p in sample]
+    for name in ("embedding", "gather", "histogram", "scatter"):
+        low = ex.examples[name]
+        for extreme in (-(2**63), -7, 6, 2**63 - 1):
+            cases.append(
+                (low, [np.full_like(a, extreme) if a.dtype == int else a for a in low.arguments])
+            )
+    limits = np.array([-(2**31), -1, 0, 2**31 - 1], "int32")
+    traps = ex.lower(
+        lambda a, b: (a // b, a % b, a * b, a << b, a >> b, -a, abs(a), (a / b).astype("int8")),
+        limits[:, None],
+        limits,
+    )
+    result = run_sanitized([*cases, (traps, [limits, limits])], tmp_path)
+    assert result.returncode == 0, result.stderr
+
+
+def test_the_sanitizers_would_notice(tmp_path):
+    low = ex.lower(lambda x: -x, integers(4))
+    vars(low["c"])["text"] = low.c.replace("i < 4", "i < 5")
+    assert run_sanitized([(low, low.arguments)], tmp_path).returncode != 0
