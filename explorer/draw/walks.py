@@ -93,7 +93,7 @@ class Walk:
             times, marked = len(landed[at]), now is not None and at == now.cell
             collides = self.is_scatter and times > 1
             fill = TROUBLE if collides else CURRENT if marked else VISITED
-            return Box(_number(landed[at][-1].value), f"×{times}", fill, marked)
+            return Box(_number(landed[at][-1].value), f"×{times}" * (times > 1), fill, marked)
 
         walked, operand = ("updates", "result") if self.is_scatter else ("result", "operand")
         grids = [
@@ -107,10 +107,10 @@ class Walk:
             )
             legend = [
                 "→ the cell that an update lands on. Struck through: out of range, so skipped.",
-                "×n: n updates have landed here. More than one is a collision.",
+                "Shaded: written. ×n: n updates collide on this cell.",
             ]
         else:
-            legend = ["← the cell that an element comes from. ×n: read n times."]
+            legend = ["← the cell that an element comes from. Shaded: read. ×n: read n times."]
         return sheet(heading, grids, legend)
 
     def _table(self, current: int | None, gives_up_at: int | None) -> str:

@@ -21,7 +21,7 @@ from explorer.ui.stages import StagePanel
 PANELS = (StagePanel, RunPanel, ScatterPanel, GatherPanel)
 NOT_EDITABLE = (
     "This function was written in code, so change it there. "
-    "To build one by clicking, choose an example or start from nothing."
+    "To build one by clicking, choose an example or press New."
 )
 
 
@@ -31,6 +31,14 @@ class State:
     """None for a function that the learner wrote in code."""
     lowering: Lowering | None
     python: str
+
+    @property
+    def example(self) -> str:
+        """The name of the example that this is, until it is edited."""
+        name = self.program.name if self.program else ""
+        return (
+            name if name in gallery.PROGRAMS and self.program == Program.from_gallery(name) else ""
+        )
 
 
 class Explorer(widgets.VBox):
@@ -43,9 +51,9 @@ class Explorer(widgets.VBox):
                 "Write ex.explore(ex.lower(fn, *examples)), or ex.explore() to build one.",
             )
         self._history: list[State] = []
-        examples = [("Choose an example…", None), *((name, name) for name in gallery.examples)]
+        examples = [("Choose an example…", ""), *((name, name) for name in gallery.examples)]
         self.example = on_change(widgets.Dropdown(options=examples), self._load_example)
-        self.clear = button("Start from nothing", lambda: self._propose(Program()))
+        self.clear = button("New", lambda: self._propose(Program()), tooltip="Start from nothing")
         self.undo = button("Undo", self._undo)
         self.values = ValueList(self._propose)
         self.inputs, self.ops = InputAdder(self._propose), OpAdder(self._propose)
@@ -87,9 +95,8 @@ class Explorer(widgets.VBox):
         self._enter(State(program, lowering, program.source if program else lowering._source()))
 
     def _load_example(self) -> None:
-        if name := self.example.value:
-            self._propose(Program.from_gallery(name))
-            self.example.index = 0
+        if self.example.value not in ("", self._history[-1].example):
+            self._propose(Program.from_gallery(self.example.value))
 
     def _undo(self) -> None:
         if len(self._history) > 1:
@@ -98,6 +105,7 @@ class Explorer(widgets.VBox):
 
     def _enter(self, state: State) -> None:
         self._history.append(state)
+        self.example.value = state.example
         self.undo.disabled = len(self._history) == 1
         self.python.value = html.listing(state.python, "python")
         set_visible(self._not_editable, state.program is None)

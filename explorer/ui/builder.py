@@ -37,12 +37,12 @@ class ValueList(widgets.VBox):
             name: button("✕", partial(self._remove, program, name), tooltip=f"Remove {name}")
             for name in program.names
         }
-        expressions = {step.name: f"= {step.expression}" for step in program.steps}
 
         def line(value: Value) -> Any:
+            role = "input" if value in program.inputs else f"as {value.traced_name}"
             text = (
                 f"<b>{html.escape(value.name)}</b>: {html.escape(value.type_text)} "
-                f"<i>{html.escape(expressions.get(value.name, 'input'))}</i>"
+                f"<i>{html.escape(role)}</i>"
             )
             return styled(widgets.HBox([self.removers[value.name], widgets.HTML(text)]), "value")
 

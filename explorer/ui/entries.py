@@ -90,9 +90,12 @@ class Ask:
     def partner(
         self, label: str, wanted: Value, fits: Callable[[Value], bool] | None = None
     ) -> Value:
-        """A further operand. It defaults to a value that fits and that nothing uses yet."""
+        """A further operand. It defaults to a value that fits and that nothing uses yet.
+
+        Where no new input could have the wanted shape, a value in use will do.
+        """
         chosen = {self.typed.get(other.label, other.default) for other in self.fields}
-        free = set(self.program.unused) - chosen
+        free = self.scope if wanted.computed_extents else set(self.program.unused) - chosen
         fitting = (
             value.name
             for value in self.program.values

@@ -46,7 +46,7 @@ class Form(widgets.VBox):
         if field.choices:
             control = widgets.Dropdown(options=field.choices, value=field.default)
         else:
-            control = widgets.Text(field.default, continuous_update=False)
+            control = widgets.Text(field.default, placeholder="none", continuous_update=False)
             control.layout.min_width = f"{min(max(len(field.default) + 5, 11), 48)}ch"
         control.description = field.label
         self.controls[field.label] = on_change(control, lambda: self._changed(field.label))

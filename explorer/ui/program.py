@@ -10,11 +10,13 @@ import ast
 import hashlib
 import inspect
 import linecache
+import operator
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from explorer import gallery
+from explorer.index.notation import IndexNotation
 from explorer.lowering import Lowering
 from explorer.names import listed
 from explorer.ui import syntax
@@ -30,10 +32,17 @@ class Value:
     name: str
     shape: tuple[int | str, ...]
     dtype: str = "float32"
+    traced_name: str = field(default="", compare=False)
+    """What the stages call it, such as matmul0."""
 
     @property
     def rank(self) -> int:
         return len(self.shape)
+
+    @property
+    def computed_extents(self) -> list[str]:
+        """Those such as M - 1, which a step can have but an input cannot."""
+        return [n for n in self.shape if isinstance(n, str) and not n.isidentifier()]
 
     @property
     def type_text(self) -> str:
@@ -81,8 +90,8 @@ class Program:
     @classmethod
     def behind(cls, lowering: Lowering) -> Program | None:
         """The steps of a lowering that was built here or comes from the gallery."""
-        for name, (function, _) in gallery.PROGRAMS.items():
-            if function is lowering._fn:
+        for name, (function, specs) in gallery.PROGRAMS.items():
+            if function is lowering._fn and all(map(operator.is_, specs, lowering._examples)):
                 return cls.from_gallery(name)
         return getattr(lowering._fn, "built_from", None)
 
@@ -96,6 +105,11 @@ class Program:
         return [name for name in self.names if name not in used]
 
     def with_input(self, value: Value) -> Program:
+        if computed := value.computed_extents:
+            raise BadEntry(
+                f"The input {value.name} would need an extent of {computed[0]}.",
+                "An input's extents are numbers or names, so choose a step of that extent instead.",
+            )
         named = replace(value, name=syntax.identifier(value.name, self.names))
         return replace(self, inputs=(*self.inputs, named))
 
@@ -131,7 +145,12 @@ class Program:
         graph = self._lowered(self._returning(self.names))._traced.graph
         tensors = [graph.tensors[result] for result in graph.results]
         return tuple(
-            Value(name, tuple(int(n) if n.is_Integer else str(n) for n in t.shape), t.dtype.name)
+            Value(
+                name,
+                tuple(int(n) if n.is_Integer else IndexNotation().index(n) for n in t.shape),
+                t.dtype.name,
+                t.name,
+            )
             for name, t in zip(self.names, tensors, strict=True)
         )
 

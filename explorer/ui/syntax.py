@@ -141,7 +141,7 @@ def _parameters(function: ast.Lambda) -> list[str]:
 def _check(node: ast.AST, scope: Collection[str]) -> None:
     match node:
         case ast.Name(id=name) if name not in scope:
-            known = f"You can use {', '.join(scope)}." if scope else "Write numbers."
+            known = f"You can use {', '.join(dict.fromkeys(scope))}." if scope else "Write numbers."
             raise BadEntry(f"There is no {name} here.", known)
         case ast.Name():
             return None

@@ -148,11 +148,13 @@ def test_removing_and_undoing():
     for name in ("result", "biased", "b"):
         app.values.removers[name].click()
     assert "def layer(x, w):\n    product = x @ w\n    return product\n" in app.source
+    assert app.example.value == ""
     app.clear.click()
     assert app.lowering is None
     for _ in range(4):
         app.undo.click()
     assert app.lowering is whole
+    assert app.example.value == "layer"
 
 
 def test_running_shows_the_report_and_both_results():

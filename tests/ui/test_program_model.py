@@ -45,6 +45,14 @@ def test_the_python_shown_rebuilds_the_same_c(tmp_path):
     assert "x.max(axis=-1, keepdims=True)" in program.lowering.c
 
 
+def test_an_extent_that_no_input_can_have():
+    program = Program(inputs=(Value("x", (3, "N")),)).with_step("tail", "x[:, 1:]")
+    assert program.values[-1].type_text == "float32[3, N - 1]"
+    assert "np.stack([tail, tail]" in PALETTE["join: stack"].applied(program, {}).source
+    with pytest.raises(BadEntry, match="would need an extent of N - 1"):
+        PALETTE["product: matmul"].applied(program, {})
+
+
 def test_every_unused_step_is_returned():
     program = Program(inputs=(Value("x", (3,)),)).with_step("a", "x + 1").with_step("b", "x * 2")
     a, b = program.lowering["graph"].run(np.float32([1, 2, 3]))
