@@ -36,8 +36,8 @@ def column_norms(x: Any) -> Any:
     cases=course.arrays(lambda n, k: [(n + k - 1,), (k,)], never_empty=["n", "k"]),
     rules=ONE_GENERIC_OP,
     hints=[
-        "A window of length size fits in n - size + 1 places, and place i reads x[i + k].",
-        "np.convolve walks w backwards, so x[i + k] meets w[size - 1 - k].",
+        "The window fits in len(x) - len(w) + 1 places, and place i reads x[i + k].",
+        "np.convolve walks w backwards, so x[i + k] meets w[len(w) - 1 - k].",
     ],
 )
 def conv1d(x: Any, w: Any) -> Any:
