@@ -15,6 +15,7 @@ A tour of the source, in the order that a program passes through it:
     pipeline.py    the passes, listed once
     graph/         your function is called on stand-ins, which record each op; constants fold
     structured/    each op is a map-reduce over index maps; fusion merges them
+    schedule/      split, reorder and the rest; isl says which are legal
     loops/         explicit loops and accumulators, then flat addresses
     backend/       the C text, the compiler, and the call
 
@@ -26,7 +27,14 @@ Beside them, `checking/` compares with NumPy, `reference/` defines the ops that 
 from typing import Any
 
 from explorer.checking.report import Report
-from explorer.errors import CompileError, ExplorerError, OutOfBounds, ShapeError, UnsupportedError
+from explorer.errors import (
+    CompileError,
+    ExplorerError,
+    IllegalSchedule,
+    OutOfBounds,
+    ShapeError,
+    UnsupportedError,
+)
 from explorer.gallery import examples
 from explorer.graph.ops.creation import constant, generate, if_static, name
 from explorer.graph.ops.gather import gather, gather_along
@@ -34,6 +42,7 @@ from explorer.graph.ops.generic import map_reduce
 from explorer.graph.ops.scatter import scatter, scatter_along
 from explorer.graph.ops.windows import conv, pool
 from explorer.graph.tracing import spec
+from explorer.loops.cache import Cache
 from explorer.lowering import Lowering, lower
 from explorer.stage import Stage
 
@@ -46,8 +55,10 @@ def explore(low: Lowering | None = None) -> Any:
 
 
 __all__ = [
+    "Cache",
     "CompileError",
     "ExplorerError",
+    "IllegalSchedule",
     "Lowering",
     "OutOfBounds",
     "Report",

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from importlib import import_module
+from typing import Any
 
 
 @dataclass(frozen=True)
@@ -64,6 +66,21 @@ class OutOfBounds(ExplorerError, IndexError):
 
 class DomainError(ExplorerError, ValueError):
     """A value that NumPy would also reject, such as a negative integer exponent."""
+
+
+class IllegalSchedule(ExplorerError):
+    """A schedule step that would change the result, or that makes no sense for this loop."""
+
+    witness: tuple[dict[str, int], dict[str, int]] | None = None
+    """Two iterations that conflict, by the loops' names before the step."""
+    conflict: Any = None
+    diagram: Any = None
+    """A picture of the witness and the cell that it shares."""
+
+    def _render_traceback_(self) -> list[str]:
+        if self.diagram is not None:
+            import_module("IPython.display").display(self.diagram)
+        return super()._render_traceback_()
 
 
 class BrokenStage(ExplorerError):

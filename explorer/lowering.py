@@ -5,25 +5,31 @@ from __future__ import annotations
 import inspect
 import os
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from explorer import running
 from explorer.arguments import bind, contiguous, require_memory
 from explorer.backend.emit import CProgram
 from explorer.backend.kernel import Kernel
 from explorer.checking import inputs
-from explorer.checking.report import Report, check
+from explorer.checking.report import Report, check, require_small_enough
 from explorer.draw import html
 from explorer.draw.page import page
 from explorer.errors import ExplorerError, UnsupportedError
 from explorer.graph.tracing import parameter_names, snapshot, spec_of, trace
+from explorer.loops.cache import Cache
+from explorer.loops.ir import LoopProgram
+from explorer.measure import Cost, Timing, race
 from explorer.names import counted, listed
 from explorer.nest import Nest
-from explorer.pipeline import passes
+from explorer.pipeline import Pass, passes
+from explorer.schedule.plan import Plan
+from explorer.scheduling import Schedulable
 from explorer.signature import Call
 from explorer.stage import Stage, Traced, save_file
+from explorer.structured.ir import Program
 from explorer.structured.notation import header
 
 
@@ -36,13 +42,10 @@ def lower(fn: Callable[..., Any], *examples: Any, fold: bool = True, fuse: bool 
     names = parameter_names(fn, len(examples))
     kept = tuple(map(snapshot, examples, names))
     traced = Traced(*trace(fn, names, [spec_of(example) for example in kept]))
-    stages: list[Stage] = []
-    for step in passes(fold, fuse):
-        stages.append(Stage(step, stages[-1] if stages else None, traced))
-    return Lowering(fn, kept, traced, tuple(stages))
+    return Lowering(fn, kept, traced, partial(passes, fold, fuse))
 
 
-class Lowering:
+class Lowering(Schedulable):
     """A function on its way to C. It never changes. Calling it runs the C."""
 
     def __init__(
@@ -50,13 +53,29 @@ class Lowering:
         fn: Callable[..., Any],
         examples: tuple[Any, ...],
         traced: Traced,
-        stages: tuple[Stage, ...],
+        pipeline: Callable[[Plan | None], tuple[Pass, ...]],
+        plan: Plan | None = None,
+        shared: tuple[Stage, ...] = (),
     ) -> None:
         self._fn = fn
         self._examples = examples
         self._traced = traced
-        self._stages = stages
+        self._pipeline = pipeline
+        self._applied = plan
         self._signature = traced.graph.signature
+        self._stages = shared
+        for step in pipeline(plan)[len(shared) :]:
+            self._stages += (Stage(step, self._stages[-1] if self._stages else None, traced),)
+
+    @cached_property
+    def _plan(self) -> Plan:
+        fused = self["fused"]._ir
+        assert isinstance(fused, Program)
+        return self._applied or Plan(fused)
+
+    def _with_plan(self, plan: Plan) -> Self:
+        shared = self._stages[: self._stages.index(self["scheduled"])]
+        return type(self)(self._fn, self._examples, self._traced, self._pipeline, plan, shared)
 
     @property
     def stages(self) -> tuple[Stage, ...]:
@@ -99,11 +118,35 @@ class Lowering:
         cases = (
             [("your input", arrays)] if arrays else inputs.cases(self._signature, self._examples)
         )
-        return check(self._in_numpy, self._traced.graph, self._stages, cases)
+        return check(
+            lambda call: self._fn(*self._for_numpy(call)), self._traced.graph, self._stages, cases
+        )
 
-    def _in_numpy(self, call: Call) -> Any:
+    def cost(self, *arrays: Any, cache: Cache | None = None) -> Cost:
+        """Exact counts for a run on these arrays, or on the examples."""
+        if not isinstance(cache, Cache | None):
+            raise UnsupportedError(
+                f"{cache!r} is not a cache.", "Write cache=ex.Cache(size=4096, line=64)."
+            )
+        call = partial(bind, self._signature, arrays) if arrays else self._example_call
+        sizes = call().sizes if arrays else inputs.sizes_near(self._signature, inputs.PRIMES)
+        loops = self["loops"]._ir
+        assert isinstance(loops, LoopProgram)
+        return Cost(loops, self._plan.unscheduled, sizes, call, cache or Cache())
+
+    def time(self, *arrays: Any) -> Timing:
+        """Measure the C beside NumPy, on these arrays or on the examples."""
+        call = bind(self._signature, arrays) if arrays else self._example_call()
+        require_small_enough(self._traced.graph, call)
+        values = self._for_numpy(contiguous(call))
+        return race(lambda: self(*values), lambda: self._fn(*values))
+
+    def _example_call(self) -> Call:
+        return bind(self._signature, self.arguments)
+
+    def _for_numpy(self, call: Call) -> list[Any]:
         pairs = zip(call.arrays.values(), self._examples, strict=True)
-        return self._fn(*(array.item() if spec_of(x).weak else array.copy() for array, x in pairs))
+        return [array.item() if spec_of(x).weak else array.copy() for array, x in pairs]
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write every stage to one .html page that needs no kernel and no network."""

@@ -11,6 +11,7 @@ from explorer.graph.folding import fold
 from explorer.graph.structure import structure
 from explorer.loops.flatten import flatten
 from explorer.loops.lower import lower_to_loops
+from explorer.schedule.plan import Plan
 from explorer.structured.fusion import fuse
 
 
@@ -23,7 +24,7 @@ class Pass:
     """Why the pass did nothing, when it has nothing else to say."""
 
 
-def passes(folding: bool, fusing: bool) -> tuple[Pass, ...]:
+def passes(folding: bool, fusing: bool, plan: Plan | None = None) -> tuple[Pass, ...]:
     return (
         Pass("graph", "Your NumPy calls, with their shapes and dtypes.", lambda graph: graph),
         _optional(
@@ -51,6 +52,12 @@ def passes(folding: bool, fusing: bool) -> tuple[Pass, ...]:
             ),
             fusing,
             "fuse",
+        ),
+        Pass(
+            "scheduled",
+            "The schedule, one step at a time, as substitutions in the index maps.",
+            lambda fused: plan.program if plan else replace(fused, decisions=()),
+            "no step has been applied; try low.split or low.reorder",
         ),
         Pass("loops", "Explicit loops and accumulators.", lower_to_loops),
         Pass(

@@ -21,6 +21,7 @@ from explorer.loops.flatten import flatten
 from explorer.loops.ir import LoopProgram
 from explorer.loops.lower import lower_to_loops
 from explorer.scalar.expr import Array
+from explorer.schedule.plan import ScheduledProgram
 from explorer.signature import Call, Tensor
 from explorer.structured import evaluate
 from explorer.structured.ir import Program
@@ -36,6 +37,8 @@ def tensors_of(ir: IR) -> Iterable[Tensor]:
 
 def runs_as_c(ir: IR, sizes: Sizes) -> bool:
     match ir:
+        case ScheduledProgram():
+            return runs_as_c(lower_to_loops(ir), sizes)
         case Program():
             steps, iterations = evaluate.work(ir.nests, sizes)
             return steps > limits.EVALUATED_STEPS or iterations > limits.EVALUATED_ITERATIONS
@@ -54,6 +57,8 @@ def as_c(ir: Program | LoopProgram | CProgram) -> CProgram:
 
 
 def run(ir: IR, call: Call) -> list[Array]:
+    if isinstance(ir, ScheduledProgram):  # An order has no meaning but its loops.
+        return run(lower_to_loops(ir), call)
     require_memory(tensors_of(ir), call.sizes)
     call = contiguous(call)
     if isinstance(ir, Graph):

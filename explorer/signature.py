@@ -72,7 +72,7 @@ class Requirement:
             return DomainError(cause, "Convert with .astype(np.float64) first.", self.origin)
         return OutOfBounds(
             f"The index{place} is {value}, which is outside {self.reason} of extent {high + 1}.",
-            f"Indices must lie in {low}..{high}; np.clip can keep them there."
+            f"Indices must be from {low} to {high}; np.clip can keep them there."
             if low <= high
             else "An empty axis has no cell to index.",
             self.origin,

@@ -11,23 +11,28 @@ from typing import Any
 
 from explorer import running
 from explorer.arguments import bind
+from explorer.backend.compiler import openmp_flags
 from explorer.backend.emit import CProgram
 from explorer.draw import html
 from explorer.draw.colours import AxisColours
 from explorer.draw.graph import graph_picture
 from explorer.draw.loops import c_picture, loops_picture
 from explorer.draw.render import Diagram, layout, render
+from explorer.draw.schedule import scheduled_picture
 from explorer.draw.structured import structured_picture
-from explorer.errors import ExplorerError, UnsupportedError
+from explorer.errors import CompileError, ExplorerError, UnsupportedError
 from explorer.graph import ir as graph_ir
 from explorer.graph.ir import Graph
 from explorer.loops import notation as loops_notation
 from explorer.loops import verify as loops_verify
 from explorer.loops.ir import LoopProgram
+from explorer.loops.lower import lower_to_loops
 from explorer.names import counted
 from explorer.nest import Nest
 from explorer.pipeline import Pass
 from explorer.scalar.expr import Array
+from explorer.schedule.explain import steps_text
+from explorer.schedule.plan import ScheduledProgram
 from explorer.structured import notation as structured_notation
 from explorer.structured import verify as structured_verify
 from explorer.structured.ir import Program
@@ -65,6 +70,13 @@ class Notes(tuple[str, ...]):
         return "\n".join(self)
 
 
+def _has_openmp() -> bool:
+    try:
+        return bool(openmp_flags())
+    except CompileError:
+        return False
+
+
 def save_file(path: str | os.PathLike[str], content: bytes) -> None:
     try:
         Path(path).expanduser().write_bytes(content)
@@ -99,6 +111,8 @@ class Stage:
         match ir:
             case Graph():
                 graph_ir.verify(ir)
+            case ScheduledProgram():
+                loops_verify.verify(lower_to_loops(ir))
             case Program():
                 structured_verify.verify(ir)
             case LoopProgram():
@@ -110,6 +124,8 @@ class Stage:
         match ir := self._ir:
             case Graph():
                 return graph_ir.text(ir)
+            case ScheduledProgram():
+                return "\n".join([*steps_text(ir.steps), "", structured_notation.text(ir)])
             case Program():
                 return structured_notation.text(ir)
             case LoopProgram():
@@ -131,7 +147,9 @@ class Stage:
         if not ir.decisions:
             return Notes([f"Nothing changed, because {self._pass.idle}."])
         idle = [] if any(decision.taken for decision in ir.decisions) else ["Nothing changed."]
-        return Notes([*idle, *(decision.text for decision in ir.decisions)])
+        serial = isinstance(ir, CProgram) and ir.uses_threads and not _has_openmp()
+        lacking = ["The C compiler here has no OpenMP, so parallel loops run serially."] * serial
+        return Notes([*idle, *(decision.text for decision in ir.decisions), *lacking])
 
     @property
     def nests(self) -> tuple[Nest, ...]:
@@ -150,6 +168,8 @@ class Stage:
         match ir := self._ir:
             case Graph():
                 return render(graph_picture(ir))
+            case ScheduledProgram():
+                return render(scheduled_picture(ir, colours))
             case Program():
                 return render(structured_picture(ir, colours))
             case LoopProgram():

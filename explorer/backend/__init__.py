@@ -2,7 +2,9 @@
 
 identifiers   the learner's names, made legal
 expressions   scalar expressions and indices as C, and the helpers that they need
-emit          statements, and the file around them
+vectors       vector loops as C
+statements    the other statements, and where buffers live
+emit          the file around them
 compiler      the C compiler and the cache
 kernel        calling the result through cffi
 """

@@ -7,6 +7,7 @@ folder, can use one cache without a lock and without ever seeing half a file.
 
 from __future__ import annotations
 
+import ctypes
 import hashlib
 import os
 import shlex
@@ -51,6 +52,21 @@ def _probe(chosen: str, path: str) -> Compiler:
                 return Compiler((*command, *target), "\n".join(sorted(probe.stdout.splitlines())))
     tried = ", ".join(command[0] for command in candidates)
     raise NoCompiler(f"No working C compiler was found (tried {tried}).", HOW_TO_GET_ONE)
+
+
+def openmp_flags() -> tuple[str, ...]:
+    """None at all if the compiler lacks OpenMP, as Apple's does."""
+    return _probe_openmp(find_compiler())
+
+
+@cache
+def _probe_openmp(compiler: Compiler) -> tuple[str, ...]:
+    probe = "#include <omp.h>\nint threads(void) { return omp_get_max_threads(); }\n"
+    try:
+        ctypes.CDLL(str(build(probe, ("-fopenmp",))), os.RTLD_NODELETE | os.RTLD_NOW)
+    except (CompileError, OSError):
+        return ()
+    return ("-fopenmp",)
 
 
 def _run(command: list[str]) -> subprocess.CompletedProcess[str]:

@@ -87,12 +87,15 @@ def _is_plain(operand: Expr) -> bool:
 class CNotation(Notation):
     times = " * "
 
-    def __init__(self, buffers: Mapping[str, Buffer]) -> None:
+    def __init__(self, buffers: Mapping[str, Buffer], ranges: Ranges) -> None:
         self.buffers = buffers
         self.identifiers = Identifiers()
         self.helpers: dict[str, str] = {}
         self.used: set[object] = set()
-        self.ranges = Ranges()
+        self.ranges = ranges
+        self.definitions: dict[str, str] = {}
+        self.lanes: dict[Symbol, Symbol] = {}
+        """The variables that hold a vector, and the loop that numbers its lanes."""
 
     def name(self, text: str) -> str:
         self.used.add(text)
@@ -100,7 +103,8 @@ class CNotation(Notation):
 
     def symbol(self, symbol: Symbol) -> str:
         self.used.add(symbol)
-        return self.identifiers[symbol]
+        lane = f"[{self.identifiers[self.lanes[symbol]]}]" if symbol in self.lanes else ""
+        return self.identifiers[symbol] + lane
 
     def element(self, tensor: str, subscripts: Iterable[Index]) -> str:
         is_pointer = self.buffers[tensor].role in ("input", "output", "constant")

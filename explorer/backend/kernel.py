@@ -9,8 +9,9 @@ from typing import Any
 import cffi
 import numpy as np
 
-from explorer.backend.compiler import build
-from explorer.backend.emit import OUT_OF_MEMORY, CProgram
+from explorer.backend.compiler import build, openmp_flags
+from explorer.backend.emit import CProgram
+from explorer.backend.statements import OUT_OF_MEMORY
 from explorer.errors import CompileError, UnsupportedError
 from explorer.index.arithmetic import concrete
 from explorer.loops.interpret import failure
@@ -19,13 +20,13 @@ from explorer.signature import Call
 
 
 @lru_cache(maxsize=256)
-def _load(source: str, prototype: str) -> tuple[Any, Any]:
+def _load(source: str, prototype: str, flags: tuple[str, ...]) -> tuple[Any, Any]:
     ffi = cffi.FFI()
     ffi.cdef(prototype)
     for afresh in (False, True):
         try:
             # A library that is unloaded while its threads live takes Python down with it.
-            return ffi, ffi.dlopen(str(build(source, afresh=afresh)), ffi.RTLD_NODELETE)
+            return ffi, ffi.dlopen(str(build(source, flags, afresh)), ffi.RTLD_NODELETE)
         except OSError as error:
             cause = f"The compiled kernel could not be stored or loaded: {error}"
     raise CompileError(cause, "Set EXPLORER_CACHE to a folder where programs may run.")
@@ -38,9 +39,9 @@ class Kernel:
         parameters = ["int64_t"] * len(loops.signature.sizes)
         parameters += ["void *"] * (len(program.pointers) + bool(loops.checks))
         result = "int" if program.returns_status else "void"
-        self.ffi, library = _load(
-            program.source, f"{result} {program.function}({', '.join(parameters)});"
-        )
+        prototype = f"{result} {program.function}({', '.join(parameters)});"
+        flags = openmp_flags() if program.uses_threads else ()
+        self.ffi, library = _load(program.source, prototype, flags)
         self.function = getattr(library, program.function)
 
     def __call__(self, call: Call, allocate: Callable[..., Array] = np.empty) -> list[Array]:

@@ -108,7 +108,7 @@ def check(
     labels: list[str] = []
     for label, arguments in cases:
         call = bind(graph.signature, arguments)
-        _require_small_enough(graph, call)
+        require_small_enough(graph, call)
         call = contiguous(call)
         expected = _numpy_answer(reference, call, is_first=not labels)
         if expected is None:
@@ -139,12 +139,12 @@ def _row(stage: str, verdict: Verdict, ran_as_c: bool) -> Row:
     return Row(stage, str(verdict.status), "; ".join(filter(None, remarks)))
 
 
-def _require_small_enough(graph: Graph, call: Call) -> None:
+def require_small_enough(graph: Graph, call: Call) -> None:
     require_memory(graph.tensors.values(), call.sizes)
     iterations = work([nest for node in graph.nodes for nest in node.nests], call.sizes)[1]
     if iterations > limits.CHECKED_ITERATIONS:
         raise UnsupportedError(
-            f"Checking this takes {iterations:.0e} iterations a run, past the limit of "
+            f"This takes {iterations:.0e} iterations a run, past the limit of "
             f"{limits.CHECKED_ITERATIONS:.0e}.",
             "Lower the function with smaller examples, and check that.",
         )

@@ -5,6 +5,7 @@ colours      one colour for each axis
 graph        the view of a graph
 structured   the view of map-reduces
 loops        the view of loops, and of their C
+schedule     the view of steps, and of a dependence
 render       from the model to DOT, SVG and PNG
 html         small pieces of HTML that show in any notebook
 page         every stage in one offline page

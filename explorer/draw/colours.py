@@ -34,7 +34,7 @@ class AxisColours:
 
     @staticmethod
     def _axis(name: str) -> str:
-        return re.sub(r"(_[oi]|_)+$", "", name) or name
+        return re.sub(r"(?<=.)(_.*|\d)$", "", name) or name
 
     def of(self, loop: str) -> str | None:
         return self._colours.get(self._axis(loop))

@@ -49,6 +49,7 @@ def paragraph(text: str, bold: bool = False) -> str:
 
 def bullets(items: Iterable[str], shown: int = 8) -> str:
     rows = [f"<li>{escape(item)}</li>" for item in items]
+    shown = shown if len(rows) > shown + 3 else len(rows)
     rest = "".join(rows[shown:])
     more = f"<details><summary>{len(rows) - shown} more</summary><ul>{rest}</ul></details>"
     return f'<ul style="margin:4px 0">{"".join(rows[:shown])}</ul>' + more * bool(rest)

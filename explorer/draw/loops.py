@@ -34,6 +34,7 @@ from explorer.loops.ir import (
 from explorer.loops.notation import headline
 from explorer.scalar.expr import IndexValue, Load, loads
 from explorer.signature import Tensor
+from explorer.structured.ir import Mode
 
 LEGEND = [
     "A rounded box is a loop, in its variable's colour. An arrow is a load or a store.",
@@ -102,15 +103,14 @@ class LoopsView:
                     trips = self.markup.index(context.ranges.bounds(stop - start)[1])
                     colour = self.markup.colours.of(symbol.name)
                     children.append(
-                        Box(text, f"{escape(statement.purpose)}, {trips}×", inner[0], colour, port)
+                        Box(text, f"{escape(statement.kind)}, {trips}×", inner[0], colour, port)
                     )
                 case If() | While():
                     children.append(Box(text, "", inner[0], port=port))
                     children += [Box("else", "", other) for other in inner[1:] if other]
                 case Nest():
-                    children.append(
-                        Box(f"<b>{escape(statement.name)}</b>", "computed here", inner[0])
-                    )
+                    title = f"<b>{escape(statement.name)}</b>"
+                    children.append(Box(title, "computed here", inner[0]))
                 case Alloc(name) if not self.program.buffers[name].shape:
                     pass
                 case _ if text:
@@ -158,7 +158,9 @@ def c_picture(program: CProgram, colours: AxisColours) -> Picture:
         code.setdefault(id(line.statement), []).append(line.text.strip().removesuffix(" {"))
 
     def spell(statement: Statement) -> str:
-        pieces = re.split(r"(\w+)", " ".join(code.get(id(statement), [])))
+        is_vector = isinstance(statement, For) and statement.mode is Mode.VECTOR
+        written = " ".join(code.get(id(statement), []))
+        pieces = re.split(r"(\w+)", "as vectors" if is_vector else written.split("  /*")[0])
         names = {read.tensor for read in loads(*evaluated(statement))}
         return "".join(
             coloured(escape(p), colours.of(p) if p and p not in names else None) for p in pieces

@@ -7,8 +7,10 @@ order and clusters do not. Layout uses the Graphviz inside pygraphviz, so no `do
 from __future__ import annotations
 
 import os
+import re
 from functools import cache, lru_cache
-from itertools import pairwise
+from html import unescape
+from itertools import accumulate, pairwise
 from typing import Any
 
 import graphviz
@@ -17,6 +19,8 @@ from explorer.draw import html
 from explorer.draw.colours import ALARM, FAINT, INK, ROLES, RULE, tint
 from explorer.draw.model import Box, Card, Picture, Row
 
+ROW_WIDTH = 60
+LABEL_WIDTH = 28
 FONT = {"fontname": "monospace", "fontsize": "12", "fontcolor": INK}
 
 
@@ -73,16 +77,38 @@ def _port(name: str) -> str:
     return f' port="{name}"' if name else ""
 
 
+def _wrapped(markup: str, width: int) -> list[str]:
+    """Break a long formula at the spaces that are inside the fewest brackets."""
+    words = re.findall(r"(?:<font.*?</font>|\S)+", markup)
+    shown = [unescape(re.sub("<[^>]*>", "", word)) for word in words]
+    if len(" ".join(shown)) <= width or len(words) < 2:
+        return [markup]
+    depths = list(accumulate(sum(map(w.count, "([")) - sum(map(w.count, ")]")) for w in shown))
+
+    def ugliness(cut: int) -> int:
+        before, after = len(" ".join(shown[:cut])), len(" ".join(shown[cut:]))
+        ends_well = shown[cut - 1][-1] in ",;" or shown[cut] in ("=", "+", "-", "↦", "⇒", "if")
+        return abs(before - after) + 24 * depths[cut - 1] + 40 * (not ends_well)
+
+    cut = min(range(1, len(words)), key=ugliness)
+    return [line for part in (words[:cut], words[cut:]) for line in _wrapped(" ".join(part), width)]
+
+
 def _heading(text: str, remark: str) -> str:
-    right = _small(remark and f" {remark}")
-    return f'<td align="left">{text or " "}</td><td align="right">{right}</td>'
+    """Rows of two cells: the text, over as many lines as it needs, and a remark on the right."""
+    first, *rest = _wrapped(text, ROW_WIDTH)
+    cells = [(first or " ", remark and f" {remark}"), *((f"    {line}", "") for line in rest)]
+    return "".join(
+        f'<tr><td align="left">{left}</td><td align="right">{_small(right)}</td></tr>'
+        for left, right in cells
+    )
 
 
 def _table(node: Box | Row) -> str:
     if isinstance(node, Row):
         return (
             f'<table border="1" color="#C9CED4" bgcolor="white" cellborder="0" cellspacing="0" '
-            f'cellpadding="3"><tr>{_heading(node.text, node.remark)}</tr></table>'
+            f'cellpadding="3">{_heading(node.text, node.remark)}</table>'
         )
     rows = "".join(
         f'<tr><td colspan="2" cellpadding="0"{_port(child.port)}>{_table(child)}</td></tr>'
@@ -93,7 +119,7 @@ def _table(node: Box | Row) -> str:
     )
     return (
         f'<table border="1" style="rounded" {colours} cellborder="0" cellspacing="4" '
-        f'cellpadding="1"><tr>{_heading(node.title, node.remark)}</tr>{rows}</table>'
+        f'cellpadding="1">{_heading(node.title, node.remark)}{rows}</table>'
     )
 
 
@@ -134,7 +160,10 @@ def render(picture: Picture) -> Diagram:
             for above, below in pairwise(picture.column):
                 column.edge(above, below, style="invis")
     for edge in picture.edges:
-        lines = [line for line in (edge.label, edge.remark and _small(edge.remark)) if line]
+        label, remark = (
+            _wrapped(text, LABEL_WIDTH) if text else [] for text in (edge.label, edge.remark)
+        )
+        lines = [*label, *map(_small, remark)]
         style = {"label": _lines(lines)} if lines else {}
         style |= {"color": ALARM, "penwidth": "2"} if edge.is_alarm else {}
         tail, head = (

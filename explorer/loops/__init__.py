@@ -1,10 +1,14 @@
 """The loop IR: explicit loops, accumulators and stores.
 
-ir          the IR
-lower       from map-reduces to loops
-flatten     from subscripts to addresses
-dead_code   removing what no result depends on
-interpret   its meaning
-verify      scopes, types and bounds
-notation    its text
+ir             the IR
+lower          from a structured program to loops
+nest_builder   the loops of one map-reduce
+flatten        from subscripts to addresses
+lanes          guards moved out of vector loops
+dead_code      removing what no result depends on
+interpret      its meaning
+verify         scopes, types and bounds
+cost           exact counts of loads, stores and ops
+cache          a model of a cache
+notation       its text
 """

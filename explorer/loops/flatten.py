@@ -8,6 +8,7 @@
 
 Linearizing often undoes a reshape's // and %, which the loops' ranges then remove. What does
 not change in a loop is hoisted out of it. Loops of no iterations go, and loops of one open up.
+Unrolled loops are written out.
 """
 
 from __future__ import annotations
@@ -45,6 +46,7 @@ from explorer.loops.ir import (
     with_blocks,
     with_expressions,
 )
+from explorer.loops.lanes import unconditional_lanes
 from explorer.names import fresh
 from explorer.scalar.expr import (
     INT64,
@@ -60,6 +62,7 @@ from explorer.scalar.expr import (
 )
 from explorer.scalar.simplify import simplified
 from explorer.signature import Decision
+from explorer.structured.ir import Mode
 
 
 def flatten(program: LoopProgram) -> LoopProgram:
@@ -93,6 +96,14 @@ def _tidied(block: Block, ranges: Ranges, notes: dict[str, None]) -> Iterator[St
                 notes[f"A loop {symbol.name} runs once, so its body takes its place."] = None
                 once = map_expressions(body, partial(at, replacements={symbol: start}))
                 yield from _tidied(once, ranges, notes)
+            case For(symbol, start, stop, body, mode=Mode.UNROLLED):
+                notes[f"Loop {symbol.name} is unrolled into {stop - start} copies."] = None
+                for position in range(start, stop):
+                    copy = map_expressions(body, partial(at, replacements={symbol: position}))
+                    yield from _tidied(copy, ranges, notes)
+            case For(mode=Mode.VECTOR):
+                body = tuple(_tidied(statement.body, ranges_in(statement, ranges), notes))
+                yield from unconditional_lanes(replace(statement, body=body), ranges, notes)
             case If(Const(holds), body, otherwise):
                 yield from _tidied(body if holds else otherwise, ranges, notes)
             case If(condition, body, otherwise):

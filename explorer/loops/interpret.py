@@ -2,19 +2,24 @@
 
 Unlike C, the interpreter notices an access out of bounds, and a read of memory that was never
 written. It also tells an observer about every iteration, read and write.
+
+The iterations of a parallel or vector loop run in lockstep: all of them load, then all of them
+store. That is one of the ways that a race can go, and it goes that way every time.
 """
 
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import compress
 from typing import Any
 
 import numpy as np
 
 from explorer.errors import BrokenStage, ExplorerError
-from explorer.index.arithmetic import Sizes, concrete, evaluator
+from explorer.index.arithmetic import Sizes, Symbol, concrete, evaluator
 from explorer.loops.ir import (
     Alloc,
     Block,
@@ -55,6 +60,15 @@ class Thread:
         self.env = values | reading(self.read)
         self.observe = observe
 
+    def fork(self) -> Thread:
+        """It shares the buffers that exist so far, and none that it allocates."""
+        return Thread(dict(self.memory), self.env, self.observe)
+
+    def at(self, symbol: Symbol, position: int) -> Thread:
+        self.env[symbol] = position
+        self.observe("iteration", symbol.name, (position,))
+        return self
+
     def locate(self, name: str, subscripts: tuple[Any, ...], access: str) -> tuple[int, ...]:
         cell, shape = tuple(map(int, subscripts)), self.memory[name].cells.shape
         if len(cell) != len(shape) or not all(0 <= s < n for s, n in zip(cell, shape, strict=True)):
@@ -75,7 +89,8 @@ class Thread:
 
 
 class Interpreter:
-    def __init__(self, program: LoopProgram, sizes: Sizes) -> None:
+    def __init__(self, program: LoopProgram, sizes: Sizes, lockstep: bool) -> None:
+        self.lockstep = lockstep
         self.program = program
         self.sizes = sizes
 
@@ -86,37 +101,54 @@ class Interpreter:
         cells = poisoned(shape, buffer.dtype) if contents is None else contents.reshape(shape)
         return Memory(cells, np.full(shape, contents is not None))
 
-    def block(self, block: Block, thread: Thread) -> None:
-        for statement in block:
-            self.statement(statement, thread)
+    def block(self, block: Block, threads: list[Thread]) -> None:
+        for statement in block if threads else ():
+            self.statement(statement, threads)
 
-    def statement(self, statement: Statement, thread: Thread) -> None:
-        env = thread.env
+    def statement(self, statement: Statement, threads: list[Thread]) -> None:
         match statement:
             case Store(cell, value):
-                subscripts = tuple([evaluator(s)(env) for s in cell.subscripts])
-                thread.write(cell.tensor, subscripts, evaluate(value, env))
+                loaded = [evaluate(value, thread.env) for thread in threads]
+                for thread, result in zip(threads, loaded, strict=True):
+                    subscripts = tuple([evaluator(s)(thread.env) for s in cell.subscripts])
+                    thread.write(cell.tensor, subscripts, result)
             case Let(variable, value):
-                env[variable.symbol] = evaluate(value, env)
+                for thread in threads:
+                    thread.env[variable.symbol] = evaluate(value, thread.env)
             case Alloc(buffer):
-                thread.memory[buffer] = self.memory(buffer)
-            case For(symbol, start, stop, body):
-                for position in range(evaluator(start)(env), evaluator(stop)(env)):
-                    env[symbol] = position
-                    thread.observe("iteration", symbol.name, (position,))
-                    self.block(body, thread)
+                for thread in threads:
+                    thread.memory[buffer] = self.memory(buffer)
+            case For():
+                self.loop(statement, threads)
             case While(condition, body):
-                while evaluate(condition, env):
-                    self.block(body, thread)
+                while threads := [thread for thread in threads if evaluate(condition, thread.env)]:
+                    self.block(body, threads)
             case If(condition, body, otherwise):
-                self.block(body if evaluate(condition, env) else otherwise, thread)
+                holds = [bool(evaluate(condition, thread.env)) for thread in threads]
+                self.block(body, list(compress(threads, holds)))
+                self.block(otherwise, list(compress(threads, map(operator.not_, holds))))
             case Nest(body=body):
-                self.block(body, thread)
+                self.block(body, threads)
             case Copy(source, target):
-                thread.memory[target] = self.memory(target, thread.memory[source].cells.copy())
+                memory = threads[0].memory
+                memory[target] = self.memory(target, memory[source].cells.copy())
+                for cell in np.ndindex(memory[source].cells.shape):
+                    threads[0].observe("read", source, cell)
+                    threads[0].observe("write", target, cell)
             case Fail(check, position, value):
-                place, found = evaluator(position)(env), evaluate(value, env)
+                place, found = evaluator(position)(threads[0].env), evaluate(value, threads[0].env)
                 raise failure(self.program, check, int(place), int(found), self.sizes)
+
+    def loop(self, loop: For, threads: list[Thread]) -> None:
+        start, stop = evaluator(loop.start), evaluator(loop.stop)
+        trips = [(thread, range(start(thread.env), stop(thread.env))) for thread in threads]
+        if loop.mode.is_concurrent and self.lockstep:
+            self.block(loop.body, [t.fork().at(loop.symbol, n) for t, span in trips for n in span])
+            return
+        for trip in range(max(len(span) for _, span in trips)):
+            self.block(
+                loop.body, [t.at(loop.symbol, span[trip]) for t, span in trips if trip < len(span)]
+            )
 
 
 def failure(
@@ -129,14 +161,16 @@ def failure(
     return requirement.violation(tuple(map(int, cell)), actual, sizes)
 
 
-def run(program: LoopProgram, call: Call, observe: Observer = lambda *event: None) -> list[Array]:
-    interpreter = Interpreter(program, call.sizes)
+def run(
+    program: LoopProgram, call: Call, observe: Observer = lambda *event: None, lockstep: bool = True
+) -> list[Array]:
+    interpreter = Interpreter(program, call.sizes, lockstep)
     given = {**program.constants, **call.arrays}
     memory = {
         name: interpreter.memory(name, given.get(name)) for name in (*given, *program.results)
     }
     with np.errstate(all="ignore"):
-        interpreter.block(program.body, Thread(memory, dict(call.sizes), observe))
+        interpreter.block(program.body, [Thread(memory, dict(call.sizes), observe)])
     shapes = [concrete(program.buffers[name].shape, call.sizes) for name in program.results]
     for name, shape in zip(program.results, shapes, strict=True):
         for cell in np.argwhere(~memory[name].written.reshape(shape))[:1].tolist():
@@ -147,6 +181,8 @@ def run(program: LoopProgram, call: Call, observe: Observer = lambda *event: Non
 def work(program: LoopProgram, sizes: Sizes) -> int:
     """At most how many statements a run executes."""
     trips = [
-        context.most_trips for s, context in everywhere(program) if isinstance(s, Store | Let | If)
+        program.buffers[s.target].size if isinstance(s, Copy) else context.most_trips
+        for s, context in everywhere(program)
+        if isinstance(s, Store | Let | If | Copy)
     ]
     return sum(max(count, 0) for count in concrete(tuple(trips), sizes))

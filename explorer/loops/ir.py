@@ -3,7 +3,7 @@
     statement  =  let name = value
                |  alloc buffer                        it lives to the end of its block
                |  buffer[subscripts] = value
-               |  for name in start..stop: block
+               |  for name in start..stop: block     serial, parallel, vector or unrolled
                |  while value: block
                |  if value: block  else: block
                |  copy buffer to buffer
@@ -24,6 +24,7 @@ from explorer.index.arithmetic import ONE, Index, Symbol
 from explorer.index.ranges import Ranges
 from explorer.scalar.expr import Array, Expr, IndexValue, Load, Var, facts_of
 from explorer.signature import Decision, Requirement, Signature, Tensor
+from explorer.structured.ir import Mode
 
 
 @dataclass(frozen=True)
@@ -58,6 +59,11 @@ class For:
     stop: Index
     body: Block
     purpose: str = ""
+    mode: Mode = Mode.SERIAL
+
+    @property
+    def kind(self) -> str:
+        return self.purpose + f", {self.mode}" * (self.mode is not Mode.SERIAL)
 
 
 @dataclass(frozen=True)

@@ -52,7 +52,7 @@ def headline(statement: Statement, program: LoopProgram, notation: Notation) -> 
 def _lines(block: Block, program: LoopProgram, indent: str) -> Iterator[str]:
     for statement in block:
         line = indent + headline(statement, program, Notation()) + ":" * bool(blocks(statement))
-        yield line + (f"    # {statement.purpose}" if isinstance(statement, For) else "")
+        yield line + (f"    # {statement.kind}" if isinstance(statement, For) else "")
         for position, inner in enumerate(blocks(statement)):
             yield from [f"{indent}else:"] if position and inner else []
             yield from _lines(inner, program, indent + "  ")

@@ -22,7 +22,7 @@ def _along(index: Array, extent: int, axis: int) -> tuple[Array, ...]:
         raise OutOfBounds(
             f"The index at position {position} is {index[tuple(position)]}, "
             f"which is outside axis {axis} of extent {extent}.",
-            f"Indices must lie in {-extent}..{extent - 1}.",
+            f"Indices must be from {-extent} to {extent - 1}.",
         )
     cells: list[Any] = list(np.indices(index.shape))
     cells[axis] = index.astype(np.int64)

@@ -51,7 +51,9 @@ class Notation(IndexNotation):
             case IfNonEmpty():
                 return self.if_non_empty(expr)
         operator = self.operator(expr)
-        return self.infix(operator, expr) if operator else self.applied(expr)
+        if operator is None:
+            return self.applied(expr)
+        return self.joined(operator, [self.printed(operand) for operand in expr.operands])
 
     def literal(self, const: Const) -> str:
         return str(const.value)
@@ -74,10 +76,9 @@ class Notation(IndexNotation):
         name = node.dtype.name if node.op == CAST else SHORT_NAMES.get(node.op, node.op)
         return self.call(name, map(self.value, node.operands)), Binding.ATOM
 
-    def infix(self, operator: Operator, node: Apply) -> Printed:
+    def joined(self, operator: Operator, operands: list[Printed]) -> Printed:
         """Brackets keep the tree's exact shape: a + (b + c) is not (a + b) + c in floats."""
         sign, binding = self.sign(operator.sign), operator.binding
-        operands = [self.printed(operand) for operand in node.operands]
         if binding is Binding.PREFIX:
             return sign + bracket(operands[0], Binding.ATOM), binding
         if binding >= Binding.SUM:

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
@@ -75,14 +76,14 @@ def allocate(tensor: Tensor, sizes: Sizes) -> Array:
     return poisoned(concrete(tensor.shape, sizes), tensor.dtype)
 
 
-def run_ops(program: Program, call: Call) -> dict[str, Array]:
-    """Every tensor of the program, by name."""
+def run_ops(program: Program, call: Call, until: str | None = None) -> dict[str, Array]:
+    """Every tensor of the program by name, as it is at the end or just before the named op."""
     arrays = {**program.constants, **call.arrays}
     for name, tensor in program.tensors.items():
         if name not in arrays:
             arrays[name] = allocate(tensor, call.sizes)
     with np.errstate(all="ignore"):
-        for op in program.ops:
+        for op in takewhile(lambda op: op.name != until, program.ops):
             if isinstance(op, Check):
                 op.requirement.enforce(arrays[op.tensor], call.sizes)
             else:

@@ -20,7 +20,7 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import replace
 
 import sympy
@@ -51,8 +51,9 @@ TOO_BIG = f"the merged body would have more than {limits.FUSED_SCALAR_OPS} scala
 TOO_TANGLED = "the composed index map would be too long to read"
 
 
-def fuse(program: Program) -> Program:
-    fusion = Fusion(program)
+def fuse(program: Program, stored: Collection[str] = ()) -> Program:
+    """The values in `stored` keep their own nests, whatever the rules say."""
+    fusion = Fusion(program, stored)
     for name in list(fusion.ops):
         fusion.read_through(name)
     fusion.drop_unread()
@@ -133,8 +134,9 @@ def _too_large(op: MapReduce) -> str | None:
 class Fusion:
     """The ops of a program by name, in order, while they are being merged."""
 
-    def __init__(self, program: Program) -> None:
+    def __init__(self, program: Program, stored: Collection[str]) -> None:
         self.program = program
+        self.stored = stored
         self.ops: dict[str, Op] = {}
         self.readers: dict[str, dict[str, None]] = defaultdict(dict)
         self.decisions: list[Decision] = []
@@ -159,7 +161,8 @@ class Fusion:
     def producer(self, name: str) -> MapReduce | None:
         """The op of this name, if it alone makes the tensor of this name."""
         op = self.ops.get(name)
-        return op if isinstance(op, MapReduce) and self.writers[name] == 1 else None
+        is_candidate = self.writers[name] == 1 and name not in self.stored
+        return op if isinstance(op, MapReduce) and is_candidate else None
 
     def decide(self, name: str, refusal: str | None, done: str, declined: str) -> bool:
         text = f"{declined}: {refusal}." if refusal else f"{done}."
@@ -285,4 +288,5 @@ class Fusion:
 
     def finished(self) -> Program:
         ops = tuple(self.ops.values())
-        return replace(self.program, ops=ops, decisions=tuple(self.decisions)).pruned()
+        fused = replace(self.program, ops=ops, decisions=tuple(self.decisions))
+        return replace(fused.pruned(), unfused=self.program)

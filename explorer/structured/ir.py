@@ -16,6 +16,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
 from functools import cached_property
+from itertools import dropwhile
 from typing import TypeAlias
 
 from explorer import limits
@@ -28,6 +29,7 @@ from explorer.scalar.expr import (
     TRUE,
     Array,
     Expr,
+    InRange,
     Load,
     Var,
     facts_of,
@@ -48,11 +50,28 @@ class Role(StrEnum):
     UPDATE = "update"
 
 
+class Mode(StrEnum):
+    SERIAL = "serial"
+    PARALLEL = "parallel"
+    VECTOR = "vector"
+    UNROLLED = "unrolled"
+
+    @property
+    def is_concurrent(self) -> bool:
+        return self in (Mode.PARALLEL, Mode.VECTOR)
+
+
 @dataclass(frozen=True)
 class Loop:
+    """Everything after `role` is set by a schedule."""
+
     symbol: Symbol
     extent: Index
     role: Role = Role.OUTPUT
+    mode: Mode = Mode.SERIAL
+    peeled: bool = False
+    producers: tuple[MapReduce, ...] = ()
+    """Nests that run at the top of each iteration, into buffers of that iteration's own."""
 
     @property
     def name(self) -> str:
@@ -91,6 +110,11 @@ class Combiner:
     commutes: bool
     """Known to be associative and commutative, so its steps may come in any order."""
 
+    @property
+    def rounds(self) -> bool:
+        """Whether regrouping its steps can change a float."""
+        return self.name not in ("max", "min", "maximum", "minimum")
+
 
 @dataclass(frozen=True)
 class MapReduce:
@@ -103,6 +127,8 @@ class MapReduce:
     """The learner's ops behind the writes."""
     step_origins: tuple[Origin, ...] = ()
     """The learner's ops behind the slots."""
+    guards: tuple[InRange, ...] = ()
+    """An iteration that fails one of these is skipped, as in the tail of a split."""
 
     @property
     def symbols(self) -> tuple[Symbol, ...]:
@@ -120,6 +146,17 @@ class MapReduce:
     def write_loops(self) -> tuple[Loop, ...]:
         """The loops around the epilogue."""
         return tuple(loop for loop in self.loops if loop.role is not Role.REDUCTION)
+
+    @property
+    def inner_loops(self) -> tuple[Loop, ...]:
+        """The loops inside the accumulator's lifetime."""
+        return tuple(dropwhile(lambda loop: not loop.carries, self.loops))
+
+    def with_producers(self) -> Iterator[MapReduce]:
+        """The nests inside this one, in the order that they start to store, and then itself."""
+        for producer in (producer for loop in self.loops for producer in loop.producers):
+            yield from producer.with_producers()
+        yield self
 
     @property
     def all_origins(self) -> tuple[Origin, ...]:
@@ -161,7 +198,8 @@ class MapReduce:
         def index(old: Index) -> Index:
             return substitute(old, replacements)
 
-        return self.mapped(lambda e: map_indices(e, index), index)
+        guards = tuple(InRange(index(g.index), g.low, g.high) for g in self.guards)
+        return replace(self.mapped(lambda e: map_indices(e, index), index), guards=guards)
 
     def with_reads(self, change: Callable[[Load], Expr]) -> MapReduce:
         return self.mapped(lambda e: replace_loads(e, change), lambda x: replace_loaded(x, change))
@@ -230,10 +268,14 @@ class Program:
     ops: tuple[Op, ...]
     results: tuple[str, ...]
     decisions: tuple[Decision, ...] = ()
+    unfused: Program | None = None
+    """What fusion started from, for a schedule that takes some of it back."""
 
     @property
     def nests(self) -> list[MapReduce]:
-        return [op for op in self.ops if isinstance(op, MapReduce)]
+        return [
+            nest for op in self.ops if isinstance(op, MapReduce) for nest in op.with_producers()
+        ]
 
     def role_of(self, tensor: str) -> str:
         if any(tensor == argument.name for argument in self.signature.inputs):

@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import groupby
 
 from explorer.errors import Origin
 from explorer.index.notation import LatexIndexNotation
 from explorer.names import fresh
-from explorer.scalar.expr import TRUE, Expr, Load
+from explorer.scalar.expr import TRUE, Expr, Load, loads
 from explorer.scalar.notation import Notation
 from explorer.scalar.sharing import share
 from explorer.signature import Signature
-from explorer.structured.ir import Check, MapReduce, Program
+from explorer.structured.ir import Check, Loop, MapReduce, Mode, Program
 
 
 @dataclass(frozen=True)
@@ -52,16 +53,14 @@ def clauses(op: MapReduce) -> list[Clause]:
 
 def loops_text(op: MapReduce, notation: Notation) -> list[tuple[str, str]]:
     """The loops in runs of one role: [("output", "i < 4, j < 5"), ("reduction", "k < 3")]."""
-    less = notation.sign("<")
-    return [
-        (
-            role,
-            ", ".join(
-                f"{notation.symbol(x.symbol)} {less} {notation.index(x.extent)}" for x in run
-            ),
-        )
-        for role, run in groupby(op.loops, key=lambda loop: loop.role)
-    ]
+
+    def bound(loop: Loop) -> str:
+        marks = [*[str(loop.mode)] * (loop.mode is not Mode.SERIAL), *["peeled"] * loop.peeled]
+        text = f"{notation.symbol(loop.symbol)} {notation.sign('<')} {notation.index(loop.extent)}"
+        return " ".join([text, *(f"({mark})" for mark in marks)])
+
+    runs = groupby(op.loops, key=lambda loop: loop.role)
+    return [(role, ", ".join(map(bound, run))) for role, run in runs]
 
 
 def check_text(check: Check, notation: Notation) -> str:
@@ -83,25 +82,39 @@ def text(program: Program) -> str:
         f"  {name}: {program.tensors[name].type_text} = constant" for name in program.constants
     ]
     for op in program.ops:
-        if isinstance(op, Check):
-            lines.append(f"  {check_text(op, notation)}")
-            continue
-        lines.append(f"  {op.name}: {program.tensors[op.writes[0].tensor].type_text} = map_reduce")
-        rows = loops_text(op, notation) + [(c.part, c.text(notation)) for c in clauses(op)]
-        lines += [f"    {label:<10} {row}" for label, row in rows]
+        rows = [check_text(op, notation)] if isinstance(op, Check) else _nest_lines(op, program)
+        lines += [f"  {row}" for row in rows]
     return "\n".join([*lines, f"  return {', '.join(program.results)}"])
+
+
+def _nest_lines(op: MapReduce, program: Program) -> Iterator[str]:
+    notation = Notation()
+    yield f"{op.name}: {program.tensors[op.writes[0].tensor].type_text} = map_reduce"
+    guards = [("where", notation.value(guard)) for guard in op.guards]
+    yield from (f"  {label:<10} {row}" for label, row in loops_text(op, notation) + guards)
+    for loop in op.loops:
+        for producer in loop.producers:
+            yield f"  at {loop.name}"
+            yield from (f"    {row}" for row in _nest_lines(producer, program))
+    yield from (f"  {clause.part:<10} {clause.text(notation)}" for clause in clauses(op))
+
+
+def loops_around(op: MapReduce, access: Load) -> tuple[Loop, ...]:
+    """The domain of an access's index map: the reduction loops count only inside the combiner."""
+    return op.loops if access in loads(*(slot.step for slot in op.slots)) else op.write_loops
 
 
 def maps_latex(op: MapReduce) -> str:
     """One aligned row for each access: (i, j, k) ↦ x[i, k]."""
     notation = LatexIndexNotation()
-    point = f"({notation.indices(op.symbols)})"
-    accesses: list[tuple[str, Load]] = [("reads", read) for read in op.reads]
-    accesses += [("writes", write.cell) for write in op.writes]
-    rows = [
-        rf"\text{{{verb}}} & {point} \mapsto {notation.element(cell.tensor, cell.subscripts)}"
-        for verb, cell in accesses
-    ]
+
+    def row(verb: str, cell: Load) -> str:
+        point = notation.indices(loop.symbol for loop in loops_around(op, cell))
+        return (
+            rf"\text{{{verb}}} & ({point}) \mapsto {notation.element(cell.tensor, cell.subscripts)}"
+        )
+
+    rows = [row("reads", read) for read in op.reads] + [row("writes", w.cell) for w in op.writes]
     bounds = r",\; ".join(
         rf"0 \le {notation.symbol(x.symbol)} \lt {notation.index(x.extent)}" for x in op.loops
     )

@@ -8,7 +8,7 @@ from helpers import integers
 
 import explorer as ex
 from explorer import pipeline
-from explorer.backend.emit import Line
+from explorer.backend.statements import Line
 from explorer.loops.ir import For, map_expressions, with_blocks
 from explorer.scalar.expr import Apply, Const, Load, rewrite
 

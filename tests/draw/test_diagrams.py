@@ -103,9 +103,9 @@ def test_the_saved_page_has_every_stage_and_asks_the_network_for_nothing(tmp_pat
 
 def test_a_large_program_collapses_to_one_box_for_each_nest():
     def powers(x):
-        for _ in range(12):
+        for _ in range(13):
             x = x @ x
         return x
 
     shown = words(ex.lower(powers, integers(2, 2))["loops"].svg)
-    assert "12nests,oneboxeach" in shown and "matmul11" in shown and "acc" not in shown
+    assert "13nests,oneboxeach" in shown and "matmul11" in shown and "acc" not in shown

@@ -71,7 +71,7 @@ def _position(position: Index, extent: Index, axis: int) -> Index:
         if recording.is_certain(-claim - 1):
             raise OutOfBounds(
                 f"The index {position} is outside axis {axis} of extent {extent}.",
-                f"Indices must lie in {-extent}..{extent - 1}.",
+                f"Indices must be from {-extent} to {extent - 1}.",
             )
         recording.require(claim, "")
     return from_front

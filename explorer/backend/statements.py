@@ -1,0 +1,243 @@
+"""Statements as lines of C, and where their buffers live.
+
+A small buffer goes on the stack. A large one is taken from the heap once, at the top of the
+function, or at the top of a parallel loop's body if each thread needs its own.
+"""
+
+from __future__ import annotations
+
+import re
+import textwrap
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+
+from explorer import limits
+from explorer.backend.expressions import CNotation, c_type
+from explorer.backend.identifiers import comment
+from explorer.backend.vectors import VectorWriter
+from explorer.errors import Origin
+from explorer.loops.ir import (
+    Alloc,
+    Block,
+    Buffer,
+    Copy,
+    Fail,
+    For,
+    If,
+    Let,
+    LoopProgram,
+    Nest,
+    Statement,
+    Store,
+    While,
+    blocks,
+    ranges_after,
+    ranges_in,
+    statements,
+)
+from explorer.structured.ir import Mode
+
+OUT_OF_MEMORY = -1
+
+
+@dataclass(frozen=True)
+class Line:
+    text: str
+    statement: Statement | None = None
+    """What the line was written for, and so which of the learner's ops it came from."""
+
+
+def indented(lines: list[Line]) -> list[Line]:
+    return [Line(line.text and f"    {line.text}", line.statement) for line in lines]
+
+
+def _openmp(directive: str) -> list[Line]:
+    return [Line("#ifdef _OPENMP"), Line(f"#pragma omp {directive}"), Line("#endif")]
+
+
+def _origin_comment(name: str, origins: tuple[Origin, ...]) -> list[str]:
+    """The learner's code behind a nest. An expression inside another is not repeated."""
+    by_line: dict[str, list[str]] = {}
+    for origin in origins:
+        by_line.setdefault(origin.place, []).append(origin.expression or origin.value)
+    rows = []
+    for place, expressions in by_line.items():
+        distinct = list(dict.fromkeys(expressions))
+        outer = [e for e in distinct if not any(e != other and e in other for other in distinct)]
+        code = textwrap.shorten("; ".join(outer), 68, placeholder=" ...")
+        rows.append(comment(f"{code}  ({place})"))
+    if len(rows) == 1 and len(name + rows[0]) < 88:
+        return [f"/* {comment(name)}: {rows[0]} */"]
+    return [f"/* {comment(name)}:", *(f" *   {row}" for row in rows), " */"]
+
+
+def _too_large_for_the_stack(program: LoopProgram) -> dict[str, Buffer]:
+    heap, room = {}, limits.STACK_BYTES_TOTAL
+    for buffer in (
+        program.buffers[s.buffer] for s in statements(program.body) if isinstance(s, Alloc)
+    ):
+        size = buffer.size * buffer.dtype.itemsize
+        fits = not buffer.shape or (size.is_Integer and size <= min(limits.STACK_BYTES_EACH, room))
+        room -= size if fits else 0
+        heap |= {} if fits else {buffer.name: buffer}
+    return heap
+
+
+def _allocated_by_one_thread(block: Block) -> Iterator[str]:
+    for statement in block:
+        if isinstance(statement, Alloc):
+            yield statement.buffer
+        if not (isinstance(statement, For) and statement.mode is Mode.PARALLEL):
+            for inner in blocks(statement):
+                yield from _allocated_by_one_thread(inner)
+
+
+class StatementWriter:
+    def __init__(self, program: LoopProgram, c: CNotation) -> None:
+        self.program = program
+        self.c = c
+        self.heap = _too_large_for_the_stack(program)
+
+    def function_body(self) -> list[Line]:
+        taken, have_memory, freed = self.heap_of(self.program.body)
+        work = self.block(self.program.body)
+        work = work[1:] if work and not work[0].text else work
+        if not self.heap:
+            return indented([*work, *[Line("return 0;")] * bool(self.program.checks)])
+        leaves = bool(taken) or any(isinstance(s, Fail) for s in statements(self.program.body))
+        status = f"{have_memory} ? 0 : {OUT_OF_MEMORY}" if taken else "0"
+        opening = [*taken, *map(Line, f"int status = {status};".splitlines())]
+        opening += [Line("if (status != 0) goto done;")] * bool(taken)
+        ending = [*[Line("done:")] * leaves, *indented([*freed, Line("return status;")])]
+        return [*indented([*opening, Line(""), *work, Line("")]), *ending]
+
+    def heap_of(self, block: Block) -> tuple[list[Line], str, list[Line]]:
+        """Lines that take the block's heap memory, a test that they did, and lines that free it."""
+        buffers = [
+            self.heap[x] for x in dict.fromkeys(_allocated_by_one_thread(block)) if x in self.heap
+        ]
+        names = [self.declare(buffer) for buffer in buffers]
+        taken = [
+            Line(f"{c_type(b.dtype)} *{name} = allocate({self.bytes(b)});", Alloc(b.name))
+            for b, name in zip(buffers, names, strict=True)
+        ]
+        test = "\n    ".join(textwrap.wrap(" && ".join(names), 70, break_long_words=False))
+        return taken, test, [Line(f"free({name});") for name in names]
+
+    def bytes(self, buffer: Buffer) -> str:
+        return f"sizeof({c_type(buffer.dtype)}) * {self.c.operand(buffer.size)}"
+
+    def declare(self, buffer: Buffer) -> str:
+        """Each nest's accumulator is in a scope of its own, so all can be called acc."""
+        wanted = re.sub(r"_\d+$", "", buffer.name) if buffer.role == "accumulator" else buffer.name
+        return self.c.identifiers.declare(buffer.name, wanted)
+
+    def block(self, block: Block) -> list[Line]:
+        lines: list[Line] = []
+        outside = self.c.ranges
+        for previous, statement in pairwise([None, *block]):
+            match previous, statement:
+                case Alloc(name), Store(cell, value) if cell is self.program.buffers[name][()]:
+                    declaration = lines.pop().text.removesuffix(";")
+                    lines.append(Line(f"{declaration} = {self.c.value(value)};", statement))
+                case _, statement if statement is not None:
+                    lines += self.statement(statement)
+                    self.c.ranges = ranges_after(statement, self.c.ranges)
+        self.c.ranges = outside
+        return lines
+
+    def inside(self, statement: Statement, body: Block) -> list[Line]:
+        outside, self.c.ranges = self.c.ranges, ranges_in(statement, self.c.ranges)
+        with self.c.identifiers.scope():
+            lines = self.block(body)
+        self.c.ranges = outside
+        return lines[1:] if lines and not lines[0].text else lines
+
+    def statement(self, statement: Statement) -> list[Line]:
+        c = self.c
+        match statement:
+            case Let(variable, value):
+                text = c.value(value)
+                name = c.identifiers.declare(variable.symbol, variable.symbol.name)
+                return [Line(f"const {c_type(variable.dtype)} {name} = {text};", statement)]
+            case Alloc(name) if name in self.heap:
+                return []
+            case Alloc(name):
+                buffer = self.program.buffers[name]
+                extent = f"[{max(buffer.size, 1)}]" if buffer.shape else ""
+                remark = f"  /* {comment(buffer.type_text)} */" * (len(buffer.shape) > 1)
+                return [
+                    Line(
+                        f"{c_type(buffer.dtype)} {self.declare(buffer)}{extent};{remark}", statement
+                    )
+                ]
+            case Store(cell, value):
+                return [Line(f"{c.assignment(cell, value)};", statement)]
+            case For():
+                with c.identifiers.scope():
+                    return (
+                        self.vector(statement)
+                        if statement.mode is Mode.VECTOR
+                        else self.loop(statement)
+                    )
+            case While(condition, body):
+                return _braced(
+                    f"while ({c.value(condition)})", statement, self.inside(statement, body)
+                )
+            case If(condition, body, otherwise):
+                lines = _braced(
+                    f"if ({c.value(condition)})", statement, self.inside(statement, body)
+                )
+                other = self.inside(Nest("", (), ()), otherwise)
+                return lines[:-1] + _braced("} else", None, other) if other else lines
+            case Copy(source, target):
+                size = self.program.buffers[target]
+                if size.size == 0:
+                    return []
+                return [
+                    Line(""),
+                    Line(
+                        f"memcpy({c.name(target)}, {c.name(source)}, {self.bytes(size)});",
+                        statement,
+                    ),
+                ]
+            case Fail(check, position, value):
+                leave = [f"status = {check};", "goto done;"] if self.heap else [f"return {check};"]
+                report = [f"fault[0] = {c.index(position)};", f"fault[1] = {c.value(value)};"]
+                return [Line(text, statement) for text in (*report, *leave)]
+            case Nest(name, origins, body):
+                lines = self.inside(statement, body)
+                declares = any(isinstance(inner, Let | Alloc) for inner in body)
+                heading = [Line(text, statement) for text in _origin_comment(name, origins)]
+                return [Line(""), *heading, *(_braced("", None, lines) if declares else lines)]
+
+    def loop(self, loop: For) -> list[Line]:
+        first, last = self.c.index(loop.start), self.c.index(loop.stop)
+        i = self.c.identifiers.declare(loop.symbol, loop.symbol.name)
+        head = f"for (int64_t {i} = {first}; {i} < {last}; {i}++)"
+        if loop.mode is not Mode.PARALLEL:
+            return _braced(head, loop, self.inside(loop, loop.body))
+        taken, have_memory, freed = self.heap_of(loop.body)
+        body = self.inside(loop, loop.body)
+        if taken:
+            failed = [*_openmp("atomic write"), Line(f"status = {OUT_OF_MEMORY};")]
+            guarded = _braced(f"if ({have_memory})", None, body)[:-1] + _braced(
+                "} else", None, failed
+            )
+            body = [*taken, *guarded, *freed]
+        return [*_openmp("parallel for"), *_braced(head, loop, body)]
+
+    def vector(self, loop: For) -> list[Line]:
+        outside, self.c.ranges = self.c.ranges, ranges_in(loop, self.c.ranges)
+        writer = VectorWriter(self.c, loop)
+        lines = [Line(text, inner) for inner in loop.body for text in writer.statement(inner)]
+        self.c.ranges = outside
+        self.c.lanes.clear()
+        remark = f"  /* {loop.stop} lanes of {comment(loop.symbol.name)} */"
+        first, *rest = lines if len(lines) == 1 else _braced("", loop, lines)
+        return [Line(first.text + remark, first.statement), *rest]
+
+
+def _braced(head: str, statement: Statement | None, body: list[Line]) -> list[Line]:
+    return [Line(f"{head} {{".lstrip(), statement), *indented(body), Line("}")]

@@ -1,0 +1,145 @@
+"""What a run costs, counted without running it.
+
+Each statement runs once for each point of the loops around it that passes their guards. With no
+guards that is a product of extents. With some, the box of loop ranges is halved until each part
+passes or fails as a whole, so the time does not follow the extents.
+"""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from explorer.index.arithmetic import (
+    Index,
+    Sizes,
+    Symbol,
+    as_index,
+    concrete,
+    evaluator,
+    substitute,
+)
+from explorer.index.ranges import Ranges
+from explorer.loops.ir import (
+    Context,
+    Copy,
+    For,
+    If,
+    Let,
+    LoopProgram,
+    Nest,
+    Store,
+    evaluated,
+    everywhere,
+)
+from explorer.scalar.expr import Apply, Expr, InRange, Load, facts_of, loads, walk
+from explorer.scalar.table import CAST
+
+ENUMERATED_POINTS = 100_000
+Box = Mapping[Symbol, range]
+
+
+@dataclass(frozen=True)
+class Counts:
+    loads: int
+    stores: int
+    ops: Mapping[str, int]
+    copied: int
+    temporary_bytes: int
+    accumulator_bytes: int
+
+
+def count(program: LoopProgram, sizes: Sizes, updates_applied: Callable[[str], int]) -> Counts:
+    """`updates_applied` tells how many of a scatter's updates are in range."""
+
+    def is_memory(access: Expr) -> bool:
+        return isinstance(access, Load) and program.buffers[access.tensor].role != "accumulator"
+
+    def elements(name: str) -> int:
+        return math.prod(concrete(program.buffers[name].shape, sizes))
+
+    totals: Counter[str] = Counter()
+    ops: Counter[str] = Counter()
+    for statement, context in everywhere(program):
+        if isinstance(statement, Copy):
+            totals.update(dict.fromkeys(("loads", "stores", "copied"), elements(statement.target)))
+        if isinstance(statement, Store | Let | If):
+            times = _times(context, sizes, updates_applied)
+            totals["loads"] += times * sum(map(is_memory, loads(*evaluated(statement))))
+            if isinstance(statement, Store) and is_memory(statement.cell):
+                totals["stores"] += times
+                totals["copied"] += times * is_memory(statement.value)
+            for op in () if isinstance(statement, If) else _arithmetic(statement.value):
+                ops[op] += times
+
+    def bytes_in(role: str) -> int:
+        held = (b for b in program.buffers.values() if b.role == role)
+        return sum(elements(buffer.name) * buffer.dtype.itemsize for buffer in held)
+
+    memory = bytes_in("temporary"), bytes_in("accumulator")
+    return Counts(totals["loads"], totals["stores"], dict(+ops), totals["copied"], *memory)
+
+
+def _arithmetic(value: Expr) -> Iterator[str]:
+    """Casts and tests of subscripts are not counted."""
+    for node in walk(value):
+        if (
+            isinstance(node, Apply)
+            and node.op != CAST
+            and not isinstance(node.operands[-1], InRange)
+        ):
+            yield node.op
+
+
+def _times(context: Context, sizes: Sizes, updates_applied: Callable[[str], int]) -> int:
+    facts: list[Index] = []
+    for around in context.around:
+        if isinstance(around, If) and loads(around.condition):
+            return updates_applied([x for x in context.around if isinstance(x, Nest)][-1].name)
+        if isinstance(around, If):
+            facts += facts_of(around.condition)
+        if isinstance(around, For):
+            facts += [around.symbol - around.start, around.stop - 1 - around.symbol]
+    spans = {x.symbol: concrete(context.ranges.bounds(x.symbol), sizes) for x in context.loops}
+    box = {symbol: range(low, high + 1) for symbol, (low, high) in spans.items()}
+    return _points(box, [substitute(fact, sizes) for fact in facts])
+
+
+def _points(box: Box, facts: list[Index]) -> int:
+    """How many points of the box make every fact non-negative."""
+    volume = math.prod(map(len, box.values()))
+    ranges = Ranges({s: (as_index(span.start), as_index(span.stop - 1)) for s, span in box.items()})
+    bounds = {fact: ranges.literal_bounds(fact) for fact in facts}
+    doubtful = [fact for fact, (low, _) in bounds.items() if low < 0]
+    if volume == 0 or any(high < 0 for _, high in bounds.values()):
+        return 0
+    if not doubtful:
+        return volume
+
+    # Loops that share no fact are counted apart.
+    linked = set(doubtful[0].free_symbols)
+    for _ in doubtful:
+        linked.update(*(fact.free_symbols for fact in doubtful if fact.free_symbols & linked))
+    if len(linked) < len(box):
+        parts = (
+            {s: span for s, span in box.items() if (s in linked) == side} for side in (True, False)
+        )
+        return math.prod(
+            _points(part, [f for f in doubtful if f.free_symbols <= part.keys()]) for part in parts
+        )
+
+    if volume <= ENUMERATED_POINTS:
+        grid = dict(zip(box, np.meshgrid(*box.values(), indexing="ij"), strict=True))
+        return int(np.all([evaluator(fact)(grid) >= 0 for fact in doubtful], axis=0).sum())
+    widest = max(
+        box, key=lambda s: (len(box[s]) - 1) * (1 + max(abs(f.coeff(s)) for f in doubtful))
+    )
+    middle = len(box[widest]) // 2
+    return sum(
+        _points({**box, widest: half}, doubtful)
+        for half in (box[widest][:middle], box[widest][middle:])
+    )

@@ -1,0 +1,176 @@
+"""Legality is one question, put to isl.
+
+Is there a pair of iterations that touch the same cell, at least one of them writing, which the
+schedule runs in the other order or at the same time? If so, the smallest pair is the witness.
+
+    for i, j, k:  y[i, j] += x[i, k] * w[k, j]
+
+    parallel j      no two values of j share a cell of y                     legal
+    parallel k      (0, 0, 0) and (0, 0, 1) would both update y[0, 0]        refused
+
+Steps of an associative and commutative combiner may swap, but may still not run at once. A
+subscript that is loaded from data may be any cell.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import product
+
+import sympy
+
+from explorer.index.arithmetic import Index, Size, Subscripts, Symbol, loaded_in, substitute
+from explorer.index.ranges import Ranges
+from explorer.index.sets import Point, Set, Space, constraints
+from explorer.index.simplify import simplify
+from explorer.scalar.expr import facts_of
+from explorer.schedule.moves import Substitution
+from explorer.structured.ir import Loop, MapReduce, Role, ranges_inside
+
+
+@dataclass(frozen=True)
+class Order:
+    """A nest, and where each of its iterations stood before any schedule."""
+
+    op: MapReduce
+    original: Subscripts
+
+    def after(self, op: MapReduce, substitution: Substitution) -> Order:
+        return Order(op, tuple(substitute(index, substitution) for index in self.original))
+
+
+@dataclass(frozen=True)
+class Access:
+    tensor: str
+    subscripts: Subscripts
+    writes: bool
+    facts: tuple[Index, ...] = ()
+
+
+@dataclass(frozen=True)
+class Conflict:
+    """Two iterations of `op`, in the order that the program needs, and the cell they share."""
+
+    op: MapReduce
+    first: Point
+    second: Point
+    tensor: str
+    cell: Subscripts
+    sizes: Point
+    at_once: bool
+
+    @property
+    def depends_on_data(self) -> bool:
+        return any(map(loaded_in, self.cell))
+
+
+def _accesses(op: MapReduce) -> Iterator[Access]:
+    """Every access to something that the nest writes. A reduction's accumulator is named by
+    the cell that it ends up in."""
+    if any(loop.role is Role.SCAN for loop in op.loops):
+        scanning = [loop.symbol for loop in op.loops if loop.carries]
+        row = tuple(s for s in op.writes[0].subscripts if not s.has(*scanning))
+        outputs = tuple(loop.symbol for loop in op.loops if not loop.carries)
+        is_plain = len(row) == len(op.writes[0].subscripts) - 1
+        yield Access(op.slots[0].variable.symbol.name, row if is_plain else outputs, True)
+    for write in op.writes:
+        yield Access(write.tensor, write.subscripts, True, tuple(facts_of(write.when)))
+        others = (
+            r for r in op.reads if r.tensor == write.tensor and r.subscripts != write.subscripts
+        )
+        yield from (Access(read.tensor, read.subscripts, False) for read in others)
+
+
+class Pairs:
+    """All pairs of iterations of a nest, before and after one step."""
+
+    def __init__(
+        self, before: Order, after: Order, substitution: Substitution, outside: Ranges
+    ) -> None:
+        self.before, self.after, self.outside = before, after, outside
+        old, new = before.op.symbols, after.op.symbols
+        # Each iteration has old and new coordinates, tied by the substitution.
+        self.olds = [_copies(old), _copies(old)]
+        self.news = [_copies(new), _copies(new)]
+        known = constraints(ranges_inside(after.op.loops, outside))
+        known += [fact for guard in after.op.guards for fact in guard.facts]
+        ties = [substitute(symbol, substitution) for symbol in old]
+        self.accesses = list(_accesses(before.op))
+        touched = [x for access in self.accesses for x in (*access.subscripts, *access.facts)]
+        mentioned = [x for names in self.news for x in _renamed([*known, *ties], names)]
+        mentioned += [x for names in self.olds for x in _renamed(touched, names)]
+        symbols = [symbol for names in (*self.olds, *self.news) for symbol in names.values()]
+        self.space = space = Space(symbols, mentioned)
+        self.ordered = space.precedes(*(_renamed(before.original, names) for names in self.olds))
+        for olds, news in zip(self.olds, self.news, strict=True):
+            self.ordered &= space.nonnegative(*_renamed(known, news))
+            self.ordered &= space.equal(list(olds.values()), _renamed(ties, news))
+
+    def swapped(self, names: list[dict[Symbol, Symbol]]) -> Set:
+        first, second = (list(copy.values()) for copy in names)
+        return self.space.precedes(second, first)
+
+    def at_once(self, loops: Sequence[Loop], names: list[dict[Symbol, Symbol]]) -> Set:
+        """Pairs that first differ in a loop whose iterations run together."""
+        a, b = (list(copy.values()) for copy in names)
+        return self.space.any_of(
+            self.space.equal(a[:depth], b[:depth]) - self.space.equal([a[depth]], [b[depth]])
+            for depth, loop in enumerate(loops)
+            if loop.mode.is_concurrent
+        )
+
+    def newly_swapped(self) -> Conflict | None:
+        return self.smallest(self.swapped(self.news) - self.swapped(self.olds), at_once=False)
+
+    def newly_at_once(self) -> Conflict | None:
+        now, earlier = (
+            self.at_once(self.after.op.loops, self.news),
+            self.at_once(self.before.op.loops, self.olds),
+        )
+        return self.smallest(now - earlier, at_once=True)
+
+    def smallest(self, disturbed: Set, at_once: bool) -> Conflict | None:
+        first, second = self.olds
+        for a, b in product(self.accesses, repeat=2):
+            if a.tensor != b.tensor or not (a.writes or b.writes):
+                continue
+            happen = self.space.nonnegative(*_renamed(a.facts, first), *_renamed(b.facts, second))
+            same_cell = self.space.equal(
+                _renamed(a.subscripts, first), _renamed(b.subscripts, second)
+            )
+            point = self.space.smallest(self.ordered & disturbed & happen & same_cell)
+            if point is not None:
+                one, other = ({s: point[copy] for s, copy in names.items()} for names in self.olds)
+                sizes = {s: value for s, value in point.items() if isinstance(s, Size)}
+                cell = tuple(simplify(substitute(s, one | sizes), Ranges()) for s in a.subscripts)
+                return Conflict(self.before.op, one, other, a.tensor, cell, sizes, at_once)
+        return None
+
+
+def _copies(symbols: Subscripts) -> dict[Symbol, Symbol]:
+    return {symbol: sympy.Dummy(symbol.name, integer=True) for symbol in symbols}
+
+
+def _renamed(indices: Sequence[Index], names: dict[Symbol, Symbol]) -> list[Index]:
+    return [substitute(index, names) for index in indices]
+
+
+def may_swap(op: MapReduce) -> bool:
+    """A scan stores its partial results, so even a sum must keep its order there."""
+    is_scan = any(loop.role is Role.SCAN for loop in op.loops)
+    return op.combiner is not None and op.combiner.commutes and not is_scan
+
+
+def judge(
+    before: Order, after: Order, substitution: Substitution, outside: Ranges
+) -> tuple[Conflict | None, bool]:
+    """The dependence that this step breaks, if any, and whether it regroups a combiner's steps.
+
+    What an earlier, forced step broke is not held against this one.
+    """
+    pairs = Pairs(before, after, substitution, outside)
+    swapped = pairs.newly_swapped()
+    if may_swap(after.op):
+        return pairs.newly_at_once(), swapped is not None
+    return pairs.newly_at_once() or swapped, False

@@ -1,0 +1,139 @@
+"""A step's outcome in words: what it did, or why it is refused and what to do instead."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from explorer.errors import IllegalSchedule
+from explorer.index.notation import IndexNotation
+from explorer.index.ranges import Ranges
+from explorer.index.sets import describe_point
+from explorer.names import listed
+from explorer.scalar.notation import Notation
+from explorer.schedule.dependence import Conflict, Order, judge
+from explorer.schedule.moves import Mark, Move, Reorder, Split, Substitution, apply_move
+from explorer.schedule.plan import Step
+from explorer.structured.ir import MapReduce, Mode, Role
+
+
+def substitution_text(substitution: Substitution, notation: IndexNotation) -> str:
+    return ", ".join(
+        f"{notation.symbol(old)} → {notation.index(new)}" for old, new in substitution.items()
+    )
+
+
+def conflict_text(conflict: Conflict) -> str:
+    pair = f"Iterations {describe_point(conflict.first)} and {describe_point(conflict.second)}"
+    cell = IndexNotation().element(conflict.tensor, conflict.cell)
+    is_stored = any(write.tensor == conflict.tensor for write in conflict.op.writes)
+    cell = cell if is_stored else f"{cell}, the running total of {conflict.op.name}"
+    when = f" when {describe_point(conflict.sizes)[1:-1]}" if conflict.sizes else ""
+    if conflict.depends_on_data:
+        return f"{pair} may both update {cell}{when}, because the indices may collide"
+    return f"{pair} both update {cell}{when}"
+
+
+def _consequence(conflict: Conflict) -> str:
+    if conflict.at_once:
+        return "Run at once, one update would be lost."
+    if any(loop.role is Role.SCAN for loop in conflict.op.loops):
+        return "They would swap, but the second stores a total that must include the first."
+    if conflict.op.combiner and conflict.op.combiner.name == "replace":
+        return "They would swap, and it is the last write that stays."
+    return "They would swap, and the combiner is not known to commute."
+
+
+def refusal(action: str, conflict: Conflict, order: Order, outside: Ranges) -> IllegalSchedule:
+    op = order.op
+
+    def is_free(loop: str) -> bool:
+        marked = apply_move(op, Mark(loop, Mode.PARALLEL), outside)
+        return judge(order, order.after(*marked), {}, outside)[0] is None
+
+    free = [
+        x.name for x in op.loops if x.extent != 1 and not x.mode.is_concurrent and is_free(x.name)
+    ]
+    carrying = [s.name for s in conflict.first if conflict.first[s] != conflict.second[s]]
+    if not conflict.at_once:
+        remedy = (
+            f"Keep {listed(carrying)} running forwards and in this order; splitting is always safe."
+        )
+    elif free:
+        remedy = f"Use {listed(free, 'or')} instead, whose iterations share no cell."
+    else:
+        remedy = "Every loop of this nest carries such a dependence, so leave them serial."
+    origin = op.step_origins[-1] if op.slots else op.origins[-1]
+    error = IllegalSchedule(
+        f"Cannot {action} in {op.name} ({origin}).\n{conflict_text(conflict)}. {_consequence(conflict)}",
+        f"{remedy} To see the damage in check(), add force=True.",
+    )
+    first, second = ({s.name: n for s, n in p.items()} for p in (conflict.first, conflict.second))
+    error.witness, error.conflict = (first, second), conflict
+    return error
+
+
+def describe(
+    moves: Sequence[Move],
+    before: MapReduce,
+    after: MapReduce,
+    substitution: Substitution,
+    regroups: bool,
+    forced: Conflict | None,
+) -> Iterator[str]:
+    notation, last = Notation(), moves[-1]
+    if substitution:
+        yield f"Every index map of {after.name} takes {substitution_text(substitution, notation)}."
+    for guard in after.guards[len(before.guards) :]:
+        peeled = any(isinstance(move, Split) and move.peel for move in moves)
+        tail = "so the last block is peeled off to keep" if peeled else "so a guard tests"
+        yield f"The blocks may not fill the loop exactly, {tail} {notation.value(guard)}."
+    if isinstance(last, Reorder):
+        yield f"The loops are now {', '.join(x.name for x in after.loops)}. No index map changes."
+        if spanned := [x.name for x in after.inner_loops if not x.carries]:
+            yield f"The accumulator has a cell for each {listed(spanned)}, since all are under way at once."
+    if isinstance(last, Mark):
+        yield {
+            Mode.PARALLEL: f"The iterations of {last.loop} are shared among threads.",
+            Mode.VECTOR: f"The iterations of {last.loop} are the lanes of a vector, so it runs innermost.",
+            Mode.UNROLLED: f"From the flat stage on, the body is written out for each {last.loop}.",
+        }[last.mode]
+    is_float = (after.slots[0].variable if after.slots else after.writes[0].value).dtype.kind == "f"
+    if regroups and is_float and after.combiner and after.combiner.rounds:
+        yield "This reassociates floats, so the result may round differently."
+    if forced:
+        yield f"Forced, although it is illegal. {conflict_text(forced)}."
+
+
+def changes(
+    before: MapReduce | None, after: MapReduce | None, notation: Notation
+) -> Iterator[tuple[str, str, str]]:
+    """What differs between two forms of a nest: the loops, then each index map."""
+    if before is None or after is None:
+        return
+
+    def loops(op: MapReduce) -> str:
+        modes = (f"{loop.mode} " * (loop.mode is not Mode.SERIAL) for loop in op.loops)
+        return ", ".join(
+            mode + notation.symbol(s) for mode, s in zip(modes, op.symbols, strict=True)
+        )
+
+    pairs = [("loops", loops(before), loops(after))]
+    old, new = ([notation.value(read) for read in op.reads] for op in (before, after))
+    if len(old) == len(new):
+        pairs += [("read", a, b) for a, b in zip(old, new, strict=True)]
+    else:
+        gone, come = (", ".join(x for x in a if x not in b) for a, b in ((old, new), (new, old)))
+        pairs.append(("reads", gone or "nothing", come or "nothing"))
+    writes = zip(before.writes, after.writes, strict=False)
+    pairs += [("write", notation.value(a.cell), notation.value(b.cell)) for a, b in writes]
+    yield from (pair for pair in pairs if pair[1] != pair[2])
+
+
+def steps_text(steps: Sequence[Step]) -> Iterator[str]:
+    notation = Notation()
+    for number, step in enumerate(steps, start=1):
+        yield f"step {number}: {step.call}"
+        if step.substitution:
+            yield f"  {substitution_text(step.substitution, notation)}"
+        for what, old, new in changes(step.before, step.after, notation):
+            yield f"  {what:<6} {old}  ⇒  {new}"

@@ -1,0 +1,155 @@
+"""A move rewrites a nest's loops, and says what the old loop variables now are.
+
+    split j by 4         j = 4*j_o + j_i
+    collapse i, j        i = i_j // 6,  j = i_j % 6
+    reverse i            i = n - 1 - i
+
+That substitution is put into every index map, and nothing else in the op changes. Whether the
+new order is legal is not decided here, but in `dependence`.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import TypeAlias
+
+from explorer.errors import IllegalSchedule
+from explorer.index.arithmetic import (
+    ZERO,
+    FloorDiv,
+    Index,
+    Rem,
+    Symbol,
+    ceil_div,
+    loop_symbol,
+)
+from explorer.index.ranges import Ranges
+from explorer.index.simplify import simplify
+from explorer.names import fresh
+from explorer.scalar.expr import InRange
+from explorer.structured.ir import Loop, MapReduce, Mode
+
+
+@dataclass(frozen=True)
+class Split:
+    loop: str
+    factor: int
+    peel: bool
+
+
+@dataclass(frozen=True)
+class Reorder:
+    loops: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Collapse:
+    outer: str
+    inner: str
+
+
+@dataclass(frozen=True)
+class Reverse:
+    loop: str
+
+
+@dataclass(frozen=True)
+class Mark:
+    loop: str
+    mode: Mode
+
+
+Move: TypeAlias = Split | Reorder | Collapse | Reverse | Mark
+Substitution: TypeAlias = Mapping[Symbol, Index]
+
+
+def apply_move(op: MapReduce, move: Move, outside: Ranges) -> tuple[MapReduce, Substitution]:
+    loops = {loop.name: loop for loop in op.loops}
+    match move:
+        case Split():
+            return _split(op, loops[move.loop], move.factor, move.peel, outside)
+        case Collapse():
+            return _collapse(op, loops[move.outer], loops[move.inner], outside)
+        case Reverse():
+            loop = loops[move.loop]
+            return _rewritten(
+                op, [loop], [loop], {loop.symbol: loop.extent - 1 - loop.symbol}, outside
+            )
+        case Mark():
+            marked = replace(loops[move.loop], mode=move.mode)
+            return _rewritten(op, [loops[move.loop]], [marked], {}, outside)
+        case Reorder():
+            named = (loops[name] for name in move.loops)
+            order = tuple(next(named) if loop.name in move.loops else loop for loop in op.loops)
+            return replace(op, loops=order), {}
+
+
+def _rewritten(
+    op: MapReduce, old: list[Loop], new: list[Loop], substitution: Substitution, outside: Ranges
+) -> tuple[MapReduce, Substitution]:
+    place = op.loops.index(old[0])
+    loops = (*op.loops[:place], *new, *op.loops[place + len(old) :])
+    return replace(op.substituted(substitution), loops=loops).simplified(outside), substitution
+
+
+def _new_symbol(op: MapReduce, name: str) -> Symbol:
+    return loop_symbol(fresh(name, {loop.name for loop in op.loops}))
+
+
+def _split(
+    op: MapReduce, loop: Loop, factor: int, peel: bool, outside: Ranges
+) -> tuple[MapReduce, Substitution]:
+    """If the factor does not divide the extent, the last block runs past it and needs a guard."""
+    stays_outside = loop.mode is Mode.PARALLEL
+    blocks = simplify(ceil_div(loop.extent, factor), outside)
+    outer = Loop(
+        _new_symbol(op, f"{loop.name}_o"),
+        blocks,
+        loop.role,
+        loop.mode if stays_outside else Mode.SERIAL,
+        peel,
+    )
+    inner = Loop(
+        _new_symbol(op, f"{loop.name}_i"),
+        ZERO + factor,
+        loop.role,
+        Mode.SERIAL if stays_outside else loop.mode,
+        loop.peeled,
+    )
+    if blocks * factor != loop.extent:
+        op = replace(op, guards=(*op.guards, InRange(loop.symbol, None, loop.extent)))
+    return _rewritten(
+        op, [loop], [outer, inner], {loop.symbol: factor * outer.symbol + inner.symbol}, outside
+    )
+
+
+def _collapse(
+    op: MapReduce, outer: Loop, inner: Loop, outside: Ranges
+) -> tuple[MapReduce, Substitution]:
+    cannot = f"Cannot collapse {outer.name} and {inner.name}"
+    if op.loops.index(inner) != op.loops.index(outer) + 1:
+        raise IllegalSchedule(
+            f"{cannot}: {inner.name} is not directly inside {outer.name}.",
+            "Name the outer loop first, or reorder them first.",
+        )
+    if outer.role is not inner.role:
+        raise IllegalSchedule(
+            f"{cannot}: the accumulator starts or ends between them, because one is an output loop.",
+            "Collapse two output loops, or two reduction loops.",
+        )
+    if not inner.extent.is_Integer:
+        raise IllegalSchedule(
+            f"{cannot}: it would divide by the symbolic extent {inner.extent}.",
+            f"Give {inner.name} a literal size.",
+        )
+    mode = outer.mode if outer.mode is Mode.PARALLEL else Mode.SERIAL
+    both = Loop(
+        _new_symbol(op, f"{outer.name}_{inner.name}"), outer.extent * inner.extent, outer.role, mode
+    )
+    width = max(inner.extent, 1)
+    substitution = {
+        outer.symbol: FloorDiv(both.symbol, width),
+        inner.symbol: Rem(both.symbol, width),
+    }
+    return _rewritten(op, [outer, inner], [both], substitution, outside)

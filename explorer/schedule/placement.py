@@ -1,0 +1,200 @@
+"""Make a tensor inside another nest's loop, in a buffer only as large as that loop needs.
+
+compute_at: bound the subscripts that the readers use in one iteration of the loop. That box
+becomes the buffer, and the producer's own loops shrink to it.
+
+    for i:  y[i, j] = p[i, j] + p[i + 1, j]         rows i and i + 1 are read
+    for i:  p[0..2, :] = f(i + 0..2, :)             so p is 2 rows, not all of them
+            y[i, j] = p[0, j] + p[1, j]
+
+pack: copy what the inner loops will read, laid out in the order that they will read it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import reduce
+
+import sympy
+
+from explorer.errors import IllegalSchedule
+from explorer.index.arithmetic import (
+    ONE,
+    ZERO,
+    Index,
+    Max,
+    Min,
+    Subscripts,
+    evaluator,
+    is_quasi_affine,
+    loaded_in,
+)
+from explorer.index.ranges import Ranges
+from explorer.index.sets import counterexample
+from explorer.index.simplify import simplify
+from explorer.scalar.expr import Expr, IfNonEmpty, InRange, Load, free_symbols, loads, walk
+from explorer.signature import Tensor
+from explorer.structured.ir import Loop, MapReduce, Mode, Role, Write, ranges_inside
+
+WIDENINGS = 32
+
+
+@dataclass(frozen=True)
+class Window:
+    """The part of one axis that is kept: `size` cells from `start`."""
+
+    start: Index
+    size: Index
+
+
+def window(reads: Sequence[tuple[Index, Sequence[Loop]]], extent: Index, outside: Ranges) -> Window:
+    """The cells of an axis that some subscripts reach, each over its own inner loops."""
+    whole = Window(ZERO, extent)
+    spans = [ranges_inside(loops, Ranges()).bounds(subscript) for subscript, loops in reads]
+    if any(end.has(sympy.oo, -sympy.oo) or loaded_in(end) for span in spans for end in span):
+        return whole
+    ranges = Ranges(
+        {s: span for s, span in outside.spans.items() if span[0] != span[1]}, outside.facts
+    )
+    start = reduce(lambda a, b: simplify(Min(a, b), ranges), (low for low, _ in spans))
+    stop = reduce(lambda a, b: simplify(Max(a, b), ranges), (high + 1 for _, high in spans))
+    size = simplify(stop - start, ranges)
+    if size.has(*outside.spans):
+        size = _greatest(size, outside) or extent
+    fits_anyway = outside.is_nonnegative(size - extent) or not outside.is_nonnegative(size)
+    return whole if fits_anyway or not is_quasi_affine(start) else Window(start, size)
+
+
+def _greatest(size: Index, outside: Ranges) -> Index | None:
+    """The largest value that a size takes, if that is a small number."""
+    bound = ONE
+    for _ in range(WIDENINGS):
+        point = counterexample(outside, bound - size)
+        if point is None:
+            return bound
+        bound = sympy.Integer(int(evaluator(size)(point)))
+    return None
+
+
+def shrinkable_axes(producer: MapReduce) -> dict[int, Loop]:
+    """The axes that an output loop writes directly. A scan's axis must stay whole."""
+    subscripts = producer.writes[0].subscripts
+    return {
+        subscripts.index(loop.symbol): loop
+        for loop in producer.loops
+        if loop.role is Role.OUTPUT
+        and loop.symbol in subscripts
+        and sum(s.has(loop.symbol) for s in subscripts) == 1
+    }
+
+
+def shrunk(producer: MapReduce, windows: Sequence[Window]) -> MapReduce:
+    """The producer, making only the windows. A guard stops one that hangs over the edge."""
+    moved = {loop: windows[axis] for axis, loop in shrinkable_axes(producer).items()}
+    moved = {loop: kept for loop, kept in moved.items() if kept != Window(ZERO, loop.extent)}
+    op = producer.substituted(
+        {loop.symbol: kept.start + loop.symbol for loop, kept in moved.items()}
+    )
+    return replace(
+        op,
+        loops=tuple(replace(x, extent=moved[x].size) if x in moved else x for x in op.loops),
+        guards=tuple(InRange(kept.start + x.symbol, ZERO, x.extent) for x, kept in moved.items()),
+        writes=tuple(
+            replace(new, subscripts=old.subscripts)
+            for new, old in zip(op.writes, producer.writes, strict=True)
+        ),
+    )
+
+
+def relative_to(windows: Sequence[Window], tensor: str) -> Callable[[Load], Expr]:
+    def shifted(read: Load) -> Expr:
+        if read.tensor != tensor:
+            return read
+        return replace(
+            read,
+            subscripts=tuple(s - w.start for s, w in zip(read.subscripts, windows, strict=True)),
+        )
+
+    return shifted
+
+
+def encloses_everything(op: MapReduce, depth: int) -> bool:
+    """Whether the init and the epilogue are inside this loop too, and not just the steps."""
+    return not any(loop.carries for loop in op.loops[: depth + 1])
+
+
+def part_inside(op: MapReduce, depth: int) -> MapReduce:
+    """The op without the expressions that are evaluated outside one of its loops."""
+    if encloses_everything(op, depth):
+        return op
+    return replace(op, writes=(), slots=tuple(replace(s, init=s.variable) for s in op.slots))
+
+
+def part_outside(op: MapReduce, depth: int) -> MapReduce:
+    if encloses_everything(op, depth):
+        return replace(op, writes=(), slots=())
+    return replace(op, slots=tuple(replace(slot, step=slot.variable) for slot in op.slots))
+
+
+def packed(
+    op: MapReduce, depth: int, operand: Tensor, new_name: Callable[[str], str]
+) -> tuple[MapReduce, list[tuple[MapReduce, Tensor]]]:
+    """The op reading from packs, and the copies that fill them: one for each map."""
+    inside, at = part_inside(op, depth), op.loops[depth].name
+    reads = [read for read in inside.reads if read.tensor == operand.name]
+    cannot = f"Cannot pack {operand.name} at {at}"
+    if not reads:
+        raise IllegalSchedule(
+            f"{cannot}: nothing inside that loop reads it.", "Choose a loop further out."
+        )
+    if any(write.tensor == operand.name for write in op.writes):
+        raise IllegalSchedule(f"{cannot}: the nest also writes it.", "Pack one of its inputs.")
+    lazy = [node for node in walk(*inside.expressions) if isinstance(node, IfNonEmpty)]
+    if any(read.tensor == operand.name for read in loads(*lazy)):
+        raise IllegalSchedule(f"{cannot}: it may be empty.", "Give it literal sizes.")
+
+    copies: dict[Subscripts, tuple[MapReduce, Tensor]] = {}
+    for read in reads:
+        copies[read.subscripts] = _copy(
+            op, depth, operand[read.subscripts], new_name(f"{operand.name}_packed")
+        )
+
+    def from_pack(read: Load) -> Expr:
+        is_packed = read.tensor == operand.name and read.subscripts in copies
+        return copies[read.subscripts][0].writes[0].cell if is_packed else read
+
+    changed = op.with_reads(from_pack)
+    if not encloses_everything(op, depth):
+        slots = tuple(
+            replace(old, step=new.step) for old, new in zip(op.slots, changed.slots, strict=True)
+        )
+        changed = replace(op, slots=slots)
+    return changed, list(copies.values())
+
+
+def _copy(op: MapReduce, depth: int, read: Load, name: str) -> tuple[MapReduce, Tensor]:
+    inner = set(op.symbols[depth + 1 :])
+    used = free_symbols(read) & inner
+    for _ in op.guards:  # A guard that a used loop is in brings its other loops along.
+        used |= {s for g in op.guards if free_symbols(g) & used for s in free_symbols(g) & inner}
+    loops = tuple(
+        Loop(
+            x.symbol,
+            x.extent,
+            mode=x.mode if x.mode is Mode.VECTOR else Mode.SERIAL,
+            peeled=x.peeled,
+        )
+        for x in op.loops
+        if x.symbol in used
+    )
+    guards = tuple(guard for guard in op.guards if free_symbols(guard) & used)
+    # If a loop that the read ignores is empty, the read may have no cell to stand on.
+    guards += tuple(
+        InRange(x.extent, ONE, None)
+        for x in op.loops[depth + 1 :]
+        if x.symbol not in used and not x.extent.is_positive
+    )
+    write = Write(name, tuple(loop.symbol for loop in loops), read)
+    copy = MapReduce(name, loops, (write,), origins=op.step_origins or op.origins, guards=guards)
+    return copy, Tensor(name, tuple(loop.extent for loop in loops), read.dtype)

@@ -1,0 +1,321 @@
+"""A plan is the schedule as a value: moves for each nest, and what is made inside which loop.
+
+The program is derived from it afresh after every step, consumers first, because how much of a
+producer is needed depends on its consumer's loops as they finally are. So steps may come in any
+order: splitting a loop after a compute_at resizes the buffer.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import sympy
+
+from explorer import limits
+from explorer.errors import IllegalSchedule
+from explorer.index.arithmetic import ZERO, Symbol, loop_symbol, substitute
+from explorer.index.ranges import Ranges
+from explorer.names import fresh
+from explorer.scalar.expr import TRUE
+from explorer.scalar.simplify import simplified
+from explorer.schedule import placement
+from explorer.schedule.dependence import Conflict, Order
+from explorer.schedule.moves import Move, Substitution, apply_move
+from explorer.signature import Decision, Tensor
+from explorer.structured.fusion import absorb, fuse
+from explorer.structured.ir import (
+    Check,
+    Loop,
+    MapReduce,
+    Mode,
+    Program,
+    ranges_inside,
+    tensors_read,
+)
+
+
+def anchor(op: MapReduce) -> str:
+    """The op whose loops these are. Unlike the nest's name, it outlasts a change of epilogue."""
+    return op.step_origins[-1].value if op.slots else op.name
+
+
+@dataclass(frozen=True)
+class Site:
+    """The top of one loop's body."""
+
+    nest: str
+    loop: str
+
+
+@dataclass(frozen=True)
+class Step:
+    """What one call did, for the scheduled stage to show."""
+
+    call: str
+    notes: tuple[str, ...]
+    before: MapReduce | None = None
+    after: MapReduce | None = None
+    substitution: Substitution = field(default_factory=dict)
+    forced: Conflict | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class ScheduledProgram(Program):
+    steps: tuple[Step, ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    fused: Program
+    stored: tuple[str, ...] = ()
+    inlined: tuple[str, ...] = ()
+    moves: Mapping[str, tuple[Move, ...]] = field(default_factory=dict)
+    sites: Mapping[str, Site] = field(default_factory=dict)
+    packs: tuple[tuple[str, Site], ...] = ()
+    steps: tuple[Step, ...] = ()
+
+    @cached_property
+    def unscheduled(self) -> Program:
+        """The nests as `materialize` and `inline` have left them."""
+        program = self.fused
+        if self.stored and program.unfused:
+            program = fuse(program.unfused, stored=self.stored)
+        for name in self.inlined:
+            for producer in (op for op in program.nests if op.name == name):
+                ops = (
+                    op
+                    if isinstance(op, Check)
+                    else absorb(producer, op).simplified(program.signature.ranges)
+                    for op in program.ops
+                )
+                program = replace(program, ops=tuple(ops)).pruned()
+        return program
+
+    @cached_property
+    def nests(self) -> dict[str, MapReduce]:
+        return {anchor(op): op for op in self.unscheduled.nests}
+
+    def order(self, nest: str) -> Order:
+        """The whole nest after its moves, wherever it is computed."""
+        order = Order(self.nests[nest], self.nests[nest].symbols)
+        for move in self.moves.get(nest, ()):
+            order = order.after(*apply_move(order.op, move, self.fused.signature.ranges))
+        return order
+
+    @cached_property
+    def layout(self) -> Layout:
+        return Layout(self)
+
+    @property
+    def program(self) -> ScheduledProgram:
+        notes = (f"{step.call}: {note}" for step in self.steps for note in step.notes)
+        base = self.unscheduled
+        ops = [
+            op if isinstance(op, Check) else self.layout.assembled(anchor(op)) for op in base.ops
+        ]
+        roots = (op for op in ops if isinstance(op, Check) or anchor(op) not in self.layout.sites)
+        decisions = tuple(Decision("", True, note) for note in notes)
+        return ScheduledProgram(
+            base.signature,
+            self.layout.tensors,
+            base.constants,
+            tuple(roots),
+            base.results,
+            decisions,
+            None,
+            self.steps,
+        )
+
+
+class Layout:
+    """Every nest with its final loops, and the site of each one that is not at the top."""
+
+    def __init__(self, plan: Plan) -> None:
+        self.plan = plan
+        self.tensors: dict[str, Tensor] = dict(plan.unscheduled.tensors)
+        self.ops: dict[str, MapReduce] = {}
+        self.sites: dict[str, tuple[str, int]] = {}
+        self.own_names: dict[str, dict[str, str]] = {}
+        """For each nest, the name that its moves know each of its loops by."""
+        for name, op in reversed(plan.nests.items()):
+            self.place(name, op)
+        for name, op in self.ops.items():
+            _check_modes(op, self.around(name))
+
+    def depth(self, site: Site) -> int:
+        return list(self.own_names[site.nest].values()).index(site.loop)
+
+    def path(self, name: str) -> list[tuple[str, int]]:
+        """The sites around a nest, outermost first."""
+        return [*self.path(self.sites[name][0]), self.sites[name]] if name in self.sites else []
+
+    def around(self, name: str) -> list[Loop]:
+        return [
+            loop for host, depth in self.path(name) for loop in self.ops[host].loops[: depth + 1]
+        ]
+
+    def place(self, name: str, op: MapReduce) -> None:
+        site, outside = self.plan.sites.get(name), self.plan.fused.signature.ranges
+        if site and site.nest in self.ops:
+            self.sites[name] = site.nest, self.depth(site)
+        around = self.around(name)
+
+        # The loops around it may have the same names as its own, so they go in disguise.
+        disguise = {loop.symbol: sympy.Dummy(loop.name, integer=True) for loop in around}
+        if around:
+            windows = self.windows(name, op, ranges_inside(around, outside))
+            op = placement.shrunk(
+                op, [replace(w, start=substitute(w.start, disguise)) for w in windows]
+            )
+            outside = ranges_inside(
+                [replace(x, symbol=disguise[x.symbol]) for x in around], outside
+            )
+            inside = ranges_inside(op.loops, outside)
+            op = replace(
+                op, guards=tuple(g for g in op.guards if simplified(g, inside) is not TRUE)
+            )
+        for move in self.plan.moves.get(name, ()):
+            op = apply_move(op, move, outside)[0]
+        renamed = _distinct_symbols(op, around)
+        self.own_names[name] = {new.name: old.name for old, new in renamed.items()}
+        op = op.simplified(outside).substituted(renamed | {d: s for s, d in disguise.items()})
+        self.ops[name] = replace(
+            op, loops=tuple(replace(x, symbol=renamed[x.symbol]) for x in op.loops)
+        )
+
+        for operand, at in self.plan.packs:
+            if at.nest == name and operand in self.tensors:
+                self.pack(operand, name, self.depth(at))
+
+    def pack(self, operand: str, host: str, depth: int) -> None:
+        def new_name(wanted: str) -> str:
+            self.tensors[name := fresh(wanted, self.tensors)] = self.tensors[operand]
+            return name
+
+        self.ops[host], copies = placement.packed(
+            self.ops[host], depth, self.tensors[operand], new_name
+        )
+        for copy, tensor in copies:
+            for other in set(tensors_read(copy)) - self.plan.unscheduled.tensors.keys():
+                raise IllegalSchedule(
+                    f"Cannot pack {operand}: that copy would read {other}, which is a pack itself.",
+                    "Pack each tensor once, and a tensor before the indices into it.",
+                )
+            self.tensors[tensor.name] = tensor
+            self.sites[copy.name] = host, depth
+            self.ops[copy.name] = copy.simplified(self.plan.fused.signature.ranges)
+
+    def windows(self, name: str, producer: MapReduce, outside: Ranges) -> list[placement.Window]:
+        """Shrink the producer's tensor to what its readers need, and re-aim their reads."""
+        tensor = self.tensors[producer.writes[0].tensor]
+        readers = [
+            x for x, op in self.ops.items() if any(r.tensor == tensor.name for r in op.reads)
+        ]
+        reads = [
+            (read.subscripts, self.loops_between(name, reader, tensor.name))
+            for reader in readers
+            for read in self.ops[reader].reads
+            if read.tensor == tensor.name
+        ]
+        shrinkable = placement.shrinkable_axes(producer)
+        windows = [
+            placement.window([(cell[axis], loops) for cell, loops in reads], extent, outside)
+            if axis in shrinkable and reads
+            else placement.Window(ZERO, extent)
+            for axis, extent in enumerate(tensor.shape)
+        ]
+        self.tensors[tensor.name] = replace(tensor, shape=tuple(window.size for window in windows))
+        for reader in readers:
+            self.ops[reader] = self.ops[reader].with_reads(
+                placement.relative_to(windows, tensor.name)
+            )
+        return windows
+
+    def loops_between(self, producer: str, reader: str, tensor: str) -> list[Loop]:
+        """The loops that are inside the producer's site and around the reader's reads."""
+        host, depth = self.sites[producer]
+        if reader == host:
+            is_inside = all(
+                r.tensor != tensor for r in placement.part_outside(self.ops[host], depth).reads
+            )
+        else:
+            is_inside = any(nest == host and at >= depth for nest, at in self.path(reader))
+        if not is_inside:
+            loop = self.ops[host].loops[depth].name
+            who = (
+                f"the init or the epilogue of {self.ops[host].name}"
+                if reader == host
+                else self.ops[reader].name
+            )
+            raise IllegalSchedule(
+                f"Cannot compute {tensor} inside loop {loop}: {who} reads it outside that loop.",
+                "Choose a loop that is around every reader.",
+            )
+        return [*self.around(reader), *self.ops[reader].loops][len(self.around(producer)) :]
+
+    def assembled(self, name: str) -> MapReduce:
+        """The nest, with whatever is made inside its loops hung on them in program order."""
+
+        def made_at(depth: int) -> tuple[MapReduce, ...]:
+            inside = [x for x in reversed(self.ops) if self.sites.get(x) == (name, depth)]
+            return tuple(map(self.assembled, inside))
+
+        loops = self.ops[name].loops
+        return replace(
+            self.ops[name],
+            loops=tuple(replace(x, producers=made_at(n)) for n, x in enumerate(loops)),
+        )
+
+
+def _distinct_symbols(op: MapReduce, around: list[Loop]) -> dict[Symbol, Symbol]:
+    """Inside another loop i, a nest's own i becomes i2."""
+    outer = {loop.name for loop in around}
+    taken = outer | {loop.name for loop in op.loops}
+
+    def distinct(name: str) -> Symbol:
+        if name in outer:
+            name = next(f"{name}{n}" for n in range(2, len(taken) + 3) if f"{name}{n}" not in taken)
+            taken.add(name)
+        return loop_symbol(name)
+
+    return {loop.symbol: distinct(loop.name) for loop in op.loops}
+
+
+def _check_modes(op: MapReduce, around: list[Loop]) -> None:
+    """What vector and unrolled loops need, if C is to be written for them."""
+    copies = 1
+    for loop in (*around, *op.loops):
+        if loop.mode in (Mode.VECTOR, Mode.UNROLLED):
+            verb, most = (
+                ("vectorize", limits.LANES)
+                if loop.mode is Mode.VECTOR
+                else ("unroll", limits.UNROLLED_COPIES)
+            )
+            if not loop.extent.is_Integer or loop.extent > most:
+                raise IllegalSchedule(
+                    f"Cannot {verb} loop {loop.name}: its extent is {loop.extent}, and it must be "
+                    f"a literal of at most {most}.",
+                    f'Split it first: .split("{loop.name}", 8).{verb}("{loop.name}_i").',
+                )
+        copies *= (max(int(loop.extent), 1) if loop.mode is Mode.UNROLLED else 1) * (
+            1 + loop.peeled
+        )
+    if copies > limits.UNROLLED_COPIES:
+        raise IllegalSchedule(
+            f"Unrolling and peeling would write the body of {op.name} {copies:,} times, past the "
+            f"limit of {limits.UNROLLED_COPIES}.",
+            "Unroll fewer or shorter loops.",
+        )
+    vectors = [loop.name for loop in op.loops if loop.mode is Mode.VECTOR]
+    if len(vectors) > 1:
+        raise IllegalSchedule(
+            f"{op.name} cannot have two vector loops, {vectors[0]} and {vectors[1]}.",
+            "Unroll one of them instead, or collapse them first.",
+        )
+    for loop in (loop for loop in around if loop.mode is Mode.VECTOR):
+        raise IllegalSchedule(
+            f"{op.name} cannot be made inside the vector loop {loop.name}.",
+            "Choose a loop outside it.",
+        )

@@ -1,0 +1,267 @@
+"""From a learner's call to a new plan: find what its names mean, judge it, and record it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+
+from explorer import limits
+from explorer.errors import IllegalSchedule
+from explorer.names import listed
+from explorer.scalar.expr import count_ops
+from explorer.schedule.dependence import Conflict, judge
+from explorer.schedule.explain import describe, refusal
+from explorer.schedule.moves import Collapse, Move, Split, Substitution, apply_move
+from explorer.schedule.plan import Plan, Site, Step, anchor
+from explorer.structured.fusion import uses_as_index, writes_in_order
+from explorer.structured.ir import Check, MapReduce, tensors_read
+
+
+@dataclass(frozen=True)
+class Request:
+    plan: Plan
+    call: str
+    nest: str | None
+    force: bool
+
+    def shown(self, name: str) -> MapReduce:
+        return self.plan.layout.ops[name]
+
+    def named(self, wanted: object, what: str) -> str:
+        """The nest of this name, or the one that this value was fused into."""
+        nests = self.plan.nests
+        exact = [name for name, op in nests.items() if op.name == wanted]
+        fused = [
+            name for name, op in nests.items() if any(o.value == wanted for o in op.all_origins)
+        ]
+        if not exact and len(fused) != 1:
+            names = listed([op.name for op in nests.values()]) or "none"
+            raise IllegalSchedule(f"There is no {what} {wanted!r}.", f"The nests are {names}.")
+        return (exact or fused)[0]
+
+    def with_loops(self, loops: Sequence[object]) -> list[str]:
+        """The nests that have all of these loops."""
+        names = list(self.plan.nests) if self.nest is None else [self.named(self.nest, "nest")]
+        known = {name: self.plan.layout.own_names[name] for name in names}
+        if self.nest is not None:  # There can be no doubt, so i will do for i2.
+            known = {name: {own: own for own in x.values()} | x for name, x in known.items()}
+        found = [
+            name for name in names if all(isinstance(x, str) and x in known[name] for x in loops)
+        ]
+        if not found:
+            missing = [repr(x) for x in loops if not any(x in list(own) for own in known.values())]
+            existing = (
+                f"{self.shown(n).name} has {listed([x.name for x in self.shown(n).loops]) or 'none'}"
+                for n in names
+            )
+            raise IllegalSchedule(
+                f"There is no loop {listed(missing, 'or')}."
+                if missing
+                else "No one nest has all of these loops.",
+                f"The loops: {'; '.join(existing) or 'this program has none'}.",
+            )
+        return found
+
+    def only(self, candidates: list[str], loop: object) -> str:
+        """The copy that a scatter starts from gives way to the scatter."""
+        updated = {op.name for op in map(self.shown, candidates) if op.is_update}
+        main = [
+            n
+            for n in candidates
+            if self.shown(n).is_update or self.shown(n).writes[0].tensor not in updated
+        ]
+        if len(main) > 1:
+            names = [self.shown(name).name for name in main]
+            raise IllegalSchedule(
+                f"{listed(names)} each have a loop {loop}.",
+                f'Say which, for example nest="{names[-1]}".',
+            )
+        return main[0]
+
+    def own(self, nest: str, loop: str) -> str:
+        return self.plan.layout.own_names[nest].get(loop, loop)
+
+    def finished(
+        self, plan: Plan, nest: str | None, notes: Iterable[str], **details: object
+    ) -> Plan:
+        before, after = (p.layout.ops.get(nest or "") for p in (self.plan, plan))
+        step = Step(self.call, tuple(notes), before, after, **details)  # type: ignore[arg-type]
+        return replace(plan, steps=(*plan.steps, step))
+
+    def move(self, loops: Sequence[str], moves: Callable[..., Sequence[Move]], action: str) -> Plan:
+        """`moves` is given the loops' own names. Only the end result is judged."""
+        nest = self.only(self.with_loops(loops), loops[0])
+        names = [self.own(nest, loop) for loop in loops]
+        if len(set(names)) < len(names):
+            raise IllegalSchedule(f"{self.call} names one loop twice.", "Name each loop once.")
+        outside, plan = self.plan.fused.signature.ranges, self.plan
+        before = after = plan.order(nest)
+        substitution: Substitution = {}
+        for move in (made := tuple(moves(*names))):
+            op, replaced = apply_move(after.op, move, outside)
+            plan = _following(plan, nest, move, after.op, op)
+            after, substitution = after.after(op, replaced), {**substitution, **replaced}
+        if len(after.op.loops) > limits.LOOPS:
+            raise IllegalSchedule(f"A nest may have at most {limits.LOOPS} loops.", "Split less.")
+        conflict: Conflict | None
+        conflict, regroups = judge(before, after, substitution, outside)
+        if conflict and not self.force:
+            raise refusal(action, conflict, before, outside)
+        plan = replace(plan, moves={**plan.moves, nest: (*plan.moves.get(nest, ()), *made)})
+        notes = describe(made, before.op, after.op, substitution, regroups, conflict)
+        return self.finished(plan, nest, notes, substitution=substitution, forced=conflict)
+
+    def pack(self, operand: str, at: str) -> Plan:
+        candidates = self.with_loops([at])
+        reading = [name for name in candidates if operand in tensors_read(self.shown(name))]
+        if not reading:
+            read = list(
+                dict.fromkeys(x for name in candidates for x in tensors_read(self.shown(name)))
+            )
+            raise IllegalSchedule(
+                f"No nest with a loop {at} reads {operand!r}.",
+                f"They read {listed(read) or 'nothing'}.",
+            )
+        nest = self.only(reading, at)
+        plan = replace(
+            self.plan, packs=(*self.plan.packs, (operand, Site(nest, self.own(nest, at))))
+        )
+        new = [t for name, t in plan.layout.tensors.items() if name not in self.plan.layout.tensors]
+        notes = (
+            f"Each {at} copies what it reads of {operand} into {t.name}, {t.type_text}."
+            for t in new
+        )
+        return self.finished(plan, nest, notes)
+
+    def readers(self, nest: str) -> list[str]:
+        tensor = self.plan.nests[nest].writes[0].tensor
+        return [x for x, op in self.plan.nests.items() if x != nest and tensor in tensors_read(op)]
+
+    def downstream(self, nest: str) -> set[str]:
+        reached = {nest}
+        for name in self.plan.nests:
+            reached.update(self.readers(name) if name in reached else ())
+        return reached - {nest}
+
+    def require_private(self, nest: str, verb: str) -> None:
+        """The tensor must be one that only other nests read."""
+        program, tensor = self.plan.unscheduled, self.plan.nests[nest].writes[0].tensor
+        obstacles = {
+            "it is a result, so all of it must be stored": tensor in program.results,
+            "a scatter may update any of its cells": any(
+                op.is_update and op.name == tensor for op in program.nests
+            ),
+            "all of it is checked before it is used": any(
+                isinstance(op, Check) and op.tensor == tensor for op in program.ops
+            ),
+        }
+        for obstacle in (text for text, holds in obstacles.items() if holds):
+            raise IllegalSchedule(
+                f"Cannot {verb} {tensor}: {obstacle}.",
+                "Leave it as a nest of its own.",
+                self.plan.nests[nest].all_origins[-1],
+            )
+
+    def compute_at(self, producer: str, loop: str) -> Plan:
+        """Other nests between the producer and the host come along, since they read it too."""
+        nest = self.named(producer, "producer")
+        self.require_private(nest, "move")
+        name, consumers = self.shown(nest).name, self.downstream(nest)
+        hosts = [x for x in self.with_loops([loop]) if x in consumers]
+        feasible = [
+            h for h in hosts if all(r == h or h in self.downstream(r) for r in self.readers(nest))
+        ]
+        if not feasible:
+            readers = listed([self.shown(reader).name for reader in self.readers(nest)])
+            raise IllegalSchedule(
+                f"Cannot compute {name} at {loop}: no such loop could be around every reader ({readers}).",
+                "Choose a loop of the nest that all of its readers lead to.",
+            )
+        host = feasible[0]
+        moved = [nest]
+        for one in moved:
+            self.require_private(one, "move")
+            waiting = (r for r in self.readers(one) if r not in (host, *moved, *self.plan.sites))
+            moved += [reader for reader in waiting if host in self.downstream(reader)]
+        site = Site(host, self.own(host, loop))
+        plan = replace(self.plan, sites={**self.plan.sites, **dict.fromkeys(moved, site)})
+        notes = []
+        for tensor in (self.shown(one).writes[0].tensor for one in moved):
+            whole, part = plan.unscheduled.tensors[tensor], plan.layout.tensors[tensor]
+            why = "" if tensor == name else f" It must come along, because it depends on {name}."
+            notes.append(
+                f"{tensor} is made inside loop {loop} of {self.shown(host).name}, in "
+                f"{part.type_text} instead of {whole.type_text}.{why}"
+            )
+        return self.finished(plan, host, notes)
+
+    def inline(self, producer: str) -> Plan:
+        nest = self.named(producer, "producer")
+        op, readers = self.plan.nests[nest], self.readers(nest)
+        if op.name != producer and producer != nest:
+            return self.finished(self.plan, None, [f"{producer} is already part of {op.name}."])
+        self.require_private(nest, "inline")
+        if not op.is_map or not writes_in_order(op):
+            raise IllegalSchedule(
+                f"Cannot inline {op.name}: one cell of it is not one expression, because it has "
+                f"{'a write map' if op.is_map else 'loops'} of its own.",
+                f'Make it inside a consumer\'s loop instead: compute_at("{op.name}", loop).',
+                op.all_origins[-1],
+            )
+        if any(uses_as_index(self.plan.nests[reader], op.name) for reader in readers):
+            raise IllegalSchedule(
+                f"Cannot inline {op.name}: a subscript can only load from a stored tensor.",
+                "Use compute_at.",
+            )
+        plan = replace(_forgetting(self.plan, nest), inlined=(*self.plan.inlined, op.name))
+        if any(count_ops(*x.expressions) > limits.INLINED_SCALAR_OPS for x in plan.nests.values()):
+            raise IllegalSchedule(
+                f"Inlining {op.name} would make a body of more than {limits.INLINED_SCALAR_OPS:,} "
+                "scalar ops, which is the limit.",
+                "Use compute_at.",
+            )
+        users = listed([self.shown(reader).name for reader in readers])
+        note = f"{op.name} is no longer stored: every read of it in {users} computes it again."
+        return self.finished(plan, readers[-1], [note])
+
+    def materialize(self, value: str) -> Plan:
+        fused = self.plan.fused
+        values = [op.name for op in (fused.unfused or fused).nests]
+        if value not in values:
+            raise IllegalSchedule(
+                f"No op computes {value!r}.", f"The values are {listed(values) or 'none'}."
+            )
+        if any(op.name == value for op in self.plan.nests.values()):
+            note = f"{value} is stored already."
+            return self.finished(
+                replace(self.plan, stored=(*self.plan.stored, value)), None, [note]
+            )
+        inlined = tuple(name for name in self.plan.inlined if name != value)
+        plan = replace(self.plan, stored=(*self.plan.stored, value), inlined=inlined)
+        reader = next((anchor(op) for op in plan.nests.values() if value in tensors_read(op)), None)
+        return self.finished(plan, reader, [f"{value} gets a nest and a buffer of its own."])
+
+
+def _following(plan: Plan, nest: str, move: Move, before: MapReduce, after: MapReduce) -> Plan:
+    """Whatever is made inside a loop that a move replaces goes to the innermost new loop."""
+    if not isinstance(move, Split | Collapse):
+        return plan
+    old, new = ([loop.name for loop in op.loops] for op in (before, after))
+    heir = Site(nest, [name for name in new if name not in old][-1])
+
+    def moved(site: Site) -> Site:
+        return heir if site.nest == nest and site.loop not in new else site
+
+    sites = {name: moved(site) for name, site in plan.sites.items()}
+    return replace(plan, sites=sites, packs=tuple((x, moved(site)) for x, site in plan.packs))
+
+
+def _forgetting(plan: Plan, nest: str) -> Plan:
+    """The plan without anything that it said about a nest that is going."""
+    tensor = plan.nests[nest].name
+    return replace(
+        plan,
+        moves={name: moves for name, moves in plan.moves.items() if name != nest},
+        sites={name: site for name, site in plan.sites.items() if nest not in (name, site.nest)},
+        packs=tuple((x, site) for x, site in plan.packs if site.nest != nest and x != tensor),
+    )

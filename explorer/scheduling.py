@@ -1,0 +1,203 @@
+"""The schedule steps, as methods of a `Lowering`.
+
+Each returns a new lowering, or raises `IllegalSchedule`. Each takes `nest=`, needed only where
+several nests have the loop, and `force=True`, which applies an order that is known to be wrong
+so that `check()` can show the damage.
+"""
+
+from __future__ import annotations
+
+import json
+import operator
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from typing import Any, Self
+
+from explorer import limits
+from explorer.draw.render import render
+from explorer.draw.schedule import conflict_picture
+from explorer.errors import IllegalSchedule
+from explorer.names import fresh, listed
+from explorer.nest import Nest
+from explorer.schedule.moves import Collapse, Mark, Move, Reorder, Reverse, Split
+from explorer.schedule.plan import Plan
+from explorer.schedule.requests import Request
+from explorer.stage import Traced
+from explorer.structured.ir import Mode
+
+Where = str | Nest | None
+
+
+def _factor(factor: Any) -> int:
+    if not hasattr(factor, "__index__") or not 1 <= factor <= limits.SPLIT_FACTOR:
+        raise IllegalSchedule(
+            f"A loop cannot be split by {factor!r}.",
+            f"The factor is a whole number from 1 to {limits.SPLIT_FACTOR:,}.",
+        )
+    return operator.index(factor)
+
+
+def _literal(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False) if isinstance(value, str) else repr(value)
+
+
+class Schedulable(ABC):
+    _traced: Traced
+
+    @property
+    @abstractmethod
+    def _plan(self) -> Plan: ...
+
+    @abstractmethod
+    def _with_plan(self, plan: Plan) -> Self: ...
+
+    @property
+    def script(self) -> str:
+        """The steps so far, as Python that repeats them on a variable named `low`."""
+        return ".".join(["low", *(step.call for step in self._plan.steps)])
+
+    def _step(
+        self,
+        method: str,
+        arguments: Sequence[Any],
+        nest: Where,
+        force: bool,
+        act: Callable[[Request], Plan],
+        **options: Any,
+    ) -> Self:
+        name = nest.name if isinstance(nest, Nest) else nest
+        given = {**options, "nest": name, "force": bool(force) or None}
+        keywords = [f"{key}={_literal(value)}" for key, value in given.items() if value is not None]
+        call = f"{method}({', '.join([*map(_literal, arguments), *keywords])})"
+        try:
+            return self._with_plan(act(Request(self._plan, call, name, force)))
+        except IllegalSchedule as error:
+            if error.conflict:
+                error.diagram = render(conflict_picture(call, error.conflict, self._traced.colours))
+            raise
+
+    def _mark(
+        self, method: str, loop: str, mode: Mode, action: str, nest: Where, force: bool
+    ) -> Self:
+        return self._step(
+            method, [loop], nest, force, lambda r: r.move([loop], lambda x: [Mark(x, mode)], action)
+        )
+
+    def split(
+        self,
+        loop: str,
+        factor: int,
+        tail: str = "guard",
+        *,
+        nest: Where = None,
+        force: bool = False,
+    ) -> Self:
+        """for i < 10   becomes   for i_o < 3, i_i < 4, with i = 4*i_o + i_i.
+
+        If the factor does not divide the extent, `tail="guard"` tests every iteration, and
+        `tail="peel"` runs the whole blocks untested and the rest in a loop of its own.
+        """
+        size = _factor(factor)
+        if tail not in ("guard", "peel"):
+            raise IllegalSchedule(f"There is no tail {tail!r}.", 'Use "guard" or "peel".')
+
+        def act(request: Request) -> Plan:
+            return request.move(
+                [loop], lambda x: [Split(x, size, tail == "peel")], f"split loop {loop}"
+            )
+
+        return self._step(
+            "split", [loop, size], nest, force, act, tail=None if tail == "guard" else tail
+        )
+
+    def reorder(self, *loops: str, nest: Where = None, force: bool = False) -> Self:
+        """for i, j, k   becomes, after reorder("k", "j"),   for i, k, j.
+
+        The named loops are permuted among the places that they hold.
+        """
+        if not loops:
+            raise IllegalSchedule(
+                "reorder needs some loops.", 'Name them, outermost first: reorder("k", "j").'
+            )
+
+        def act(request: Request) -> Plan:
+            action = f"reorder the loops to {', '.join(map(str, loops))}"
+            return request.move(loops, lambda *names: [Reorder(names)], action)
+
+        return self._step("reorder", loops, nest, force, act)
+
+    def tile(
+        self, a: str, b: str, fa: int, fb: int, *, nest: Where = None, force: bool = False
+    ) -> Self:
+        """for i, j   becomes   for i_o, j_o, i_i, j_i: two splits and a reorder."""
+        factors = _factor(fa), _factor(fb)
+
+        def act(request: Request) -> Plan:
+            taken = {
+                x.name
+                for x in self._plan.order(request.only(request.with_loops([a, b]), a)).op.loops
+            }
+
+            def moves(*names: str) -> list[Move]:
+                order = tuple(fresh(f"{name}_{part}", taken) for part in "oi" for name in names)
+                return [
+                    *(Split(x, f, False) for x, f in zip(names, factors, strict=True)),
+                    Reorder(order),
+                ]
+
+            return request.move([a, b], moves, f"tile {listed([a, b])}")
+
+        return self._step("tile", [a, b, *factors], nest, force, act)
+
+    def collapse(self, a: str, b: str, *, nest: Where = None, force: bool = False) -> Self:
+        """for i < 4, j < 6   becomes   for i_j < 24, with i = i_j // 6 and j = i_j % 6."""
+
+        def act(request: Request) -> Plan:
+            return request.move([a, b], lambda x, y: [Collapse(x, y)], f"collapse {a} and {b}")
+
+        return self._step("collapse", [a, b], nest, force, act)
+
+    def reverse(self, loop: str, *, nest: Where = None, force: bool = False) -> Self:
+        """for i < n   stays, but every i inside becomes n - 1 - i."""
+
+        def act(request: Request) -> Plan:
+            return request.move([loop], lambda x: [Reverse(x)], f"reverse loop {loop}")
+
+        return self._step("reverse", [loop], nest, force, act)
+
+    def unroll(self, loop: str, *, nest: Where = None, force: bool = False) -> Self:
+        """for i < 2: f(i)   becomes   f(0); f(1)."""
+        return self._mark("unroll", loop, Mode.UNROLLED, f"unroll loop {loop}", nest, force)
+
+    def vectorize(self, loop: str, *, nest: Where = None, force: bool = False) -> Self:
+        """for j < 8: y[j] += a * x[j]   becomes one statement on vectors of 8 lanes."""
+        return self._mark("vectorize", loop, Mode.VECTOR, f"vectorize loop {loop}", nest, force)
+
+    def parallel(self, loop: str, *, nest: Where = None, force: bool = False) -> Self:
+        """The loop's iterations are shared among OpenMP threads."""
+        return self._mark(
+            "parallel", loop, Mode.PARALLEL, f"run loop {loop} in parallel", nest, force
+        )
+
+    def pack(self, operand: str, at: str, *, nest: Where = None, force: bool = False) -> Self:
+        """Each iteration of `at` first copies what it will read, in the order that it will."""
+        return self._step("pack", [operand, at], nest, force, lambda r: r.pack(operand, at))
+
+    def compute_at(
+        self, producer: str, loop: str, *, nest: Where = None, force: bool = False
+    ) -> Self:
+        """Each iteration of a consumer's loop first computes just the part that it needs.
+
+        Without `nest=`, the loop is that of the first nest that can hold all the readers.
+        """
+        return self._step(
+            "compute_at", [producer, loop], nest, force, lambda r: r.compute_at(producer, loop)
+        )
+
+    def inline(self, producer: str, *, nest: Where = None, force: bool = False) -> Self:
+        """The producer is never stored: every read of it computes it again."""
+        return self._step("inline", [producer], nest, force, lambda r: r.inline(producer))
+
+    def materialize(self, value: str, *, nest: Where = None, force: bool = False) -> Self:
+        """A value that was fused away gets a nest and a buffer of its own."""
+        return self._step("materialize", [value], nest, force, lambda r: r.materialize(value))
