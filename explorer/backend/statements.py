@@ -73,7 +73,8 @@ def _origin_comment(name: str, origins: tuple[Origin, ...]) -> list[str]:
 
 
 def _too_large_for_the_stack(program: LoopProgram) -> dict[str, Buffer]:
-    heap, room = {}, limits.STACK_BYTES_TOTAL
+    heap: dict[str, Buffer] = {}
+    room = limits.STACK_BYTES_TOTAL
     for buffer in (
         program.buffers[s.buffer] for s in statements(program.body) if isinstance(s, Alloc)
     ):

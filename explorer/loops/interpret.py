@@ -132,9 +132,9 @@ class Interpreter:
             case Copy(source, target):
                 memory = threads[0].memory
                 memory[target] = self.memory(target, memory[source].cells.copy())
-                for cell in np.ndindex(memory[source].cells.shape):
-                    threads[0].observe("read", source, cell)
-                    threads[0].observe("write", target, cell)
+                for copied in np.ndindex(memory[source].cells.shape):
+                    threads[0].observe("read", source, copied)
+                    threads[0].observe("write", target, copied)
             case Fail(check, position, value):
                 place, found = evaluator(position)(threads[0].env), evaluate(value, threads[0].env)
                 raise failure(self.program, check, int(place), int(found), self.sizes)

@@ -103,11 +103,11 @@ class NestBuilder:
         else:
             start = self.assign(own, [slot.init for slot in op.slots], own, op.step_origins)
             finish = () if self.is_scan else self.epilogue(own)
-            steps = IndexNotation().index(product(loop.extent for loop in rest if loop.carries))
+            trips = IndexNotation().index(product(loop.extent for loop in rest if loop.carries))
             stores = "after every step" if self.is_scan else "when that loop ends"
             self.note(
                 f"{op.name} starts {own[0].tensor} just outside loop {rest[0].name}, "
-                f"updates it {'up to ' * bool(op.guards)}{steps} times, and stores {stores}."
+                f"updates it {'up to ' * bool(op.guards)}{trips} times, and stores {stores}."
             )
         return (
             *(Alloc(cell.tensor) for cell in own),

@@ -64,7 +64,8 @@ def refusal(action: str, conflict: Conflict, order: Order, outside: Ranges) -> I
         remedy = "Every loop of this nest carries such a dependence, so leave them serial."
     origin = op.step_origins[-1] if op.slots else op.origins[-1]
     error = IllegalSchedule(
-        f"Cannot {action} in {op.name} ({origin}).\n{conflict_text(conflict)}. {_consequence(conflict)}",
+        f"Cannot {action} in {op.name} ({origin}).\n"
+        f"{conflict_text(conflict)}. {_consequence(conflict)}",
         f"{remedy} To see the damage in check(), add force=True.",
     )
     first, second = ({s.name: n for s, n in p.items()} for p in (conflict.first, conflict.second))
@@ -90,11 +91,11 @@ def describe(
     if isinstance(last, Reorder):
         yield f"The loops are now {', '.join(x.name for x in after.loops)}. No index map changes."
         if spanned := [x.name for x in after.inner_loops if not x.carries]:
-            yield f"The accumulator has a cell for each {listed(spanned)}, since all are under way at once."
+            yield f"The accumulator now needs a cell for each {listed(spanned)}."
     if isinstance(last, Mark):
         yield {
             Mode.PARALLEL: f"The iterations of {last.loop} are shared among threads.",
-            Mode.VECTOR: f"The iterations of {last.loop} are the lanes of a vector, so it runs innermost.",
+            Mode.VECTOR: f"Loop {last.loop} becomes the lanes of a vector, so it runs innermost.",
             Mode.UNROLLED: f"From the flat stage on, the body is written out for each {last.loop}.",
         }[last.mode]
     is_float = (after.slots[0].variable if after.slots else after.writes[0].value).dtype.kind == "f"

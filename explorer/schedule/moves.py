@@ -135,7 +135,7 @@ def _collapse(
         )
     if outer.role is not inner.role:
         raise IllegalSchedule(
-            f"{cannot}: the accumulator starts or ends between them, because one is an output loop.",
+            f"{cannot}: only one is an output loop, so the accumulator starts between them.",
             "Collapse two output loops, or two reduction loops.",
         )
     if not inner.extent.is_Integer:

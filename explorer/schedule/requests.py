@@ -51,8 +51,8 @@ class Request:
         if not found:
             missing = [repr(x) for x in loops if not any(x in list(own) for own in known.values())]
             existing = (
-                f"{self.shown(n).name} has {listed([x.name for x in self.shown(n).loops]) or 'none'}"
-                for n in names
+                f"{op.name} has {listed([loop.name for loop in op.loops]) or 'none'}"
+                for op in map(self.shown, names)
             )
             raise IllegalSchedule(
                 f"There is no loop {listed(missing, 'or')}."
@@ -174,7 +174,7 @@ class Request:
         if not feasible:
             readers = listed([self.shown(reader).name for reader in self.readers(nest)])
             raise IllegalSchedule(
-                f"Cannot compute {name} at {loop}: no such loop could be around every reader ({readers}).",
+                f"Cannot compute {name} at {loop}: no such loop is around all of {readers}.",
                 "Choose a loop of the nest that all of its readers lead to.",
             )
         host = feasible[0]
