@@ -6,18 +6,20 @@ Without widgets:
     program.py    the program being built, and the Python that it stands for
     entries.py    how an op asks for its fields
     palette.py    each op's fields, their defaults, and the expression that they make
+    attempts.py   which schedule steps apply to a loop, found by trying them
 
 With them:
 
     forms.py      fields as widgets
     builder.py    the inputs and steps, and the forms that add to them
     editor.py     a map-reduce's fields beside its picture
-    panels.py     the tabs: stages.py, results.py and indexed.py fill them
+    panels.py     the tabs: stages.py, schedule.py (with costs.py), results.py and indexed.py fill them
     app.py        all of it together
 """
 
 from explorer.ui.app import Explorer
 from explorer.ui.editor import map_editor
 from explorer.ui.indexed import gather_panel, scatter_panel
+from explorer.ui.schedule import schedule_panel
 
-__all__ = ["Explorer", "gather_panel", "map_editor", "scatter_panel"]
+__all__ = ["Explorer", "gather_panel", "map_editor", "scatter_panel", "schedule_panel"]

@@ -16,13 +16,15 @@ from explorer.ui.panels import Panels
 from explorer.ui.parts import button, on_change, row, set_visible, style_sheet, styled
 from explorer.ui.program import Program
 from explorer.ui.results import RunPanel
+from explorer.ui.schedule import SchedulePanel
 from explorer.ui.stages import StagePanel
 
-PANELS = (StagePanel, RunPanel, ScatterPanel, GatherPanel)
+PANELS = (StagePanel, SchedulePanel, RunPanel, ScatterPanel, GatherPanel)
 NOT_EDITABLE = (
     "This function was written in code, so change it there. "
     "To build one by clicking, choose an example or press New."
 )
+DROPPED = "The program changed, so its schedule was dropped: {}. Undo brings both back."
 
 
 @dataclass(frozen=True)
@@ -30,7 +32,27 @@ class State:
     program: Program | None
     """None for a function that the learner wrote in code."""
     lowering: Lowering | None
-    python: str
+
+    @property
+    def script(self) -> str:
+        """The schedule, if there is one."""
+        return self.lowering.script if self.lowering and self.lowering._plan.steps else ""
+
+    @property
+    def python(self) -> str:
+        if self.program:
+            source = self.program.source
+        else:
+            assert self.lowering
+            where = "\n\n# Where low is this function, lowered as you lowered it:" * bool(
+                self.script
+            )
+            source = f"{self.lowering._source()}{where}\n"
+        return source + f"low = {self.script}\n" * bool(self.script)
+
+    def drops_schedule_of(self, earlier: State) -> bool:
+        traced = [state.lowering and state.lowering._traced for state in (self, earlier)]
+        return bool(earlier.script) and traced[0] is not traced[1]
 
     @property
     def example(self) -> str:
@@ -51,6 +73,8 @@ class Explorer(widgets.VBox):
                 "Write ex.explore(ex.lower(fn, *examples)), or ex.explore() to build one.",
             )
         self._history: list[State] = []
+        self._in_forms: Program | None = None
+        self.notice = styled(widgets.HTML(), "message")
         examples = [("Choose an example…", ""), *((name, name) for name in gallery.examples)]
         self.example = on_change(widgets.Dropdown(options=examples), self._load_example)
         self.clear = button("New", lambda: self._propose(Program()), tooltip="Start from nothing")
@@ -68,7 +92,7 @@ class Explorer(widgets.VBox):
             [styled(widgets.Box([listing, self.python]), "program"), self.inputs, self.ops]
         )
         self._fold = widgets.Accordion([program], titles=["Program"], selected_index=0)
-        super().__init__([style_sheet(), self._fold, self.panels])
+        super().__init__([style_sheet(), self._fold, self.notice, self.panels])
         styled(self, "root")
         if low is None:
             self._propose(Program())
@@ -86,13 +110,12 @@ class Explorer(widgets.VBox):
         return self._history[-1].python
 
     def _propose(self, program: Program) -> None:
-        state = State(program, program.lowering, program.source)
+        state = State(program, program.lowering)
         _ = program.values  # Traced before anything changes, in case it fails.
         self._enter(state)
 
     def _open(self, lowering: Lowering) -> None:
-        program = Program.behind(lowering)
-        self._enter(State(program, lowering, program.source if program else lowering._source()))
+        self._enter(State(Program.behind(lowering), lowering))
 
     def _load_example(self) -> None:
         if self.example.value not in ("", self._history[-1].example):
@@ -104,14 +127,20 @@ class Explorer(widgets.VBox):
             self._enter(self._history.pop())
 
     def _enter(self, state: State) -> None:
+        earlier = self._history[-1] if self._history else state
         self._history.append(state)
+        dropped = html.escape(DROPPED.format(earlier.script))
+        self.notice.value = f'<div role="status">{dropped}</div>' * state.drops_schedule_of(earlier)
         self.example.value = state.example
         self.undo.disabled = len(self._history) == 1
         self.python.value = html.listing(state.python, "python")
         set_visible(self._not_editable, state.program is None)
+        program = state.program or Program()
         for part in (self.values, self.inputs, self.ops):
             set_visible(part, state.program)
-            part.show(state.program or Program())
+            if program != self._in_forms:  # A schedule step leaves a half-filled form alone.
+                part.show(program)
+        self._in_forms = program
         self.panels.show(state.lowering)
 
     def __repr__(self) -> str:

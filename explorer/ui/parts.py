@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from importlib.resources import files
 from typing import Any
 
@@ -37,6 +37,23 @@ def button(text: str, action: Callable[[], object], **options: Any) -> Any:
 def on_change(widget: Any, action: Callable[[], object]) -> Any:
     widget.observe(lambda _: action(), "value")
     return widget
+
+
+def offer(
+    selector: Any,
+    options: Sequence[str],
+    show: Callable[..., None],
+    default: str | None = None,
+    keep: bool = True,
+) -> None:
+    """Change the options, keep the choice if it is still among them, and show it once."""
+    wishes = [selector.value] * keep + [default, *options]
+    with suppress(ValueError):
+        selector.unobserve(show, "value")
+    selector.options = options
+    selector.value = next((wish for wish in wishes if wish in options), None)
+    selector.observe(show, "value")
+    show()
 
 
 def set_visible(widget: Any, visible: object) -> None:

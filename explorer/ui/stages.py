@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from contextlib import suppress
-from typing import Any
 
 import ipywidgets as widgets
 
@@ -14,18 +12,7 @@ from explorer.index.notation import IndexNotation
 from explorer.lowering import Lowering
 from explorer.nest import Nest
 from explorer.ui.panels import Panel
-from explorer.ui.parts import Message, button, on_change, row, set_visible, styled
-
-
-def _offer(selector: Any, options: Sequence[str], show: Callable[..., None]) -> None:
-    """Change the options, keep the choice if it is still among them, and show it once."""
-    chosen = selector.value
-    with suppress(ValueError):
-        selector.unobserve(show, "value")
-    selector.options = options
-    selector.value = chosen if chosen in options else next(iter(options), None)
-    selector.observe(show, "value")
-    show()
+from explorer.ui.parts import Message, button, offer, on_change, row, set_visible, styled
 
 
 class Maps(widgets.VBox):
@@ -44,12 +31,12 @@ class Maps(widgets.VBox):
         self._nests = {nest.name: nest for nest in nests}
         set_visible(self, nests)
         if nests:
-            _offer(self.nest, list(self._nests), self._show_nest)
+            offer(self.nest, list(self._nests), self._show_nest)
 
     def _show_nest(self, _change: object = None) -> None:
         nest = self._nests[self.nest.value]
         self.formulas.value = nest._repr_latex_()
-        _offer(self.read, [IndexNotation().element(*read) for read in nest.reads], self._show_read)
+        offer(self.read, [IndexNotation().element(*read) for read in nest.reads], self._show_read)
 
     def _show_read(self, _change: object = None) -> None:
         picture = map_picture(self._nests[self.nest.value], self.read.index or 0)
@@ -73,7 +60,7 @@ class StagePanel(Panel):
 
     def show(self, lowering: Lowering) -> None:
         self._lowering = lowering
-        _offer(self.stage, [stage.name for stage in lowering.stages], self._show_stage)
+        offer(self.stage, [stage.name for stage in lowering.stages], self._show_stage)
 
     def _resize(self) -> None:
         """A wide diagram is shrunk to fit, unless the learner would rather scroll."""

@@ -1,0 +1,128 @@
+"""Which schedule steps apply to a loop, found out by trying each one.
+
+A lowering never changes, so trying a step risks nothing: the answer is a new lowering, or the
+compiler's own refusal. This module only fills in the arguments.
+"""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from explorer.errors import IllegalSchedule
+from explorer.lowering import Lowering
+from explorer.schedule.plan import Plan
+from explorer.structured.ir import MapReduce, tensors_read
+
+Arguments = tuple[str | int, ...]
+
+
+@dataclass(frozen=True)
+class Choice:
+    """What the learner has picked. A nest may be too shallow to have `loop` or `second`."""
+
+    nest: str
+    loop: str | None
+    second: str | None
+    factor: int = 2
+    second_factor: int = 2
+    tail: str = "guard"
+
+
+@dataclass(frozen=True)
+class Attempt:
+    lowering: Lowering
+    step: str
+    arguments: Arguments
+    nest: str | None
+
+    @property
+    def label(self) -> str:
+        arguments = (json.dumps(argument, ensure_ascii=False) for argument in self.arguments)
+        return f"{self.step}({', '.join(arguments)})"
+
+    def made(self, force: bool = False) -> Lowering:
+        method = getattr(self.lowering, self.step)
+        made: Lowering = method(*self.arguments, nest=self.nest, force=force)
+        return made
+
+    def outcome(self) -> Lowering | IllegalSchedule:
+        try:
+            return self.made()
+        except IllegalSchedule as refusal:
+            return refusal
+
+
+@dataclass(frozen=True)
+class Lacking:
+    """A step that cannot even be tried, because there is nothing to name as its argument."""
+
+    step: str
+    reason: str
+
+
+def nests_of(lowering: Lowering) -> dict[str, MapReduce]:
+    """The nests that a step can name. A pack's copy is not one: it follows its reader's loops."""
+    ops = (lowering._plan.layout.ops[anchor] for anchor in lowering._plan.nests)
+    return {op.name: op for op in ops}
+
+
+def attempts(lowering: Lowering, choice: Choice) -> Iterator[Attempt | Lacking]:
+    nests, name = nests_of(lowering), choice.nest
+    op, loops = nests[name], [loop.name for loop in nests[name].loops]
+    sharing = [x for x in nests.values() if any(loop.name == choice.loop for loop in x.loops)]
+    where = name if len(sharing) > 1 else None
+
+    def each(
+        step: str, candidates: Sequence[Arguments], lack: str, nest: str | None = where
+    ) -> Sequence[Attempt | Lacking]:
+        return [Attempt(lowering, step, x, nest) for x in candidates] or [Lacking(step, lack)]
+
+    factors = {choice.second: choice.second_factor, choice.loop: choice.factor}
+    tail = (choice.tail,) * (choice.tail != "guard")
+    ones = [(choice.loop,)] if choice.loop else []
+    pairs = [sorted([x, choice.second], key=loops.index) for (x,) in ones if choice.second]
+    no_loop, no_pair = f"{name} has no loops.", f"{name} has fewer than two loops."
+    earlier, read = list(nests)[: list(nests).index(name)], tensors_read(op)
+    fused_in = dict.fromkeys(o.value for o in op.all_origins if o.value not in (*nests, *read))
+
+    yield from each("split", [(x, choice.factor, *tail) for (x,) in ones], no_loop)
+    yield from each("reorder", [(inner, outer) for outer, inner in pairs], no_pair)
+    yield from each("tile", [(a, b, factors[a], factors[b]) for a, b in pairs], no_pair)
+    yield from each("collapse", [(outer, inner) for outer, inner in pairs], no_pair)
+    for step in ("reverse", "unroll", "vectorize", "parallel"):
+        yield from each(step, ones, no_loop)
+    for step, tensors, lack in (
+        ("pack", read, f"{name} reads no tensor."),
+        ("compute_at", earlier, f"No nest comes before {name}."),
+    ):
+        yield from each(step, [(t, x) for t in tensors for (x,) in ones], lack if ones else no_loop)
+    producers = [(tensor,) for tensor in read if tensor in earlier]
+    yield from each("inline", producers, f"{name} reads nothing that another nest makes.", None)
+    values = [(value,) for value in fused_in]
+    yield from each("materialize", values, f"No value was fused into {name}.", None)
+
+
+class Versions:
+    """One function under its schedules. Those that came from code are remade from their scripts."""
+
+    def __init__(self, lowering: Lowering) -> None:
+        self._seen = {"low": lowering._with_plan(Plan(lowering._plan.fused))}
+
+    @property
+    def unscheduled(self) -> Lowering:
+        return self._seen["low"]
+
+    def holds(self, lowering: Lowering) -> bool:
+        return lowering._traced is self.unscheduled._traced
+
+    def add(self, lowering: Lowering) -> None:
+        self._seen[lowering.script] = lowering
+
+    def before(self, lowering: Lowering) -> Lowering:
+        """The lowering without its last step."""
+        script = ".".join(["low", *(step.call for step in lowering._plan.steps[:-1])])
+        if script not in self._seen:
+            self._seen[script] = eval(script, {"low": self.unscheduled})
+        return self._seen[script]

@@ -1,0 +1,78 @@
+"""A schedule's counts beside those of earlier versions. What takes a run waits for a click."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+
+import ipywidgets as widgets
+
+from explorer.draw import html
+from explorer.loops.cache import Cache
+from explorer.lowering import Lowering
+from explorer.ui.parts import Message, button, on_change, row, styled
+
+COUNTS = ("loads", "stores", "flops", "temporary_bytes", "accumulator_bytes", "copied")
+CACHES = (Cache(), Cache(32768, 64), Cache(1024, 64), Cache(256, 32), Cache(64, 16))
+MISSES = "cache misses"
+
+
+class Costs(widgets.VBox):
+    def __init__(self) -> None:
+        self._versions: Mapping[str, Lowering] = {}
+        self.columns: dict[str, list[str]] = {}
+        self.table, self.message = styled(widgets.HTML(), "costs"), Message()
+        self.report = styled(widgets.HTML(), "report")
+        caches = [(f"{cache.size:,} B, lines of {cache.line}", cache) for cache in CACHES]
+        self.cache = on_change(widgets.Dropdown(options=caches), self._change_cache)
+        self.misses = button("Count cache misses", lambda: self._run(self._misses))
+        self.time = button("Time it", lambda: self._run(self._times))
+        self.check = button("Check against NumPy", lambda: self._run(self._check))
+        controls = row(self.misses, self.cache, self.time, self.check)
+        super().__init__([self.table, controls, self.message, self.report])
+
+    def show(self, versions: Mapping[str, Lowering]) -> None:
+        """One row for each version. The last is the current one."""
+        self._versions, self.columns = versions, {}
+        self._run(self._counts)
+
+    def _run(self, measure: Callable[[], str]) -> None:
+        """`measure` adds its columns, and returns what to say beneath them."""
+        self.report.value, said = html.paragraph("Working…"), ""
+        with self.message.catching():
+            said = measure()
+        self.report.value = said
+        rows = zip(self._versions, *self.columns.values(), strict=True)
+        self.table.value = html.table(["", *self.columns], rows) if self.columns else ""
+
+    def _column(self, title: str, counts: list[int]) -> None:
+        cells = [f"{count:,}" for count in counts]
+        if len(set(counts[-2:])) > 1:
+            cells[-1] = f"<b>{cells[-1]} {'▲' if counts[-1] > counts[-2] else '▼'}</b>"
+        self.columns[title] = cells
+
+    def _counts(self) -> str:
+        costs = [lowering.cost() for lowering in self._versions.values()]
+        for name in COUNTS:
+            self._column(name.replace("_", " "), [getattr(cost, name) for cost in costs])
+        sizes = ", ".join(f"{symbol} = {size}" for symbol, size in costs[-1]._sizes.items())
+        return html.paragraph(f"Counted for {sizes}.") if sizes else ""
+
+    def _misses(self) -> str:
+        self.columns.pop(MISSES, None)
+        costs = (lowering.cost(cache=self.cache.value) for lowering in self._versions.values())
+        self._column(MISSES, [cost.cache_misses for cost in costs])
+        return html.paragraph("If all the arrays fit in the cache, no order misses less.")
+
+    def _change_cache(self) -> None:
+        if MISSES in self.columns:
+            self._run(self._misses)
+
+    def _times(self) -> str:
+        timings = [lowering.time() for lowering in self._versions.values()]
+        self.columns["time"] = [f"{1e3 * timing.seconds:.3g}&nbsp;ms" for timing in timings]
+        caveat = "Each call checks its arguments, which is most of the time on small arrays."
+        return html.paragraph(f"{timings[-1]!r}. {caveat}")
+
+    def _check(self) -> str:
+        *_, current = self._versions.values()
+        return current.check()._repr_html_()
