@@ -6,6 +6,9 @@
                          0,2  1,2
 
 A cell has one label and one colour, and every iteration that reads it wears both.
+
+The iterations are the nest's loops as they are scheduled, so the tail of a split shows as
+iterations that are skipped. A nest inside another's loops is drawn for their first iteration.
 """
 
 from __future__ import annotations
@@ -13,16 +16,18 @@ from __future__ import annotations
 import colorsys
 import math
 from collections import Counter
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from explorer.draw.grids import MOST_BOXES, Box, CellPicture, Point, grid, points, sheet
 from explorer.draw.walks import scatter_walk
 from explorer.errors import ShapeError
-from explorer.index.arithmetic import concrete, loaded_in
+from explorer.index.arithmetic import Size, Symbol, concrete, loaded_in
 from explorer.index.notation import IndexNotation
 from explorer.names import counted, listed
-from explorer.scalar.expr import loads
-from explorer.structured.ir import Loop
+from explorer.scalar.expr import InRange, free_symbols
+from explorer.structured.ir import MapReduce
+from explorer.structured.notation import loops_around
 
 if TYPE_CHECKING:
     from explorer.nest import Nest
@@ -38,7 +43,8 @@ def map_picture(nest: Nest, read: int | str = 0, *, hide_formula: bool = False) 
         return CellPicture.declined(f"{nest.name} reads no tensor, so there is no map to draw.")
     position = _position(nest, read)
     tensor, subscripts = nest.reads[position]
-    loops, shape = _loops_around(nest, position), nest.shapes[tensor]
+    op = nest._op
+    loops, shape = loops_around(op, op.reads[position]), nest.shapes[tensor]
     symbols, extents = [loop.symbol for loop in loops], tuple(loop.extent for loop in loops)
 
     if sources := [found.tensor for s in subscripts for found in loaded_in(s)]:
@@ -46,23 +52,28 @@ def map_picture(nest: Nest, read: int | str = 0, *, hide_formula: bool = False) 
             f"Which cell of {tensor} is read depends on the values in "
             f"{listed(sorted(set(sources)))}, so there is no one picture."
         )
-    free = {symbol for index in (*extents, *shape, *subscripts) for symbol in index.free_symbols}
-    if sizes := sorted(symbol.name for symbol in free - set(symbols)):
+    finished = set(op.symbols) - set(symbols)  # An epilogue is past the reduction and its guards.
+    guards = [guard for guard in op.guards if not free_symbols(guard) & finished]
+    indices = (*extents, *shape, *subscripts, *(fact for guard in guards for fact in guard.facts))
+    free = sorted({s for index in indices for s in index.free_symbols} - set(symbols), key=str)
+    if sizes := [symbol.name for symbol in free if isinstance(symbol, Size)]:
         return CellPicture.declined(
             f"The picture of {tensor} depends on {listed(sizes)}. Give a literal size to see it."
         )
-    trips, cells = concrete(extents, {}), concrete(shape, {})
+    outer = dict.fromkeys(free, 0)
+    trips, cells = concrete(extents, outer), concrete(shape, outer)
     if max(math.prod(trips), math.prod(cells)) > MOST_BOXES:
         return CellPicture.declined(
             f"{counted(math.prod(trips), 'iteration')} over {counted(math.prod(cells), 'cell')} "
             f"of {tensor} are too many to draw. The limit is {MOST_BOXES} of each."
         )
 
-    reached = {p: concrete(subscripts, dict(zip(symbols, p, strict=True))) for p in points(trips)}
+    values = {p: outer | dict(zip(symbols, p, strict=True)) for p in points(trips)}
+    reached = {p: concrete(subscripts, at) for p, at in values.items() if _passes(guards, at)}
     names = [loop.name for loop in loops]
     target = f"{tensor}[?]" if hide_formula else IndexNotation().element(tensor, subscripts)
     formula = f"({', '.join(names)}) ↦ {target}"
-    svg = _drawn(formula, tensor, cells, names, trips, reached)
+    svg = _drawn(formula, tensor, cells, names, trips, reached, _circumstances(op, tensor, free))
     return CellPicture.of(svg, f"Which cell of {tensor} each iteration reads: {formula}")
 
 
@@ -83,11 +94,19 @@ def _position(nest: Nest, read: int | str) -> int:
     raise ShapeError(f"{nest.name} has no read {read!r}.", f"Choose {choices}.")
 
 
-def _loops_around(nest: Nest, position: int) -> tuple[Loop, ...]:
-    """An epilogue reads once for each cell that it writes, outside the reduction loops."""
-    op = nest._op
-    in_combiner = op.reads[position] in loads(*(slot.step for slot in op.slots))
-    return op.loops if in_combiner else op.write_loops
+def _passes(guards: Sequence[InRange], values: Mapping[Symbol, int]) -> bool:
+    return all(n >= 0 for guard in guards for n in concrete(tuple(guard.facts), values))
+
+
+def _circumstances(op: MapReduce, tensor: str, outer: Sequence[Symbol]) -> list[str]:
+    """What a schedule adds to the legend."""
+    first = ", ".join(f"{symbol} = 0" for symbol in outer)
+    lines = [f"Drawn for {first} only, the first pass of the loops outside."] * bool(outer)
+    return lines + [
+        f"{tensor} is filled afresh for each {loop.name}, so one cell holds many values in turn."
+        for loop in op.loops
+        if any(write.tensor == tensor for made in loop.producers for write in made.writes)
+    ]
 
 
 def _drawn(
@@ -97,6 +116,7 @@ def _drawn(
     loops: list[str],
     trips: Point,
     reached: dict[Point, Point],
+    circumstances: list[str],
 ) -> str:
     times = Counter(reached.values())
     fills = {cell: _hue(n / math.prod(shape)) for n, cell in enumerate(points(shape))}
@@ -110,14 +130,17 @@ def _drawn(
         return Box(label(cell), f"×{times[cell]}" * (times[cell] > 1), fills[cell])
 
     def of_iteration(point: Point) -> Box:
+        if point not in reached:
+            return Box("skip", struck=True)
         cell = reached[point]
         return Box(label(cell), fill=fills[cell]) if cell in fills else Box("none", struck=True)
 
     legend = [f"Each iteration shows the cell of {tensor} that it reads."]
     legend += ["×n: the cell is read n times."] * any(n > 1 for n in times.values())
     legend += ["Struck through: never read."] * any(not times[cell] for cell in fills)
+    legend += ["skip: a guard skips this iteration."] * (len(reached) < math.prod(trips))
     grids = [grid(tensor, shape, of_tensor), grid("iterations", trips, of_iteration, loops)]
-    return sheet(heading, grids, legend)
+    return sheet(heading, grids, legend + circumstances)
 
 
 def _hue(fraction: float) -> str:

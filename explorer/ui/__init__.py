@@ -13,7 +13,8 @@ With them:
     forms.py      fields as widgets
     builder.py    the inputs and steps, and the forms that add to them
     editor.py     a map-reduce's fields beside its picture
-    panels.py     the tabs: stages.py, schedule.py (with costs.py), results.py and indexed.py fill them
+    costs.py      a schedule's counts beside the earlier ones
+    panels.py     the tabs: stages.py, schedule.py, results.py and indexed.py fill them
     app.py        all of it together
 """
 

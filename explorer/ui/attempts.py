@@ -99,7 +99,7 @@ def attempts(lowering: Lowering, choice: Choice) -> Iterator[Attempt | Lacking]:
     ):
         yield from each(step, [(t, x) for t in tensors for (x,) in ones], lack if ones else no_loop)
     producers = [(tensor,) for tensor in read if tensor in earlier]
-    yield from each("inline", producers, f"{name} reads nothing that another nest makes.", None)
+    yield from each("inline", producers, f"{name} reads no temporary.", None)
     values = [(value,) for value in fused_in]
     yield from each("materialize", values, f"No value was fused into {name}.", None)
 

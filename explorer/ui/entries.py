@@ -23,7 +23,7 @@ from explorer.ui import syntax
 from explorer.ui.program import Program, Value
 from explorer.ui.syntax import BadEntry
 
-NEW = "a new input"
+NEW, NOTHING = "a new input", "no input"
 
 
 @dataclass(frozen=True)
@@ -79,13 +79,26 @@ class Ask:
 
     def value(self, label: str, wanted: Value, offered: Sequence[Value], default: str) -> Value:
         """One of the offered values, or a new input like `wanted`."""
-        new = replace(wanted, name=fresh(wanted.name, self.scope))
-        choices = [(f"{value.name}: {value.type_text}", value.name) for value in offered]
-        chosen = self.text(label, default, [*choices, (f"new {new.name}: {new.type_text}", NEW)])
+        chosen = self.text(label, default, self._choices(wanted, offered))
         if chosen == NEW:
-            self.new_inputs.append(new)
-            return new
+            self.new_inputs.append(self._new(wanted))
+            return self.new_inputs[-1]
         return next(value for value in offered if value.name == chosen)
+
+    def optional_value(self, label: str, wanted: Value) -> Value | None:
+        """As `value`, where the learner starts with none."""
+        if self.typed.get(label, NOTHING) != NOTHING:
+            return self.value(label, wanted, self.program.values, NOTHING)
+        choices = self._choices(wanted, self.program.values)
+        self.text(label, NOTHING, [("none", NOTHING), *choices])
+        return None
+
+    def _new(self, wanted: Value) -> Value:
+        return replace(wanted, name=fresh(wanted.name, self.scope))
+
+    def _choices(self, wanted: Value, offered: Sequence[Value]) -> list[tuple[str, str]]:
+        choices = [(f"{value.name}: {value.type_text}", value.name) for value in offered]
+        return [*choices, (f"new {self._new(wanted).name}: {wanted.type_text}", NEW)]
 
     def partner(
         self, label: str, wanted: Value, fits: Callable[[Value], bool] | None = None

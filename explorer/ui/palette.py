@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import ast
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from explorer.graph.ops.scatter import COMBINERS
 from explorer.names import LOOP_LETTERS
 from explorer.scalar.typing import DTYPES
-from explorer.ui.entries import Ask, Op, commas
+from explorer.ui import syntax
+from explorer.ui.entries import Ask, Op, blaming, commas
 from explorer.ui.program import Value
 
 Expression = Callable[[Ask, Value], str]
@@ -254,12 +256,28 @@ def generate(ask: Ask, _: Value) -> str:
     return f"ex.generate([{shape}], lambda {commas(list(loops))}: {element}, {dtype!r})"
 
 
+def _epilogue(ask: Ask, rank: int, bias: Value) -> list[str]:
+    """Its input is read at the cell being written, whose coordinates are p0, p1, …"""
+    cell, map_label = [f"p{axis}" for axis in range(rank)], "read map of c, at cell p0, p1, …"
+    default = commas(cell[-1:]) or "()"
+    if not (tensor := ask.optional_value("epilogue's input c", bias)):
+        ask.text(map_label, default)
+        epilogue = ask.optional("epilogue", ["acc"])
+        return [f"post=lambda acc: {epilogue}"] if epilogue else []
+    read = f"({tensor.name}, lambda {commas(cell)}: {ask.python(map_label, default, cell)})"
+    with blaming("epilogue"):
+        if not (epilogue := ask.optional("epilogue", ["acc", "c"])):
+            raise syntax.BadEntry("There is no epilogue to use c.", "Write one such as acc + c.")
+    return [f"post=lambda acc, c: {epilogue}", f"post_reads=[{read}]"]
+
+
 def _map_reduce(
     ask: Ask,
     outputs: dict[str, str],
     inner: dict[str, str],
     reads: dict[str, tuple[Value, str]],
     body: str,
+    bias: Value,
 ) -> str:
     """`reads` gives, for each element that the combiner receives, its tensor and default map."""
     outputs = ask.loops("output loops", commas([f"{k}={n}" for k, n in outputs.items()]))
@@ -280,8 +298,8 @@ def _map_reduce(
         arguments.append(f"write={point}: {write}")
     if shape := ask.optional("result shape"):
         arguments.append(f"shape={shape}")
-    if epilogue := ask.optional("epilogue", ["acc"]):
-        arguments.append(f"post=lambda acc: {epilogue}")
+    cell = syntax.parse(write or f"({commas(list(outputs))})")
+    arguments += _epilogue(ask, len(cell.elts) if isinstance(cell, ast.Tuple) else 1, bias)
     return f"ex.map_reduce({commas(arguments)})"
 
 
@@ -289,7 +307,8 @@ def _map_reduce(
 def map_reduce(ask: Ask, x: Value) -> str:
     *outputs, inner = zip(_letters(x.rank), _extents(x), strict=True)
     reads = {"a": (x, commas(_letters(x.rank)))}
-    return _map_reduce(ask, dict(outputs), dict([inner]), reads, "acc + a")
+    bias = Value("bias", x.shape[-2:-1], x.dtype)
+    return _map_reduce(ask, dict(outputs), dict([inner]), reads, "acc + a", bias)
 
 
 @op("generic: map_reduce of two", "mapped")
@@ -297,7 +316,8 @@ def map_reduce_of_two(ask: Ask, x: Value) -> str:
     w, (*rows, column, inner) = _right_factor(ask, x), _letters(x.rank + 1)
     outputs = dict(zip([*rows, column], _extents(x)[:-1] + _extents(w)[-1:], strict=False))
     reads = {"a": (x, commas([*rows, inner])), "b": (w, f"{inner}, {column}")}
-    return _map_reduce(ask, outputs, {inner: _extents(x)[-1]}, reads, "acc + a * b")
+    bias = Value("bias", w.shape[-1:], x.dtype)
+    return _map_reduce(ask, outputs, {inner: _extents(x)[-1]}, reads, "acc + a * b", bias)
 
 
 @op("generic: any expression", "y", least_rank=0)

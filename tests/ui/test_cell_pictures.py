@@ -56,6 +56,40 @@ def test_an_epilogues_read_is_outside_the_reduction():
     assert len(boxes(map_picture(nest, "w"))) == 15 + 4 * 5 * 3
 
 
+@pytest.mark.parametrize("tail", ["guard", "peel"])
+def test_the_tail_of_a_split_reads_nothing(tail):
+    low = ex.lower(lambda x: x[:5] + 1, np.ones(8)).split("i", 3, tail)
+    drawn = boxes(low.nests[0].picture())
+    assert [label for label, _, _ in drawn[8:]] == ["0", "1", "2", "3", "4", "skip"]
+    assert [label for label, _, struck in drawn[:8] if struck] == ["5", "6", "7"]
+
+
+def test_an_epilogue_heeds_the_guards_of_output_loops_alone():
+    nest = ex.examples.layer.split("k", 2).split("j", 3).nests[0]
+    assert [label for label, _, _ in boxes(nest.picture("b"))[5:]] == [*"01234", "skip"] * 4
+    labels = [label for label, _, _ in boxes(nest.picture("w"))[15:]]
+    assert len(labels) == 4 * 6 * 4 and len(labels) - labels.count("skip") == 4 * 5 * 3
+
+
+def test_a_nest_inside_another_is_drawn_for_the_first_outer_iteration():
+    low = ex.examples.softmax.compute_at("max0", "i", nest="divide0")
+    picture = low.nests[0].picture("x")
+    assert [label for label, _, _ in boxes(picture)[24:]] == [f"0,{j}" for j in range(6)]
+    assert "Drawn for i = 0 only" in picture.svg
+    assert "exp0 is filled afresh for each i" in low.nests[-1].picture("exp0").svg
+
+
+def test_a_pack_shows_its_copy_and_its_reader():
+    copy, product = ex.examples.matmul.reverse("j").pack("b", "j").nests
+    assert [label for label, _, _ in boxes(copy.picture())[15:]] == ["0,4", "1,4", "2,4"]
+    assert "filled afresh for each j" in product.picture("b_packed").svg
+
+
+def test_a_guard_on_a_symbolic_extent_gets_a_sentence():
+    low = ex.lower(lambda x: x + 1, ex.spec(("M",), "float32")).split("i", 4).pack("x", "i_o")
+    assert all("depends on M" in repr(nest.picture()) for nest in low.nests)
+
+
 def test_a_hidden_formula_is_nowhere():
     nest = nest_of(lambda x: x.T, (2, 3))
     for hide in (False, True):

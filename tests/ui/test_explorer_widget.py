@@ -219,3 +219,17 @@ def test_the_map_editor():
     fill(editor.form, write_map="j, i", result_shape="3, 4", epilogue="-acc", read_map_of_a="j, i")
     assert editor.form.message.value == ""
     np.testing.assert_array_equal(editor.lowering(x), -x)
+
+
+def test_an_epilogue_reads_its_own_input_at_the_written_cell():
+    app = Explorer()
+    app.ops.op.value = "generic: map_reduce of two"
+    controls = app.ops.form.controls
+    controls["epilogue's input c"].label = "new bias: float32[5]"
+    assert "acc + c" in said(app.ops.form.messages["epilogue"])
+    controls["read map of c, at cell p0, p1, …"].value = "p0"
+    fill(app.ops.form, write_map="j, i", result_shape="5, 3", epilogue="np.maximum(acc - c, 0)")
+    assert "bias[j]" in app.ops.picture.value
+    app.ops.add.click()
+    x, w, bias = (np.float32(np.indices(s).sum(0) ** 2 - 3) for s in [(3, 4), (4, 5), (5,)])
+    np.testing.assert_array_equal(app.lowering(x, w, bias), np.maximum(x @ w - bias, 0).T)

@@ -37,3 +37,36 @@ def test_build_an_op_by_clicking_step_to_the_c_and_see_it_match(lab):
 
     assert app.evaluate("root => root.scrollWidth <= root.clientWidth")
     assert lab.errors == []
+
+
+def test_apply_a_schedule_step_meet_a_refusal_and_undo(lab):
+    page = lab.open("import explorer as ex\nex.explore(ex.examples.matmul)")
+    app = page.locator(".lx-root")
+    panel = app.locator(".lx-schedule")
+
+    def press(name):
+        panel.get_by_role("button", name=name, exact=True).click()
+
+    app.get_by_role("tab", name="Schedule").click()
+    press("C")
+    press("j")
+    press('split("j", 2)')
+    expect(app.locator(".lx-python")).to_contain_text('low = low.split("j", 2)')
+    expect(panel).to_contain_text("for (int64_t j_o")
+
+    press("k")
+    refusal = panel.locator(".lx-refusal", has_text='parallel("k")')
+    expect(refusal).to_contain_text("both update matmul0[0, 0]")
+    refusal.get_by_role("button", name="Why?").click()
+    expect(panel.locator(".lx-witness img")).to_be_visible()
+    assert app.evaluate("root => root.scrollWidth <= root.clientWidth")
+    press('Force parallel("k") anyway')
+    expect(panel).to_contain_text("#pragma omp")
+
+    press("Undo step")
+    expect(panel).not_to_contain_text("#pragma omp")
+    press("Undo step")
+    expect(app.locator(".lx-python")).not_to_contain_text("split")
+    press("Redo step")
+    expect(panel).to_contain_text("for (int64_t j_o")
+    assert lab.errors == []

@@ -1,0 +1,201 @@
+"""The Schedule panel, driven through its widgets without a browser."""
+
+import html
+import linecache
+
+import numpy as np
+import pytest
+
+import explorer as ex
+from explorer.ui import schedule_panel
+
+STEPS = {
+    *("split", "reorder", "tile", "collapse", "reverse", "unroll", "vectorize", "parallel"),
+    *("pack", "compute_at", "inline", "materialize"),
+}
+
+
+def opened(example):
+    app = ex.explore()
+    app.example.value = example
+    return app, app.panels.select("Schedule")
+
+
+def press(panel, label, **picked):
+    for name, value in picked.items():
+        getattr(panel, name).value = value
+    panel.steps.buttons[label].click()
+    assert panel.message.value == panel.view_message.value == panel.costs.message.value == ""
+
+
+def said(widget):
+    return html.unescape(widget.value)
+
+
+@pytest.mark.parametrize("name", ex.examples)
+def test_every_step_is_a_button_or_has_a_reason(name):
+    panel = schedule_panel(ex.examples[name])
+    for nest in panel.nest.options:
+        panel.nest.value = nest
+        panel.loop.value = panel.loop.options[-1]
+        labels = [*panel.steps.buttons, *panel.steps.reasons]
+        assert {label.partition("(")[0] for label in labels} == STEPS
+        assert all(panel.steps.reasons.values()) and panel.message.value == ""
+
+
+def test_steps_change_the_diagram_and_the_c_and_the_python_rebuilds_it():
+    app, panel = opened("layer")
+    diagram = panel.view.value
+    press(panel, 'split("j", 4, "peel")', loop="j", factor=4, tail="peel")
+    assert panel.loop.value == "j_i" and panel.view.value != diagram
+    press(panel, 'reorder("k", "j_i")')
+    press(panel, 'vectorize("j_i")')
+    script = 'low.split("j", 4, tail="peel").reorder("k", "j_i").vectorize("j_i")'
+    assert app.lowering.script == script and script in app.source
+    panel.shown.value = "Changes to the C"
+    assert "vector_size" in panel.view.value
+
+    pasted = {}
+    linecache.cache["<cell>"] = (0, None, app.source.splitlines(True), "<cell>")
+    exec(compile(app.source, "<cell>", "exec"), pasted)
+    assert pasted["low"].c == app.lowering.c
+    x, w, b = (np.float32(np.indices(s).sum(0) - 2) for s in [(4, 3), (3, 5), (5,)])
+    np.testing.assert_array_equal(app.lowering(x, w, b), np.maximum(x @ w + b, 0))
+
+
+def test_each_factor_of_a_tile_stays_with_its_loop():
+    panel = schedule_panel(ex.examples.matmul)
+    press(panel, 'tile("i", "j", 2, 5)', loop="j", factor=5, second="i", second_factor=2)
+    assert panel.lowering.nests[0].extents == (2, 1, 2, 5, 3)
+
+
+def test_the_chosen_nest_is_the_one_that_changes():
+    panel = schedule_panel(ex.examples.softmax)
+    press(panel, 'split("i", 2)', nest="sum0")
+    assert [nest.name for nest in panel.lowering.nests if "i_o" in nest.loops] == ["sum0"]
+    press(panel, 'compute_at("max0", "i")', nest="divide0")
+    press(panel, 'unroll("j")', nest="max0", loop="j")
+    assert panel.lowering.check().ok
+
+
+def test_a_refusal_shows_its_witness_and_can_be_forced():
+    panel = schedule_panel(ex.examples.cumsum)
+    panel.loop.value = "j"
+    with pytest.raises(ex.IllegalSchedule) as refused:
+        ex.examples.cumsum.reverse("j")
+    assert panel.steps.reasons['reverse("j")'] == refused.value.cause
+    assert panel.steps.witness.value == ""
+    panel.steps.why['reverse("j")'].click()
+    assert refused.value.diagram._repr_mimebundle_()["text/html"].split('"')[1] in said(
+        panel.steps.witness
+    )
+    assert panel.lowering is ex.examples.cumsum
+    panel.steps.force.click()
+    assert panel.lowering.script == 'low.reverse("j", force=True)'
+    assert "may be wrong" in panel.script.value
+    panel.costs.check.click()
+    assert panel.costs.report.value == panel.lowering.check()._repr_html_()
+    assert not panel.lowering.check().ok
+
+
+def test_a_refusal_with_no_witness_cannot_be_forced():
+    panel = schedule_panel(ex.examples.mlp)
+    panel.factor.value = 0
+    assert "cannot be split by 0" in panel.steps.reasons['split("i", 0)']
+    assert "batch" in panel.steps.reasons['unroll("i")']
+    assert not panel.steps.why
+    assert "Counted for batch" in panel.costs.report.value
+
+
+def test_undo_and_redo_reach_into_a_schedule_that_came_from_code():
+    def product(a, b):
+        return a @ b
+
+    plain = ex.lower(product, np.ones((4, 3)), np.ones((3, 5)))
+    low = plain.split("j", 2).pack("b", "j_o")
+    app = ex.explore(low)
+    panel = app.panels.select("Schedule")
+    assert "return a @ b" in app.source and app.source.endswith(f"low = {low.script}\n")
+    assert panel.nest.options == ("matmul0",) and panel.redo.disabled
+    panel.undo.click()
+    assert app.lowering.c == plain.split("j", 2).c
+    panel.undo.click()
+    assert app.lowering.c == plain.c and panel.undo.disabled and "low =" not in app.source
+    panel.redo.click()
+    panel.redo.click()
+    assert app.lowering is low and panel.redo.disabled
+    panel.undo.click()
+    press(panel, 'reverse("i")')
+    assert panel.redo.disabled and app.lowering.script == 'low.split("j", 2).reverse("i")'
+
+
+def test_redo_is_forgotten_when_the_explorers_own_undo_goes_elsewhere():
+    app, panel = opened("matmul")
+    press(panel, 'reverse("i")')
+    panel.undo.click()
+    app.undo.click()
+    assert app.lowering.script == 'low.reverse("i")' and panel.redo.disabled
+
+
+def test_editing_the_program_says_that_the_schedule_went_and_undo_returns_it():
+    app, panel = opened("matmul")
+    app.ops.form.controls["name"].value = "half_typed"
+    press(panel, 'unroll("i")')
+    scheduled = app.lowering
+    assert app.notice.value == ""
+    app.ops.add.click()
+    assert "half_typed" in app.source and app.lowering.script == "low"
+    assert 'dropped: low.unroll("i")' in said(app.notice)
+    app.undo.click()
+    assert app.lowering is panel.lowering is scheduled and app.notice.value == ""
+
+
+def test_costs_stand_beside_the_previous_and_the_unscheduled():
+    panel = schedule_panel(ex.examples.layer)
+    press(panel, 'materialize("matmul0")')
+    press(panel, 'materialize("add0")')
+    assert panel.costs.columns["stores"] == ["20", "40", "<b>60 ▲</b>"]
+    assert not {"cache misses", "time"} & set(panel.costs.columns)
+    panel.costs.misses.click()
+    roomy = panel.costs.columns["cache misses"]
+    panel.costs.cache.index = len(panel.costs.cache.options) - 1
+    assert int(panel.costs.columns["cache misses"][0]) > int(roomy[0])
+    panel.costs.time.click()
+    assert panel.costs.table.value.count("ms<") == 3 and "NumPy" in panel.costs.report.value
+    panel.undo.click()
+    assert "cache misses" not in panel.costs.table.value
+
+
+def test_a_refused_measurement_gets_a_sentence(monkeypatch, tmp_path):
+    monkeypatch.setenv("CC", str(tmp_path / "absent"))
+    monkeypatch.setenv("EXPLORER_CACHE", str(tmp_path))
+    square = ex.spec((128, 128), "float32")
+    costs = schedule_panel(ex.lower(np.matmul, square, square)).costs
+    costs.misses.click()
+    assert "past the limit" in costs.message.value
+    costs.time.click()
+    assert "compiler" in costs.message.value
+    assert f"{2 * 128**3:,}" in costs.table.value and costs.report.value == ""
+
+
+def test_programs_with_no_loop_or_no_nest():
+    scalar = schedule_panel(ex.lower(lambda x: x + 1, np.array(2.0)))
+    assert "has no loops" in scalar.steps.reasons["split"]
+    assert "nothing to schedule" in schedule_panel(ex.lower(lambda: np.ones(()))).script.value
+
+
+def test_names_stay_text():
+    low = ex.lower(lambda x: ex.name(x + 1, '<b>"&') * 2, np.ones(3))
+    panel = schedule_panel(low)
+    press(panel, r'materialize("<b>\"&")')
+    press(panel, r'compute_at("<b>\"&", "i")')
+    again = schedule_panel(panel.lowering)
+    again.undo.click()
+    assert again.lowering.script == r'low.materialize("<b>\"&")'
+    assert '<b>"' not in panel.script.value and "<b>&quot;" not in panel.script.value
+
+
+def test_the_panel_alone():
+    assert repr(schedule_panel(ex.examples.pad)) == "<schedule panel>"
+    with pytest.raises(ex.ExplorerError, match="not a ufunc"):
+        schedule_panel(np.exp)
