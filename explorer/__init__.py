@@ -37,8 +37,10 @@ from explorer.errors import (
 )
 from explorer.gallery import examples
 from explorer.graph.ops.creation import constant, generate, if_static, name
+from explorer.graph.ops.custom import Reducer, reduce
 from explorer.graph.ops.gather import gather, gather_along
 from explorer.graph.ops.generic import map_reduce
+from explorer.graph.ops.ranking import top_k
 from explorer.graph.ops.scatter import scatter, scatter_along
 from explorer.graph.ops.windows import conv, pool
 from explorer.graph.tracing import spec
@@ -61,6 +63,7 @@ __all__ = [
     "IllegalSchedule",
     "Lowering",
     "OutOfBounds",
+    "Reducer",
     "Report",
     "ShapeError",
     "Stage",
@@ -77,7 +80,9 @@ __all__ = [
     "map_reduce",
     "name",
     "pool",
+    "reduce",
     "scatter",
     "scatter_along",
     "spec",
+    "top_k",
 ]

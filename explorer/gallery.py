@@ -175,6 +175,18 @@ def scatter(x: Any, rows: Any, updates: Any) -> Any:
     )
 
 
+@example((3, 10))
+def argmax(x: Any) -> Any:
+    """Values and their positions, from one pass."""
+    return x.max(axis=1), x.argmax(axis=1)
+
+
+@example((2, 6))
+def top_k(x: Any) -> Any:
+    """The best two of each row, kept in order as the row goes by."""
+    return ex.top_k(x, 2)
+
+
 class NoSuchExample(ExplorerError, KeyError, AttributeError):
     pass
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, Self
@@ -87,6 +87,12 @@ class Lowering(Schedulable):
                 return stage
         names = listed([stage.name for stage in self._stages])
         raise NoSuchStage(f"There is no stage {name!r}.", f"The stages are {names}.")
+
+    def __contains__(self, name: object) -> bool:
+        return any(stage.name == name for stage in self._stages)
+
+    def __iter__(self) -> Iterator[Stage]:
+        return iter(self._stages)
 
     @property
     def c(self) -> str:

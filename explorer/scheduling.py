@@ -19,6 +19,7 @@ from explorer.draw.schedule import conflict_picture
 from explorer.errors import IllegalSchedule
 from explorer.names import fresh, listed
 from explorer.nest import Nest
+from explorer.schedule.launch import ROUTINES, reduce_by
 from explorer.schedule.moves import Collapse, Mark, Move, Reorder, Reverse, Split
 from explorer.schedule.plan import Plan
 from explorer.schedule.requests import Request
@@ -28,13 +29,12 @@ from explorer.structured.ir import Mode
 Where = str | Nest | None
 
 
-def _factor(factor: Any) -> int:
-    if not hasattr(factor, "__index__") or not 1 <= factor <= limits.SPLIT_FACTOR:
+def _count(value: Any, what: str = "The factor", most: int = limits.SPLIT_FACTOR) -> int:
+    if not hasattr(value, "__index__") or not 1 <= value <= most:
         raise IllegalSchedule(
-            f"A loop cannot be split by {factor!r}.",
-            f"The factor is a whole number from 1 to {limits.SPLIT_FACTOR:,}.",
+            f"{what} cannot be {value!r}.", f"Give a whole number from 1 to {most:,}."
         )
-    return operator.index(factor)
+    return operator.index(value)
 
 
 def _literal(value: Any) -> str:
@@ -97,7 +97,7 @@ class Schedulable(ABC):
         If the factor does not divide the extent, `tail="guard"` tests every iteration, and
         `tail="peel"` runs the whole blocks untested and the rest in a loop of its own.
         """
-        size = _factor(factor)
+        size = _count(factor)
         if tail not in ("guard", "peel"):
             raise IllegalSchedule(f"There is no tail {tail!r}.", 'Use "guard" or "peel".')
 
@@ -130,12 +130,14 @@ class Schedulable(ABC):
         self, a: str, b: str, fa: int, fb: int, *, nest: Where = None, force: bool = False
     ) -> Self:
         """for i, j   becomes   for i_o, j_o, i_i, j_i: two splits and a reorder."""
-        factors = _factor(fa), _factor(fb)
+        factors = _count(fa), _count(fb)
 
         def act(request: Request) -> Plan:
             taken = {
                 x.name
-                for x in self._plan.order(request.only(request.with_loops([a, b]), a)).op.loops
+                for x in self._plan.order(
+                    request.only(request.with_loops([a, b]), f"a loop {a}")
+                ).op.loops
             }
 
             def moves(*names: str) -> list[Move]:
@@ -201,3 +203,40 @@ class Schedulable(ABC):
     def materialize(self, value: str, *, nest: Where = None, force: bool = False) -> Self:
         """A value that was fused away gets a nest and a buffer of its own."""
         return self._step("materialize", [value], nest, force, lambda r: r.materialize(value))
+
+    def reduce_by(
+        self,
+        routine: str,
+        *,
+        vector: int = 1,
+        workers: int = 1,
+        bounds: str = "mask",
+        nest: Where = None,
+        force: bool = False,
+    ) -> Self:
+        """Share a reduction among `vector` lanes and `workers` workers, as a GPU would.
+
+        "unit": a worker owns whole reductions. "plane": workers stride over the axis, and merge
+        left to right. "cube": the same, merging by a tree. A ragged tail is handled by "mask"
+        or by "branch".
+        """
+        for value, known in ((routine, ROUTINES), (bounds, ("mask", "branch"))):
+            if value not in known:
+                raise IllegalSchedule(
+                    f"reduce_by does not know {value!r}.",
+                    f"Use {listed([_literal(x) for x in known], 'or')}.",
+                )
+        lanes, team = (
+            _count(vector, "vector", limits.LANES),
+            _count(workers, "workers", limits.WORKERS),
+        )
+        given = {"vector": lanes, "workers": team, "bounds": bounds}
+        options = {name: value for name, value in given.items() if value not in (1, "mask")}
+        return self._step(
+            "reduce_by",
+            [routine],
+            nest,
+            force,
+            lambda r: reduce_by(r, routine, lanes, team, bounds),
+            **options,
+        )

@@ -33,6 +33,7 @@ from explorer.pipeline import Pass
 from explorer.scalar.expr import Array
 from explorer.schedule.explain import steps_text
 from explorer.schedule.plan import ScheduledProgram
+from explorer.schedule.routines import LOOP_NAMES
 from explorer.structured import notation as structured_notation
 from explorer.structured import verify as structured_verify
 from explorer.structured.ir import Program
@@ -47,9 +48,8 @@ class Traced:
 
     @cached_property
     def colours(self) -> AxisColours:
-        return AxisColours(
-            x.name for node in self.graph.nodes for nest in node.nests for x in nest.loops
-        )
+        names = (x.name for node in self.graph.nodes for nest in node.nests for x in nest.loops)
+        return AxisColours([*names, *LOOP_NAMES])
 
     def as_returned(self, results: list[Array]) -> Any:
         """The results as the function would return them. NumPy gives rank 0 as a scalar."""

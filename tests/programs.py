@@ -116,6 +116,13 @@ class Writer:
         kind, keepdims = self.pick("mean var std"), self.pick([True, False])
         return f"np.{kind}({x}, axis={self.axes(x)}, keepdims={keepdims})"
 
+    def rank(self, x):
+        axis = self.pick([None, self.axis(x)])
+        top = f"ex.top_k({x}, {self.number(1, 3)}, {self.axis(x)}, {self.pick([True, False])})"
+        return self.pick(
+            [f"{x}.argmax({axis})", f"{x}.argmin({axis}, keepdims=True)", f"{top}[0]", f"{top}[1]"]
+        )
+
     def cumsum(self, x):
         return f"np.cumsum({x}, axis={self.pick([None, self.axis(x)])})"
 
@@ -204,7 +211,7 @@ class Writer:
 EXACT = (
     "unary operator operator binary choose reduce reduce cumsum contract contract reshape reshape"
 )
-EXACT += " transpose slice view view join indexed"
+EXACT += " rank transpose slice view view join indexed"
 ALL = EXACT + " transcendental transcendental moment astype astype"
 
 

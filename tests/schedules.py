@@ -34,6 +34,15 @@ def random_step(rng, low):
         ("pack", (pick(read), loop), {}),
         ("compute_at", (pick(read), loop), {}),
         ("compute_at", (pick(names), loop), {}),
+        (
+            "reduce_by",
+            (pick(["unit", "plane", "cube"]),),
+            {
+                "vector": pick([1, 2, 3]),
+                "workers": pick([1, 2, 5]),
+                "bounds": pick(["mask", "branch"]),
+            },
+        ),
         ("inline", (pick(names),), {}),
         ("materialize", (pick(values),), {}),
     ]

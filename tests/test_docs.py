@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parent.parent
-PAGES = ["README.md", "docs/api.md", "docs/ops.md", "docs/schedules.md"]
+PAGES = ["README.md", "docs/api.md", "docs/ops.md", "docs/schedules.md", "docs/reductions.md"]
 
 
 @pytest.mark.parametrize("page", PAGES)

@@ -23,7 +23,7 @@ from explorer.structured.ir import Mode
 HEADERS = {
     "math.h": rf"\b(INFINITY|NAN)\b|\b(isnan|isinf|isfinite|{'|'.join(sorted(LIBM))})f?\(",
     "stdbool.h": r"\b(bool|true|false)\b",
-    "stdint.h": r"\bu?int\d+_t\b|INT\d+_MIN",
+    "stdint.h": r"\bu?int\d+_t\b|INT\d+_(MIN|MAX)",
     "stdlib.h": r"\bmalloc\(",
     "string.h": r"\bmemcpy\(",
 }

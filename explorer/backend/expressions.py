@@ -62,6 +62,8 @@ def c_literal(value: Any) -> str:
         return special.get(str(value), str(value) + "f" * (dtype.itemsize == 4))
     if dtype.kind == "i" and dtype.itemsize >= 4 and value == np.iinfo(dtype).min:
         return f"{dtype.name.upper()}_MIN"
+    if dtype.kind == "i" and dtype.itemsize >= 4 and value == np.iinfo(dtype).max:
+        return f"{dtype.name.upper()}_MAX"
     return str(value) + "u" * (dtype.kind == "u" and dtype.itemsize >= 4)
 
 

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
-from functools import partial
 
 import numpy as np
 
+from explorer.checking.rounding import Tolerance
+from explorer.names import counted
 from explorer.scalar.expr import Array
 
 
@@ -32,20 +33,17 @@ class Verdict:
         return list(Status).index(self.status), self.error
 
 
-def compare(
-    got: Sequence[Array], expected: Sequence[Array], radii: Callable[[], Sequence[Array]]
-) -> Verdict:
-    """`radii` is called only if something differs."""
+def compare(got: Sequence[Array], expected: Sequence[Array], tolerance: Tolerance) -> Verdict:
     if len(got) != len(expected):
         return Verdict(Status.WRONG, f"there are {len(got)} results, and NumPy has {len(expected)}")
-    verdicts = []
-    for n, pair in enumerate(zip(got, expected, strict=True)):
-        name = f"result {n}" if len(got) > 1 else "result"
-        verdicts.append(_compare_one(*pair, name, partial(lambda n: radii()[n], n)))
+    verdicts = [
+        _compare_one(*pair, f"result {n}" if len(got) > 1 else "result", tolerance, n)
+        for n, pair in enumerate(zip(got, expected, strict=True))
+    ]
     return max(verdicts, key=lambda verdict: verdict.severity)
 
 
-def _compare_one(got: Array, expected: Array, name: str, radius: Callable[[], Array]) -> Verdict:
+def _compare_one(got: Array, expected: Array, name: str, tolerance: Tolerance, n: int) -> Verdict:
     if (got.shape, got.dtype) != (expected.shape, expected.dtype):
         ours, theirs = (f"{x.dtype}{list(x.shape)}" for x in (got, expected))
         return Verdict(Status.WRONG, f"the {name} is {ours}, and NumPy's is {theirs}")
@@ -56,14 +54,25 @@ def _compare_one(got: Array, expected: Array, name: str, radius: Callable[[], Ar
         return Verdict(Status.IDENTICAL)
     with np.errstate(all="ignore"):
         error = np.abs(got.astype(np.float64) - expected.astype(np.float64))
-    allowed = radius()
-    wrong = differs & ~(np.isinf(allowed) | ((allowed > 0) & (error <= allowed)))
-    for cell in np.argwhere(wrong)[:1].tolist():
-        ours, theirs = got[tuple(cell)], expected[tuple(cell)]
-        return Verdict(Status.WRONG, f"{name}{cell or ''} is {ours!s}, and NumPy's is {theirs!s}")
-    largest = float(np.max(error, where=differs & np.isfinite(allowed), initial=0))
-    return Verdict(
-        Status.ROUNDING,
-        f"error up to {largest:.1e}" if largest else "where NumPy's value is unspecified",
-        largest,
-    )
+
+    while True:
+        allowed = tolerance.allowed[n]
+        wrong = differs & ~(np.isinf(allowed) | ((allowed > 0) & (error <= allowed)))
+        if not wrong.any():
+            return _within_rounding(expected, error, differs, np.isinf(allowed))
+        if not tolerance.widen():
+            cell = tuple(np.argwhere(wrong)[0].tolist())
+            detail = f"{name}{list(cell) or ''} is {got[cell]!s}, and NumPy's is {expected[cell]!s}"
+            return Verdict(Status.WRONG, detail)
+
+
+def _within_rounding(expected: Array, error: Array, differs: Array, is_open: Array) -> Verdict:
+    """Rounding can be large, and then the reader should be told."""
+    largest = float(np.max(error, where=differs & ~is_open, initial=0))
+    scale = float(np.max(np.abs(expected, dtype=float), where=np.isfinite(expected), initial=0))
+    remarks = [f"error up to {largest:.1e}"] if largest else []
+    if largest > scale / 100 > 0:
+        remarks.append(f"which is {largest / scale:.0%} of the value")
+    if count := int((differs & is_open).sum()):
+        remarks.append(f"{counted(count, 'cell')} left open by rounding or by NumPy")
+    return Verdict(Status.ROUNDING, ", ".join(remarks), largest)

@@ -83,7 +83,9 @@ def cases(signature: Signature, examples: Sequence[Any]) -> Iterator[tuple[str, 
     yield "the examples", first
     sizes = sizes_near(signature, PRIMES)
     for label, values in (("small integers", small_integers), ("extreme values", extremes)):
-        awkward = made(signature, sizes, values, seed=1)
+        # A Python integer does not overflow, so it has no extremes to try.
+        pairs = zip(first, made(signature, sizes, values, seed=1), strict=True)
+        awkward = [np.asarray(x) if type(x) is int else a for x, a in pairs]
         yield label, awkward
         # Integers may be indices, which are only sure to be valid in the examples.
         floats_only = [a if a.dtype.kind == "f" else x for a, x in zip(awkward, first, strict=True)]
@@ -92,4 +94,5 @@ def cases(signature: Signature, examples: Sequence[Any]) -> Iterator[tuple[str, 
     for wanted in ([0], [1], [2, 9, 4]) if signature.sizes else ():
         sizes = sizes_near(signature, wanted)
         label = ", ".join(f"{size.name} = {value}" for size, value in sizes.items())
-        yield label, made(signature, sizes, small_integers, seed=2)
+        pairs = zip(first, made(signature, sizes, small_integers, seed=2), strict=True)
+        yield label, [x if type(x) is int else a for x, a in pairs]

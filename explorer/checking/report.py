@@ -5,7 +5,6 @@ from __future__ import annotations
 import warnings
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
 from typing import Any, Protocol
 
 import numpy as np
@@ -13,7 +12,7 @@ import numpy as np
 from explorer import limits, running
 from explorer.arguments import bind, contiguous, require_memory
 from explorer.checking.compare import Status, Verdict, compare
-from explorer.checking.rounding import radii
+from explorer.checking.rounding import Tolerance
 from explorer.draw import html
 from explorer.errors import (
     BrokenStage,
@@ -61,6 +60,11 @@ class Report:
 
     @property
     def summary(self) -> str:
+        if self.first_failure == self.rows[0].stage:
+            return (
+                f"The first stage that is wrong is {self.first_failure}. Does the function use "
+                "random numbers, test a type, or close over an array that has since changed?"
+            )
         if not self.ok:
             return f"The first stage that is wrong is {self.first_failure}."
         which = (
@@ -114,11 +118,11 @@ def check(
         if expected is None:
             continue
         labels.append(label)
-        allowed = cache(lambda call=call: radii(graph, call))
+        tolerance = Tolerance(graph, call)
         broken = ""
         for stage in stages:
             try:
-                verdict = _verdict(stage._ir, call, expected, allowed, broken)
+                verdict = _verdict(stage._ir, call, expected, tolerance, broken)
                 as_c |= {stage.name} if running.runs_as_c(stage._ir, call.sizes) else set()
             except BrokenStage as error:
                 verdict = (
@@ -173,7 +177,7 @@ def _verdict(
     ir: running.IR,
     call: Call,
     expected: list[Array] | Exception,
-    allowed: Callable[[], list[Array]],
+    tolerance: Tolerance,
     broken: str,
 ) -> Verdict:
     if broken and running.runs_as_c(ir, call.sizes):
@@ -190,4 +194,4 @@ def _verdict(
         return Verdict(Status.WRONG, f"NumPy gives a result, but this stage says: {error.cause}")
     if isinstance(expected, Exception):
         return Verdict(Status.WRONG, f"this stage gives a result, but NumPy says: {expected}")
-    return compare(got, expected, allowed)
+    return compare(got, expected, tolerance)

@@ -1,231 +1,187 @@
-"""How far each float may differ from NumPy's and still be right.
+"""How far each value may differ from NumPy's and still be right.
 
-A fixed tolerance is either too tight for a long sum or too loose for a short one. So every
-value of the graph gets a radius, cell by cell, within which any honest order of evaluation
-must fall:
+A fixed tolerance is too tight for a long sum and too loose for a short one, and worst-case
+bounds grow through a deep program until they allow anything. So we measure. The graph is run
+again a few times with each op's result pushed by as much as honest rounding could move it, and
+a cell may differ by twice as much as it was seen to move.
 
-- Arguments, and + - * / and sqrt of exact values, have radius 0.
-- A sum of n terms has radius n * eps * (the sum of their magnitudes), unless the terms are
-  small whole numbers, which add exactly in any order.
-- exp and its kin add a few last places.
-- Any op spreads its operands' radii: it is tried at both ends of each.
-
-An infinite radius marks a cell that NumPy itself leaves unspecified, such as NaN cast to int.
+- + - * / and sqrt round the same way everywhere, so they are not pushed.
+- A sum is pushed by n * eps times the size of its partial sums, unless its terms are small
+  whole numbers, which add exactly in any order.
+- exp and its kin are pushed by a few last places.
+- Where NumPy leaves a value open, as for the sign of x / 0, the other choice is tried.
 """
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from itertools import product
+import math
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from explorer.errors import ExplorerError
 from explorer.graph.ir import Graph, Node, run_nodes
-from explorer.index.arithmetic import Loaded, Sizes, evaluator
+from explorer.index.arithmetic import Sizes, evaluator
 from explorer.scalar.evaluate import numpy_arithmetic
-from explorer.scalar.expr import Apply, Array, DType, walk
-from explorer.scalar.table import CAST, SELECT, TABLE
+from explorer.scalar.expr import Apply, Array, walk
+from explorer.scalar.table import CAST, TABLE
 from explorer.signature import Call
 from explorer.structured.evaluate import Evaluator, allocate
 
-FEELS_SIGN_OF_ZERO = ("divide", "floor_divide", "power", "arctan2")
+ROUNDS = 7
+FEELS_SIGN_OF_ZERO = {"divide": 1, "floor_divide": 1, "power": 0, "arctan2": 0}
+
+Push = Callable[[tuple[int, ...]], Any]
+"""For a shape, a direction and strength for each cell, between -1 and 1."""
 
 
-@dataclass
-class Ball:
-    value: Any
-    radius: Any
+class Tolerance:
+    """What each cell of each result may differ by. It starts at 0, and widens on request."""
+
+    def __init__(self, graph: Graph, call: Call) -> None:
+        self.graph, self.call = graph, call
+        self.allowed: list[Any] = [0.0] * len(graph.results)
+        self.rounds = 0
+
+    @cached_property
+    def values(self) -> dict[str, Array]:
+        return run_nodes(self.graph, self.call)
+
+    @cached_property
+    def slack(self) -> dict[str, Array]:
+        sums = (n for n in self.graph.nodes if n.terms is not None and n.result.dtype.kind == "f")
+        return {node.name: _slack_of_sum(node, self.values, self.call.sizes) for node in sums}
+
+    def widen(self) -> bool:
+        """Push once more, both ways: first all cells together, then at random. False if done."""
+        if self.rounds == ROUNDS:
+            return False
+        for direction in (1, -1):
+            with np.errstate(all="ignore"):
+                pushed = self.pushed_run(_pushes(self.rounds, direction))
+                for n, name in enumerate(self.graph.results):
+                    moved = _distance(pushed.get(name, self.values[name]), self.values[name])
+                    self.allowed[n] = np.maximum(self.allowed[n], 2 * moved)
+        self.rounds += 1
+        return True
+
+    def pushed_run(self, push: Push) -> dict[str, Array]:
+        arrays = {**self.graph.constants, **self.call.arrays}
+        try:
+            for node in self.graph.nodes:
+                arrays[node.name] = self.pushed(node, arrays, push)
+        except ExplorerError:  # An index that was made from a float has left its axis.
+            return {}
+        return arrays
+
+    def pushed(self, node: Node, arrays: dict[str, Array], push: Push) -> Any:
+        if node.name in self.slack:
+            value, slack = node.evaluate(arrays, self.call.sizes), self.slack[node.name]
+            return _nudged(np.where(np.isinf(slack), 0, value), slack, push)
+        reducers = [n.combiner.reducer for n in node.nests if n.combiner and n.combiner.reducer]
+        regroups = any(reducer.rounds for reducer in reducers)
+        if not regroups and not any(
+            _may_differ(e) for n in node.nests for e in walk(*n.expressions)
+        ):
+            return node.evaluate(arrays, self.call.sizes)
+        for check in node.checks:
+            check.requirement.enforce(arrays[check.tensor], self.call.sizes)
+        arrays[node.name] = allocate(node.result, self.call.sizes)
+        is_custom = any(reducer.name == "custom" for reducer in reducers)
+        for nest in node.nests:
+            PushingEvaluator(arrays, self.call.sizes, push, regroups, is_custom).run(nest)
+        return arrays[node.name]
 
 
-def radii(graph: Graph, call: Call) -> list[Array]:
-    """The radius of each cell of each result."""
-    values = run_nodes(graph, call)
-    balls = {name: Ball(value, np.broadcast_to(0.0, value.shape)) for name, value in values.items()}
-    with np.errstate(all="ignore"):
-        for node in graph.nodes:
-            balls[node.name].radius = _radius(node, balls, call.sizes)
-    return [balls[name].radius for name in graph.results]
+def _pushes(seed: int, direction: int) -> Push:
+    rng = np.random.default_rng(seed)
+    return lambda shape: direction * (rng.uniform(-1, 1, shape) if seed else 1.0)
 
 
-def _radius(node: Node, balls: Mapping[str, Ball], sizes: Sizes) -> Any:
-    operands = {name: balls[name] for name in node.operands}
-    exact = not any(np.any(ball.radius) for ball in operands.values())
-    result = balls[node.name]
-    converts = any(
-        _may_differ(e, casts_only=True) for nest in node.nests for e in walk(*nest.expressions)
-    )
-    if node.terms is not None and not converts:
-        if result.value.dtype.kind != "f":
-            return result.radius if exact else _unless_exact(node, operands, sizes)
-        return _sum_of_products(node, operands, result.value, sizes)
-    reorders = any(nest.combiner and nest.combiner.commutes for nest in node.nests)
-    inexact = any(_may_differ(e) for nest in node.nests for e in walk(*nest.expressions))
-    if (
-        exact
-        and not inexact
-        and (not reorders or node.kind in ("max", "min", "any", "all", "pool"))
-    ):
-        return result.radius
-    operands[node.name] = Ball(allocate(node.result, sizes), np.zeros(result.value.shape))
-    for nest in node.nests:
-        BallEvaluator(operands, sizes, reorders).run(nest)
-    return operands[node.name].radius
+def _nudged(value: Any, slack: Any, push: Push) -> Any:
+    return np.asarray(value + slack * push(np.shape(value))).astype(value.dtype)
 
 
-def _may_differ(node: Any, casts_only: bool = False) -> bool:
-    if not isinstance(node, Apply) or node.op == SELECT or node.operands[0].dtype.kind != "f":
+def _distance(a: Array, b: Array) -> Array:
+    """Infinite if only one is a number, and for integers that differ at all."""
+    same = (a == b) | ((a != a) & (b != b))
+    gap = np.abs(a.astype(np.float64) - b) if a.dtype.kind == "f" else np.inf
+    return np.where(same, 0, np.nan_to_num(gap, nan=np.inf, posinf=np.inf))
+
+
+def _magnitude(value: Any) -> Any:
+    return np.nan_to_num(np.abs(value, dtype=np.float64), posinf=0)
+
+
+def _slack_of_sum(node: Node, values: Mapping[str, Array], sizes: Sizes) -> Array:
+    """How far another order of the same terms can land from NumPy's."""
+    limits, terms = np.finfo(node.result.dtype), int(evaluator(node.terms)(sizes))
+    eps, operands = float(limits.eps), {name: values[name] for name in node.operands}
+
+    def of(change: Callable[[Array], Any]) -> Array:
+        """The op itself in float64, on changed operands."""
+        options: dict[str, Any] = {"dtype": np.float64} if "dtype" in node.options else {}
+        if isinstance(initial := node.options.get("initial"), int | float | np.generic):
+            options["initial"] = change(np.asarray(initial))
+        changed = {name: np.asarray(change(x), np.float64) for name, x in operands.items()}
+        return node.call(changed, sizes, **options)
+
+    divisor = max(terms - 1, 1) if node.kind == "mean" else 1
+    size = partial_sums = of(_magnitude)
+    if not node.kind.endswith("prod") and terms > 36:
+        # Terms of mixed sign cancel as they go, so the partial sums stay well below `size`.
+        scatter = np.sqrt(of(lambda x: _magnitude(x) ** 2) / divisor)
+        typical = _magnitude(values[node.name]) + 6 * scatter + 2 * size / math.sqrt(terms)
+        partial_sums = np.minimum(size, typical)
+    slack = terms * (eps * partial_sums + float(limits.smallest_subnormal) * (size > 0))
+
+    largest = of(lambda x: np.maximum(_magnitude(x), 1)) * divisor
+    fractions = of(lambda x: np.where(_magnitude(x) % 1 == 0, 1, np.nan))
+    slack = np.where(~np.isnan(fractions) & (largest * eps < 1), 0, slack)
+
+    # A partial result can overflow or vanish in one order and not in another.
+    is_open = ~(largest < limits.max)
+    if node.kind.endswith("prod"):
+        is_open |= (
+            of(lambda x: np.where(_magnitude(x) > 0, np.minimum(_magnitude(x), 1), 1)) < limits.tiny
+        )
+        is_open &= np.isfinite(of(lambda x: np.where(np.isnan(x), np.nan, 1)))
+    if node.kind == "einsum":  # NumPy factors some of these, so inf - inf may become inf.
+        is_open |= np.isnan(of(lambda x: np.where(np.isinf(x), np.nan, 1)))
+    return np.where(is_open, np.inf, slack)
+
+
+def _may_differ(node: Any) -> bool:
+    if not isinstance(node, Apply) or node.operands[0].dtype.kind != "f":
         return False
-    if node.op == CAST or casts_only:
-        return node.op == CAST and node.dtype.kind in "iu"
+    if node.op == CAST:
+        return node.dtype.kind in "iu"
     return bool(TABLE[node.op].ulps) or node.op in FEELS_SIGN_OF_ZERO
 
 
-def _in_float64(node: Node, arrays: Mapping[str, Any], sizes: Sizes) -> Array:
-    """The op itself, on magnitudes."""
-    overrides: dict[str, Any] = {"dtype": np.float64} if "dtype" in node.options else {}
-    if isinstance(initial := node.options.get("initial"), int | float | np.generic):
-        overrides["initial"] = abs(float(initial))
-    return node.call({k: np.asarray(v, np.float64) for k, v in arrays.items()}, sizes, **overrides)
+class PushingEvaluator(Evaluator):
+    """Evaluates an op's own form, pushing each scalar op that could round otherwise."""
 
+    def __init__(
+        self, arrays: dict[str, Array], sizes: Sizes, push: Push, regroups: bool, is_custom: bool
+    ) -> None:
+        super().__init__(arrays, sizes)
+        self.push, self.regroups, self.is_custom = push, regroups, is_custom
 
-def _unless_exact(node: Node, operands: Mapping[str, Ball], sizes: Sizes) -> Array:
-    """Integers wrap, so a result that any uncertain integer reaches is wholly uncertain."""
-    marked = {name: np.where(ball.radius > 0, np.nan, 1) for name, ball in operands.items()}
-    return np.where(np.isnan(_in_float64(node, marked, sizes)), np.inf, 0)
-
-
-def _sum_of_products(node: Node, operands: Mapping[str, Ball], value: Array, sizes: Sizes) -> Array:
-    limits = np.finfo(value.dtype)
-    finite = {
-        name: np.nan_to_num(np.abs(b.value, dtype=np.float64), posinf=0)
-        for name, b in operands.items()
-    }
-    size = _in_float64(node, finite, sizes)
-    reach = _in_float64(
-        node, {name: finite[name] + b.radius for name, b in operands.items()}, sizes
-    )
-    terms = int(evaluator(node.terms)(sizes))
-    radius = reach - size + terms * (float(limits.eps) * reach + float(limits.smallest_subnormal))
-    # Partial results can overflow in one order and not in another.
-    largest = _in_float64(node, {name: np.maximum(x, 1) for name, x in finite.items()}, sizes)
-    total = largest * (terms if node.kind == "mean" else 1)
-    if node.kind == "prod":
-        small = {name: np.where(x == 0, 1, np.minimum(x, 1)) for name, x in finite.items()}
-        total = np.where(_in_float64(node, small, sizes) < limits.tiny, np.inf, total)
-    parts = [*finite.values(), *([] if node.kind == "mean" else [size])]
-    whole = all(np.all(part % 1 == 0) for part in parts)
-    radius = np.where(whole & (reach == size) & (total * float(limits.eps) < 1), 0, radius)
-    if node.kind == "einsum":  # NumPy factors some of these, so inf - inf may become inf.
-        marked = {name: np.where(np.isinf(b.value), np.nan, 1) for name, b in operands.items()}
-        total = total + _in_float64(node, marked, sizes)
-    return np.where((total < limits.max) & ~np.isnan(radius), radius, np.inf)
-
-
-class BallEvaluator(Evaluator):
-    """Evaluates an op's own form, with a radius beside every value."""
-
-    def __init__(self, balls: dict[str, Ball], sizes: Sizes, reorders: bool) -> None:
-        super().__init__(balls, sizes)
-        self.env[Loaded] = self.read_index
-        self.reorders = reorders
-        self.index_is_uncertain = False
-
-    def read(self, tensor: str, cell: tuple[Any, ...]) -> Ball:
-        return Ball(self.arrays[tensor].value[cell], self.arrays[tensor].radius[cell])
-
-    def read_index(self, tensor: str, cell: tuple[Any, ...]) -> Any:
-        index = self.read(tensor, cell)
-        self.index_is_uncertain |= bool(np.any(index.radius))
-        return index.value
-
-    def write(self, tensor: str, cell: tuple[Any, ...], value: Any) -> None:
-        ball, target = _ball(value), self.arrays[tensor]
-        Evaluator({tensor: target.value}, {}).write(tensor, cell, ball.value)
-        Evaluator({tensor: target.radius}, {}).write(tensor, cell, ball.radius)
-        if self.index_is_uncertain:
-            target.radius[...] = np.inf
-
-    def arithmetic(self, node: Apply, operands: Sequence[Any]) -> Ball:
-        balls = [_ball(operand) for operand in operands]
-        value = numpy_arithmetic(node, [ball.value for ball in balls])
-        if node.op == SELECT:
-            return Ball(value, _select_radius(*balls))
-        uncertain = sum(ball.radius for ball in balls) > 0
-        radius = _spread(node, balls, value) if np.any(uncertain) else np.float64(0)
-        if node.dtype.kind == "f":
-            limits = np.finfo(node.dtype)
-            ulps = (TABLE[node.op].ulps if node.op in TABLE else 0) + uncertain
-            scale = np.abs(value, dtype=np.float64)
-            if self.reorders and node.op in ("add", "multiply"):
-                scale = np.fmax(scale, sum(_magnitude(b) for b in balls) * (node.op == "add"))
-                exact = all(np.all(_magnitude(b) % 1 == 0) for b in balls) & (
-                    scale * limits.eps < 1e-3
-                )
-                ulps = ulps + 4 * ~exact
-            last_place = float(limits.eps) * np.nan_to_num(scale, posinf=0) + float(
-                limits.smallest_subnormal
-            ) * (scale < np.inf)
-            radius = radius + ulps * last_place
-        return Ball(value, np.where(_unspecified(node, balls), np.inf, radius))
-
-
-def _ball(value: Any) -> Ball:
-    return value if isinstance(value, Ball) else Ball(value, np.float64(0))
-
-
-def _magnitude(ball: Ball) -> Any:
-    return np.nan_to_num(np.abs(ball.value, dtype=np.float64), posinf=0)
-
-
-def _distance(a: Any, b: Any) -> Any:
-    """0 between two NaNs or two equal infinities; infinite between either and a number."""
-    a, b = np.asarray(a, np.float64), np.asarray(b, np.float64)
-    same = (a == b) | (np.isnan(a) & np.isnan(b))
-    return np.where(same, 0, np.nan_to_num(np.abs(a - b), nan=np.inf, posinf=np.inf))
-
-
-def _select_radius(condition: Ball, a: Ball, b: Ball) -> Any:
-    either = _distance(a.value, b.value) + np.maximum(a.radius, b.radius)
-    return np.where(condition.radius > 0, either, np.where(condition.value, a.radius, b.radius))
-
-
-def _ends(ball: Ball, dtype: DType) -> list[Any]:
-    """Both ends of the ball, and zero if it lies between them."""
-    if not np.any(ball.radius):
-        return [ball.value]
-    if dtype.kind != "f":
-        return [ball.value, np.where(ball.radius > 0, ~ball.value, ball.value)]
-    low, high = ((np.float64(ball.value) + sign * ball.radius).astype(dtype) for sign in (-1, 1))
-    return [low, high, np.where((low <= 0) & (high >= 0), dtype.type(0), ball.value)]
-
-
-def _spread(node: Apply, balls: list[Ball], value: Any) -> Any:
-    corners = product(*(_ends(ball, x.dtype) for ball, x in zip(balls, node.operands, strict=True)))
-    radius: Any = 0
-    for corner in corners if node.op != "power" or node.dtype.kind == "f" else ():
-        radius = np.maximum(radius, _distance(numpy_arithmetic(node, corner), value))
-    total = sum(ball.radius for ball in balls)
-    if node.op in ("sin", "cos"):
-        radius = np.maximum(radius, total)
-    if node.operands[0].dtype.kind in "iu":
-        return np.where(total > 0, np.inf, 0)
-    if node.op in ("equal", "not_equal"):
-        return np.where((total > 0) & (_distance(*(b.value for b in balls)) <= total), 1, radius)
-    return np.where(np.isinf(total), np.inf, radius)
-
-
-def _unspecified(node: Apply, balls: list[Ball]) -> Any:
-    if node.operands[0].dtype.kind != "f":
-        return False
-    if node.op == CAST and node.dtype.kind in "iu":
-        limits, x = np.iinfo(node.dtype), np.trunc(np.float64(balls[0].value))
-        return ~((x >= limits.min) & (x < limits.max + 1))
-    if node.op == "power":  # NumPy takes a square root here for some memory layouts.
-        return (balls[0].value == 0) & (balls[1].value < 0) | np.isneginf(balls[0].value) & (
-            balls[1].value == 0.5
-        )
-    if node.op == "arctan2":
-        return balls[0].value == 0
-    return node.op in FEELS_SIGN_OF_ZERO and (balls[1].value == 0) & (balls[0].value != 0)
+    def arithmetic(self, node: Apply, operands: Sequence[Any]) -> Any:
+        if node.dtype.kind != "f" or node.op not in TABLE:
+            return numpy_arithmetic(node, operands)
+        if node.op in FEELS_SIGN_OF_ZERO:
+            operands = list(operands)
+            x = operands[which := FEELS_SIGN_OF_ZERO[node.op]]
+            operands[which] = np.where((x == 0) & (self.push(np.shape(x)) < 0), -x, x)
+        value, limits = numpy_arithmetic(node, operands), np.finfo(node.dtype)
+        scale, ulps = _magnitude(value), TABLE[node.op].ulps
+        if self.regroups and node.op in ("add", "multiply"):
+            scale = sum(map(_magnitude, operands)) if node.op == "add" else scale
+            is_whole = (_magnitude(operands[0]) % 1 == 0) & (_magnitude(operands[1]) % 1 == 0)
+            ulps = 4 * (self.is_custom | ~is_whole | (scale * limits.eps > 1e-3))
+        last_place = float(limits.eps) * scale + float(limits.smallest_subnormal) * (scale > 0)
+        return _nudged(value, ulps * last_place, self.push) if np.any(ulps) else value

@@ -36,7 +36,8 @@ def _add_conflict(picture: Picture, conflict: Conflict, markup: Markup) -> list[
     sharing = "shared if the indices collide" if conflict.depends_on_data else "shared by both"
     cell = markup.element(conflict.tensor, conflict.cell)
     is_reduced = conflict.op.slots and conflict.tensor == conflict.op.writes[0].tensor
-    held = ["held in acc until the loop ends"] if is_reduced else []
+    is_scan = conflict.tensor not in conflict.op.outputs
+    held = ["held in acc until the loop ends"] * bool(is_reduced) + ["this row's acc"] * is_scan
     shared = picture.add(Card(cell, [sharing, *held], "temporary"))
     harm = "updates at the same time" if conflict.at_once else "would update it first"
     picture.edges += [

@@ -24,12 +24,14 @@ from explorer.index.arithmetic import (
     Shape,
     Subscripts,
     is_quasi_affine,
+    linearize,
     loop_symbol,
     product,
 )
 from explorer.index.notation import IndexNotation, shape_text
+from explorer.names import fresh
 from explorer.scalar.expr import Array, DType, Expr, IndexValue, Var
-from explorer.scalar.reducers import Monoid
+from explorer.scalar.reducers import MONOIDS, Reducer, State, monoid
 from explorer.scalar.typing import supported
 from explorer.signature import Requirement, Tensor
 from explorer.structured.ir import (
@@ -239,28 +241,36 @@ def fill(shape: Shape, element: Callable[[Subscripts], Expr]) -> MapReduce:
     return MapReduce(RESULT, loops, (Write(RESULT, cell, element(cell)),))
 
 
-def accumulator(dtype: DType, loops: Sequence[Loop]) -> Var:
-    name = "acc" if all(loop.name != "acc" for loop in loops) else "accumulator"
-    return Var(loop_symbol(name), dtype)
+def accumulator(dtype: DType, loops: Sequence[Loop], name: str = "acc") -> Var:
+    return Var(loop_symbol(fresh(name, {loop.name for loop in loops})), dtype)
 
 
-def fold(
+def reduction(
     loops: tuple[Loop, ...],
-    cell: Subscripts,
-    monoid: Monoid,
+    reducer: Reducer,
     element: Expr,
-    init: Expr | None = None,
-    finish: Callable[[Expr], Expr] = lambda total: total,
+    finish: Callable[[State], Sequence[Write]],
+    init: State | None = None,
 ) -> MapReduce:
-    """result[cell] = finish(the elements, combined by the monoid)."""
-    acc = accumulator(element.dtype, loops)
-    start = init or monoid.identity(element.dtype)
-    if not any(loop.carries for loop in loops):
-        value = monoid.step(init, element) if init else element
-        return MapReduce(RESULT, loops, (Write(RESULT, cell, finish(value)),))
-    slot = Slot(acc, start, monoid.step(acc, element))
-    write = Write(RESULT, cell, finish(acc))
-    return MapReduce(RESULT, loops, (write,), (slot,), Combiner(monoid.name, commutes=True))
+    """Fold the elements, and write what `finish` makes of the final state."""
+    inner = [loop for loop in loops if loop.carries]
+    position = IndexValue(linearize(symbols_of(inner), tuple(loop.extent for loop in inner)))
+    start = init or reducer.identity
+    if not inner:
+        is_monoid = init is None and reducer.name in MONOIDS
+        once = (element,) if is_monoid else reducer.step(start, element, position)
+        return MapReduce(RESULT, loops, tuple(finish(once)))
+    state = tuple(
+        accumulator(x.dtype, loops, name) for x, name in zip(start, reducer.slots, strict=True)
+    )
+    slots = tuple(map(Slot, state, start, reducer.step(state, element, position)))
+    return MapReduce(RESULT, loops, tuple(finish(state)), slots, Combiner.of(reducer))
+
+
+def fold(loops: tuple[Loop, ...], cell: Subscripts, name: str, element: Expr) -> MapReduce:
+    """result[cell] = the sum (or max, or …) of the elements."""
+    reducer = monoid(name, element.dtype)
+    return reduction(loops, reducer, element, lambda state: [Write(RESULT, cell, state[0])])
 
 
 def require_values(tensor: str, low: Index, high: Index, subject: str, reason: str) -> Check:

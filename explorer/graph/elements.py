@@ -14,15 +14,16 @@ from typing import Any
 
 import numpy as np
 
-from explorer.errors import ShapeError
+from explorer.errors import ExplorerError, ShapeError, UnsupportedError
+from explorer.graph import recording
 from explorer.graph.build import tensor_of
 from explorer.graph.integers import SymbolicInt, index_arithmetic
 from explorer.graph.symbolic import Symbolic, refuse
 from explorer.graph.tracer import Tracer
-from explorer.index.arithmetic import Index, as_index, is_quasi_affine
+from explorer.index.arithmetic import Index, as_index, is_quasi_affine, loop_symbol
 from explorer.names import counted
 from explorer.scalar import typing
-from explorer.scalar.expr import Const, DType, Expr, IndexValue
+from explorer.scalar.expr import Const, DType, Expr, IndexValue, Var
 from explorer.scalar.typing import Operand, Weak
 
 
@@ -68,7 +69,34 @@ def call_with(function: Callable[..., Any], arguments: Sequence[Any], what: str,
         ) from None
     except ValueError:
         pass  # A built-in such as max has no signature; calling it gives the clearer refusal.
-    return function(*arguments)
+    try:
+        return function(*arguments)
+    except (ValueError, TypeError) as error:
+        if isinstance(error, ExplorerError) or recording.is_tracing():
+            raise
+        raise UnsupportedError(
+            f"The {what} is given many elements at once, as arrays, and failed: {error}",
+            "Write np.where for `if`, np.maximum for max(), and np.exp for math.exp.",
+        ) from error
+
+
+def settled_dtypes(
+    starts: Sequence[Operand], step: Callable[[list[Any]], Sequence[Any]]
+) -> list[DType]:
+    """The dtypes that a fold's state ends up in. A Python number starts with none of its own."""
+
+    def stand_in(x: Operand) -> Any:
+        if isinstance(x, Weak):
+            return x.expr.dtype.type(1).item()
+        return x if isinstance(x, int | float) else Element(x)
+
+    state, dtypes = list(starts), None
+    while True:
+        stepped = map(operand_of, step([stand_in(x) for x in state]))
+        promoted = list(map(typing.common_dtype, state, stepped))
+        if promoted == dtypes:
+            return promoted
+        state, dtypes = [Var(loop_symbol("acc"), dtype) for dtype in promoted], promoted
 
 
 def subscript_of(value: Any) -> Index:

@@ -16,7 +16,7 @@ import numpy as np
 from explorer.errors import ShapeError
 from explorer.graph import recording
 from explorer.graph.symbolic import Symbolic, refuse
-from explorer.graph.tracer import OPERATORS, dispatch
+from explorer.graph.tracer import COMPARISONS, OPERATORS, UNARY, dispatch
 from explorer.index.arithmetic import FloorDiv, Index, Max, Min, Rem, as_index
 from explorer.index.notation import IndexNotation
 from explorer.index.ranges import Ranges
@@ -83,7 +83,7 @@ def _comparison(ufunc: np.ufunc) -> Callable[..., Any]:
             answers = {bool(ufunc(sign, 0)) for sign in signs}
             if len(answers) == 1:
                 return answers.pop()
-        return ufunc(self, other)
+        return dispatch(operator.call, ufunc, self, other)
 
     return method
 
@@ -104,13 +104,14 @@ class SymbolicInt(Symbolic):
         refuse(
             f"Python needs a number here, but the extent {self!r} is symbolic.",
             "Write np.sqrt(n) for math.sqrt(n), np.zeros_like(x, shape=...) for np.zeros(...), "
-            "and ex.generate for np.arange; or give the extent a literal size.",
+            "x.size for np.prod(x.shape), and ex.generate for np.arange; "
+            "or give the extent a literal size.",
         )
 
     __int__ = __float__ = __array__ = _refuse_number
 
     def __hash__(self) -> int:
-        return hash(self.expr)
+        return int(self)
 
     def __repr__(self) -> str:
         return IndexNotation().index(self.expr)
@@ -120,10 +121,7 @@ for _name, _ufunc in OPERATORS.items():
     setattr(SymbolicInt, f"__{_name}__", _python_operator(_ufunc))
     setattr(SymbolicInt, f"__i{_name}__", _python_operator(_ufunc))
     setattr(SymbolicInt, f"__r{_name}__", _python_operator(_ufunc, reflected=True))
-for _name, _ufunc in (("neg", np.negative), ("pos", np.positive), ("abs", np.absolute)):
+for _name, _ufunc in UNARY.items():
     setattr(SymbolicInt, f"__{_name}__", _python_operator(_ufunc))
-for _name, _ufunc in (
-    *(("lt", np.less), ("le", np.less_equal), ("eq", np.equal)),
-    *(("gt", np.greater), ("ge", np.greater_equal), ("ne", np.not_equal)),
-):
+for _name, _ufunc in COMPARISONS.items():
     setattr(SymbolicInt, f"__{_name}__", _comparison(_ufunc))

@@ -10,12 +10,18 @@ from types import CodeType, FrameType, TracebackType
 
 from explorer.errors import Origin
 
-OUR_MODULES = ("explorer.graph", "explorer.scalar", "explorer.reference", "numpy", "contextlib")
+LIBRARIES = (
+    *("numpy", "scipy", "contextlib", "copy"),
+    *(
+        f"explorer.{part}"
+        for part in ("graph", "scalar", "reference", "arguments", "lowering", "stage")
+    ),
+)
 
 
 def _is_learners(frame: FrameType) -> bool:
     module = str(frame.f_globals.get("__name__", ""))
-    return not any(module == ours or module.startswith(f"{ours}.") for ours in OUR_MODULES)
+    return not any(module == ours or module.startswith(f"{ours}.") for ours in LIBRARIES)
 
 
 def learners_frame() -> FrameType:

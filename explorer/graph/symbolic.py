@@ -48,7 +48,8 @@ class Symbolic(NDArrayOperatorsMixin):
         refuse(
             f"Python needs a number here, but {self.description} has no value until it runs.",
             "Use NumPy's functions (np.sqrt, not math.sqrt) and .astype(...), not float() or "
-            "int(). To index a plain array with it, write ex.constant(table)[i].",
+            "int(). To index a plain array with it, write ex.constant(table)[i]. An argument "
+            "that sets an axis or a shape must be known now: bind it with functools.partial.",
         )
 
     def __index__(self) -> int:

@@ -9,7 +9,7 @@ from __future__ import annotations
 import inspect
 import operator
 from collections.abc import Callable, Iterator
-from functools import partial
+from functools import cache, partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -26,13 +26,28 @@ HANDLERS: dict[object, Callable[..., Any]] = {}
 """Each NumPy function that can be traced, and the op that records it."""
 
 METHODS = {
-    *("all", "any", "clip", "copy", "cumsum", "diagonal", "dot", "max", "mean", "min", "prod"),
+    *(
+        "all",
+        "any",
+        "clip",
+        "copy",
+        "cumsum",
+        "cumprod",
+        "diagonal",
+        "dot",
+        "max",
+        "mean",
+        "min",
+        "prod",
+    ),
     *("ravel", "repeat", "round", "squeeze", "std", "sum", "swapaxes", "take", "trace", "var"),
-    "astype",
+    *("argmax", "argmin", "astype"),
 }
 REMEDIES = {
     "nonzero": "The result's shape would depend on the data. Write np.where(mask, a, b).",
     "unique": "The result's shape would depend on the data, so do this before the function.",
+    "sort": "Write ex.top_k for the first few in order.",
+    "argsort": "Write ex.top_k for the first few in order.",
     "item": "Leave the value as a rank-0 array.",
     "tolist": "Leave the value as an array.",
     "fill": "Write np.full_like(x, value).",
@@ -41,7 +56,7 @@ REMEDIES = {
     "bincount": 'Write ex.scatter_along(zeros, index, weights, 0, combine="add").',
     "at": 'Write ex.scatter_along(x, index, updates, axis, combine="add").',
 }
-GENERAL_REMEDY = "Write it with the ops in docs/ops.md, or as an ex.map_reduce."
+GENERAL_REMEDY = "Write it with ufuncs, reductions, einsum and indexing, or as an ex.map_reduce."
 
 
 class NoSuchAttribute(UnsupportedError, AttributeError):
@@ -60,22 +75,30 @@ def implements(*functions: object) -> Callable[[Handler], Handler]:
     return register
 
 
+_signature = cache(inspect.signature)
+
+
 def dispatch(function: Any, *args: Any, **kwargs: Any) -> Any:
     name = function.__name__
     if function not in HANDLERS:
-        refuse(f"np.{name} cannot be traced.", REMEDIES.get(name, GENERAL_REMEDY))
+        module = getattr(function, "__module__", "").replace("numpy", "np")
+        refuse(f"{module}.{name} cannot be traced.".lstrip("."), REMEDIES.get(name, GENERAL_REMEDY))
     handler = HANDLERS[function]
-    kwargs = {key: value for key, value in kwargs.items() if (key, value is None) != ("out", True)}
+    signature = _signature(handler)
+    if "out" not in signature.parameters and kwargs.get("out", ...) is None:
+        del kwargs["out"]
+    try:
+        given = signature.bind(*args, **kwargs).arguments
+    except TypeError as mismatch:
+        known = ", ".join(name for name in signature.parameters if name != "out")
+        refuse(f"This call of {name} cannot be traced: {mismatch}.", f"It takes {known}.")
+    if given.get("out") is not None:
+        refuse(f"The out= argument of {name} cannot be traced.", "Use the value that it returns.")
     try:
         return handler(*args, **kwargs)
     except ExplorerError:
         raise
     except (TypeError, ValueError) as error:
-        try:
-            inspect.signature(handler).bind(*args, **kwargs)
-        except TypeError as mismatch:
-            known = ", ".join(inspect.signature(handler).parameters)
-            refuse(f"This call of {name} cannot be traced: {mismatch}.", f"It takes {known}.")
         raise ShapeError(f"This {name} is not valid: {error}.") from error
 
 
@@ -140,6 +163,16 @@ class Tracer(Symbolic):
     @property
     def mT(self) -> Any:
         return dispatch(np.matrix_transpose, self)
+
+    @property
+    def real(self) -> Tracer:
+        return self
+
+    def conj(self) -> Any:
+        return self.copy()
+
+    def __deepcopy__(self, memo: Any) -> Any:
+        return self.copy()
 
     def at(self, subscripts: Subscripts | list[Any]) -> Load:
         return self.tensor[tuple(subscripts)]
@@ -226,9 +259,23 @@ OPERATORS: dict[str, np.ufunc] = {
     "or": np.bitwise_or,
     "xor": np.bitwise_xor,
 }
+UNARY: dict[str, np.ufunc] = {
+    "neg": np.negative,
+    "pos": np.positive,
+    "abs": np.absolute,
+    "invert": np.invert,
+}
+COMPARISONS: dict[str, np.ufunc] = {
+    "lt": np.less,
+    "le": np.less_equal,
+    "eq": np.equal,
+    "ne": np.not_equal,
+    "ge": np.greater_equal,
+    "gt": np.greater,
+}
 for _name, _ufunc in OPERATORS.items():
     setattr(Tracer, f"__{_name}__", _python_operator(_ufunc))
     setattr(Tracer, f"__r{_name}__", _python_operator(_ufunc, reflected=True))
     setattr(Tracer, f"__i{_name}__", _in_place(_ufunc))
-for _name, _ufunc in (("neg", np.negative), ("pos", np.positive), ("abs", np.absolute)):
+for _name, _ufunc in (*UNARY.items(), *COMPARISONS.items()):
     setattr(Tracer, f"__{_name}__", _python_operator(_ufunc))

@@ -133,11 +133,9 @@ def _call(fn: Callable[..., Any], inputs: list[Tracer], current: recording.Trace
 
 def _result(value: Any, fn: Callable[..., Any]) -> str:
     if value is None or isinstance(value, tuple | list | dict | str):
-        returned = (
-            "nothing" if value is None else f"a {type(value).__name__} where an array belongs"
-        )
+        returned = "nothing" if value is None else f"a {type(value).__name__}"
         raise UnsupportedError(
-            f"{function_name(fn)} returns {returned}.",
+            f"{function_name(fn)} returns {returned} where an array belongs.",
             "Return one array, or a flat tuple of arrays.",
         )
     return tensor_of(value).tensor.name

@@ -41,7 +41,7 @@ def _kept(block: Block, buffers: set[str], symbols: set[Symbol]) -> Block:
         match statement:
             case Let(variable) if variable.symbol not in symbols:
                 continue
-            case Store(cell) if cell.tensor not in buffers:
+            case Store(cell, value) if cell.tensor not in buffers or value is cell:
                 continue
             case Alloc(buffer) if buffer not in buffers:
                 continue

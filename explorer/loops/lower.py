@@ -37,7 +37,7 @@ def lower_to_loops(program: Program) -> LoopProgram:
         name: Buffer(name, tensor.shape, tensor.dtype, program.role_of(name))
         for name, tensor in program.tensors.items()
     }
-    written = (w.tensor for op in program.ops if not isinstance(op, Check) for w in op.writes)
+    written = (name for op in program.ops if not isinstance(op, Check) for name in op.outputs)
     body: Block = tuple(Alloc(x) for x in dict.fromkeys(written) if buffers[x].role == "temporary")
     checks: list[tuple[Requirement, Tensor]] = []
     decisions: dict[Decision, None] = {}

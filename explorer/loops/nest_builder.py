@@ -18,6 +18,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain, groupby
 
 from explorer.errors import Origin
 from explorer.index.arithmetic import (
@@ -34,8 +35,8 @@ from explorer.index.notation import IndexNotation
 from explorer.index.ranges import Ranges
 from explorer.index.simplify import simplify
 from explorer.loops.ir import Alloc, Block, Buffer, For, If, Let, Nest, Store
-from explorer.names import fresh
-from explorer.scalar.expr import TRUE, Expr, InRange, Load, Var, rewrite
+from explorer.names import fresh, listed
+from explorer.scalar.expr import TRUE, Expr, InRange, Load, Var, loads, rewrite
 from explorer.scalar.sharing import share
 from explorer.scalar.simplify import simplified
 from explorer.scalar.typing import all_of
@@ -106,12 +107,19 @@ class NestBuilder:
             trips = IndexNotation().index(product(loop.extent for loop in rest if loop.carries))
             stores = "after every step" if self.is_scan else "when that loop ends"
             self.note(
-                f"{op.name} starts {own[0].tensor} just outside loop {rest[0].name}, "
+                f"{op.name} starts {listed([cell.tensor for cell in own])} "
+                f"just outside loop {rest[0].name}, "
                 f"updates it {'up to ' * bool(op.guards)}{trips} times, and stores {stores}."
             )
+        allocs = [Alloc(cell.tensor) for cell in own]
+        is_plain = not spanned and len(start) == len(own)
+        opening = (
+            chain(*zip(allocs, start, strict=True))
+            if is_plain
+            else (*allocs, *self.for_each(spanned, scope, start))
+        )
         return (
-            *(Alloc(cell.tensor) for cell in own),
-            *self.for_each(spanned, scope, start),
+            *opening,
             *self.loop(rest[0], scope, lambda inside: self.produce(depth, own, inside)),
             *self.for_each(spanned, scope, finish),
         )
@@ -122,7 +130,7 @@ class NestBuilder:
         for producer in self.loops[depth].producers:
             builder = NestBuilder(producer, self.buffers, self.decisions, self.local_names)
             block += (
-                *(Alloc(write.tensor) for write in producer.writes),
+                *(Alloc(name) for name in producer.outputs),
                 builder.nest(scope.ranges),
             )
         return block + self.from_loop(depth + 1, accumulators, scope)
@@ -196,18 +204,17 @@ class NestBuilder:
         return body if condition is TRUE else (If(condition, body),)
 
     def accumulator(self, variable: Var, spanned: Sequence[Loop]) -> Load:
-        """Its name is the program's only use of it: acc, then acc_7 and the like."""
-        name = variable.symbol.name
-        name = fresh(f"{name}_{len(self.buffers)}", self.buffers) if name in self.buffers else name
+        name = fresh(variable.symbol.name, self.buffers)
         shape = tuple(loop.extent for loop in spanned)
         self.buffers[name] = Buffer(name, shape, variable.dtype, "accumulator")
         return self.buffers[name][tuple(loop.symbol for loop in spanned)]
 
     def epilogue(self, accumulators: list[Load]) -> Block:
         block: Block = ()
-        for write in self.op.writes:
-            stores = self.assign([write.cell], [write.value], accumulators, self.op.origins)
-            block += stores if write.when is TRUE else (If(write.when, stores),)
+        for when, run in groupby(self.op.writes, key=lambda write: write.when):
+            cells, values = zip(*((write.cell, write.value) for write in run), strict=True)
+            stores = self.assign(list(cells), list(values), accumulators, self.op.origins)
+            block += stores if when is TRUE else (If(when, stores),)
         return block
 
     def new_name(self, wanted: str) -> str:
@@ -224,11 +231,18 @@ class NestBuilder:
         """Store the values in the cells, all at once."""
         variables = (slot.variable for slot in self.op.slots)
         current: dict[Expr, Expr] = dict(zip(variables, accumulators, strict=False))
-        values = [rewrite(value, lambda node: current.get(node, node)) for value in values]
-        definitions, values = share(values, self.new_name)
-        if len(cells) > 1:  # No slot may see another's new value.
-            waiting = [Var(loop_symbol(self.new_name(f"next_{c.tensor}")), c.dtype) for c in cells]
-            definitions += zip(waiting, values, strict=True)
-            values = list(waiting)
+
+        def in_memory(value: Expr) -> Expr:
+            return rewrite(value, lambda node: current.get(node, node))
+
+        shared, values = share(values, self.new_name)
+        definitions = [(variable, in_memory(value)) for variable, value in shared]
+        values = list(map(in_memory, values))
+        for n, (cell, value) in enumerate(zip(cells, values, strict=True)):
+            if any(earlier in loads(value) for earlier in cells[:n]):  # It needs their old values.
+                values[n] = waiting = Var(
+                    loop_symbol(self.new_name(f"next_{cell.tensor}")), cell.dtype
+                )
+                definitions.append((waiting, value))
         lets = [Let(variable, value, origins) for variable, value in definitions]
         return (*lets, *(Store(c, value, origins) for c, value in zip(cells, values, strict=True)))

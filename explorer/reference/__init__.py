@@ -14,6 +14,7 @@ from explorer.reference.indexed import (
     scatter_along,
     scatter_steps,
 )
+from explorer.reference.reducing import reduce, top_k
 from explorer.reference.windows import conv, pool
 
 __all__ = [
@@ -25,7 +26,9 @@ __all__ = [
     "generate",
     "map_reduce",
     "pool",
+    "reduce",
     "scatter",
     "scatter_along",
     "scatter_steps",
+    "top_k",
 ]

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from explorer.errors import ShapeError
+from explorer.reference.reducing import settle
 
 Function = Callable[..., Any]
 
@@ -23,6 +24,8 @@ def _inside(
     """The cell, once it is known to lie in the shape. Negative subscripts do not wrap here."""
     if len(cell) != len(shape):
         raise ShapeError(f"{what} gives {len(cell)} subscripts for shape {shape}.")
+    if any(np.asarray(subscript).dtype.kind not in "iu" for subscript in cell):
+        raise ShapeError(f"{what} gives a subscript that is not an integer.", "Write // for /.")
     grids = np.broadcast_arrays(*cell, *point.values())
     for subscript, extent in zip(grids, shape, strict=False):
         for where in map(tuple, np.argwhere((subscript < 0) | (subscript >= extent))[:1]):
@@ -55,9 +58,7 @@ def map_reduce(
 
     if dtype is None:
         samples = [np.ones(1, np.asarray(array).dtype) for array, _ in reads]
-        with np.errstate(all="ignore"):
-            dtype = np.result_type(init, combine(init, *samples))
-            dtype = np.result_type(dtype, combine(np.ones(1, dtype), *samples))
+        (dtype,) = settle([init], lambda state: [combine(*state, *samples)])
 
     cell = write(*grid.values(), *(np.int64(0) for _ in reduce))
     acc = np.full(tuple(output.values()), init, dtype)

@@ -6,7 +6,7 @@ floating point allows neither.
 expr       the trees
 table      one row per scalar op: its NumPy function and its C
 typing     NumPy's promotion rules, made explicit as casts
-reducers   sum, prod, max and their kin
+reducers   one interface for sum, max, argmax, top-k and the rest
 sharing    naming the parts of a big tree
 notation   printing
 """

@@ -1,18 +1,39 @@
-"""The built-in reducers: an identity to start from, and an op to combine with.
+"""Every reduction is one interface.
 
-All of them are associative and commutative (floats only up to rounding), so a schedule may
-fold their elements in any order.
+    identity            the state of no elements: one value for each slot
+    step(state, x, n)   the state after one more element x, from position n
+    merge(a, b)         the state of a's elements followed by b's
+    commutes            whether the order of the elements may change
+
+A sum has one slot, an argmax two, and a top-k has 2k. With `merge`, parts of an axis can be
+folded apart. Ties go by position, not by arrival, so an argmax is right in any order.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import TypeAlias
 
 import numpy as np
 
-from explorer.scalar.expr import Apply, Const, DType, Expr, Var, const, walk
-from explorer.scalar.typing import apply
+from explorer.scalar.expr import BOOL, INT64, Apply, DType, Expr, Named, Var, const, walk
+from explorer.scalar.typing import apply, select
+
+State: TypeAlias = tuple[Expr, ...]
+NO_POSITION = const(np.iinfo(np.int64).max, INT64)
+
+
+@dataclass(frozen=True)
+class Reducer:
+    name: str
+    slots: tuple[str, ...]
+    identity: State
+    step: Callable[[State, Expr, Expr], State]
+    merge: Callable[[State, State], State]
+    commutes: bool = True
+    rounds: bool = False
+    """Whether regrouping the steps can change a float."""
 
 
 def _lowest(dtype: DType) -> object:
@@ -23,41 +44,94 @@ def _highest(dtype: DType) -> object:
     return np.inf if dtype.kind == "f" else 1 if dtype.kind == "b" else np.iinfo(dtype).max
 
 
-@dataclass(frozen=True)
-class Monoid:
-    name: str
-    op: str
-    neutral: Callable[[DType], object]
-
-    def identity(self, dtype: DType) -> Const:
-        return const(self.neutral(dtype), dtype)
-
-    def step(self, accumulator: Expr, element: Expr) -> Expr:
-        return apply(self.op, accumulator, element)
-
-
-MONOIDS = {
-    monoid.name: monoid
-    for monoid in (
-        Monoid("sum", "add", lambda dtype: 0),
-        Monoid("prod", "multiply", lambda dtype: 1),
-        Monoid("max", "maximum", _lowest),
-        Monoid("min", "minimum", _highest),
-        Monoid("any", "logical_or", lambda dtype: False),
-        Monoid("all", "logical_and", lambda dtype: True),
-    )
+MONOIDS: dict[str, tuple[str, Callable[[DType], object]]] = {
+    "sum": ("add", lambda dtype: 0),
+    "prod": ("multiply", lambda dtype: 1),
+    "max": ("maximum", _lowest),
+    "min": ("minimum", _highest),
+    "any": ("logical_or", lambda dtype: False),
+    "all": ("logical_and", lambda dtype: True),
 }
-MONOID_OF_OP = {monoid.op: monoid for monoid in MONOIDS.values()}
 
 
-def recognise(step: Expr, accumulator: Var) -> Monoid | None:
+def monoid(name: str, dtype: DType) -> Reducer:
+    """One slot, and one op that is both the step and the merge."""
+    op, neutral = MONOIDS[name]
+
+    def merge(a: State, b: State) -> State:
+        return (apply(op, a[0], b[0]),)
+
+    rounds = dtype.kind == "f" and name in ("sum", "prod")
+    identity = (const(neutral(dtype), dtype),)
+    return Reducer(
+        name, ("acc",), identity, lambda state, x, _: merge(state, (x,)), merge, rounds=rounds
+    )
+
+
+def recognise(step: Expr, accumulator: Var) -> Reducer | None:
     """The monoid behind a step of the form acc + f(elements), or acc + a + b, if there is one."""
-    if not isinstance(step, Apply) or step.op not in MONOID_OF_OP:
-        return None
-    spine: Expr = step
-    while isinstance(spine, Apply) and spine.op == step.op:
+    names = [name for name, (op, _) in MONOIDS.items() if isinstance(step, Apply) and step.op == op]
+    spine = step
+    while names and isinstance(spine, Apply) and spine.op == MONOIDS[names[0]][0]:
         carrying = [operand for operand in spine.operands if accumulator in walk(operand)]
         if len(carrying) != 1:
             return None
         spine = carrying[0]
-    return MONOID_OF_OP[step.op] if spine is accumulator else None
+    return monoid(names[0], accumulator.dtype) if names and spine is accumulator else None
+
+
+def ranking(name: str, k: int, dtype: DType, largest: bool, nan_wins: bool) -> Reducer:
+    """The best k values in order, then their positions. A newcomer is inserted in its place."""
+
+    def either(a: Expr, b: Expr) -> Expr:
+        return apply("logical_or", a, b)
+
+    def both(a: Expr, b: Expr) -> Expr:
+        return apply("logical_and", a, b)
+
+    def outranks(x: Expr, position: Expr, held: Expr, held_position: Expr) -> Expr:
+        better, tied = apply("greater" if largest else "less", x, held), apply("equal", x, held)
+        if dtype.kind == "f":
+            new, old = (
+                Named("new_is_nan", apply("isnan", x), BOOL),
+                Named("held_is_nan", apply("isnan", held), BOOL),
+            )
+            winner, loser = (new, old) if nan_wins else (old, new)
+            better = either(better, both(winner, apply("logical_not", loser)))
+            tied = either(tied, both(new, old))
+        earlier = Named("wins_tie", both(tied, apply("less", position, held_position)), BOOL)
+        return Named("wins", either(Named("better", better, BOOL), earlier), BOOL)
+
+    def step(state: State, x: Expr, position: Expr) -> State:
+        values, positions = state[:k], state[k:]
+        wins = [outranks(x, position, *held) for held in zip(values, positions, strict=True)]
+
+        def inserted(new: Expr, held: State) -> State:
+            arriving = [new, *(select(wins[n], held[n], new) for n in range(k - 1))]
+            return tuple(select(wins[n], arriving[n], held[n]) for n in range(k))
+
+        return inserted(x, values) + inserted(position, positions)
+
+    def merge(a: State, b: State) -> State:
+        for value, position in zip(b[:k], b[k:], strict=True):
+            a = step(a, value, position)
+        return a
+
+    nan_is_worst = dtype.kind == "f" and not nan_wins
+    worst = np.nan if nan_is_worst else (_lowest if largest else _highest)(dtype)
+    slots = tuple(f"{part}{n if k > 1 else ''}" for part in ("best", "position") for n in range(k))
+    return Reducer(name, slots, (const(worst, dtype),) * k + (NO_POSITION,) * k, step, merge)
+
+
+def side_by_side(a: Reducer, b: Reducer) -> Reducer:
+    """Two reducers over the same elements, as one."""
+    cut = len(a.slots)
+    return Reducer(
+        f"{a.name} and {b.name}",
+        a.slots + b.slots,
+        a.identity + b.identity,
+        lambda state, x, n: a.step(state[:cut], x, n) + b.step(state[cut:], x, n),
+        lambda left, right: a.merge(left[:cut], right[:cut]) + b.merge(left[cut:], right[cut:]),
+        a.commutes and b.commutes,
+        a.rounds or b.rounds,
+    )

@@ -2,6 +2,8 @@
 
 (x[i] - m) * (x[i] - m)       becomes       subtract0 = x[i] - m
                                             subtract0 * subtract0
+
+A cell that several of those lines need is loaded once.
 """
 
 from __future__ import annotations
@@ -13,6 +15,7 @@ from explorer.index.arithmetic import loop_symbol
 from explorer.scalar.expr import (
     Apply,
     Expr,
+    Load,
     Named,
     Var,
     eager_children,
@@ -29,24 +32,41 @@ def share(
 ) -> tuple[list[tuple[Var, Expr]], list[Expr]]:
     """The definitions in order, and the roots in terms of them."""
     nodes = list(walk(*roots, into=eager_children))
-    operands = [x for node in nodes if isinstance(node, Apply) for x in node.operands]
-    uses = Counter(map(unnamed, [*roots, *operands]))
     names = {unnamed(node): node.name for node in nodes if isinstance(node, Named)}
-    whole_lines = set(map(unnamed, roots))
+    own_line = _worth_a_line(nodes, roots)
+
+    def within_a_line(node: Expr) -> tuple[Expr, ...]:
+        return tuple(child for child in eager_children(node) if child not in own_line)
+
+    lines = (walk(line, into=within_a_line) for line in {*own_line, *map(unnamed, roots)})
+    reads = Counter(node for line in lines for node in line if isinstance(node, Load))
+    names |= {read: f"{read.tensor}_value" for read, lines in reads.items() if lines > 1}
+    own_line |= {read for read, lines in reads.items() if lines > 1}
 
     definitions: list[tuple[Var, Expr]] = []
     new: dict[Expr, Expr] = {}
-    ops: dict[Expr, int] = {}
     for node in nodes:
         if isinstance(node, Named):
-            new[node], ops[node] = new[node.value], ops[node.value]
-        elif isinstance(node, Apply):
-            new[node] = with_children(node, (new[x] for x in node.operands))
-            ops[node] = 1 + sum(ops[x] for x in node.operands)
-            if uses[node] > 1 or (ops[node] >= OPS_PER_LINE and node not in whole_lines):
-                variable = Var(loop_symbol(new_name(names.get(node, "t"))), node.dtype)
-                definitions.append((variable, new[node]))
-                new[node], ops[node] = variable, 0
-        else:
-            new[node], ops[node] = node, 0
+            new[node] = new[node.value]
+            continue
+        is_op = isinstance(node, Apply)
+        new[node] = with_children(node, (new[x] for x in eager_children(node))) if is_op else node
+        if node in own_line:
+            variable = Var(loop_symbol(new_name(names.get(node, "t"))), node.dtype)
+            definitions.append((variable, new[node]))
+            new[node] = variable
     return definitions, [new[root] for root in roots]
+
+
+def _worth_a_line(nodes: list[Expr], roots: Sequence[Expr]) -> set[Expr]:
+    ops = [node for node in nodes if isinstance(node, Apply)]
+    uses = Counter(map(unnamed, [*roots, *(x for op in ops for x in op.operands)]))
+    whole_lines = set(map(unnamed, roots))
+    chosen: set[Expr] = set()
+    length: Counter[Expr] = Counter()
+    for op in ops:
+        length[op] = 1 + sum(length[unnamed(x)] for x in op.operands)
+        if uses[op] > 1 or (length[op] >= OPS_PER_LINE and op not in whole_lines):
+            chosen.add(op)
+            length[op] = 0
+    return chosen

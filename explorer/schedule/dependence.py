@@ -74,7 +74,7 @@ def _accesses(op: MapReduce) -> Iterator[Access]:
         outputs = tuple(loop.symbol for loop in op.loops if not loop.carries)
         is_plain = len(row) == len(op.writes[0].subscripts) - 1
         yield Access(op.slots[0].variable.symbol.name, row if is_plain else outputs, True)
-    for write in op.writes:
+    for write in op.writes[: 1 if op.slots else None]:
         yield Access(write.tensor, write.subscripts, True, tuple(facts_of(write.when)))
         others = (
             r for r in op.reads if r.tensor == write.tensor and r.subscripts != write.subscripts

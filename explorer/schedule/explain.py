@@ -10,7 +10,7 @@ from explorer.index.ranges import Ranges
 from explorer.index.sets import describe_point
 from explorer.names import listed
 from explorer.scalar.notation import Notation
-from explorer.schedule.dependence import Conflict, Order, judge
+from explorer.schedule.dependence import Conflict, Order, judge, may_swap
 from explorer.schedule.moves import Mark, Move, Reorder, Split, Substitution, apply_move
 from explorer.schedule.plan import Step
 from explorer.structured.ir import MapReduce, Mode, Role
@@ -62,11 +62,13 @@ def refusal(action: str, conflict: Conflict, order: Order, outside: Ranges) -> I
         remedy = f"Use {listed(free, 'or')} instead, whose iterations share no cell."
     else:
         remedy = "Every loop of this nest carries such a dependence, so leave them serial."
+    if conflict.at_once and may_swap(op) and op.slots:
+        remedy += ' reduce_by("cube", workers=4) gives each worker an accumulator of its own.'
     origin = op.step_origins[-1] if op.slots else op.origins[-1]
     error = IllegalSchedule(
         f"Cannot {action} in {op.name} ({origin}).\n"
         f"{conflict_text(conflict)}. {_consequence(conflict)}",
-        f"{remedy} To see the damage in check(), add force=True.",
+        f"{remedy}\nTo see the damage in check(), add force=True.",
     )
     first, second = ({s.name: n for s, n in p.items()} for p in (conflict.first, conflict.second))
     error.witness, error.conflict = (first, second), conflict
@@ -98,8 +100,7 @@ def describe(
             Mode.VECTOR: f"Loop {last.loop} becomes the lanes of a vector, so it runs innermost.",
             Mode.UNROLLED: f"From the flat stage on, the body is written out for each {last.loop}.",
         }[last.mode]
-    is_float = (after.slots[0].variable if after.slots else after.writes[0].value).dtype.kind == "f"
-    if regroups and is_float and after.combiner and after.combiner.rounds:
+    if regroups and after.combiner and after.combiner.reducer and after.combiner.reducer.rounds:
         yield "This reassociates floats, so the result may round differently."
     if forced:
         yield f"Forced, although it is illegal. {conflict_text(forced)}."

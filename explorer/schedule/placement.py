@@ -12,7 +12,8 @@ pack: copy what the inner loops will read, laid out in the order that they will 
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+import operator
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 
@@ -77,43 +78,37 @@ def _greatest(size: Index, outside: Ranges) -> Index | None:
     return None
 
 
-def shrinkable_axes(producer: MapReduce) -> dict[int, Loop]:
-    """The axes that an output loop writes directly. A scan's axis must stay whole."""
-    subscripts = producer.writes[0].subscripts
-    return {
-        subscripts.index(loop.symbol): loop
+def shrinkable(producer: MapReduce) -> list[Loop]:
+    """The output loops that are, as they stand, one subscript of every write."""
+    return [
+        loop
         for loop in producer.loops
         if loop.role is Role.OUTPUT
-        and loop.symbol in subscripts
-        and sum(s.has(loop.symbol) for s in subscripts) == 1
-    }
+        and all(
+            [s for s in w.subscripts if s.has(loop.symbol)] == [loop.symbol]
+            for w in producer.writes
+        )
+    ]
 
 
-def shrunk(producer: MapReduce, windows: Sequence[Window]) -> MapReduce:
+def shrunk(producer: MapReduce, windows: Mapping[Loop, Window]) -> MapReduce:
     """The producer, making only the windows. A guard stops one that hangs over the edge."""
-    moved = {loop: windows[axis] for axis, loop in shrinkable_axes(producer).items()}
-    moved = {loop: kept for loop, kept in moved.items() if kept != Window(ZERO, loop.extent)}
-    op = producer.substituted(
-        {loop.symbol: kept.start + loop.symbol for loop, kept in moved.items()}
-    )
+    op = producer.substituted({x.symbol: kept.start + x.symbol for x, kept in windows.items()})
+    writes = zip(op.writes, producer.writes, strict=True)
     return replace(
         op,
-        loops=tuple(replace(x, extent=moved[x].size) if x in moved else x for x in op.loops),
-        guards=tuple(InRange(kept.start + x.symbol, ZERO, x.extent) for x, kept in moved.items()),
-        writes=tuple(
-            replace(new, subscripts=old.subscripts)
-            for new, old in zip(op.writes, producer.writes, strict=True)
-        ),
+        loops=tuple(replace(x, extent=windows[x].size) if x in windows else x for x in op.loops),
+        guards=tuple(InRange(kept.start + x.symbol, ZERO, x.extent) for x, kept in windows.items()),
+        writes=tuple(replace(new, subscripts=old.subscripts) for new, old in writes),
     )
 
 
-def relative_to(windows: Sequence[Window], tensor: str) -> Callable[[Load], Expr]:
+def relative_to(starts: Mapping[str, Subscripts]) -> Callable[[Load], Expr]:
     def shifted(read: Load) -> Expr:
-        if read.tensor != tensor:
+        if read.tensor not in starts:
             return read
         return replace(
-            read,
-            subscripts=tuple(s - w.start for s, w in zip(read.subscripts, windows, strict=True)),
+            read, subscripts=tuple(map(operator.sub, read.subscripts, starts[read.tensor]))
         )
 
     return shifted

@@ -9,21 +9,22 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import sympy
 
 from explorer import limits
 from explorer.errors import IllegalSchedule
-from explorer.index.arithmetic import ZERO, Symbol, loop_symbol, substitute
+from explorer.index.arithmetic import ZERO, Index, Symbol, loop_symbol, substitute
 from explorer.index.ranges import Ranges
 from explorer.names import fresh
-from explorer.scalar.expr import TRUE
+from explorer.scalar.expr import BOOL, TRUE
 from explorer.scalar.simplify import simplified
 from explorer.schedule import placement
 from explorer.schedule.dependence import Conflict, Order
 from explorer.schedule.moves import Move, Substitution, apply_move
-from explorer.signature import Decision, Tensor
+from explorer.schedule.routines import Rewriter, Routine
+from explorer.signature import Decision, Signature, Tensor
 from explorer.structured.fusion import absorb, fuse
 from explorer.structured.ir import (
     Check,
@@ -74,6 +75,7 @@ class Plan:
     moves: Mapping[str, tuple[Move, ...]] = field(default_factory=dict)
     sites: Mapping[str, Site] = field(default_factory=dict)
     packs: tuple[tuple[str, Site], ...] = ()
+    routines: Mapping[str, Routine] = field(default_factory=dict)
     steps: tuple[Step, ...] = ()
 
     @cached_property
@@ -99,10 +101,19 @@ class Plan:
 
     def order(self, nest: str) -> Order:
         """The whole nest after its moves, wherever it is computed."""
-        order = Order(self.nests[nest], self.nests[nest].symbols)
-        for move in self.moves.get(nest, ()):
-            order = order.after(*apply_move(order.op, move, self.fused.signature.ranges))
-        return order
+        return _after(self.nests[nest], self.moves.get(nest, ()), self.fused.signature)
+
+    def moved(self, nest: str, move: Move) -> Plan:
+        """Whatever is made inside a loop that the move replaces goes to the innermost new loop."""
+        plan = replace(self, moves={**self.moves, nest: (*self.moves.get(nest, ()), move)})
+        old, new = ([loop.name for loop in p.order(nest).op.loops] for p in (self, plan))
+        made = [name for name in new if name not in old]
+
+        def followed(site: Site) -> Site:
+            return Site(nest, made[-1]) if site.nest == nest and site.loop not in new else site
+
+        sites = {name: followed(site) for name, site in self.sites.items()}
+        return replace(plan, sites=sites, packs=tuple((x, followed(at)) for x, at in self.packs))
 
     @cached_property
     def layout(self) -> Layout:
@@ -129,6 +140,14 @@ class Plan:
         )
 
 
+@lru_cache(maxsize=256)
+def _after(op: MapReduce, moves: tuple[Move, ...], signature: Signature) -> Order:
+    if not moves:
+        return Order(op, op.symbols)
+    order = _after(op, moves[:-1], signature)
+    return order.after(*apply_move(order.op, moves[-1], signature.ranges))
+
+
 class Layout:
     """Every nest with its final loops, and the site of each one that is not at the top."""
 
@@ -137,6 +156,8 @@ class Layout:
         self.tensors: dict[str, Tensor] = dict(plan.unscheduled.tensors)
         self.ops: dict[str, MapReduce] = {}
         self.sites: dict[str, tuple[str, int]] = {}
+        self.positions: dict[str, Index] = {}
+        """For each nest with a routine, which element a step, a worker and a lane take."""
         self.own_names: dict[str, dict[str, str]] = {}
         """For each nest, the name that its moves know each of its loops by."""
         for name, op in reversed(plan.nests.items()):
@@ -167,7 +188,7 @@ class Layout:
         if around:
             windows = self.windows(name, op, ranges_inside(around, outside))
             op = placement.shrunk(
-                op, [replace(w, start=substitute(w.start, disguise)) for w in windows]
+                op, {x: replace(w, start=substitute(w.start, disguise)) for x, w in windows.items()}
             )
             outside = ranges_inside(
                 [replace(x, symbol=disguise[x.symbol]) for x in around], outside
@@ -189,13 +210,37 @@ class Layout:
             if at.nest == name and operand in self.tensors:
                 self.pack(operand, name, self.depth(at))
 
-    def pack(self, operand: str, host: str, depth: int) -> None:
-        def new_name(wanted: str) -> str:
-            self.tensors[name := fresh(wanted, self.tensors)] = self.tensors[operand]
-            return name
+        routine = self.plan.routines.get(name)
+        if routine and routine.workers * routine.lanes > 1:
+            self.share_out(name, routine)
 
+    def new_name(self, wanted: str) -> str:
+        name = fresh(wanted, {*self.tensors, *self.plan.nests})
+        self.tensors[name] = Tensor(name, (), BOOL)
+        return name
+
+    def share_out(self, host: str, routine: Routine) -> None:
+        outside = ranges_inside(self.around(host), self.plan.fused.signature.ranges)
+        rewriter = Rewriter(self.ops[host], routine, outside, self.new_name)
+        self.ops[host] = op = rewriter.rewritten()
+        self.positions[host] = rewriter.position
+        depth = len(op.loops) - len(op.inner_loops) - 1
+        own = self.own_names[host]
+        shown = {rewriter.axis.name: op.inner_loops[0].name}
+        self.own_names[host] = {shown.get(loop, loop): known for loop, known in own.items()}
+        sites = (*self.plan.sites.values(), *(site for _, site in self.plan.packs))
+        if any(site.nest == host and self.depth(site) >= len(rewriter.outer) for site in sites):
+            raise IllegalSchedule(
+                f"Nothing can be made inside the reduction of {op.name}: a routine owns it.",
+                "Pack or compute it at one of the loops further out.",
+            )
+        for nest, tensors in rewriter.nests:
+            self.tensors |= {tensor.name: tensor for tensor in tensors}
+            self.ops[nest.name], self.sites[nest.name] = nest, (host, depth)
+
+    def pack(self, operand: str, host: str, depth: int) -> None:
         self.ops[host], copies = placement.packed(
-            self.ops[host], depth, self.tensors[operand], new_name
+            self.ops[host], depth, self.tensors[operand], self.new_name
         )
         for copy, tensor in copies:
             for other in set(tensors_read(copy)) - self.plan.unscheduled.tensors.keys():
@@ -207,30 +252,36 @@ class Layout:
             self.sites[copy.name] = host, depth
             self.ops[copy.name] = copy.simplified(self.plan.fused.signature.ranges)
 
-    def windows(self, name: str, producer: MapReduce, outside: Ranges) -> list[placement.Window]:
-        """Shrink the producer's tensor to what its readers need, and re-aim their reads."""
-        tensor = self.tensors[producer.writes[0].tensor]
-        readers = [
-            x for x, op in self.ops.items() if any(r.tensor == tensor.name for r in op.reads)
-        ]
+    def windows(
+        self, name: str, producer: MapReduce, outside: Ranges
+    ) -> dict[Loop, placement.Window]:
+        """Shrink the producer's tensors to what their readers need, and re-aim the reads."""
+        cells = {write.tensor: write.subscripts for write in producer.writes}
+        readers = [x for x, op in self.ops.items() if cells.keys() & set(tensors_read(op))]
         reads = [
-            (read.subscripts, self.loops_between(name, reader, tensor.name))
-            for reader in readers
-            for read in self.ops[reader].reads
-            if read.tensor == tensor.name
-        ]
-        shrinkable = placement.shrinkable_axes(producer)
-        windows = [
-            placement.window([(cell[axis], loops) for cell, loops in reads], extent, outside)
-            if axis in shrinkable and reads
-            else placement.Window(ZERO, extent)
-            for axis, extent in enumerate(tensor.shape)
-        ]
-        self.tensors[tensor.name] = replace(tensor, shape=tuple(window.size for window in windows))
-        for reader in readers:
-            self.ops[reader] = self.ops[reader].with_reads(
-                placement.relative_to(windows, tensor.name)
+            (
+                dict(zip(cells[read.tensor], read.subscripts, strict=True)),
+                self.loops_between(name, x, read.tensor),
             )
+            for x in readers
+            for read in self.ops[x].reads
+            if read.tensor in cells
+        ]
+        windows = {
+            loop: placement.window(
+                [(at[loop.symbol], loops) for at, loops in reads], loop.extent, outside
+            )
+            for loop in placement.shrinkable(producer)
+            if reads
+        }
+        kept, starts = {loop.symbol: window for loop, window in windows.items()}, {}
+        for tensor, cell in cells.items():
+            axes = zip(cell, self.tensors[tensor].shape, strict=True)
+            box = [kept.get(s, placement.Window(ZERO, extent)) for s, extent in axes]
+            self.tensors[tensor] = replace(self.tensors[tensor], shape=tuple(w.size for w in box))
+            starts[tensor] = tuple(window.start for window in box)
+        for reader in readers:
+            self.ops[reader] = self.ops[reader].with_reads(placement.relative_to(starts))
         return windows
 
     def loops_between(self, producer: str, reader: str, tensor: str) -> list[Loop]:
@@ -259,7 +310,8 @@ class Layout:
         """The nest, with whatever is made inside its loops hung on them in program order."""
 
         def made_at(depth: int) -> tuple[MapReduce, ...]:
-            inside = [x for x in reversed(self.ops) if self.sites.get(x) == (name, depth)]
+            order = dict.fromkeys((*self.plan.nests, *self.ops))
+            inside = [x for x in order if self.sites.get(x) == (name, depth)]
             return tuple(map(self.assembled, inside))
 
         loops = self.ops[name].loops

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from itertools import product
 
 from explorer import limits
 from explorer.errors import IllegalSchedule
@@ -11,7 +12,7 @@ from explorer.names import listed
 from explorer.scalar.expr import count_ops
 from explorer.schedule.dependence import Conflict, judge
 from explorer.schedule.explain import describe, refusal
-from explorer.schedule.moves import Collapse, Move, Split, Substitution, apply_move
+from explorer.schedule.moves import Move, Substitution, apply_move
 from explorer.schedule.plan import Plan, Site, Step, anchor
 from explorer.structured.fusion import uses_as_index, writes_in_order
 from explorer.structured.ir import Check, MapReduce, tensors_read
@@ -62,7 +63,7 @@ class Request:
             )
         return found
 
-    def only(self, candidates: list[str], loop: object) -> str:
+    def only(self, candidates: list[str], what: str) -> str:
         """The copy that a scatter starts from gives way to the scatter."""
         updated = {op.name for op in map(self.shown, candidates) if op.is_update}
         main = [
@@ -73,7 +74,7 @@ class Request:
         if len(main) > 1:
             names = [self.shown(name).name for name in main]
             raise IllegalSchedule(
-                f"{listed(names)} each have a loop {loop}.",
+                f"{listed(names)} each have {what}.",
                 f'Say which, for example nest="{names[-1]}".',
             )
         return main[0]
@@ -90,16 +91,23 @@ class Request:
 
     def move(self, loops: Sequence[str], moves: Callable[..., Sequence[Move]], action: str) -> Plan:
         """`moves` is given the loops' own names. Only the end result is judged."""
-        nest = self.only(self.with_loops(loops), loops[0])
+        nest = self.only(self.with_loops(loops), f"a loop {loops[0]}")
         names = [self.own(nest, loop) for loop in loops]
         if len(set(names)) < len(names):
             raise IllegalSchedule(f"{self.call} names one loop twice.", "Name each loop once.")
         outside, plan = self.plan.fused.signature.ranges, self.plan
         before = after = plan.order(nest)
+        if nest in plan.layout.positions and any(
+            x.carries and x.name in names for x in before.op.loops
+        ):
+            raise IllegalSchedule(
+                f"Cannot {action}: the routine of {before.op.name} fixes the order there.",
+                "Schedule its output loops.",
+            )
         substitution: Substitution = {}
         for move in (made := tuple(moves(*names))):
             op, replaced = apply_move(after.op, move, outside)
-            plan = _following(plan, nest, move, after.op, op)
+            plan = plan.moved(nest, move)
             after, substitution = after.after(op, replaced), {**substitution, **replaced}
         if len(after.op.loops) > limits.LOOPS:
             raise IllegalSchedule(f"A nest may have at most {limits.LOOPS} loops.", "Split less.")
@@ -107,7 +115,6 @@ class Request:
         conflict, regroups = judge(before, after, substitution, outside)
         if conflict and not self.force:
             raise refusal(action, conflict, before, outside)
-        plan = replace(plan, moves={**plan.moves, nest: (*plan.moves.get(nest, ()), *made)})
         notes = describe(made, before.op, after.op, substitution, regroups, conflict)
         return self.finished(plan, nest, notes, substitution=substitution, forced=conflict)
 
@@ -122,7 +129,7 @@ class Request:
                 f"No nest with a loop {at} reads {operand!r}.",
                 f"They read {listed(read) or 'nothing'}.",
             )
-        nest = self.only(reading, at)
+        nest = self.only(reading, f"a loop {at}")
         plan = replace(
             self.plan, packs=(*self.plan.packs, (operand, Site(nest, self.own(nest, at))))
         )
@@ -134,8 +141,10 @@ class Request:
         return self.finished(plan, nest, notes)
 
     def readers(self, nest: str) -> list[str]:
-        tensor = self.plan.nests[nest].writes[0].tensor
-        return [x for x, op in self.plan.nests.items() if x != nest and tensor in tensors_read(op)]
+        outputs = set(self.plan.nests[nest].outputs)
+        return [
+            x for x, op in self.plan.nests.items() if x != nest and outputs & set(tensors_read(op))
+        ]
 
     def downstream(self, nest: str) -> set[str]:
         reached = {nest}
@@ -144,23 +153,17 @@ class Request:
         return reached - {nest}
 
     def require_private(self, nest: str, verb: str) -> None:
-        """The tensor must be one that only other nests read."""
-        program, tensor = self.plan.unscheduled, self.plan.nests[nest].writes[0].tensor
+        """Its tensors must be ones that only other nests read."""
+        program, op = self.plan.unscheduled, self.plan.nests[nest]
         obstacles = {
-            "it is a result, so all of it must be stored": tensor in program.results,
-            "a scatter may update any of its cells": any(
-                op.is_update and op.name == tensor for op in program.nests
-            ),
-            "all of it is checked before it is used": any(
-                isinstance(op, Check) and op.tensor == tensor for op in program.ops
-            ),
+            "it is a result, so all of it must be stored": program.results,
+            "a scatter may update any of its cells": [x.name for x in program.nests if x.is_update],
+            "all of it is checked first": [x.tensor for x in program.ops if isinstance(x, Check)],
         }
-        for obstacle in (text for text, holds in obstacles.items() if holds):
-            raise IllegalSchedule(
-                f"Cannot {verb} {tensor}: {obstacle}.",
-                "Leave it as a nest of its own.",
-                self.plan.nests[nest].all_origins[-1],
-            )
+        for tensor, (obstacle, tensors) in product(op.outputs, obstacles.items()):
+            if tensor in tensors:
+                cause = f"Cannot {verb} {tensor}: {obstacle}."
+                raise IllegalSchedule(cause, "Leave it as a nest of its own.", op.all_origins[-1])
 
     def compute_at(self, producer: str, loop: str) -> Plan:
         """Other nests between the producer and the host come along, since they read it too."""
@@ -186,9 +189,13 @@ class Request:
         site = Site(host, self.own(host, loop))
         plan = replace(self.plan, sites={**self.plan.sites, **dict.fromkeys(moved, site)})
         notes = []
-        for tensor in (self.shown(one).writes[0].tensor for one in moved):
+        for tensor in (tensor for one in moved for tensor in self.shown(one).outputs):
             whole, part = plan.unscheduled.tensors[tensor], plan.layout.tensors[tensor]
-            why = "" if tensor == name else f" It must come along, because it depends on {name}."
+            why = (
+                ""
+                if tensor in self.shown(nest).outputs
+                else f" It must come along, because it depends on {name}."
+            )
             notes.append(
                 f"{tensor} is made inside loop {loop} of {self.shown(host).name}, in "
                 f"{part.type_text} instead of {whole.type_text}.{why}"
@@ -231,29 +238,12 @@ class Request:
             raise IllegalSchedule(
                 f"No op computes {value!r}.", f"The values are {listed(values) or 'none'}."
             )
-        if any(op.name == value for op in self.plan.nests.values()):
-            note = f"{value} is stored already."
-            return self.finished(
-                replace(self.plan, stored=(*self.plan.stored, value)), None, [note]
-            )
+        if any(op.outputs == (value,) for op in self.plan.nests.values()):
+            return self.finished(self.plan, None, [f"{value} is stored already."])
         inlined = tuple(name for name in self.plan.inlined if name != value)
         plan = replace(self.plan, stored=(*self.plan.stored, value), inlined=inlined)
         reader = next((anchor(op) for op in plan.nests.values() if value in tensors_read(op)), None)
         return self.finished(plan, reader, [f"{value} gets a nest and a buffer of its own."])
-
-
-def _following(plan: Plan, nest: str, move: Move, before: MapReduce, after: MapReduce) -> Plan:
-    """Whatever is made inside a loop that a move replaces goes to the innermost new loop."""
-    if not isinstance(move, Split | Collapse):
-        return plan
-    old, new = ([loop.name for loop in op.loops] for op in (before, after))
-    heir = Site(nest, [name for name in new if name not in old][-1])
-
-    def moved(site: Site) -> Site:
-        return heir if site.nest == nest and site.loop not in new else site
-
-    sites = {name: moved(site) for name, site in plan.sites.items()}
-    return replace(plan, sites=sites, packs=tuple((x, moved(site)) for x, site in plan.packs))
 
 
 def _forgetting(plan: Plan, nest: str) -> Plan:

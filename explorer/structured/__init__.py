@@ -3,6 +3,7 @@
 ir         the IR
 evaluate   its meaning
 verify     reads stay inside their tensors, and writes cover theirs exactly once
-fusion     the three rules that merge ops
+fusion     the rules that merge a producer with its consumer
+siblings   the rule that merges reductions over the same reads
 notation   its text
 """

@@ -15,6 +15,8 @@
 
        p[i]   += a[i, k] * x[k]
        y[i]    = p[i] + b[i]          becomes      y[i] = acc + b[i]
+
+4. Siblings. Reductions over the same reads share one pass: see `siblings`.
 """
 
 from __future__ import annotations
@@ -46,6 +48,7 @@ from explorer.scalar.expr import (
 )
 from explorer.signature import Decision
 from explorer.structured.ir import Check, Loop, MapReduce, Op, Program, tensors_read
+from explorer.structured.siblings import merge_siblings
 
 TOO_BIG = f"the merged body would have more than {limits.FUSED_SCALAR_OPS} scalar ops"
 TOO_TANGLED = "the composed index map would be too long to read"
@@ -140,7 +143,7 @@ class Fusion:
         self.ops: dict[str, Op] = {}
         self.readers: dict[str, dict[str, None]] = defaultdict(dict)
         self.decisions: list[Decision] = []
-        self.writers = Counter(write.tensor for op in program.nests for write in op.writes)
+        self.writers = Counter(name for op in program.nests for name in op.outputs)
         for op in program.ops:
             self.put(op)
 
@@ -262,6 +265,8 @@ class Fusion:
         """The merged op, or why there is none. Axes of extent 1 do not count."""
         if consumer.slots or consumer.is_update:
             return "it has a reduction or an update of its own"
+        if len(producer.writes) > 1:
+            return f"{producer.name} stores several cells at once"
         if not writes_in_order(consumer):
             return "its write map is not the identity"
         write, shape = producer.writes[0], self.program.tensors[producer.name].shape
@@ -287,6 +292,6 @@ class Fusion:
         ).simplified(self.program.signature.ranges)
 
     def finished(self) -> Program:
-        ops = tuple(self.ops.values())
-        fused = replace(self.program, ops=ops, decisions=tuple(self.decisions))
+        ops, merges = merge_siblings(list(self.ops.values()), self.stored)
+        fused = replace(self.program, ops=tuple(ops), decisions=(*self.decisions, *merges))
         return replace(fused.pruned(), unfused=self.program)

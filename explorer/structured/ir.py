@@ -39,6 +39,7 @@ from explorer.scalar.expr import (
     replace_loaded,
     replace_loads,
 )
+from explorer.scalar.reducers import Reducer
 from explorer.scalar.simplify import simplified
 from explorer.signature import Decision, Requirement, Signature, Tensor
 
@@ -109,11 +110,12 @@ class Combiner:
     name: str
     commutes: bool
     """Known to be associative and commutative, so its steps may come in any order."""
+    reducer: Reducer | None = None
+    """Its identity and its merge, where those are known."""
 
-    @property
-    def rounds(self) -> bool:
-        """Whether regrouping its steps can change a float."""
-        return self.name not in ("max", "min", "maximum", "minimum")
+    @classmethod
+    def of(cls, reducer: Reducer) -> Combiner:
+        return cls(reducer.name, reducer.commutes, reducer)
 
 
 @dataclass(frozen=True)
@@ -133,6 +135,10 @@ class MapReduce:
     @property
     def symbols(self) -> tuple[Symbol, ...]:
         return tuple(loop.symbol for loop in self.loops)
+
+    @property
+    def outputs(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(write.tensor for write in self.writes))
 
     @property
     def is_map(self) -> bool:
@@ -290,7 +296,7 @@ class Program:
         kept: list[Op] = []
         for op in reversed(self.ops):
             if isinstance(op, Check) or any(write.tensor in live for write in op.writes):
-                live.update(tensors_read(op))
+                live.update(tensors_read(op), () if isinstance(op, Check) else op.outputs)
                 kept.append(op)
         return replace(
             self,

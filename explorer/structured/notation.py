@@ -89,7 +89,8 @@ def text(program: Program) -> str:
 
 def _nest_lines(op: MapReduce, program: Program) -> Iterator[str]:
     notation = Notation()
-    yield f"{op.name}: {program.tensors[op.writes[0].tensor].type_text} = map_reduce"
+    outputs = ", ".join(f"{name}: {program.tensors[name].type_text}" for name in op.outputs)
+    yield f"{outputs} = map_reduce"
     guards = [("where", notation.value(guard)) for guard in op.guards]
     yield from (f"  {label:<10} {row}" for label, row in loops_text(op, notation) + guards)
     for loop in op.loops:

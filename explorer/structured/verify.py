@@ -5,12 +5,12 @@ The same proofs judge a learner's `ex.map_reduce`, and the work of every pass.
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 import sympy
 
 from explorer.errors import BrokenStage
-from explorer.index.arithmetic import Shape, Subscripts, concrete, loaded_in, substitute
+from explorer.index.arithmetic import Shape, Subscripts, concrete, substitute
 from explorer.index.notation import IndexNotation, shape_text
 from explorer.index.ranges import Ranges
 from explorer.index.sets import Space, constraints, counterexample, describe_point
@@ -94,9 +94,22 @@ def gap(
     return None if point is None else f"no iteration writes cell {[point[c] for c in coordinates]}"
 
 
-def write_fault(op: MapReduce, subscripts: Subscripts, shape: Shape, outside: Ranges) -> str | None:
-    """Why a write map does not fill its tensor exactly once, if it does not."""
-    loops = op.write_loops
+def write_fault(
+    op: MapReduce, cells: Sequence[Subscripts], shape: Shape, outside: Ranges
+) -> str | None:
+    """Why the op's writes to one tensor do not fill it exactly once, if they do not."""
+    loops, subscripts = op.write_loops, cells[0]
+    if len(cells) > 1:  # Cells 0, 1, 2, … of one axis are as good as a loop over it.
+        axis = next((n for n, s in enumerate(subscripts) if s != cells[1][n]), 0)
+        if list(cells) != [
+            (*subscripts[:axis], n, *subscripts[axis + 1 :]) for n in range(len(cells))
+        ]:
+            return "its writes to one tensor are not consecutive cells"
+        slot = Loop(sympy.Dummy("slot", integer=True), sympy.Integer(len(cells)))
+        loops, subscripts = (
+            (*loops, slot),
+            (*subscripts[:axis], slot.symbol, *subscripts[axis + 1 :]),
+        )
     for loop in op.loops:
         if loop.role is Role.REDUCTION and any(s.has(loop.symbol) for s in subscripts):
             return f"it depends on the reduction loop {loop.name}"
@@ -111,8 +124,9 @@ def faults(op: MapReduce, tensors: Mapping[str, Tensor], outside: Ranges) -> Ite
         tensor = tensors[write.tensor]
         if write.value.dtype != tensor.dtype:
             yield f"it stores {write.value.dtype} in {tensor.name}, which is {tensor.type_text}"
-        if not op.is_update and not any(map(loaded_in, write.subscripts)):
-            yield from filter(None, [write_fault(op, write.subscripts, tensor.shape, outside)])
+    for name in () if op.is_update else op.outputs:
+        cells = [write.subscripts for write in op.writes if write.tensor == name]
+        yield from filter(None, [write_fault(op, cells, tensors[name].shape, outside)])
     for expr, ranges in op.accesses(outside):
         yield from escapes(expr, ranges, tensors)
 

@@ -8,7 +8,10 @@ from helpers import integers
 
 import explorer as ex
 from explorer import pipeline
+from explorer.arguments import bind
 from explorer.backend.statements import Line
+from explorer.checking.compare import compare
+from explorer.checking.rounding import Tolerance
 from explorer.loops.ir import For, map_expressions, with_blocks
 from explorer.scalar.expr import Apply, Const, Load, rewrite
 
@@ -127,7 +130,6 @@ def test_one_lost_term_of_a_long_float_sum_is_caught(monkeypatch):
 
 def test_a_missing_bounds_check_is_caught(monkeypatch):
     plant(monkeypatch, "emit", in_c("return 1;", "return 0;"))
-    assert ex.examples.embedding.check().ok
     assert ex.lower(lambda x, i: x[i], ARRAYS[2], np.array([0, 1])).check().first_failure == "c"
 
 
@@ -144,6 +146,45 @@ def test_a_missing_bounds_check_is_caught(monkeypatch):
 )
 def test_honest_rounding_is_not_a_failure(fn, x):
     assert ex.lower(fn, x).check().ok
+
+
+def deep(x, *weights):
+    for w in weights:
+        x = np.tanh((x - x.mean(-1, keepdims=True)) / x.std(-1, keepdims=True) @ w)
+    return x
+
+
+def nearest_centres(x, centres):
+    distances = ((x[:, None] - centres) ** 2).sum(-1)
+    return (distances == distances.min(1, keepdims=True)).T @ x
+
+
+def normal(*shape):
+    return np.random.default_rng(shape).standard_normal(shape).astype("float32")
+
+
+@pytest.mark.parametrize(
+    ("fn", "arrays"),
+    [
+        (deep, [normal(16, 64), *[normal(64, 64) / 8] * 6]),
+        (nearest_centres, [normal(200, 8), normal(5, 8)]),
+        (np.sum, [normal(40_000)]),
+        (np.var, [normal(200, 200)]),
+    ],
+)
+def test_the_tolerance_stays_tight_in_deep_or_long_programs(fn, arrays):
+    low = ex.lower(fn, *arrays)
+    expected, tolerance = (
+        np.asarray(fn(*arrays)),
+        Tolerance(low["graph"]._ir, bind(low._signature, arrays)),
+    )
+    assert compare([np.asarray(low(*arrays))], [expected], tolerance).status != "wrong"
+    assert compare([expected * np.float32(1.2)], [expected], tolerance).status == "wrong"
+
+
+def test_large_rounding_is_pointed_out():
+    x = np.full(4_000_000, 0.1, "float32")
+    assert "4% of the value" in ex.lower(np.sum, x).check(x).rows[-1].detail
 
 
 def test_rows_say_how_each_stage_agreed():

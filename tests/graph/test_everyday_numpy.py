@@ -52,6 +52,12 @@ EXACT = """
     np.vstack([x[0], x[1, 0]]), np.hstack([x[0], x[1]]), *np.split(x, 2, -1), *np.split(x, [1], 1)
     np.cumsum(x), x.cumsum(1), np.cumsum(x > 0, 0), np.diff(x, 2)
     np.tril(x), np.triu(x, 1), np.round(x / 2)
+    np.sum(x, 1, None, None, True), np.max(x, 1, None, True), x.var(2, None, None, 2), x.conj().real
+    np.add(x, x, dtype='f8'), np.linalg.norm(x, 1, 0), np.linalg.norm(x, np.inf, 1), x[0].cumprod(1)
+    x[:, [True, False, True]], x[..., TABLE[:3] > 0], np.atleast_2d(x[0, 0]), np.append(x, 1)
+    np.column_stack([x[0, 0], x[1].T]), np.nan_to_num(x / abs(x)), x.clip(max=1)
+    ex.name(2.0, 'c') * x, (x > 0).argmax(-1)
+    x.argmax(), np.argmin(x, 1), x.argmax(0, keepdims=True), x.argmin(keepdims=True)
     sum(x), abs(-x), +x, x * len(x) + x.size + x.ndim
     x + [1, 2, 3, 4], divmod(x, 3)[1], x.astype(np.result_type(x, 1.0))
 """
@@ -159,6 +165,19 @@ def test_a_python_number_as_an_argument_stays_weak():
     narrow = ex.lower(lambda x, n: x + n, np.zeros(2, "int8"), 3)
     with pytest.raises(ex.ExplorerError, match="300, but that does not fit in int8"):
         narrow(np.zeros(2, "int8"), 300)
+
+
+def test_python_numbers_follow_pythons_rules():
+    def fn(x, flag, n):
+        return (
+            x * (1 - flag),
+            x * (flag + flag),
+            x * ((n > 1) + (n > 2)),
+            x * n**-1,
+            x / (n * n + 1),
+        )
+
+    assert agrees(fn, X, True, 4).check().ok
 
 
 def test_closed_over_arrays_are_snapshots_with_the_learners_name():

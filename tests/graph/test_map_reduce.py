@@ -167,3 +167,13 @@ def test_generate():
     agrees(lambda: ex.generate((5,), lambda i: (i - 2) // 2 + (i - 3) % -2, "int32"), fold=False)
     with pytest.raises(ex.ShapeError, match=r"\(i=2\)"):
         ex.lower(lambda a: ex.generate((3,), lambda i: a[i, 0], "int64"), A)
+
+
+def test_a_map_whose_parameters_are_the_loops_in_another_order_is_refused():
+    with pytest.raises(ex.ShapeError, match="lambda i, j"):
+        ex.map_reduce(np.add, 0, reads=[(B, lambda j, i: (i, j))], output={"i": 2}, reduce={"j": 2})
+
+
+def test_pythons_max_on_plain_arrays_gets_the_same_advice_as_when_traced():
+    with pytest.raises(ex.UnsupportedError, match=r"np\.maximum"):
+        ex.map_reduce(lambda a, x: max(a, x), 0, reads=[(A, lambda i: (i, 0))], output={"i": 2})

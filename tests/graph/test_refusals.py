@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 import pytest
+import scipy.special
 from helpers import integers
 
 import explorer as ex
@@ -76,6 +77,17 @@ CASES = [
     (lambda x: x.reshape(4, 3, order="F"), Unsupported, "Transpose"),
     (lambda x: np.pad(x, 1, "mean"), Unsupported, "reflect"),
     (lambda x: x[x[0, 0].astype(int) :], Unsupported, "np.arange"),
+    (lambda x: scipy.special.softmax(x), Unsupported, "plain array"),
+    (lambda x: x.sum(out=x), Unsupported, "out="),
+    (lambda x: x + None, Unsupported, "object"),
+    (lambda x: pow(x, 2, 3), Unsupported, "modulus"),
+    (lambda x: x.sum(x[0, 0].astype(int)), Unsupported, "functools.partial"),
+    (lambda x: x.repeat([10**9] * 3, 0), Unsupported, "limit"),
+    (lambda x: ex.generate((3,), lambda i: x[i], float), Unsupported, "each axis"),
+    (lambda x: x[:, [True, False]], Shape, "mask of shape (2,)"),
+    (lambda x: x[:0].argmax(0), Shape, "empty"),
+    (lambda x: ex.top_k(x, 5), Shape, "only 4 elements"),
+    (lambda x: ex.top_k(x, 0), Shape, "at least 1"),
     (lambda x: x + x.T, Shape, "(3, 4) and (4, 3) do not broadcast"),
     (lambda x: x @ x, Shape, "extents 4 and 3"),
     (lambda x: x @ 2, Shape, "at least one axis"),

@@ -47,6 +47,11 @@ def test_one_kernel_serves_every_size_that_tracing_allowed(fn, least):
             low(integers(least - 1, 4))
 
 
+def test_an_inferred_extent_needs_the_others_to_be_positive():
+    low = ex.lower(lambda x: x.reshape(x.shape[0], -1), ex.spec(("M", 3, 4), "float32"))
+    assert low.check().ok and "M >= 1" in low["graph"].text
+
+
 def test_two_symbols():
     def fn(x):
         return x.T @ x, np.pad(x, 1), x[:, None].squeeze(1), np.trace(x), x.var(ddof=1)

@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
+from helpers import integers
+from schedules import random_schedule
 
 import explorer as ex
 from explorer.arguments import bind
 from explorer.loops import interpret
-from helpers import integers
-from schedules import random_schedule
 
 
 def matmul(m, k, n):

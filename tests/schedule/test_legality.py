@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
+from helpers import agrees, integers, same
 
 import explorer as ex
-from helpers import agrees, integers, same
 
 X = integers(3, 4, dtype="int64")
 BINS = np.array([1, 0, 1, 1])

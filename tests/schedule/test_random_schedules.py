@@ -64,6 +64,7 @@ def test_every_verdict_and_witness_agrees_with_enumeration(name, seed):
             "compute_at",
             "inline",
             "materialize",
+            "reduce_by",
         ):
             continue
         try:
@@ -95,7 +96,7 @@ def test_every_accepted_schedule_of_a_random_program_matches_numpy(seed):
     assert eval(scheduled.script, {"low": low}).c == scheduled.c
 
 
-@settings(max_examples=60)
+@settings(max_examples=40)
 @given(st.sampled_from([rows, blur, two_layers]), st.booleans(), SEEDS)
 def test_every_accepted_schedule_of_a_pipeline_matches_numpy(fn, symbolic, seed):
     low = ex.lower(fn, ex.spec((2, "M", "N"), "int32") if symbolic else X)

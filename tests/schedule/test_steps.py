@@ -2,10 +2,10 @@ import re
 
 import numpy as np
 import pytest
+from helpers import DTYPES, agrees, compile_strictly, integers, same
 
 import explorer as ex
 from explorer.backend import compiler
-from helpers import DTYPES, agrees, compile_strictly, integers, same
 
 X, W, B = integers(7, 5), integers(5, 11), integers(11)
 
@@ -191,8 +191,8 @@ def test_the_script_replays():
         .parallel("k_o", force=True)
     )
     assert (
-        low.script
-        == 'low.tile("i", "j", 2, 4).split("k", 2, tail="peel", nest="matmul0").parallel("k_o", force=True)'
+        low.script == 'low.tile("i", "j", 2, 4).split("k", 2, tail="peel", nest="matmul0")'
+        '.parallel("k_o", force=True)'
     )
     assert eval(low.script, {"low": LAYER}).c == low.c
 

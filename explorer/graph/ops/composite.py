@@ -17,8 +17,16 @@ from explorer.index.arithmetic import product
 
 @implements(np.var)
 def var(
-    a: Tracer, axis: Any = None, dtype: Any = None, *, ddof: float = 0, keepdims: bool = False
+    a: Tracer,
+    axis: Any = None,
+    dtype: Any = None,
+    out: Any = None,
+    ddof: float = 0,
+    keepdims: bool = False,
+    *,
+    correction: float = 0,
 ) -> Any:
+    ddof = ddof or correction
     if dtype is not None and np.dtype(dtype).kind != "f":
         refuse("A variance in an integer dtype cannot be traced.", "Use a float dtype.")
     squares = np.square(a - np.mean(a, axis, dtype, keepdims=True))
@@ -31,17 +39,28 @@ def var(
 
 @implements(np.std)
 def std(
-    a: Tracer, axis: Any = None, dtype: Any = None, *, ddof: float = 0, keepdims: bool = False
+    a: Tracer,
+    axis: Any = None,
+    dtype: Any = None,
+    out: Any = None,
+    ddof: float = 0,
+    keepdims: bool = False,
+    *,
+    correction: float = 0,
 ) -> Any:
-    return called("std", np.sqrt(var(a, axis, dtype, ddof=ddof, keepdims=keepdims)))
+    return called("std", np.sqrt(var(a, axis, dtype, None, ddof or correction, keepdims)))
 
 
 @implements(np.linalg.norm)
 def norm(x: Tracer, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:
     is_vector = len(axes_of(axis, x.ndim)) == 1
+    real = x if x.dtype.kind == "f" else x.astype(np.float64)
+    if is_vector and ord == 1:
+        return called("norm", abs(real).sum(axis, keepdims=keepdims))
+    if is_vector and ord == np.inf:
+        return called("norm", abs(real).max(axis, keepdims=keepdims, initial=0))
     if ord is not None and ord != (2 if is_vector else "fro"):
         refuse(f"The norm of order {ord} cannot be traced.", "Write it with np.abs, sum and max.")
-    real = x if x.dtype.kind == "f" else x.astype(np.float64)
     return called("norm", np.sqrt(np.sum(real * real, axis, keepdims=keepdims)))
 
 
@@ -120,6 +139,29 @@ def _at_least(rank: int, arrays: Any) -> list[Any]:
     return [x if x.ndim >= rank else x[(None,) * (rank - x.ndim)] for x in tracers]
 
 
+@implements(np.atleast_2d)
+def atleast_2d(array: Any) -> Any:
+    return _at_least(2, [array])[0]
+
+
+@implements(np.append)
+def append(arr: Any, values: Any, axis: int | None = None) -> Any:
+    return np.concatenate([tensor_of(arr), values], axis)
+
+
+@implements(np.column_stack)
+def column_stack(tup: Any) -> Any:
+    return np.concatenate([x if x.ndim > 1 else x[:, None] for x in _at_least(1, tup)], 1)
+
+
+@implements(np.nan_to_num)
+def nan_to_num(x: Tracer, *, nan: float = 0) -> Any:
+    if x.dtype.kind != "f":
+        return x.copy()
+    limits = np.finfo(x.dtype)
+    return np.where(np.isnan(x), x.dtype.type(nan), x.clip(limits.min, limits.max))
+
+
 @implements(np.vstack)
 def vstack(tup: Any) -> Any:
     return np.concatenate(_at_least(2, tup), 0)
@@ -136,6 +178,8 @@ def split(ary: Any, indices_or_sections: Any, axis: int = 0) -> list[Any]:
     x = tensor_of(ary)
     along, cuts = axis_of(axis, x.ndim), indices_or_sections
     if not np.iterable(cuts):
+        if not x.extents[along].is_Integer:
+            refuse("A symbolic axis may not split evenly.", "Give the cuts as a list: [n // 2].")
         if cuts < 1 or x.shape[along] % cuts:
             raise ShapeError(
                 f"An axis of extent {x.shape[along]} does not split into {cuts} equal parts.",

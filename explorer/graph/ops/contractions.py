@@ -30,7 +30,6 @@ from explorer.index.arithmetic import ZERO, Index, loop_symbol, product
 from explorer.index.notation import shape_text
 from explorer.names import listed, loop_names
 from explorer.scalar import typing
-from explorer.scalar.reducers import MONOIDS
 from explorer.structured.ir import loops_over, symbols_of
 
 Labels = Sequence[Hashable]
@@ -86,13 +85,13 @@ def contract(
     ]
     converted = [typing.cast(factor, result) for factor in factors]
     term = reduce(lambda a, b: typing.apply("multiply", a, b), converted)
-    nest = fold(loops, symbols_of(loops[: len(kept)]), MONOIDS["sum"], term)
+    nest = fold(loops, symbols_of(loops[: len(kept)]), "sum", term)
     terms = product(extents[label] for label in summed) + len(operands)
     options |= {} if dtype is None else {"dtype": result}
     return record(kind, function, arguments, options, shape, nest, terms=terms)
 
 
-@implements(np.matmul)
+@implements(np.matmul, np.linalg.matmul)
 def matmul(x1: Any, x2: Any) -> Tracer:
     a, b = without_weakness(x1), without_weakness(x2)
     if a.ndim == 0 or b.ndim == 0:
@@ -187,6 +186,11 @@ def einsum(subscripts: Any, *arrays: Any, dtype: Any = None, optimize: Any = Fal
     uses = Counter(letter for axes in labels for letter in axes)
     if not arrow:
         output = "..." + "".join(sorted(x for x in uses if uses[x] == 1 and x not in ellipsis))
+    if ellipsis and "..." not in output:
+        raise ShapeError(
+            f"The output of the einsum {subscripts!r} lacks the ... of its inputs.",
+            "Add it, and sum those axes afterwards.",
+        )
     kept = _expand(output, len(output.replace("...", "")) + len(ellipsis), ellipsis)
     if len(set(kept)) < len(kept) or not set(kept) <= set(uses):
         raise ShapeError(

@@ -82,14 +82,16 @@ def generate(shape: Any, fn: Callable[..., Any], dtype: Any) -> Any:
 
 def constant(array: Any) -> Any:
     """The array, as a constant that traced values can index and that ops are recorded on."""
-    return tensor_of(array) if recording.is_tracing() else plain_array(array, "this constant")
+    if not recording.is_tracing():
+        return plain_array(array, "this constant")
+    return Tracer(tensor_of(array).tensor)
 
 
 def name(value: Any, name: str) -> Any:
     """Call a value, and the nest that computes it, by a name of your own in every stage."""
     if not isinstance(name, str) or not name.strip() or not name.isprintable():
         raise ShapeError(f"{name!r} cannot be a name.", "Give one line of text.")
-    if not recording.is_tracing():
+    if not recording.is_tracing() or isinstance(value, SymbolicInt | int | float):
         return value
     tracer = tensor_of(value)
     if tracer.recorded_in.kinds[tracer.tensor.name] != "argument":

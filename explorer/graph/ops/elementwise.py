@@ -20,6 +20,7 @@ from explorer.graph.build import (
     require_values,
     stretched,
     tensor_of,
+    without_weakness,
 )
 from explorer.graph.elements import Element
 from explorer.graph.symbolic import refuse
@@ -46,7 +47,7 @@ def _argument(value: Any) -> Any:
     """A number stays a literal. Anything else becomes a traced array."""
     if isinstance(value, np.generic):
         return typing.supported(value.dtype, "this number").type(value)
-    return value if value is None or isinstance(value, int | float) else tensor_of(value)
+    return value if isinstance(value, int | float) else tensor_of(value)
 
 
 def _operand(argument: Any, cell: Subscripts, shape: Subscripts) -> Any:
@@ -127,6 +128,13 @@ def ufunc_call(ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> An
         refuse(f"np.{name}.{method} cannot be traced.", REMEDIES.get(method, GENERAL_REMEDY))
     if ufunc in HANDLERS or not typing.is_scalar_op(name):
         return dispatch(ufunc, *inputs, **options)
+    if options.get("dtype") is not None and name not in COMPARISONS:
+        wanted = typing.supported(options.pop("dtype"))
+        converted = (
+            x if type(x) in (int, float) else astype(tensor_of(x), wanted, copy=False)
+            for x in inputs
+        )
+        return ufunc_call(ufunc, method, *converted, **options)
     if options:
         refuse(
             f"The {next(iter(options))}= argument of np.{name} cannot be traced.",
@@ -145,15 +153,30 @@ def ufunc_call(ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> An
 
 @implements(operator.call)
 def python_operator(ufunc: np.ufunc, *inputs: Any) -> Any:
-    is_array = isinstance(inputs[0], Tracer) and not inputs[0].is_scalar
-    if ufunc is np.power and is_array and type(inputs[1]) is int and inputs[1] == 2:
-        return ufunc_call(np.square, "__call__", inputs[0])
+    """Between Python numbers, an operator follows Python's rules and gives a Python number."""
+    if len(inputs) != ufunc.nin:
+        refuse("pow with a modulus cannot be traced.", "Write x ** y % m.")
     if any(isinstance(x, Element) for x in inputs):
         return ufunc_call(ufunc, "__call__", *inputs)
     arguments = [_argument(x) for x in inputs]
+    is_python = all(type(x) in (bool, int, float) or getattr(x, "weak", False) for x in arguments)
+    if ufunc is np.power and type(inputs[1]) is int:
+        if inputs[1] == 2 and not arguments[0].is_scalar:
+            return ufunc_call(np.square, "__call__", inputs[0])
+        arguments[1] = float(inputs[1]) if is_python and inputs[1] < 0 else inputs[1]
+    if is_python and ufunc not in (np.bitwise_and, np.bitwise_or, np.bitwise_xor):
+        arguments = [_python_int(x) if np.result_type(x) == np.bool_ else x for x in arguments]
     result = ufunc_call(ufunc, "__call__", *arguments)
-    result.weak = all(type(x) in (bool, int, float) or getattr(x, "weak", False) for x in arguments)
+    result.weak = is_python
     return result
+
+
+def _python_int(flag: Any) -> Any:
+    if isinstance(flag, bool):
+        return int(flag)
+    number = astype(flag, np.int64)
+    number.weak = True
+    return number
 
 
 @implements(np.where)
@@ -166,11 +189,27 @@ def where(condition: Any, *choices: Any) -> Any:
 
 
 @implements(np.clip)
-def clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Any:
-    limits = [min if a_min is None else a_min, max if a_max is None else a_max]
-    array = tensor_of(a)
-    array = astype(array, array.dtype) if array.weak else array
-    return elementwise("clip", np.clip, [array, *limits], typing.clip)
+def clip(
+    a: Any,
+    a_min: Any = None,
+    a_max: Any = None,
+    out: Any = None,
+    *,
+    min: Any = None,
+    max: Any = None,
+) -> Any:
+    low, high = min if a_min is None else a_min, max if a_max is None else a_max
+    array, given = without_weakness(a), [limit for limit in (low, high) if limit is not None]
+
+    def both(x: Any, *limits: Any) -> tuple[Any, Any, Any]:
+        return x, None if low is None else limits[0], None if high is None else limits[-1]
+
+    return elementwise(
+        "clip",
+        lambda *xs: np.clip(*both(*xs)),
+        [array, *given],
+        lambda *xs: typing.clip(*both(*xs)),
+    )
 
 
 def _astype(x: Any, dtype: DType) -> Any:

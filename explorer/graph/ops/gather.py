@@ -69,7 +69,11 @@ def gather(operand: Any, indices: Any, **dims: Any) -> Any:
     """
     extents, index_extents = extents_of(operand), extents_of(indices)
     require_integers(indices)
-    rule("slice_sizes" in dims, "slice_sizes is missing.", "Give one for each operand axis.")
+    rule(
+        "slice_sizes" in dims,
+        f"slice_sizes is missing from {', '.join(dims)}.",
+        "Give one for each operand axis.",
+    )
     sizes = shape_of(dims.pop("slice_sizes"), "slice_sizes")
     numbers = parse(dims, GATHER_NAMES, extents, index_extents)
     shown = f"slice_sizes {shape_text(sizes)}"

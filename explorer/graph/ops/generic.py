@@ -16,7 +16,14 @@ from explorer.graph.build import (
     shape_of,
     without_weakness,
 )
-from explorer.graph.elements import Element, call_with, coordinates, operand_of, subscript_of
+from explorer.graph.elements import (
+    Element,
+    call_with,
+    coordinates,
+    operand_of,
+    settled_dtypes,
+    subscript_of,
+)
 from explorer.graph.symbolic import Symbolic
 from explorer.graph.tracer import Tracer
 from explorer.index.arithmetic import Shape, Subscripts, loop_symbol
@@ -24,7 +31,6 @@ from explorer.index.notation import IndexNotation
 from explorer.scalar import typing
 from explorer.scalar.expr import DType, Expr, Var, rewrite
 from explorer.scalar.reducers import recognise
-from explorer.scalar.typing import Operand
 from explorer.signature import Tensor
 from explorer.structured.ir import (
     Combiner,
@@ -80,6 +86,8 @@ def map_reduce(
     if post_reads and post is None:
         raise ShapeError("There are post_reads, but no post to read them.", "Give post=.")
 
+    for index_map in (write, *(index_map for _, index_map in reads)):
+        _require_loop_order(index_map, [loop.name for loop in loops])
     names = ", ".join(loop.name for loop in loops) or "no arguments"
     read_maps = [(array, _checked(m, "read map", f"the loops ({names})")) for array, m in reads]
     post_maps = [(a, _checked(m, "epilogue's map", "the write coordinates")) for a, m in post_reads]
@@ -121,6 +129,16 @@ def _loops(output: Mapping[str, Any], reduce: Mapping[str, Any]) -> tuple[Loop, 
     )
 
 
+def _require_loop_order(index_map: Map | None, loops: list[str]) -> None:
+    code = getattr(index_map, "__code__", None)
+    parameters = list(code.co_varnames[: code.co_argcount]) if code else loops
+    if parameters != loops and sorted(parameters) == sorted(loops):
+        raise ShapeError(
+            f"A map takes ({', '.join(parameters)}), but is given the loops in their own order.",
+            f"Write lambda {', '.join(loops)}: ..., and rearrange what it returns.",
+        )
+
+
 def _checked(index_map: Map, what: str, given: str) -> Map:
     def subscripts(*point: Any) -> tuple[Any, ...]:
         cell = call_with(index_map, point, what, given)
@@ -147,21 +165,6 @@ def _elements(reads: Sequence[tuple[Tracer, Map]], point: Subscripts) -> list[El
     return [Element(array.at(_subscripts(index_map, point))) for array, index_map in reads]
 
 
-def _accumulator_dtype(
-    step: Map, start: Operand, elements: list[Element], loops: Sequence[Loop]
-) -> DType:
-    """The dtype that the accumulator settles in. A Python number starts with none."""
-    first = (
-        start
-        if isinstance(start, int | float)
-        else Element(typing.cast(start, typing.common_dtype(start)))
-    )
-    dtype = typing.common_dtype(start, operand_of(step(first, *elements)))
-    return typing.common_dtype(
-        acc := accumulator(dtype, loops), operand_of(step(Element(acc), *elements))
-    )
-
-
 def _traced(
     step: Map,
     init: Any,
@@ -177,7 +180,8 @@ def _traced(
     post_inputs = [(without_weakness(array), index_map) for array, index_map in post_reads]
     elements = _elements(inputs, symbols_of(loops))
     start = operand_of(init)
-    acc = accumulator(dtype or _accumulator_dtype(step, start, elements, loops), loops)
+    dtype = dtype or settled_dtypes([start], lambda state: [step(*state, *elements)])[0]
+    acc = accumulator(dtype, loops)
     stepped = typing.cast(operand_of(step(Element(acc), *elements)), acc.dtype)
     slot = Slot(acc, typing.cast(start, acc.dtype), stepped)
 
@@ -187,7 +191,7 @@ def _traced(
     value = typing.cast(stored, typing.common_dtype(stored))
 
     monoid = recognise(stepped, acc)
-    combiner = Combiner(monoid.name if monoid else "custom", commutes=monoid is not None)
+    combiner = Combiner.of(monoid) if monoid else Combiner("custom", commutes=False)
     nest = MapReduce(RESULT, loops, (Write(RESULT, cell, value),), (slot,), combiner)
     if nest.is_map:  # With no reduction loop, the combiner runs once, on init.
         once = _replaced(value, acc, _replaced(stepped, acc, slot.init))
@@ -211,7 +215,7 @@ def _require_exact_cover(nest: MapReduce, result: Tensor) -> None:
     fault = escape(result, cell, ranges_inside(nest.loops, outside))
     depends = any(s.has(loop.symbol) for s in cell for loop in nest.loops if loop.carries)
     if not fault or depends:
-        fault = write_fault(nest, cell, result.shape, outside)
+        fault = write_fault(nest, [cell], result.shape, outside)
     if fault:
         raise ShapeError(
             f"The write map ({IndexNotation().indices(cell)}) is not valid: {fault}.",
@@ -231,5 +235,5 @@ def require_safe(nest: MapReduce) -> None:
             for fault in escapes(expr, ranges, tensors):
                 raise ShapeError(
                     f"A read leaves its tensor: {fault}.",
-                    "Shorten the loop, change the map, or pad the array first.",
+                    "Change the map or the loops' extents, or pad the array first.",
                 )

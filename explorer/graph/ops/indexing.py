@@ -122,6 +122,30 @@ def _normalised(key: Any) -> Any:
     return index_array(key)
 
 
+def _without_masks(keys: tuple[Any, ...], x: Tracer) -> Iterator[Any]:
+    """A mask that is a plain array picks cells that are known now."""
+    masks = {n: np.asarray(k) for n, k in enumerate(keys) if _is_plain_mask(k)}
+    widths = [
+        masks[n].ndim if n in masks else int(k is not None and k is not ...)
+        for n, k in enumerate(keys)
+    ]
+    axis = 0
+    for n, (key, width) in enumerate(zip(keys, widths, strict=True)):
+        if n in masks and masks[n].shape != x.extents[axis : axis + width]:
+            raise ShapeError(
+                f"A mask of shape {masks[n].shape} does not fit shape {shape_text(x.extents)}.",
+                f"It must have the extents of the axes that it covers, from axis {axis} on.",
+            )
+        yield from np.nonzero(masks[n]) if n in masks else [key]
+        axis += x.ndim - sum(widths) if key is ... else width
+
+
+def _is_plain_mask(key: Any) -> bool:
+    if isinstance(key, list):
+        return bool(key) and all(isinstance(item, bool | np.bool_) for item in key)
+    return isinstance(key, np.ndarray) and key.dtype == bool and key.ndim > 0
+
+
 def _per_axis(keys: list[Any], x: Tracer) -> Iterator[tuple[int, Any]]:
     """Each key with the axis it applies to, after writing out the `...`."""
     missing = x.ndim - sum(key is not None and key is not ... for key in keys)
@@ -145,8 +169,10 @@ def _getitem(x: Any, *keys: Any) -> Any:
 def getitem(array: Tracer, key: Any) -> Any:
     x, given = without_weakness(array), key if isinstance(key, tuple) else (key,)
     if any(isinstance(part, Element) for part in given):
+        if len(given) != x.ndim:
+            refuse("A coordinate can only pick one element.", "Give a subscript for each axis.")
         return Element(x.at([subscript_of(part) for part in given]))
-    keys = [_normalised(part) for part in given]
+    keys = [_normalised(part) for part in _without_masks(given, x)]
     parts = list(_per_axis(keys, x))
     slices = {axis: _slice(k, x.extents[axis]) for axis, k in parts if isinstance(k, slice)}
     arrays = {axis: k for axis, k in parts if isinstance(k, Tracer)}
@@ -189,7 +215,9 @@ def getitem(array: Tracer, key: Any) -> Any:
 
 
 @implements(np.take)
-def take(a: Any, indices: Any, axis: int | None = None, *, mode: str = "raise") -> Any:
+def take(
+    a: Any, indices: Any, axis: int | None = None, out: Any = None, mode: str = "raise"
+) -> Any:
     x = without_weakness(a)
     x = x.ravel() if axis is None and x.ndim != 1 else x
     along = axis_of(axis or 0, x.ndim)

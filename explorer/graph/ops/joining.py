@@ -20,7 +20,6 @@ from explorer.errors import ShapeError, UnsupportedError
 from explorer.graph import recording
 from explorer.graph.build import (
     axis_of,
-    called,
     fill,
     mismatch_remedy,
     record,
@@ -31,7 +30,7 @@ from explorer.graph.build import (
 from explorer.graph.elements import operand_of
 from explorer.graph.symbolic import Symbolic, refuse
 from explorer.graph.tracer import Tracer, implements
-from explorer.index.arithmetic import ZERO, Clamp, Index, Max, Min, Rem, Subscripts
+from explorer.index.arithmetic import ZERO, Clamp, Index, Max, Min, Rem, Subscripts, as_index
 from explorer.index.notation import shape_text
 from explorer.scalar import typing
 from explorer.scalar.expr import Const, Expr, IfNonEmpty, InRange, const
@@ -184,4 +183,17 @@ def stack(arrays: Any, axis: int = 0, *, dtype: Any = None) -> Tracer:
                 "cannot be stacked.",
                 "Stack arrays of one shape, or use np.concatenate.",
             )
-    return called("stack", concatenate([np.expand_dims(x, axis) for x in parts], axis, dtype=dtype))
+    along, extents = axis_of(axis, parts[0].ndim + 1), parts[0].extents
+    result = typing.supported(dtype or np.result_type(*(part.dtype for part in parts)))
+    shape = (*extents[:along], as_index(len(parts)), *extents[along:])
+
+    def chain(cell: Subscripts) -> Expr:
+        value, *others = (
+            typing.cast(x.at(cell[:along] + cell[along + 1 :]), result) for x in parts
+        )
+        for offset, read in enumerate(others, start=1):
+            value = typing.select(InRange(cell[along], as_index(offset), None), read, value)
+        return value
+
+    options = {"axis": along} | ({} if dtype is None else {"dtype": result})
+    return record("stack", np.stack, [parts], options, shape, fill(shape, chain))

@@ -7,26 +7,29 @@ np.cumsum(x)         acc = 0;  for i:  acc += x[i];  y[i] = acc
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from explorer.graph import recording
 from explorer.graph.build import (
+    RESULT,
     axes_of,
     axis_of,
     fold,
     record,
+    reduction,
     tensor_of,
     without_weakness,
 )
 from explorer.graph.elements import operand_of
 from explorer.graph.tracer import Tracer, implements
-from explorer.index.arithmetic import ONE, ZERO, product
+from explorer.index.arithmetic import ONE, ZERO, Shape, Subscripts, product
 from explorer.scalar import typing
-from explorer.scalar.expr import FLOAT64, DType, Expr, IndexValue, const
-from explorer.scalar.reducers import MONOIDS
-from explorer.structured.ir import Role, loops_over, symbols_of
+from explorer.scalar.expr import FLOAT64, DType, IndexValue, Load, const
+from explorer.scalar.reducers import State, monoid
+from explorer.structured.ir import Loop, Role, Write, loops_over, symbols_of
 
 
 def _result_dtype(function: Callable[..., Any], x: Tracer, dtype: Any) -> DType:
@@ -34,53 +37,72 @@ def _result_dtype(function: Callable[..., Any], x: Tracer, dtype: Any) -> DType:
     return typing.supported(function(np.ones(1, x.dtype), **options).dtype)
 
 
+@dataclass(frozen=True)
+class Axes:
+    """The loops and maps of a reduction over some axes of x."""
+
+    x: Tracer
+    reduced: list[int]
+    loops: tuple[Loop, ...]
+    element: Load
+    cell: Subscripts
+    shape: Shape
+    options: dict[str, Any]
+
+    @classmethod
+    def of(cls, x: Tracer, axis: Any, keepdims: bool) -> Axes:
+        whole = axis is None or (x.ndim == 0 and axis in (0, -1))
+        reduced = sorted(axes_of(None if whole else axis, x.ndim))
+        kept = [n for n in range(x.ndim) if n not in reduced]
+        loops = loops_over(tuple(x.extents[n] for n in kept), tuple(x.extents[n] for n in reduced))
+        loop_of = dict(zip(kept + reduced, symbols_of(loops), strict=True))
+        written = range(x.ndim) if keepdims else kept
+        options: dict[str, Any] = (
+            {} if whole else {"axis": reduced[0] if len(reduced) == 1 else tuple(reduced)}
+        )
+        return cls(
+            x,
+            reduced,
+            loops,
+            element=x.at([loop_of[n] for n in range(x.ndim)]),
+            cell=tuple(ZERO if n in reduced else loop_of[n] for n in written),
+            shape=tuple(ONE if n in reduced else x.extents[n] for n in written),
+            options=options | ({"keepdims": True} if keepdims else {}),
+        )
+
+    def require_elements(self, kind: str, remedy: str) -> None:
+        for axis in self.reduced:
+            cause = f"Axis {axis} is empty, and the {kind} of nothing is undefined."
+            recording.require(self.x.extents[axis] - 1, cause, remedy)
+
+
 def _reduction(
     kind: str, a: Any, axis: Any, keepdims: bool, dtype: Any = None, initial: Any = None
 ) -> Tracer:
-    x, function = without_weakness(a), getattr(np, kind)
-    axes = axes_of(None if x.ndim == 0 and axis in (0, -1) else axis, x.ndim)
-    reduced = sorted(axes)
-    kept = [axis for axis in range(x.ndim) if axis not in axes]
-    loops = loops_over(tuple(x.extents[n] for n in kept), tuple(x.extents[n] for n in reduced))
-    loop_of = dict(zip(kept + reduced, symbols_of(loops), strict=True))
-    written = range(x.ndim) if keepdims else kept
-    count = product(x.extents[axis] for axis in axes)
-    result = _result_dtype(function, x, dtype)
-
+    x = without_weakness(a)
+    axes, result = Axes.of(x, axis, keepdims), _result_dtype(getattr(np, kind), x, dtype)
+    count = product(x.extents[n] for n in axes.reduced)
     if kind in ("max", "min") and initial is None:
-        for empty in reduced:
-            recording.require(
-                x.extents[empty] - 1,
-                f"Axis {empty} is empty, and the {kind} of nothing is undefined.",
-                "Give a starting value with initial=.",
-            )
+        axes.require_elements(kind, "Give a starting value with initial=.")
 
-    def average(total: Expr) -> Expr:
+    def finish(state: State) -> list[Write]:
+        if kind != "mean":
+            return [Write(RESULT, axes.cell, state[0])]
         n = const(int(count), FLOAT64) if count.is_Integer else IndexValue(count)
         divisor = typing.cast(n, result if result.kind == "f" else FLOAT64)
-        return typing.cast(typing.apply("divide", total, divisor), result)
+        return [
+            Write(RESULT, axes.cell, typing.cast(typing.apply("divide", state[0], divisor), result))
+        ]
 
-    start = None if initial is None else typing.cast(operand_of(initial), result)
-    nest = fold(
-        loops,
-        tuple(ZERO if axis in axes else loop_of[axis] for axis in written),
-        MONOIDS["sum" if kind == "mean" else kind],
-        typing.cast(x.at([loop_of[axis] for axis in range(x.ndim)]), result),
-        start,
-        average if kind == "mean" else lambda total: total,
-    )
-    given = {
-        "axis": None if axis is None else axes[0] if len(axes) == 1 else axes,
-        "dtype": None if dtype is None else result,
-        "keepdims": bool(keepdims) or None,
-        "initial": tensor_of(initial) if isinstance(initial, np.ndarray) else initial,
-    }
-    options = {name: value for name, value in given.items() if value is not None}
-    shape = tuple(ONE if axis in axes else x.extents[axis] for axis in written)
+    reducer = monoid("sum" if kind == "mean" else kind, result)
+    start = None if initial is None else (typing.cast(operand_of(initial), result),)
+    nest = reduction(axes.loops, reducer, typing.cast(axes.element, result), finish, start)
+    options = axes.options | ({} if dtype is None else {"dtype": result})
+    if initial is not None:
+        options["initial"] = tensor_of(initial) if isinstance(initial, np.ndarray) else initial
     terms = count + 1 if kind in ("sum", "mean", "prod") else None
-    return record(
-        kind, _quiet_mean if kind == "mean" else function, [x], options, shape, nest, terms=terms
-    )
+    function = _quiet_mean if kind == "mean" else getattr(np, kind)
+    return record(kind, function, [x], options, axes.shape, nest, terms=terms)
 
 
 def _quiet_mean(x: Any, **options: Any) -> Any:
@@ -91,44 +113,81 @@ def _quiet_mean(x: Any, **options: Any) -> Any:
     return np.divide(total, 0).astype(total.dtype)
 
 
-def _register(kind: str, *aliases: Any) -> None:
-    def with_dtype(
-        a: Any, axis: Any = None, dtype: Any = None, *, keepdims: bool = False, initial: Any = None
-    ) -> Tracer:
-        return _reduction(kind, a, axis, keepdims, dtype, initial)
-
-    def extreme(a: Any, axis: Any = None, *, keepdims: bool = False, initial: Any = None) -> Tracer:
-        return _reduction(kind, a, axis, keepdims, initial=initial)
-
-    def logical(a: Any, axis: Any = None, *, keepdims: bool = False) -> Tracer:
-        return _reduction(kind, a, axis, keepdims)
-
-    handler = {"sum": with_dtype, "prod": with_dtype, "max": extreme, "min": extreme}
-    implements(getattr(np, kind), *aliases)(handler.get(kind, logical))
+@implements(np.sum)
+def sum_(
+    a: Any,
+    axis: Any = None,
+    dtype: Any = None,
+    out: Any = None,
+    keepdims: bool = False,
+    initial: Any = None,
+) -> Tracer:
+    return _reduction("sum", a, axis, keepdims, dtype, initial)
 
 
-for _kind in ("sum", "prod", "any", "all"):
-    _register(_kind)
-_register("max", np.amax)
-_register("min", np.amin)
+@implements(np.prod)
+def prod(
+    a: Any,
+    axis: Any = None,
+    dtype: Any = None,
+    out: Any = None,
+    keepdims: bool = False,
+    initial: Any = None,
+) -> Tracer:
+    return _reduction("prod", a, axis, keepdims, dtype, initial)
 
 
 @implements(np.mean)
-def mean(a: Any, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Tracer:
+def mean(
+    a: Any, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: bool = False
+) -> Tracer:
     return _reduction("mean", a, axis, keepdims, dtype)
 
 
+@implements(np.max, np.amax)
+def max_(
+    a: Any, axis: Any = None, out: Any = None, keepdims: bool = False, initial: Any = None
+) -> Tracer:
+    return _reduction("max", a, axis, keepdims, initial=initial)
+
+
+@implements(np.min, np.amin)
+def min_(
+    a: Any, axis: Any = None, out: Any = None, keepdims: bool = False, initial: Any = None
+) -> Tracer:
+    return _reduction("min", a, axis, keepdims, initial=initial)
+
+
+@implements(np.any)
+def any_(a: Any, axis: Any = None, out: Any = None, keepdims: bool = False) -> Tracer:
+    return _reduction("any", a, axis, keepdims)
+
+
+@implements(np.all)
+def all_(a: Any, axis: Any = None, out: Any = None, keepdims: bool = False) -> Tracer:
+    return _reduction("all", a, axis, keepdims)
+
+
 @implements(np.cumsum)
-def cumsum(a: Any, axis: int | None = None, dtype: Any = None) -> Tracer:
-    x = without_weakness(a)
+def cumsum(a: Any, axis: int | None = None, dtype: Any = None, out: Any = None) -> Tracer:
+    return _scan("sum", a, axis, dtype)
+
+
+@implements(np.cumprod)
+def cumprod(a: Any, axis: int | None = None, dtype: Any = None, out: Any = None) -> Tracer:
+    return _scan("prod", a, axis, dtype)
+
+
+def _scan(name: str, a: Any, axis: int | None, dtype: Any) -> Tracer:
+    x, function = without_weakness(a), getattr(np, f"cum{name}")
     if x.ndim == 0 or (axis is None and x.ndim > 1):
         x = x.ravel()
     along = axis_of(axis or 0, x.ndim)
-    result = _result_dtype(np.cumsum, x, dtype)
+    result = _result_dtype(function, x, dtype)
     others = x.extents[:along] + x.extents[along + 1 :]
     loops = loops_over(others, (x.extents[along],), Role.SCAN)
     *outer, scanned = symbols_of(loops)
     cell = (*outer[:along], scanned, *outer[along:])
-    nest = fold(loops, cell, MONOIDS["sum"], typing.cast(x.at(cell), result))
+    nest = fold(loops, cell, name, typing.cast(x.at(cell), result))
     options = {"axis": along} | ({} if dtype is None else {"dtype": result})
-    return record("cumsum", np.cumsum, [x], options, x.extents, nest, terms=x.extents[along])
+    return record(f"cum{name}", function, [x], options, x.extents, nest, terms=x.extents[along])

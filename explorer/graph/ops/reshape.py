@@ -66,6 +66,8 @@ def _infer_extent(old: Shape, new: Shape) -> Shape:
     if len(new) - len(known) > 1 or (len(known) < len(new) and ZERO in known):
         raise ShapeError(cause, remedy)
     if len(known) < len(new):
+        for extent in known:
+            recording.require(extent - 1, cause, remedy)
         numerator, denominator = (product(old) / product(known)).as_numer_denom()
         if not denominator.is_Integer:
             raise symbolic_product("This reshape")

@@ -86,7 +86,8 @@ def _form(
     require_safe(MapReduce(RESULT, loops, (Write(RESULT, (), combined),)))
     value = rewrite(combined, lambda node: Load(RESULT, cell, x.dtype) if node is current else node)
     name = combine if isinstance(combine, str) else "custom"
-    combiner = Combiner(name, commutes=recognise(combined, current) is not None)
+    monoid = recognise(combined, current)
+    combiner = Combiner(name, monoid is not None, monoid)
     write = Write(RESULT, cell, value, applies)
     return fill(x.extents, x.at), MapReduce(RESULT, loops, (write,), combiner=combiner)
 

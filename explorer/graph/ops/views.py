@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view as numpy_sliding_window_view
 
+from explorer import limits
 from explorer.errors import ShapeError
 from explorer.graph import recording
 from explorer.graph.build import (
@@ -209,6 +210,11 @@ def repeat(a: Any, repeats: Any, axis: int | None = None) -> Any:
     along = axis_of(axis or 0, x.ndim)
     if isinstance(repeats, Tracer):
         refuse("The shape of this repeat would depend on the data.", "Repeat by a plain integer.")
+    if np.iterable(repeats) and np.sum(list(repeats)) > limits.FOLDED_ELEMENTS:
+        refuse(
+            f"Uneven repeats need a table, and its limit is {limits.FOLDED_ELEMENTS:,} entries.",
+            "Repeat by one integer, or pass the indices as an argument and use np.take.",
+        )
     if np.iterable(repeats):
         return np.take(x, tensor_of(np.repeat(np.arange(x.shape[along]), list(repeats))), along)
     (count,) = shape_of(repeats)

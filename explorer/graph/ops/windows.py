@@ -44,7 +44,7 @@ def _per_axis(value: Any, axes: int, what: str, least: int = 1) -> Numbers:
     if len(numbers) != axes or min(numbers, default=least) < least:
         raise ShapeError(
             f"The {what} {value!r} is not valid.",
-            f"Give an integer of at least {least}, or {axes} of them.",
+            f"Give an integer of at least {least}" + f", or {axes} of them" * (axes > 1) + ".",
         )
     return numbers
 
@@ -132,9 +132,7 @@ def conv(
     c, *offset = symbols_of(loops[len(shape) :])
     group = FloorDiv(f, filters[0] // groups) if groups > 1 and filters[0] else 0
     pixel = image.at([n, group * filters[1] + c, *_window(origin, offset, stride, dilation)])
-    nest = fold(
-        loops, cell, MONOIDS["sum"], typing.apply("multiply", pixel, weights.at([f, c, *offset]))
-    )
+    nest = fold(loops, cell, "sum", typing.apply("multiply", pixel, weights.at([f, c, *offset])))
     terms = product(filters[1:]) + 1
     return record("conv", reference.conv, [image, weights], options, shape, nest, terms=terms)
 
@@ -180,12 +178,11 @@ def pool(
         ones = np.ones_like(total, shape=image.shape[-axes:])
         return called("pool", total / pool(ones, "sum", padding=padding, **options))
 
-    monoid = MONOIDS[kind]
     dtype = getattr(np, kind)(np.ones(1, image.dtype)).dtype
-    image = _padded(image, padding, monoid.identity(image.dtype).value)
+    image = _padded(image, padding, MONOIDS[kind][1](image.dtype))
     loops = loops_over(shape, widths)
     cell, offset = symbols_of(loops[:rank]), symbols_of(loops[rank:])
     pixel = image.at([*cell[:-axes], *_window(cell[-axes:], offset, stride, dilation)])
-    nest = fold(loops, cell, monoid, typing.cast(pixel, dtype))
+    nest = fold(loops, cell, kind, typing.cast(pixel, dtype))
     terms = product(widths) if kind == "sum" else None
     return record("pool", reference.pool, [image, kind], options, shape, nest, terms=terms)

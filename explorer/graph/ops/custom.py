@@ -1,0 +1,161 @@
+"""ex.Reducer and ex.reduce: a reduction of the learner's own, with its laws put to the test."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from explorer import reference
+from explorer.errors import ShapeError
+from explorer.graph import recording
+from explorer.graph.build import RESULT, axes_of, extents_of, record, reduction, without_weakness
+from explorer.graph.elements import Element, call_with, operand_of, settled_dtypes
+from explorer.graph.ops.reductions import Axes
+from explorer.graph.symbolic import refuse
+from explorer.index.arithmetic import loop_symbol
+from explorer.reference.reducing import broken_law
+from explorer.scalar import reducers, typing
+from explorer.scalar.expr import DType, Expr, Var, free_symbols, loads, rewrite
+from explorer.scalar.reducers import State
+from explorer.structured.ir import Write
+
+
+@dataclass(frozen=True)
+class Reducer:
+    """A reduction whose state is one number, or a tuple of them.
+
+    `step(state, x)` takes one more element. `merge(a, b)` joins the states of two runs of
+    elements, a's first; they are never both empty. `finish(state)` gives the result, or a
+    tuple of results. `commutative` says that the order of the elements does not matter.
+    """
+
+    identity: Any
+    step: Callable[..., Any]
+    merge: Callable[..., Any]
+    finish: Callable[..., Any] | None = None
+    commutative: bool = True
+
+    def __post_init__(self) -> None:
+        if not self._start or not all(isinstance(x, int | float | np.generic) for x in self._start):
+            raise ShapeError(
+                f"The identity is {self.identity!r}.", "It must be a number, or a tuple of numbers."
+            )
+
+    # The same functions, on states that are always tuples.
+
+    @property
+    def _start(self) -> tuple[Any, ...]:
+        return _as_tuple(self.identity)
+
+    def _packed(self, state: Sequence[Any]) -> Any:
+        return tuple(state) if isinstance(self.identity, tuple | list) else state[0]
+
+    def _unpacked(self, state: Any, what: str) -> tuple[Any, ...]:
+        if len(_as_tuple(state)) != len(self._start):
+            raise ShapeError(
+                f"{what} returns {len(_as_tuple(state))} values, not {len(self._start)}.",
+                "Return one for each slot of the state.",
+            )
+        return _as_tuple(state)
+
+    def _step(self, state: Sequence[Any], x: Any) -> tuple[Any, ...]:
+        return self._unpacked(
+            call_with(self.step, [self._packed(state), x], "step", "(state, x)"), "step"
+        )
+
+    def _merge(self, a: Sequence[Any], b: Sequence[Any]) -> tuple[Any, ...]:
+        merged = call_with(self.merge, [self._packed(a), self._packed(b)], "merge", "two states")
+        return self._unpacked(merged, "merge")
+
+    def _finish(self, state: Sequence[Any]) -> Any:
+        packed = self._packed(state)
+        return (
+            packed
+            if self.finish is None
+            else call_with(self.finish, [packed], "finish", "the state")
+        )
+
+
+def _as_tuple(value: Any) -> tuple[Any, ...]:
+    return tuple(value) if isinstance(value, tuple | list) else (value,)
+
+
+def reduce(x: Any, reducer: Reducer, axis: Any = None) -> Any:
+    """Fold a reducer over some axes, in row-major order. Lowering it tests its laws."""
+    if not isinstance(reducer, Reducer):
+        raise ShapeError(
+            f"{reducer!r} is not a reducer.", "Make one: ex.Reducer(identity, step, merge)."
+        )
+    if not recording.is_tracing():
+        along = tuple(sorted(axes_of(axis, len(extents_of(x)))))
+        return reference.reduce(
+            np.asarray(x), reducer._start, reducer._step, reducer._finish, along
+        )
+
+    source = without_weakness(x)
+    axes, traced = Axes.of(source, axis, keepdims=False), _traced(reducer, source.dtype)
+    state = _variables("state", traced.identity)
+    finished = reducer._finish([Element(variable) for variable in state])
+    values = [typing.cast(v, typing.common_dtype(v)) for v in map(operand_of, _as_tuple(finished))]
+    _require_self_contained(values, state)
+    functions = reducer._start, reducer._step, reducer._merge, reducer._finish
+    if law := broken_law(*functions, reducer.commutative, source.dtype):
+        raise ShapeError(*law)
+
+    def output(value: Expr) -> Any:
+        def writes(final: State) -> list[Write]:
+            return [Write(RESULT, axes.cell, *_applied([value], state, final))]
+
+        nest = reduction(axes.loops, traced, axes.element, writes)
+        return record("reduce", None, [source], axes.options, axes.shape, nest)
+
+    results = tuple(map(output, values))
+    return results if isinstance(finished, tuple | list) else results[0]
+
+
+def _variables(name: str, like: Sequence[Expr]) -> State:
+    return tuple(Var(loop_symbol(f"%{name}{n}"), x.dtype) for n, x in enumerate(like))
+
+
+def _applied(bodies: Sequence[Expr], parameters: State, arguments: State) -> State:
+    given = dict(zip(parameters, arguments, strict=True))
+    return tuple(
+        rewrite(body, partial(lambda known, node: known.get(node, node), given)) for body in bodies
+    )
+
+
+def _require_self_contained(bodies: Sequence[Expr], parameters: State) -> None:
+    if loads(*bodies) or free_symbols(*bodies) - free_symbols(*parameters):
+        refuse(
+            "A reducer's functions use a traced value or a symbolic size from outside.",
+            "Apply it before or after the reduction, or keep a count in the state.",
+        )
+
+
+def _traced(reducer: Reducer, dtype: DType) -> reducers.Reducer:
+    """Call the learner's functions once, so that every later use is a substitution."""
+    element = Var(loop_symbol("%x"), dtype)
+    starts = [operand_of(start) for start in reducer._start]
+    dtypes = settled_dtypes(starts, lambda state: reducer._step(state, Element(element)))
+    identity = tuple(map(typing.cast, starts, dtypes))
+    a, b = _variables("a", identity), _variables("b", identity)
+
+    def trees(values: Sequence[Any]) -> State:
+        return tuple(map(typing.cast, map(operand_of, values), dtypes))
+
+    stepped = trees(reducer._step([Element(x) for x in a], Element(element)))
+    merged = trees(reducer._merge([Element(x) for x in a], [Element(x) for x in b]))
+    _require_self_contained(stepped + merged, (*a, *b, element))
+    return reducers.Reducer(
+        "custom",
+        tuple(f"acc{n}" for n in range(len(a))) if len(a) > 1 else ("acc",),
+        identity,
+        lambda state, x, _: _applied(stepped, (*a, element), (*state, x)),
+        lambda left, right: _applied(merged, a + b, left + right),
+        commutes=bool(reducer.commutative),
+        rounds=any(slot.kind == "f" for slot in dtypes),
+    )

@@ -1,0 +1,223 @@
+"""`reduce_by`: choose how lanes and workers lie over a nest, and say why.
+
+Lanes want neighbours in memory. If the reduced axis is contiguous they lie along it (parallel
+mode). If not, they lie across it, each on a different output (perpendicular mode), and then
+they need no merge at all.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from explorer import limits
+from explorer.errors import IllegalSchedule
+from explorer.index.arithmetic import Index, linearize, substitute
+from explorer.index.notation import IndexNotation
+from explorer.index.simplify import simplify
+from explorer.names import counted
+from explorer.scalar.expr import loads
+from explorer.schedule.dependence import Conflict, judge
+from explorer.schedule.explain import conflict_text, refusal
+from explorer.schedule.moves import Collapse, Mark, Move, Reorder, Split, apply_move
+from explorer.schedule.plan import Plan
+from explorer.schedule.requests import Request
+from explorer.schedule.routines import Routine
+from explorer.structured.ir import Loop, MapReduce, Mode, Role, ranges_inside
+
+ROUTINES = ("unit", "plane", "cube")
+
+
+@dataclass
+class Launch:
+    """Builds the routine up from ordinary moves, and then the split of the axis itself."""
+
+    request: Request
+    plan: Plan
+    nest: str
+
+    @property
+    def op(self) -> MapReduce:
+        return self.plan.order(self.nest).op
+
+    def move(self, move: Move) -> list[Loop]:
+        """Apply it, and return the loops that it made."""
+        old = self.op.symbols
+        self.plan = self.plan.moved(self.nest, move)
+        return [loop for loop in self.op.loops if loop.symbol not in old]
+
+    def one_axis(self) -> Loop:
+        """Bring the reduction loops innermost, as one."""
+        self.move(Reorder(tuple(x.name for x in sorted(self.op.loops, key=lambda x: x.carries))))
+        while len(inner := self.op.inner_loops) > 1:
+            self.move(Collapse(inner[0].name, inner[1].name))
+        return self.op.loops[-1]
+
+    def strides(self, loop: Loop) -> list[Index]:
+        """How far each of the combiner's reads moves for one step of a loop, if it moves."""
+        op, program = self.op, self.plan.unscheduled
+        ranges = ranges_inside([x for x in op.loops if x.extent != 1], program.signature.ranges)
+        reads = loads(*(slot.step for slot in op.slots))
+        addresses = (
+            simplify(linearize(r.subscripts, program.tensors[r.tensor].shape), ranges)
+            for r in reads
+        )
+        steps = ((substitute(a, {loop.symbol: loop.symbol + 1}) - a).expand() for a in addresses)
+        return [step for step in steps if step != 0]
+
+    def hold(self, outputs: Loop, axis: Loop, count: int) -> tuple[Loop, Loop]:
+        """Take `count` outputs at a time, as a vector inside the reduction."""
+        groups, members = self.move(Split(outputs.name, count, peel=False))
+        others = [x.name for x in self.op.loops if x.symbol not in (members.symbol, axis.symbol)]
+        self.move(Reorder((*others, axis.name, members.name)))
+        self.move(Mark(members.name, Mode.VECTOR))
+        return groups, members
+
+    def share_outputs(
+        self, kind: str, axis: Loop, vector: int, workers: int
+    ) -> tuple[int, list[str]]:
+        """How many lanes lie along the axis, and notes on what was done with the outputs."""
+        outputs = [loop for loop in self.op.loops if not loop.carries]
+        strides, notes = self.strides(axis), []
+        lanes, write_count, units = vector, 1, outputs[-1] if outputs else None
+        if vector > 1 and outputs and any(stride != 1 for stride in strides):
+            contiguous = [x for x in outputs if set(self.strides(x)) == {1}]
+            units, members = self.hold((contiguous or outputs)[-1], axis, vector)
+            stride = IndexNotation().index(next(s for s in strides if s != 1))
+            lanes = 1
+            notes.append(
+                f"Perpendicular mode, because {axis.name} has stride {stride}: the {vector} "
+                f"lanes of {members.name} are different outputs, so they never merge."
+            )
+        elif vector > 1:
+            why = (
+                f"{axis.name} is contiguous" if set(strides) <= {1} else "there is only one output"
+            )
+            notes.append(
+                f"Parallel mode, because {why}: {vector} lanes take neighbours on the axis, and "
+                "merge left to right at the end."
+            )
+            if kind == "unit" and units and units.extent.is_Integer and units.extent % vector == 0:
+                units, write_count = self.hold(units, axis, vector)[0], vector
+        if kind == "unit":
+            notes += self.describe_units(units, workers, write_count)
+        return lanes, notes
+
+    def describe_units(self, units: Loop | None, workers: int, write_count: int) -> Iterator[str]:
+        if write_count > 1:
+            yield (
+                f"The write count is {write_count}: a worker does that many whole reductions, and "
+                "the writer's commit stores them as one vector."
+            )
+        else:
+            yield "The write count is 1: each result is stored at once, so the commit is empty."
+        if units is None or workers == 1:
+            idle = f" The other {workers - 1} are idle." * (workers > 1)
+            yield f"One worker does all the work, so there is no idle check.{idle}"
+            return
+        guards = len(self.op.guards)
+        launches, worker = self.move(Split(units.name, workers, peel=False))
+        check = "No worker is idle, so there is no idle check."
+        if len(self.op.guards) > guards:
+            idle = IndexNotation().index(launches.extent * workers - units.extent)
+            check = f"The idle check is the guard on it, which stops the last {idle}."
+        yield f"Loop {worker.name} is the {workers} workers. {check}"
+
+    def conflict(self, axis: Loop, shares: int) -> Conflict | None:
+        """Striding takes elements out of order, exactly as this split and reorder would."""
+        outside, before = self.plan.fused.signature.ranges, self.plan.order(self.nest)
+        op, substitution = apply_move(before.op, Split(axis.name, shares, peel=False), outside)
+        parts = [loop.name for loop in op.loops if loop.symbol not in before.op.symbols]
+        strided = apply_move(op, Reorder(tuple(reversed(parts))), outside)[0]
+        return judge(before, before.after(strided, substitution), substitution, outside)[0]
+
+
+def _chosen_nest(request: Request) -> str:
+    nests = request.plan.nests
+    names = list(nests) if request.nest is None else [request.named(request.nest, "nest")]
+    reducing = [x for x in names if any(loop.role is Role.REDUCTION for loop in nests[x].loops)]
+    if not reducing:
+        raise IllegalSchedule(
+            "There is no reduction here for a routine to share out.",
+            "A map has nothing to merge, and a cumsum or a scatter stores every step.",
+        )
+    nest = request.only(reducing, "a reduction")
+    if nest in request.plan.routines:
+        raise IllegalSchedule(
+            f"{nests[nest].name} has a routine already.", "Start from the lowering before it."
+        )
+    return nest
+
+
+def reduce_by(request: Request, kind: str, vector: int, workers: int, bounds: str) -> Plan:
+    launch = Launch(request, request.plan, nest := _chosen_nest(request))
+    axis = launch.one_axis()
+    sharing = 1 if kind == "unit" else workers
+    order, conflicts = (
+        launch.plan.order(nest),
+        {n: launch.conflict(axis, n * sharing) for n in {1, vector}},
+    )
+    lanes, notes = launch.share_outputs(kind, axis, vector, workers)
+    op, routine, conflict = (
+        launch.op,
+        Routine(kind, sharing, lanes, bounds == "mask"),
+        conflicts[lanes],
+    )
+
+    reducer = op.combiner and op.combiner.reducer
+    if conflict and not (request.force and reducer):
+        error = refusal(
+            f"share loop {axis.name} among {lanes * sharing}",
+            conflict,
+            order,
+            request.plan.fused.signature.ranges,
+        )
+        error.remedy = 'Striding needs a reducer that commutes. reduce_by("unit") keeps the order.'
+        raise error
+    if lanes * sharing > 1:
+        _require_mergeable(op)
+        notes += _describe_axis(routine, axis, bool(reducer and reducer.rounds))
+    elif kind != "unit":
+        notes.append("With one worker there is nothing to merge.")
+    notes += [f"Forced, although it is illegal. {conflict_text(conflict)}."] if conflict else []
+    plan = replace(launch.plan, routines={**launch.plan.routines, nest: routine})
+    position = {axis.symbol: plan.layout.positions[nest]} if nest in plan.layout.positions else {}
+    return request.finished(plan, nest, notes, substitution=position, forced=conflict)
+
+
+def _require_mergeable(op: MapReduce) -> None:
+    if not (op.combiner and op.combiner.reducer):
+        raise IllegalSchedule(
+            f"Cannot share out {op.name}: its combiner has no merge.",
+            "Write it as an ex.Reducer, which has a merge.",
+            op.step_origins[-1],
+        )
+    if len(op.slots) > limits.MERGED_SLOTS:
+        raise IllegalSchedule(
+            f"{op.name} has {len(op.slots)} slots to merge, and the limit is {limits.MERGED_SLOTS}.",
+            'Use a smaller k, or reduce_by("unit").',
+        )
+
+
+def _describe_axis(routine: Routine, axis: Loop, rounds: bool) -> Iterator[str]:
+    width = routine.workers * routine.lanes
+    if routine.workers > 1:
+        tree = f"in a tree of {counted((routine.workers - 1).bit_length(), 'round')}"
+        merge = tree if routine.kind == "cube" else "left to right"
+        yield f"{routine.workers} workers stride over {axis.name}, and then merge {merge}."
+    spare = -axis.extent % width if axis.extent.is_Integer else None
+    tail = (
+        "masked: each reads the last element and keeps its state"
+        if routine.masks
+        else "skipped by a branch"
+    )
+    if spare == 0:
+        yield f"{width} divides the length, so there is no bounds check."
+    elif spare is None:
+        yield f"Reads past the end of the axis are {tail}."
+    else:
+        yield f"The last step has {counted(int(spare), 'read')} past the end, {tail}."
+        if axis.extent < width:
+            yield f"{width - axis.extent} of the {width} shares are idle, and are not merged."
+    if rounds:
+        yield "This reassociates floats, so the result may round differently."
