@@ -16,27 +16,33 @@ An exercise is its own model solution, with a decorator that says how to judge o
     row_sums.solution()
 
     exercise.py    what every exercise does, and the verdict
-    kinds.py       the three kinds: prediction, function and program
+    kinds.py       the four kinds: prediction, function, program and schedule
     cases.py       awkward inputs, smallest first
     rules.py       what a program may cost, and which ops it may use
-    reading.py     hints, solutions and the compiler's source, as a notebook shows them
+    order.py       the order in which a schedule visits a tensor, as a list and as a picture
+    reading.py     hints, solutions, tables and the compiler's source, as a notebook shows them
     lessons/       one module of exercises for each notebook
 """
 
 from explorer.course.cases import arrays
 from explorer.course.exercise import Exercise, Verdict
-from explorer.course.kinds import function, prediction, program
+from explorer.course.kinds import function, prediction, program, schedule
+from explorer.course.order import order_picture
 from explorer.course.reading import source
-from explorer.course.rules import at_most, only
+from explorer.course.rules import at_most, compare, in_order, only
 
 __all__ = [
     "Exercise",
     "Verdict",
     "arrays",
     "at_most",
+    "compare",
     "function",
+    "in_order",
     "only",
+    "order_picture",
     "prediction",
     "program",
+    "schedule",
     "source",
 ]

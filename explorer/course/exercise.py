@@ -84,5 +84,5 @@ class Exercise(ABC):
 def explained(error: BaseException) -> str:
     """An exception in words. Ours already have a cause and a remedy."""
     if isinstance(error, ExplorerError):
-        return f"{error.cause} {error.remedy}".strip()
+        return " ".join(f"{error.cause} {error.remedy}".split())
     return " ".join(f"{type(error).__name__}: {error}".split()).rstrip(":.") + "."

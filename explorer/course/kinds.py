@@ -1,8 +1,9 @@
-"""The three kinds of exercise, each made by decorating its solution.
+"""The four kinds of exercise, each made by decorating its solution.
 
 prediction    the answer is a dict, with an entry for each question
 function      the answer is plain Python, which is called on each case
 program       the answer is a NumPy function, which is lowered and run on each case
+schedule      the answer is a function that takes a lowering and applies steps to it
 """
 
 from __future__ import annotations
@@ -12,7 +13,9 @@ import copy
 import inspect
 import textwrap
 import traceback
+from abc import abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -25,6 +28,7 @@ from explorer.graph.tracing import spec_of
 from explorer.lowering import Lowering, lower
 from explorer.names import counted, listed
 from explorer.scalar.expr import Array
+from explorer.schedule.explain import conflict_text
 
 Callee = Callable[..., Any]
 Decorator = Callable[[Callee], Exercise]
@@ -51,6 +55,13 @@ def program(
     return lambda solution: Program(solution, reference, cases, hints, rules)
 
 
+def schedule(
+    *, start: Callable[[], Lowering], rules: Sequence[Rule], hints: Sequence[str] = ()
+) -> Callable[[Callee], Schedule]:
+    """Decorates the solution. An answer takes what `start` makes, and must satisfy the rules."""
+    return lambda solution: Schedule(solution, start, rules, hints)
+
+
 class Prediction(Exercise):
     def __init__(self, truth: Callable[[], Mapping[str, Any]], hints: Sequence[str]) -> None:
         super().__init__(truth.__name__, hints)
@@ -73,18 +84,17 @@ class Prediction(Exercise):
         return Verdict("right", "Right, every one.") if len(given) == len(truth) else UNANSWERED
 
 
-class Function(Exercise):
-    def __init__(
-        self, solution: Callee, reference: Callee, cases: Iterable[Case], hints: Sequence[str]
-    ) -> None:
+class Written(Exercise):
+    """An exercise whose answer is a function with the solution's parameters."""
+
+    def __init__(self, solution: Callee, hints: Sequence[str]) -> None:
         super().__init__(solution.__name__, hints)
         self._solution = solution
-        self._reference = reference
         parameters = inspect.signature(solution).parameters.values()
         self._parameters = [p.name for p in parameters if p.default is p.empty]
-        self._cases = smallest_first(list(cases))
-        if not self._cases:
-            raise ExplorerError(f"{self.name} has no cases.", "It would accept any answer.")
+
+    @abstractmethod
+    def _behaviour(self, answer: Callee) -> Verdict: ...
 
     def _code(self) -> str:
         """Without its decorator, and without annotations, whose names a notebook may lack."""
@@ -105,6 +115,17 @@ class Function(Exercise):
             return Verdict("wrong", f"The answer must be a function, like {header}.")
         verdict = self._behaviour(answer)
         return UNANSWERED if not verdict and _has_placeholder(answer) else verdict
+
+
+class Function(Written):
+    def __init__(
+        self, solution: Callee, reference: Callee, cases: Iterable[Case], hints: Sequence[str]
+    ) -> None:
+        super().__init__(solution, hints)
+        self._reference = reference
+        self._cases = smallest_first(list(cases))
+        if not self._cases:
+            raise ExplorerError(f"{self.name} has no cases.", "It would accept any answer.")
 
     def _run(self, answer: Callee, case: Case) -> Any:
         return answer(*copy.deepcopy(case))
@@ -129,11 +150,9 @@ class Function(Exercise):
             try:
                 returned = self._run(answer, case)
             except (Exception, SystemExit) as error:
-                sentence = f"It stops{_line_of(error, answer)}. {explained(error)}"
-                return Verdict("wrong", sentence, _set_out(inputs))
+                return Verdict("wrong", _stopped(error, answer), _set_out(inputs))
             if (got := _numbers(returned)) is None:
-                what = "nothing" if returned is None else f"a {type(returned).__name__}"
-                return Verdict("wrong", f"It returns {what}, and should return numbers.")
+                return _returns(returned, "numbers")
             if difference := self._difference(got, expected):
                 evidence = _set_out(inputs | {"(yours)": got, "(right)": expected})
                 return Verdict("wrong", f"{difference}, on the smallest case that fails.", evidence)
@@ -179,6 +198,66 @@ class Program(Function):
                     shapes = "\n".join(f"{name}.shape = {np.shape(x)}" for name, x in pairs)
                     return Verdict("wrong", f"The values are right, but {complaint}.", shapes)
         return verdict
+
+
+class Schedule(Written):
+    def __init__(
+        self,
+        solution: Callee,
+        start: Callable[[], Lowering],
+        rules: Sequence[Rule],
+        hints: Sequence[str],
+    ) -> None:
+        super().__init__(solution, hints)
+        self._start = start
+        self._rules = tuple(rules)
+        if not self._rules:
+            raise ExplorerError(f"{self.name} has no rules.", "It would accept any schedule.")
+
+    @cached_property
+    def start(self) -> Lowering:
+        """What an answer is given."""
+        return self._start()
+
+    @cached_property
+    def goal(self) -> Lowering:
+        """What the solution makes of it, for a notebook to draw as the target."""
+        goal: Lowering = self._solution(self.start)
+        return goal
+
+    def _behaviour(self, answer: Callee) -> Verdict:
+        try:
+            low = answer(self.start)
+        except (Exception, SystemExit) as error:
+            return Verdict("wrong", _stopped(error, answer))
+        if not isinstance(low, Lowering):
+            return _returns(low, "the lowering that its last step makes")
+        if low["fused"] is not self.start["fused"]:
+            return Verdict("wrong", "It lowers a program of its own, and should schedule ours.")
+        for step in low._plan.steps:
+            if step.forced:
+                sentence = f"The step {step.call} is illegal. {conflict_text(step.forced)}."
+                return Verdict("wrong", sentence, low.script)
+        if not (report := low.check(*low.arguments)):
+            return Verdict("wrong", report.summary, low.script)
+        for rule in self._rules:
+            if complaint := rule(low, low.arguments):
+                steps = (
+                    low.script
+                    if low._plan.steps
+                    else "No step was applied. Each returns a new lowering."
+                )
+                return Verdict("wrong", f"The values are right, but {complaint}.", steps)
+        return Verdict("right", f"Right, in {counted(len(low._plan.steps), 'step')}.")
+
+
+def _stopped(error: BaseException, answer: Callee) -> str:
+    return f"It stops{_line_of(error, answer)}. {explained(error)}"
+
+
+def _returns(value: Any, wanted: str) -> Verdict:
+    what = "nothing" if value is None else f"a {type(value).__name__}"
+    return Verdict("wrong", f"It returns {what}, and should return {wanted}.")
 
 
 def _accepts(answer: Any, parameters: Sequence[str]) -> bool:

@@ -1,7 +1,8 @@
-"""Things to read in a notebook: a hint, a solution, or a file of the compiler."""
+"""Things to read in a notebook: a hint, a solution, a table, or a file of the compiler."""
 
 from __future__ import annotations
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -37,6 +38,25 @@ class Listing:
         if not self.title:
             return listing
         return f"<details><summary>{html.code(self.title)}</summary>{listing}</details>"
+
+
+@dataclass(frozen=True, repr=False)
+class Table:
+    """Counts, in labelled rows."""
+
+    header: Sequence[str]
+    rows: Mapping[str, Sequence[int]]
+
+    def _lines(self) -> list[list[str]]:
+        return [[label, *(f"{n:,}" for n in counts)] for label, counts in self.rows.items()]
+
+    def __repr__(self) -> str:
+        lines = [["", *self.header], *self._lines()]
+        widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+        return "\n".join("  ".join(map(str.rjust, line, widths)) for line in lines)
+
+    def _repr_html_(self) -> str:
+        return html.table(["", *self.header], [[*map(html.escape, x)] for x in self._lines()])
 
 
 def source(path: str) -> Listing:

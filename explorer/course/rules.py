@@ -6,17 +6,24 @@ None. To put a budget on something new, add a row to MEASURES.
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from math import prod
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
+from itertools import zip_longest
 from typing import Any
 
+from explorer.arguments import bind
 from explorer.course.cases import Case
+from explorer.course.order import Cell, visits
+from explorer.course.reading import Table
 from explorer.errors import ExplorerError
 from explorer.graph.ir import Graph
+from explorer.index.arithmetic import concrete
 from explorer.lowering import Lowering
 from explorer.names import listed
+from explorer.structured.ir import MapReduce, Program
 
 Rule = Callable[[Lowering, Case], str | None]
+Measure = Callable[[Lowering, Case], int]
 
 
 def _graph(low: Lowering, stage: str) -> Graph:
@@ -25,28 +32,90 @@ def _graph(low: Lowering, stage: str) -> Graph:
     return graph
 
 
-def _temporaries(low: Lowering) -> int:
+def _temporaries(low: Lowering, case: Case) -> int:
     written = {tensor for nest in low.nests for tensor, _ in nest.writes}
     return len(written - set(_graph(low, "folded").results))
 
 
-MEASURES: dict[str, Callable[[Lowering], int]] = {
-    "nests": lambda low: len(low.nests),
+def _trips(low: Lowering, case: Case, together: bool) -> int:
+    """With `together`, the iterations of a parallel or vector loop count as one."""
+    program, sizes = low["scheduled"]._ir, bind(low._signature, case).sizes
+    assert isinstance(program, Program)
+
+    def trips(op: MapReduce) -> int:
+        total = 1
+        for loop in reversed(op.loops):
+            (extent,) = concrete((loop.extent,), sizes)
+            total += sum(map(trips, loop.producers))
+            total *= min(extent, 1) if together and loop.mode.is_concurrent else extent
+        return total
+
+    return sum(trips(op) for op in program.ops if isinstance(op, MapReduce))
+
+
+def _cost(name: str) -> Measure:
+    return lambda low, case: int(getattr(low.cost(*case), name))
+
+
+COSTS = "loads", "stores", "flops", "temporary_bytes", "accumulator_bytes", "copied", "cache_misses"
+MEASURES: dict[str, Measure] = {
+    "nests": lambda low, case: len(low.nests),
     "temporaries": _temporaries,
-    "iterations": lambda low: sum(int(prod(nest.extents)) for nest in low.nests),
+    "iterations": partial(_trips, together=False),
+    "span": partial(_trips, together=True),
+    "steps": lambda low, case: len(low._plan.steps),
+    **{name: _cost(name) for name in COSTS},
 }
+
+
+def _measure(name: str) -> Measure:
+    if name not in MEASURES:
+        raise ExplorerError(f"There is no measure {name!r}.", f"Use {listed([*MEASURES], 'or')}.")
+    return MEASURES[name]
+
+
+def compare(lowerings: Mapping[str, Lowering], *measures: str, ops: Sequence[str] = ()) -> Table:
+    """A row for each lowering: these measures, then how often each of these scalar ops runs."""
+
+    def row(low: Lowering) -> list[int]:
+        spent = [_measure(name)(low, low.arguments) for name in measures]
+        return spent + [low.cost().ops.get(op, 0) for op in ops]
+
+    header = [*(name.replace("_", " ") for name in measures), *(f"{op} calls" for op in ops)]
+    return Table(header, {label: row(low) for label, low in lowerings.items()})
 
 
 def at_most(**budgets: int | Callable[..., Any]) -> Rule:
     """A budget for each named measure: a number, or a function of the arguments."""
-    for name in budgets.keys() - MEASURES.keys():
-        raise ExplorerError(f"There is no measure {name!r}.", f"Use {listed([*MEASURES], 'or')}.")
+    measures = {name: _measure(name) for name in budgets}
 
     def rule(low: Lowering, case: Case) -> str | None:
         for name, budget in budgets.items():
-            spent, allowed = MEASURES[name](low), budget(*case) if callable(budget) else budget
+            spent = measures[name](low, case)
+            allowed = budget(*case) if callable(budget) else budget
             if spent > allowed:
-                return f"its count of {name} is {spent:,}, and the budget is {allowed:,}"
+                what = name if name == "span" else f"count of {name.replace('_', ' ')}"
+                return f"its {what} is {spent:,}, and the budget is {allowed:,}"
+        return None
+
+    return rule
+
+
+def in_order(tensor: str, cells: Iterable[Cell]) -> Rule:
+    """The cells of a tensor that the loops must touch, in turn. Any steps that do so will do."""
+    wanted = list(cells)
+
+    def named(cell: Cell | None) -> str:
+        return "nothing" if cell is None else f"{tensor}{list(cell)}"
+
+    def rule(low: Lowering, case: Case) -> str | None:
+        for turn, (got, right) in enumerate(zip_longest(visits(low, tensor, case), wanted)):
+            if got != right:
+                when = f"after {named(wanted[turn - 1])}" if turn else "first"
+                return (
+                    f"{when} it goes to {named(got)}, and should go to {named(right)} "
+                    f"(visit {turn} to {tensor})"
+                )
         return None
 
     return rule

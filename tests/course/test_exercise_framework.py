@@ -2,6 +2,7 @@ import re
 import runpy
 import sys
 from pathlib import Path
+from xml.etree import ElementTree
 
 import numpy as np
 import pytest
@@ -32,6 +33,14 @@ def shapes():
     return {"transposed": np.ones((2, 3)).T.shape, "rank": 2}
 
 
+@course.schedule(
+    start=lambda: ex.lower(lambda x: x.sum(axis=1), np.zeros((2, 3))),
+    rules=[course.in_order("x", [(i, j) for j in range(3) for i in range(2)])],
+)
+def by_columns(low):
+    return low.reorder("j", "i")
+
+
 def only_a_placeholder(x): ...
 
 
@@ -43,7 +52,7 @@ def half_done(x):
     return x.sum(axis=...)
 
 
-@pytest.mark.parametrize("exercise", [row_sums, argmax])
+@pytest.mark.parametrize("exercise", [row_sums, argmax, by_columns])
 @pytest.mark.parametrize("answer", [..., only_a_placeholder, returns_a_placeholder, half_done])
 def test_a_placeholder_is_unanswered_and_fails_an_assert(exercise, answer):
     verdict = exercise.check(answer)
@@ -58,7 +67,7 @@ def test_an_ellipsis_in_a_subscript_is_not_a_placeholder():
     assert row_sums.check(first_column).status == "wrong"
 
 
-@pytest.mark.parametrize("exercise", [row_sums, argmax, shapes])
+@pytest.mark.parametrize("exercise", [row_sums, argmax, shapes, by_columns])
 @pytest.mark.parametrize(
     "answer",
     [
@@ -132,13 +141,66 @@ def test_each_check_lowers_the_new_answer():
 
 
 @pytest.mark.parametrize(
-    ("measure", "spent"), [("nests", 2), ("temporaries", 1), ("iterations", 2 * 3 * 3 + 2 * 3 * 3)]
+    ("measure", "spent"),
+    [
+        ("nests", 2),
+        ("temporaries", 1),
+        ("iterations", 2 * 18),
+        ("span", 2 * 18),
+        ("loads", 2 * 2 * 18),
+        ("stores", 2 * 6),
+        ("flops", 2 * 2 * 18),
+        ("temporary_bytes", 6 * 8),
+        ("accumulator_bytes", 2 * 8),
+        ("cache_misses", 1 + 2 + 1 + 1),
+    ],
 )
 def test_a_budget_is_exact(measure, spent):
     case = (np.ones((2, 3)), np.ones((3, 3)))
     low = ex.lower(lambda a, b: a @ b @ b, *case)
     assert course.at_most(**{measure: spent})(low, case) is None
-    assert f"{measure} is {spent}," in course.at_most(**{measure: spent - 1})(low, case)
+    assert f"{measure.replace('_', ' ')} is {spent}," in course.at_most(**{measure: spent - 1})(
+        low, case
+    )
+
+
+def test_iterations_and_span_follow_a_producer_into_a_loop():
+    low = ex.lower(lambda a, b: ex.name(np.exp(a), "e") @ b, np.ones((2, 3)), np.ones((3, 5)))
+    inside = low.compute_at("e", "j")
+    versions = {"whole": low, "at j": inside, "parallel": inside.parallel("i")}
+    table = course.compare(versions, "iterations", "span", "steps", ops=["exp"])
+    assert table.rows == {
+        "whole": [6 + 30, 6 + 30, 0, 6],
+        "at j": [30 + 30, 30 + 30, 1, 30],
+        "parallel": [30 + 30, 15 + 15, 2, 30],
+    }
+
+
+def test_a_schedule_may_not_swap_the_program_or_force_a_step():
+    other = ex.lower(lambda x: x.sum(axis=0), np.zeros((2, 3)))
+    assert "a program of its own" in by_columns.check(lambda low: other).sentence
+    forced = by_columns.check(lambda low: low.reorder("j", "i").parallel("j", force=True))
+    assert "is illegal. Iterations" in forced.sentence
+    assert by_columns.check(lambda low: low.reorder("j", "i").parallel("i", force=True))
+
+
+def test_an_order_with_too_few_or_too_many_visits_is_wrong():
+    low = ex.lower(lambda x: -x, np.ones(2))
+    assert "goes to x[1], and should go to nothing" in course.in_order("x", [(0,)])(
+        low, low.arguments
+    )
+    assert "goes to nothing" in course.in_order("x", [(0,), (1,), (0,)])(low, low.arguments)
+
+
+def test_the_order_picture_numbers_each_cell():
+    picture = course.order_picture({"a < b": by_columns.goal}, "x")
+    texts = [node.text for node in ElementTree.fromstring(picture.svg).findall(".//{*}text")]
+    assert "a < b" in texts
+    assert "024135" in "".join(filter(None, texts))
+    with pytest.raises(ex.ExplorerError, match="no tensor 'z'"):
+        course.order_picture({"": by_columns.goal}, "z")
+    with pytest.raises(ex.ExplorerError, match="too many to draw"):
+        course.order_picture({"": ex.lower(lambda x: -x, np.ones(401))}, "x")
 
 
 def test_a_prediction_may_be_answered_in_parts():
@@ -166,6 +228,8 @@ def test_a_lecturers_mistakes_are_named():
         course.at_most(nest=1)
     with pytest.raises(ex.ExplorerError, match="no cases"):
         course.function(reference=abs, cases=[])(half_done)
+    with pytest.raises(ex.ExplorerError, match="no rules"):
+        course.schedule(start=lambda: by_columns.start, rules=[])(half_done)
     broken = course.function(reference=lambda x: x.nothing, cases=MATRICES)(half_done)
     assert "could not be judged. AttributeError" in broken.check(lambda x: x).sentence
 

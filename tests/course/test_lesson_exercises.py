@@ -113,6 +113,78 @@ MISTAKES = {
         ("operand_dims=[1]", "operand_dims=[0]", "columns = [1]"),
         ("        columns,", "        columns % x.shape[1],", "columns = [-1,  0]"),
     ],
+    "nests": [
+        ("a) @ b': 2", "a) @ b': 1", "4 of 5 are right, but 'np.tanh(a) @ b' is not 1"),
+        ("max()': 2", "max()': 1", "'a - a.max()' is not 1"),
+        ("* 2': 1", "* 2': 2", "'np.tanh(a @ b) * 2' is not 2"),
+    ],
+    "scaled_product": [
+        ("(a @ b) * scale[:, None]", "(a * scale[:, None]) @ b", "count of temporaries is 1"),
+        ("(a @ b) * scale[:, None]", "np.einsum('ik,i,kj->ij', a, scale, b)", "count of flops"),
+        ("scale[:, None]", "scale", "should have shape (2, 1)"),
+    ],
+    "small_softmax": [
+        (', nest="y"', "", "temporary bytes is 268, and the budget is 48"),
+        ('"peak"', '"total"', "temporary bytes is 268"),
+        ("low.", 'low.inline("e").', "flops is 420, and the budget is 300"),
+        ('"peak"', '"max"', "There is no producer 'max'"),
+    ],
+    "tiny_softmax": [
+        ('.compute_at("peak", "i")', "", "temporary bytes is 48, and the budget is 8"),
+        ('"i"', '"j"', "count of flops"),
+        ('inline("e")', 'inline("peak")', "It stops at line 2"),
+    ],
+    "split_by_four": [
+        ("(3, 4)", "(2, 4)", "'extents of j_o and j_i' is not (2, 4)"),
+        ("fails': 6", "fails': 2", "'times that the guard fails' is not 2"),
+        (": 4,", ": 10,", "is not 10"),
+    ],
+    "strips": [
+        ('.reverse("i")', "", "first it goes to x[0, 0], and should go to x[3, 0]"),
+        ("3)", "4)", "after x[3, 2] it goes to x[3, 3], and should go to x[2, 0]"),
+        ('reverse("i")', 'reverse("i").split("i", 2)', "steps is 4, and the budget is 3"),
+        ('reorder("j_o", "i")', 'reorder("j", "i")', "There is no loop 'j'"),
+        ("return low", "low", "returns nothing"),
+    ],
+    "four_moves": [
+        (
+            '"k_o", "i_i"',
+            '"i_i", "k_o"',
+            "after a[0, 2] it goes to a[0, 3], and should go to a[1, 0]",
+        ),
+        ('"k", 3', '"k", 2', "should go to a[0, 2]"),
+        ('collapse("i_o", "j")', 'reverse("j")', "first it goes to b[0, 4]"),
+    ],
+    "add_transposed": [
+        ('tile("i", "j", 8, 8)', 'reorder("j", "i")', "cache misses is 8,704"),
+        ("8, 8", "4, 4", "and the budget is 1,536"),
+        ('.tile("i", "j", 8, 8)', "", "No step was applied"),
+    ],
+    "legal": [
+        ("reverse j': True", "reverse j': False", "'sums: reverse j' is not False"),
+        ("j, i': True", "j, i': False", "'scan: reorder to j, i' is not False"),
+        ("reverse i': False", "reverse i': True", "5 of 6 are right"),
+    ],
+    "broken": [
+        ("cells[s] == cells[t] and ", "", "cells = [0, 1]"),
+        ("order.index(t) < order.index(s)", "order[t] < order[s]", "order = [1, 2, 0]"),
+        ("sum(", "any(", "should be 2"),
+    ],
+    "wide_table": [
+        ('reorder("j", "i", nest="down").vectorize', "parallel", "should go to x[0, 1]"),
+        ('.parallel("i", nest="across")', "", "its span is 54, and the budget is 14"),
+        ('parallel("i"', 'parallel("j"', "(i=0, j=0) and (i=0, j=1) both update acc[0]"),
+        ('"i", nest="across"', '"j", nest="across", force=True', "is illegal. Iterations (i=0"),
+    ],
+    "wide_histogram": [
+        (', combine="add"', "", "Element [0] of the result"),
+        ("    return private.sum(axis=0)", "    return private.sum(axis=1)", "has shape (8,)"),
+        (
+            "private.sum(axis=0)",
+            "ex.scatter_along(np.zeros(3), bins, np.ones(64), axis=0, combine='add')",
+            "its span is 66, and the budget is 20",
+        ),
+    ],
 }
 
 
@@ -153,6 +225,11 @@ def test_a_plausible_mistake_is_explained(name, old, new, feedback):
         ("floored", lambda q, r, b: divmod(q * b + r, b)),
         ("chain", lambda a, b, x: (a * (b * x).sum(axis=1)).sum(axis=1)),
         ("tiles", lambda x: x.reshape(len(x) // 2, 2, x.shape[1] // 3, 3).swapaxes(1, 2)),
+        ("scaled_product", lambda a, scale, b: scale.reshape(-1, 1) * np.einsum("ik,kj", a, b)),
+        ("strips", lambda low: low.reverse("i").split("j", 3, "peel").reorder("j_o", "i", "j_i")),
+        ("four_moves", lambda low: low.tile("i", "k", 2, 3).reorder("j", "k_o")),
+        ("add_transposed", lambda low: low.split("i", 8).reorder("j", "i_i")),
+        ("wide_histogram", lambda b: (b.reshape(8, 8, 1) == np.arange(3)).sum(1).sum(0) * 1.0),
     ],
 )
 def test_a_different_right_answer_is_accepted(name, answer):

@@ -44,6 +44,17 @@ def test_a_lesson_has_a_picture_a_widget_exercises_and_source(path):
     assert all("Not answered yet" in verdict for verdict in verdicts)
 
 
+@each_notebook
+def test_its_links_lead_to_notebooks_and_the_first_lists_it(path):
+    def links(notebook):
+        return set(re.findall(r"\]\((\w+\.ipynb)\)", notebook.read_text("utf-8")))
+
+    assert links(path) <= {notebook.name for notebook in NOTEBOOKS}
+    assert path == NOTEBOOKS[0] or path.name in links(NOTEBOOKS[0])
+    for following in NOTEBOOKS[NOTEBOOKS.index(path) + 1 :][:1]:
+        assert following.name in links(path)
+
+
 def edit_diagram(output, old, new):
     def edited(image):
         svg = base64.b64decode(image[1]).decode()

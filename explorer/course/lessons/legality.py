@@ -1,0 +1,115 @@
+"""Exercises for notebook 10: find the dependence, and work around it."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from itertools import combinations, permutations, product
+from typing import Any
+
+import numpy as np
+
+import explorer as ex
+from explorer import course
+from explorer.course.cases import Case
+
+
+def _is_legal(step: Callable[[], ex.Lowering]) -> bool:
+    try:
+        step()
+    except ex.IllegalSchedule as refusal:
+        if refusal.witness is None:
+            raise
+        return False
+    return True
+
+
+@course.prediction(
+    hints=[
+        "For each, find two iterations that share a cell. Would they swap, or run at once?",
+        "A sum's steps may swap but not overlap. A scan's may do neither, and nor may stores "
+        "that replace. Swapping two loops need not swap the iterations that share a cell.",
+    ]
+)
+def legal() -> dict[str, bool]:
+    x, bins = np.ones((4, 6)), np.zeros(6, int)
+    sums = ex.lower(lambda x: x.sum(axis=1), x)
+    scan = ex.lower(lambda x: np.cumsum(x, axis=1), x)
+    put = ex.lower(lambda y, bins, v: ex.scatter_along(y, bins, v, axis=0), x[0], bins, x[0])
+    steps = {
+        "sums: reverse j": lambda: sums.reverse("j"),
+        "sums: vectorize j": lambda: sums.vectorize("j"),
+        "scan: reorder to j, i": lambda: scan.reorder("j", "i"),
+        "scan: split j by 2, reorder to j_i, j_o": lambda: scan.split("j", 2).reorder("j_i", "j_o"),
+        "put: split i by 4": lambda: put.split("i", 4, nest=put.nests[-1]),
+        "put: reverse i": lambda: put.reverse("i", nest=put.nests[-1]),
+    }
+    return {text: _is_legal(step) for text, step in steps.items()}
+
+
+def _swapped_pairs(cells: list[int], order: list[int]) -> int:
+    return sum(
+        late > early and cells[late] == cells[early] for late, early in combinations(order, 2)
+    )
+
+
+@course.function(
+    reference=_swapped_pairs,
+    cases=[
+        (list(cells), list(order))
+        for n in range(5)
+        for cells in product(range(2), repeat=n)
+        for order in permutations(range(n))
+    ],
+    hints=[
+        "Try every pair s < t. It counts if both write one cell and t now runs before s.",
+        "order[n] is the iteration that runs nth. When iteration s runs is order.index(s).",
+    ],
+)
+def broken(cells: Any, order: Any) -> Any:
+    return sum(
+        cells[s] == cells[t] and order.index(t) < order.index(s)
+        for t in range(len(cells))
+        for s in range(t)
+    )
+
+
+def summed_area(x: Any) -> Any:
+    down = ex.name(np.cumsum(x, axis=0), "down")
+    return ex.name(np.cumsum(down, axis=1), "across")
+
+
+@course.schedule(
+    start=lambda: ex.lower(summed_area, np.arange(48.0).reshape(6, 8)),
+    rules=[course.at_most(span=6 + 8), course.in_order("x", product(range(6), range(8)))],
+    hints=[
+        "Each nest has one loop that carries its running total, and one that is free.",
+        "The free loop of down picks a column. It may move inside the scan, and still be parallel.",
+    ],
+)
+def wide_table(low: Any) -> Any:
+    by_rows = low.reorder("j", "i", nest="down").vectorize("i", nest="down")
+    return by_rows.parallel("i", nest="across")
+
+
+def _short_when_parallel(low: ex.Lowering, case: Case) -> str | None:
+    for nest in low.nests:
+        for loop in nest.loops:
+            with suppress(ex.IllegalSchedule):
+                low = low.parallel(loop, nest=nest)
+    complaint = course.at_most(span=20)(low, case)
+    return complaint and f"with every legal loop in parallel, {complaint}"
+
+
+@course.program(
+    reference=lambda bins: np.bincount(bins, minlength=3).astype(float),
+    cases=[(np.arange(64) ** 2 % 7 % 3,), (np.full(64, 2),), (np.arange(64) // 22,)],
+    rules=[_short_when_parallel],
+    hints=[
+        "Give each of 8 workers a row of counts of its own, and add the rows up afterwards.",
+        "Reshape bins to (8, 8), and scatter along axis 1 into zeros of shape (8, 3). Two "
+        "rows can never collide, whatever the bins are.",
+    ],
+)
+def wide_histogram(bins: Any) -> Any:
+    rows = bins.reshape(8, 8)
+    private = ex.scatter_along(np.zeros((8, 3)), rows, np.ones((8, 8)), axis=1, combine="add")
+    return private.sum(axis=0)
