@@ -161,8 +161,10 @@ MISTAKES = {
         ('.tile("i", "j", 8, 8)', "", "No step was applied"),
     ],
     "legal": [
-        ("reverse j': True", "reverse j': False", "'sums: reverse j' is not False"),
-        ("j, i': True", "j, i': False", "'scan: reorder to j, i' is not False"),
+        ("parallel j_o': False", "parallel j_o': True", "parallel j_o' is not True"),
+        ("j_i, j_o': True", "j_i, j_o': False", "j_i, j_o' is not False"),
+        ("reverse j_i': False", "reverse j_i': True", "reverse j_i' is not True"),
+        ("vectorize i': True", "vectorize i': False", "vectorize i' is not False"),
         ("reverse i': False", "reverse i': True", "5 of 6 are right"),
     ],
     "broken": [

@@ -35,10 +35,10 @@ def legal() -> dict[str, bool]:
     scan = ex.lower(lambda x: np.cumsum(x, axis=1), x)
     put = ex.lower(lambda y, bins, v: ex.scatter_along(y, bins, v, axis=0), x[0], bins, x[0])
     steps = {
-        "sums: reverse j": lambda: sums.reverse("j"),
-        "sums: vectorize j": lambda: sums.vectorize("j"),
-        "scan: reorder to j, i": lambda: scan.reorder("j", "i"),
-        "scan: split j by 2, reorder to j_i, j_o": lambda: scan.split("j", 2).reorder("j_i", "j_o"),
+        "sums: split j by 2, parallel j_o": lambda: sums.split("j", 2).parallel("j_o"),
+        "sums: split j by 2, reorder to j_i, j_o": lambda: sums.split("j", 2).reorder("j_i", "j_o"),
+        "scan: reorder to j, i, then vectorize i": lambda: scan.reorder("j", "i").vectorize("i"),
+        "scan: split j by 2, reverse j_i": lambda: scan.split("j", 2).reverse("j_i"),
         "put: split i by 4": lambda: put.split("i", 4, nest=put.nests[-1]),
         "put: reverse i": lambda: put.reverse("i", nest=put.nests[-1]),
     }
