@@ -138,7 +138,9 @@ def _drawn(
     legend = [f"Each iteration shows the cell of {tensor} that it reads."]
     legend += ["×n: the cell is read n times."] * any(n > 1 for n in times.values())
     legend += ["Struck through: never read."] * any(not times[cell] for cell in fills)
-    legend += ["skip: a guard skips this iteration."] * (len(reached) < math.prod(trips))
+    legend += ["skip: past the edge, so this iteration does nothing."] * (
+        len(reached) < math.prod(trips)
+    )
     grids = [grid(tensor, shape, of_tensor), grid("iterations", trips, of_iteration, loops)]
     return sheet(heading, grids, legend + circumstances)
 

@@ -61,7 +61,9 @@ class Costs(widgets.VBox):
         self.columns.pop(MISSES, None)
         costs = (lowering.cost(cache=self.cache.value) for lowering in self._versions.values())
         self._column(MISSES, [cost.cache_misses for cost in costs])
-        return html.paragraph("If all the arrays fit in the cache, no order misses less.")
+        return html.paragraph(
+            "Order matters only when the buffers, accumulator arrays included, overflow the cache."
+        )
 
     def _change_cache(self) -> None:
         if MISSES in self.columns:

@@ -56,6 +56,14 @@ def offer(
     show()
 
 
+def full_size_box(pictures: Any) -> Any:
+    """A wide diagram is shrunk to fit, unless the learner would rather scroll."""
+    box = widgets.Checkbox(description="full size", indent=False)
+    return on_change(
+        box, lambda: (pictures.add_class if box.value else pictures.remove_class)("lx-full-size")
+    )
+
+
 def set_visible(widget: Any, visible: object) -> None:
     (widget.remove_class if visible else widget.add_class)("lx-hidden")
 

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import difflib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable
 from functools import partial
+from html import escape
 from typing import Any
 
 import ipywidgets as widgets
@@ -21,6 +22,7 @@ from explorer.ui.panels import Panel
 from explorer.ui.parts import (
     Message,
     button,
+    full_size_box,
     offer,
     on_change,
     refill,
@@ -31,6 +33,7 @@ from explorer.ui.parts import (
     styled,
 )
 
+SHADES = {"-": "#FFE0E0", "+": "#DAF5DC"}
 VIEWS: dict[str, Callable[[Lowering, Lowering], str]] = {
     "Loops": lambda _, now: now["loops"]._image(),
     "Substitutions": lambda _, now: now["scheduled"]._image(),
@@ -40,11 +43,17 @@ VIEWS: dict[str, Callable[[Lowering, Lowering], str]] = {
 
 
 def _difference(before: str, after: str) -> str:
+    def shaded(line: str) -> str:
+        shade = SHADES.get(line[0], "none")
+        return f'<span style="background:{shade}">{escape(line)}</span>'
+
     lines = difflib.unified_diff(before.splitlines(), after.splitlines(), lineterm="")
-    if changes := [line for line in lines if not line.startswith(("---", "+++"))]:
-        legend = html.paragraph("The last step removed the lines marked -, and added those with +.")
-        return legend + html.listing("\n".join(changes), "c")
-    return html.paragraph("The C has not changed.")
+    changes = ["⋮" if x.startswith("@@") else x for x in lines if not x.startswith(("---", "+++"))]
+    if not changes:
+        return html.paragraph("The C has not changed.")
+    legend = html.paragraph("The last step removed the lines marked -, and added those with +.")
+    listing = "\n".join(map(shaded, changes))
+    return f'{legend}<pre style="{html.PAPER}">{listing}</pre>'
 
 
 class Steps(widgets.VBox):
@@ -62,7 +71,7 @@ class Steps(widgets.VBox):
         self._evidence = styled(widgets.VBox([self.witness, row(self.force)]), "witness")
         super().__init__([self._allowed, self._refused, self._evidence])
 
-    def show(self, tried: Iterator[Attempt | Lacking]) -> None:
+    def show(self, tried: Iterable[Attempt | Lacking]) -> None:
         self.buttons, self.reasons, self.why = {}, {}, {}
         self._explain(None, None)
         for attempt in tried:
@@ -128,11 +137,12 @@ class SchedulePanel(Panel):
         self.view_message = Message()
 
         fields = [self.nest, self.loop, self.factor, self.tail, self.second, self.second_factor]
-        self._chooser = widgets.VBox([styled(row(*fields), "field"), self.loops, self.steps])
-        history = styled(widgets.HBox([self.script, self.undo, self.redo]), "script")
+        top = styled(widgets.HBox([styled(row(*fields), "field"), self.undo, self.redo]), "adder")
+        self._chooser = widgets.VBox([top, self.loops, self.steps])
         self.children = [
-            *(self._chooser, self.message, history),
-            *(self.shown, self.view_message, self.view, self.costs),
+            *(self._chooser, self.message, styled(self.script, "script")),
+            styled(row(self.shown, full_size_box(self.view)), "stepper"),
+            *(self.view_message, styled(self.view, "view"), self.costs),
         ]
         styled(self, "schedule")
 
@@ -191,7 +201,11 @@ class SchedulePanel(Panel):
     def _show_steps(self, _change: object = None) -> None:
         picked = self.nest, self.loop, self.second, self.factor, self.second_factor, self.tail
         with self.message.catching():
-            self.steps.show(attempts(self.lowering, Choice(*(x.value for x in picked))))
+            try:
+                self.steps.show(attempts(self.lowering, Choice(*(x.value for x in picked))))
+            except Exception:
+                self.steps.show(())  # The buttons left over would act on an earlier lowering.
+                raise
 
     def _apply(self, step: Callable[[], Lowering]) -> None:
         with self.message.catching():

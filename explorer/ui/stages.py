@@ -12,7 +12,7 @@ from explorer.index.notation import IndexNotation
 from explorer.lowering import Lowering
 from explorer.nest import Nest
 from explorer.ui.panels import Panel
-from explorer.ui.parts import Message, button, offer, on_change, row, set_visible, styled
+from explorer.ui.parts import Message, button, full_size_box, offer, row, set_visible, styled
 
 
 class Maps(widgets.VBox):
@@ -53,18 +53,13 @@ class StagePanel(Panel):
         self.next = button("Next ▶", lambda: self._move(1))
         self.message, self.maps = Message(), Maps()
         self.view, self.other_view = styled(widgets.HTML(), "stage"), widgets.HTML()
-        self.full_size = widgets.Checkbox(description="full size", indent=False)
-        on_change(self.full_size, self._resize)
+        self.full_size = full_size_box(self)
         stepper = styled(row(self.previous, self.stage, self.next, self.full_size), "stepper")
         self.children = [stepper, self.message, self.view, self.maps, self.other_view]
 
     def show(self, lowering: Lowering) -> None:
         self._lowering = lowering
         offer(self.stage, [stage.name for stage in lowering.stages], self._show_stage)
-
-    def _resize(self) -> None:
-        """A wide diagram is shrunk to fit, unless the learner would rather scroll."""
-        (self.add_class if self.full_size.value else self.remove_class)("lx-full-size")
 
     def _move(self, by: int) -> None:
         self.stage.index = min(max(self.stage.index + by, 0), len(self.stage.options) - 1)

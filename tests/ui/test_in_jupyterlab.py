@@ -20,7 +20,7 @@ def test_build_an_op_by_clicking_step_to_the_c_and_see_it_match(lab):
     expect(app.locator(".lx-python")).to_contain_text("product = x @ w")
     expect(app.locator(".lx-maps mjx-container")).to_be_visible()
 
-    stages = app.locator(".widget-toggle-button").all_inner_texts()
+    stages = app.locator(".widget-toggle-button:visible").all_inner_texts()
     for name in stages[1:]:
         app.get_by_role("button", name="Next").click()
         expect(app.locator(".lx-stage b").first).to_have_text(name.strip())
