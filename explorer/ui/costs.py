@@ -21,7 +21,7 @@ class Costs(widgets.VBox):
         self._versions: Mapping[str, Lowering] = {}
         self.columns: dict[str, list[str]] = {}
         self.table, self.message = styled(widgets.HTML(), "costs"), Message()
-        self.report = styled(widgets.HTML(), "report")
+        self.report = widgets.HTML()
         caches = [(f"{cache.size:,} B, lines of {cache.line}", cache) for cache in CACHES]
         self.cache = on_change(widgets.Dropdown(options=caches), self._change_cache)
         self.misses = button("Count cache misses", lambda: self._run(self._misses))
