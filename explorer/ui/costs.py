@@ -21,7 +21,7 @@ class Costs(widgets.VBox):
         self._versions: Mapping[str, Lowering] = {}
         self.columns: dict[str, list[str]] = {}
         self.table, self.message = styled(widgets.HTML(), "costs"), Message()
-        self.report = styled(widgets.HTML(), "report")
+        self.report = widgets.HTML()
         caches = [(f"{cache.size:,} B, lines of {cache.line}", cache) for cache in CACHES]
         self.cache = on_change(widgets.Dropdown(options=caches), self._change_cache)
         self.misses = button("Count cache misses", lambda: self._run(self._misses))
@@ -61,7 +61,9 @@ class Costs(widgets.VBox):
         self.columns.pop(MISSES, None)
         costs = (lowering.cost(cache=self.cache.value) for lowering in self._versions.values())
         self._column(MISSES, [cost.cache_misses for cost in costs])
-        return html.paragraph("If all the arrays fit in the cache, no order misses less.")
+        return html.paragraph(
+            "Order matters only when the buffers, accumulator arrays included, overflow the cache."
+        )
 
     def _change_cache(self) -> None:
         if MISSES in self.columns:
