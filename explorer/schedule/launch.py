@@ -194,7 +194,7 @@ def _require_mergeable(op: MapReduce) -> None:
         )
     if len(op.slots) > limits.MERGED_SLOTS:
         raise IllegalSchedule(
-            f"{op.name} has {len(op.slots)} slots to merge, and the limit is {limits.MERGED_SLOTS}.",
+            f"{op.name} has {len(op.slots)} slots to merge; the limit is {limits.MERGED_SLOTS}.",
             'Use a smaller k, or reduce_by("unit").',
         )
 
