@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from importlib import import_module
+from textwrap import shorten
 from typing import Any
 
 
@@ -22,7 +23,8 @@ class Origin:
         return f"line {self.line} of {self.function}"
 
     def __str__(self) -> str:
-        return f"{self.expression or self.value}, {self.place}"
+        code = shorten(self.expression, 48, placeholder=" ...") if self.expression else self.value
+        return f"{code}, {self.place}"
 
 
 class ExplorerError(Exception):

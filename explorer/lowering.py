@@ -163,7 +163,7 @@ class Lowering(Schedulable):
             )
         sections = {"python": html.listing(self._source(), "python")}
         for stage in self._stages:
-            is_open = " open" * (stage.name == "c")
+            is_open = " open" if stage.name == "c" else ""
             text = f"<details{is_open}><summary>Text</summary>{stage._listing()}</details>"
             sections[stage.name] = (
                 html.paragraph(stage.summary) + stage._image() + html.bullets(stage.notes) + text

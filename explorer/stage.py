@@ -148,7 +148,9 @@ class Stage:
             return Notes([f"Nothing changed, because {self._pass.idle}."])
         idle = [] if any(decision.taken for decision in ir.decisions) else ["Nothing changed."]
         serial = isinstance(ir, CProgram) and ir.uses_threads and not _has_openmp()
-        lacking = ["The C compiler here has no OpenMP, so parallel loops run serially."] * serial
+        lacking = (
+            ["The C compiler here has no OpenMP, so parallel loops run serially."] if serial else []
+        )
         return Notes([*idle, *(decision.text for decision in ir.decisions), *lacking])
 
     @property

@@ -76,7 +76,7 @@ class FileWriter:
             self.c.identifiers.declare(size, size.name)
         body = self.writer.function_body()
         opening = [*map(Line, self.unused()), *map(Line, self.constants())]
-        opening += [Line("")] * bool(opening and body)
+        opening += [Line("")] if opening and body else []
         function = [*map(Line, self.head()), Line("{"), *indented(opening), *body, Line("}")]
 
         allocator = [ALLOCATE] if self.writer.heap else []
@@ -102,7 +102,7 @@ class FileWriter:
         rows = [f"{signature.name}, lowered from NumPy. Arrays are contiguous and row-major."]
         rows += [f"Requires {condition.text}." for condition in signature.conditions]
         if self.returns_status:
-            out_of_memory = f", or {OUT_OF_MEMORY} if memory runs out" * bool(self.writer.heap)
+            out_of_memory = f", or {OUT_OF_MEMORY} if memory runs out" if self.writer.heap else ""
             rows.append(f"Returns 0 on success{out_of_memory}.")
         for number, (requirement, tensor) in enumerate(self.program.checks, start=1):
             rows.append(

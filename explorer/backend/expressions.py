@@ -59,12 +59,12 @@ def c_literal(value: Any) -> str:
         return str(bool(value)).lower()
     if dtype.kind == "f":
         special = {"nan": "NAN", "inf": "INFINITY", "-inf": "-INFINITY"}
-        return special.get(str(value), str(value) + "f" * (dtype.itemsize == 4))
+        return special.get(str(value), str(value) + ("f" if dtype.itemsize == 4 else ""))
     if dtype.kind == "i" and dtype.itemsize >= 4 and value == np.iinfo(dtype).min:
         return f"{dtype.name.upper()}_MIN"
     if dtype.kind == "i" and dtype.itemsize >= 4 and value == np.iinfo(dtype).max:
         return f"{dtype.name.upper()}_MAX"
-    return str(value) + "u" * (dtype.kind == "u" and dtype.itemsize >= 4)
+    return str(value) + ("u" if dtype.kind == "u" and dtype.itemsize >= 4 else "")
 
 
 def _definition(result: str, name: str, parameters: list[str], why: str, body: str) -> str:
@@ -178,7 +178,7 @@ class CNotation(Notation):
             return f"{test} ? {first} : {b[0]}", Binding.CHOICE
         text = self.c_text(node)
         if isinstance(text, Libm):
-            function = text.function + "f" * (node.dtype.itemsize == 4)
+            function = text.function + ("f" if node.dtype.itemsize == 4 else "")
             return self.call(function, map(self.value, node.operands)), Binding.ATOM
         assert isinstance(text, Helper)
         why = text.why and f"NumPy's {node.op} {text.why}."
@@ -209,7 +209,7 @@ class CNotation(Notation):
             T=c_type(dtype),
             U="uint64_t" if dtype.itemsize == 8 else "uint32_t",
             BITS=8 * dtype.itemsize,
-            F="f" * (dtype.itemsize == 4),
+            F="f" if dtype.itemsize == 4 else "",
         )
         parameters = [f"{c_type(dtype)} {letter}" for letter in "ab"[: len(node.operands)]]
         self.helpers[name] = _definition(c_type(node.dtype), name, parameters, why, code)

@@ -44,7 +44,9 @@ def _spelled(character: str) -> str:
 def legal(name: str) -> str:
     identifier = "".join(map(_spelled, name)).strip("_")
     identifier = identifier if identifier[:1].isalpha() else f"v{identifier}"
-    return identifier + "_" * bool(identifier in RESERVED or RESERVED_PATTERN.fullmatch(identifier))
+    return identifier + (
+        "_" if identifier in RESERVED or RESERVED_PATTERN.fullmatch(identifier) else ""
+    )
 
 
 def comment(text: str) -> str:
@@ -65,7 +67,7 @@ class Identifiers:
 
     def declare(self, key: Hashable, name: str) -> str:
         wanted = legal(name)
-        wanted = fresh(wanted + "_" * (wanted in self._taken), self._taken)
+        wanted = fresh(wanted + ("_" if wanted in self._taken else ""), self._taken)
         self._chosen[key] = wanted
         self._taken.add(wanted)
         return wanted

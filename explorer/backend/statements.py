@@ -105,12 +105,12 @@ class StatementWriter:
         work = self.block(self.program.body)
         work = work[1:] if work and not work[0].text else work
         if not self.heap:
-            return indented([*work, *[Line("return 0;")] * bool(self.program.checks)])
+            return indented([*work, *([Line("return 0;")] if self.program.checks else [])])
         leaves = bool(taken) or any(isinstance(s, Fail) for s in statements(self.program.body))
         status = f"{have_memory} ? 0 : {OUT_OF_MEMORY}" if taken else "0"
         opening = [*taken, *map(Line, f"int status = {status};".splitlines())]
-        opening += [Line("if (status != 0) goto done;")] * bool(taken)
-        ending = [*[Line("done:")] * leaves, *indented([*freed, Line("return status;")])]
+        opening += [Line("if (status != 0) goto done;")] if taken else []
+        ending = [*([Line("done:")] if leaves else []), *indented([*freed, Line("return status;")])]
         return [*indented([*opening, Line(""), *work, Line("")]), *ending]
 
     def heap_of(self, block: Block) -> tuple[list[Line], str, list[Line]]:
@@ -167,7 +167,7 @@ class StatementWriter:
             case Alloc(name):
                 buffer = self.program.buffers[name]
                 extent = f"[{max(buffer.size, 1)}]" if buffer.shape else ""
-                remark = f"  /* {comment(buffer.type_text)} */" * (len(buffer.shape) > 1)
+                remark = f"  /* {comment(buffer.type_text)} */" if len(buffer.shape) > 1 else ""
                 return [
                     Line(
                         f"{c_type(buffer.dtype)} {self.declare(buffer)}{extent};{remark}", statement

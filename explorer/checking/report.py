@@ -139,7 +139,7 @@ def check(
 
 def _row(stage: str, verdict: Verdict, ran_as_c: bool) -> Row:
     by_proxy = ran_as_c and stage != "c" and verdict.status is not Status.NOT_RUN
-    remarks = [verdict.detail, "too large to interpret, so run as C" * by_proxy]
+    remarks = [verdict.detail, "too large to interpret, so run as C" if by_proxy else ""]
     return Row(stage, str(verdict.status), "; ".join(filter(None, remarks)))
 
 

@@ -117,14 +117,14 @@ class LoopsView:
                     is_hoisted = isinstance(statement, Let) and isinstance(
                         statement.value, IndexValue
                     )
-                    children.append(Row(text, "hoisted" * is_hoisted, port))
+                    children.append(Row(text, "hoisted" if is_hoisted else "", port))
         return children
 
     def access(self, cell: Load, writes: bool, port: str, context: Context) -> Access:
         count = self.markup.count(context.most_trips, "store" if writes else "load")
         is_conditional = any(isinstance(around, If | While) for around in context.around)
         remark = ", ".join(
-            filter(None, (self.stride(cell, context), "≤ " * is_conditional + count))
+            filter(None, (self.stride(cell, context), ("≤ " if is_conditional else "") + count))
         )
         label = self.markup.value(cell)
         return Access(cell.tensor, port, label, remark, writes)

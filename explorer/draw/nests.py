@@ -58,7 +58,7 @@ def nests_picture(
     picture = Picture(legend)
     writers: dict[str, int] = {}
     for number, view in enumerate(views, start=1):
-        nest = picture.add(view.box(f"{number}. " * (len(views) > 1), view.children))
+        nest = picture.add(view.box(f"{number}. " if len(views) > 1 else "", view.children))
         picture.column.append(nest)
         for written in (False, True):
             for name in view.tensors(written):
@@ -89,7 +89,7 @@ def _collapsed(
     views: Sequence[NestView], tensors: Mapping[str, Tensor], role_of: Callable[[str], str]
 ) -> Picture:
     shown = views[: limits.DRAWN_NODES]
-    which = f"The first {len(shown)} of " * (len(shown) < len(views))
+    which = f"The first {len(shown)} of " if len(shown) < len(views) else ""
     picture = Picture(
         [f"{which}{len(views):,} nests, one box each. The text has their statements."], across=False
     )

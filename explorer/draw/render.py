@@ -79,7 +79,7 @@ def _port(name: str) -> str:
 
 def _wrapped(markup: str, width: int) -> list[str]:
     """Break a long formula at the spaces that are inside the fewest brackets."""
-    words = re.findall(r"(?:<font.*?</font>|\S)+", markup)
+    words = re.findall(r"(?:<font.*?</font>|<b>.*?</b>|\S)+", markup)
     shown = [unescape(re.sub("<[^>]*>", "", word)) for word in words]
     if len(" ".join(shown)) <= width or len(words) < 2:
         return [markup]

@@ -37,7 +37,9 @@ def _add_conflict(picture: Picture, conflict: Conflict, markup: Markup) -> list[
     cell = markup.element(conflict.tensor, conflict.cell)
     is_reduced = conflict.op.slots and conflict.tensor == conflict.op.writes[0].tensor
     is_scan = conflict.tensor not in conflict.op.outputs
-    held = ["held in acc until the loop ends"] * bool(is_reduced) + ["this row's acc"] * is_scan
+    held = (["held in acc until the loop ends"] if is_reduced else []) + (
+        ["this row's acc"] if is_scan else []
+    )
     shared = picture.add(Card(cell, [sharing, *held], "temporary"))
     harm = "updates at the same time" if conflict.at_once else "would update it first"
     picture.edges += [
@@ -70,8 +72,8 @@ def _step_box(number: int, step: Step, markup: Markup) -> Box:
     ]
     rows = rows or [Row("", escape(step.notes[0]))]
     return Box(
-        f"<b>{escape(step.call)}</b>",
-        f"step {number}" + ", forced" * bool(step.forced),
+        " ".join(f"<b>{word}</b>" for word in escape(step.call).split()),
+        f"step {number}" + (", forced" if step.forced else ""),
         rows,
         ALARM if step.forced else None,
     )

@@ -68,7 +68,11 @@ def _evaluated(node: Node, constants: dict[str, Array]) -> Array | str:
     is_scatter = node.nests[-1].is_update
     unknown = [name for name in node.operands if name not in constants]
     if unknown:
-        return f"{listed(unknown)} {'is' if len(unknown) == 1 else 'are'} not constant" * is_scatter
+        return (
+            f"{listed(unknown)} {'is' if len(unknown) == 1 else 'are'} not constant"
+            if is_scatter
+            else ""
+        )
     extents = [loop.extent for nest in node.nests for loop in nest.loops]
     sizes_used = any(free_symbols(*nest.expressions) - _own_symbols(nest) for nest in node.nests)
     if sizes_used or not all(n.is_Integer for n in (*node.result.shape, *extents)):

@@ -42,7 +42,7 @@ def _describe(op: Op) -> str:
         return f"Every {op.requirement.subject} in {op.tensor} is checked before it is used."
     names = {role: ", ".join(x.name for x in op.loops if x.role is role) for role in Role}
     combiner = op.combiner.name if op.combiner else ""
-    each = f" for each ({names[Role.OUTPUT]})" * bool(names[Role.OUTPUT])
+    each = f" for each ({names[Role.OUTPUT]})" if names[Role.OUTPUT] else ""
     if op.is_update:
         return f"{op.name} applies its updates one at a time, in row-major order, by {combiner}."
     if names[Role.SCAN]:

@@ -63,7 +63,7 @@ class For:
 
     @property
     def kind(self) -> str:
-        return self.purpose + f", {self.mode}" * (self.mode is not Mode.SERIAL)
+        return self.purpose + (f", {self.mode}" if self.mode is not Mode.SERIAL else "")
 
 
 @dataclass(frozen=True)

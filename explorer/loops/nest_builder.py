@@ -112,11 +112,12 @@ class NestBuilder:
                 f"updates it {'up to ' * bool(op.guards)}{trips} times, and stores {stores}."
             )
         allocs = [Alloc(cell.tensor) for cell in own]
+        every_cell = replace(scope, guards=())  # A spare cell does no harm, and needs no test.
         is_plain = not spanned and len(start) == len(own)
         opening = (
             chain(*zip(allocs, start, strict=True))
             if is_plain
-            else (*allocs, *self.for_each(spanned, scope, start))
+            else (*allocs, *self.for_each(spanned, every_cell, start))
         )
         return (
             *opening,

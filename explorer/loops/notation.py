@@ -51,7 +51,9 @@ def headline(statement: Statement, program: LoopProgram, notation: Notation) -> 
 
 def _lines(block: Block, program: LoopProgram, indent: str) -> Iterator[str]:
     for statement in block:
-        line = indent + headline(statement, program, Notation()) + ":" * bool(blocks(statement))
+        line = (
+            indent + headline(statement, program, Notation()) + (":" if blocks(statement) else "")
+        )
         yield line + (f"    # {statement.kind}" if isinstance(statement, For) else "")
         for position, inner in enumerate(blocks(statement)):
             yield from [f"{indent}else:"] if position and inner else []

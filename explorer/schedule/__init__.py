@@ -4,7 +4,8 @@ moves        split, reorder and the rest, each a substitution in the index maps
 dependence   whether a move is legal, and if not, two iterations that show why
 placement    computing or packing a tensor inside another nest's loop
 routines     unit, plane and cube: a reduction split, with a merge
-plan         the steps so far, and the program that they give
+plan         the steps so far, as a value
+layout       the program that a plan gives
 requests     from a learner's call to a new plan
 launch       from reduce_by to a routine: how lanes and workers lie, and why
 explain      a step's outcome in words

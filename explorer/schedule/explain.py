@@ -114,7 +114,7 @@ def changes(
         return
 
     def loops(op: MapReduce) -> str:
-        modes = (f"{loop.mode} " * (loop.mode is not Mode.SERIAL) for loop in op.loops)
+        modes = (f"{loop.mode} " if loop.mode is not Mode.SERIAL else "" for loop in op.loops)
         return ", ".join(
             mode + notation.symbol(s) for mode, s in zip(modes, op.symbols, strict=True)
         )

@@ -112,7 +112,7 @@ class Launch:
         else:
             yield "The write count is 1: each result is stored at once, so the commit is empty."
         if units is None or workers == 1:
-            idle = f" The other {workers - 1} are idle." * (workers > 1)
+            idle = f" The other {workers - 1} are idle." if workers > 1 else ""
             yield f"One worker does all the work, so there is no idle check.{idle}"
             return
         guards = len(self.op.guards)

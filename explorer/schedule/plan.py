@@ -1,8 +1,7 @@
 """A plan is the schedule as a value: moves for each nest, and what is made inside which loop.
 
-The program is derived from it afresh after every step, consumers first, because how much of a
-producer is needed depends on its consumer's loops as they finally are. So steps may come in any
-order: splitting a loop after a compute_at resizes the buffer.
+The program is derived from it afresh after every step. So steps may come in any order:
+splitting a loop after a compute_at resizes the buffer.
 """
 
 from __future__ import annotations
@@ -11,29 +10,16 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 
-import sympy
-
-from explorer import limits
-from explorer.errors import IllegalSchedule
-from explorer.index.arithmetic import ZERO, Index, Symbol, loop_symbol, substitute
-from explorer.index.ranges import Ranges
-from explorer.names import fresh
-from explorer.scalar.expr import BOOL, TRUE
-from explorer.scalar.simplify import simplified
-from explorer.schedule import placement
 from explorer.schedule.dependence import Conflict, Order
+from explorer.schedule.layout import Layout
 from explorer.schedule.moves import Move, Substitution, apply_move
-from explorer.schedule.routines import Rewriter, Routine
-from explorer.signature import Decision, Signature, Tensor
+from explorer.schedule.routines import Routine
+from explorer.signature import Decision, Signature
 from explorer.structured.fusion import absorb, fuse
 from explorer.structured.ir import (
     Check,
-    Loop,
     MapReduce,
-    Mode,
     Program,
-    ranges_inside,
-    tensors_read,
 )
 
 
@@ -146,228 +132,3 @@ def _after(op: MapReduce, moves: tuple[Move, ...], signature: Signature) -> Orde
         return Order(op, op.symbols)
     order = _after(op, moves[:-1], signature)
     return order.after(*apply_move(order.op, moves[-1], signature.ranges))
-
-
-class Layout:
-    """Every nest with its final loops, and the site of each one that is not at the top."""
-
-    def __init__(self, plan: Plan) -> None:
-        self.plan = plan
-        self.tensors: dict[str, Tensor] = dict(plan.unscheduled.tensors)
-        self.ops: dict[str, MapReduce] = {}
-        self.sites: dict[str, tuple[str, int]] = {}
-        self.positions: dict[str, Index] = {}
-        """For each nest with a routine, which element a step, a worker and a lane take."""
-        self.own_names: dict[str, dict[str, str]] = {}
-        """For each nest, the name that its moves know each of its loops by."""
-        for name, op in reversed(plan.nests.items()):
-            self.place(name, op)
-        for name, op in self.ops.items():
-            _check_modes(op, self.around(name))
-
-    def depth(self, site: Site) -> int:
-        return list(self.own_names[site.nest].values()).index(site.loop)
-
-    def path(self, name: str) -> list[tuple[str, int]]:
-        """The sites around a nest, outermost first."""
-        return [*self.path(self.sites[name][0]), self.sites[name]] if name in self.sites else []
-
-    def around(self, name: str) -> list[Loop]:
-        return [
-            loop for host, depth in self.path(name) for loop in self.ops[host].loops[: depth + 1]
-        ]
-
-    def place(self, name: str, op: MapReduce) -> None:
-        site, outside = self.plan.sites.get(name), self.plan.fused.signature.ranges
-        if site and site.nest in self.ops:
-            self.sites[name] = site.nest, self.depth(site)
-        around = self.around(name)
-
-        # The loops around it may have the same names as its own, so they go in disguise.
-        disguise = {loop.symbol: sympy.Dummy(loop.name, integer=True) for loop in around}
-        if around:
-            windows = self.windows(name, op, ranges_inside(around, outside))
-            op = placement.shrunk(
-                op, {x: replace(w, start=substitute(w.start, disguise)) for x, w in windows.items()}
-            )
-            outside = ranges_inside(
-                [replace(x, symbol=disguise[x.symbol]) for x in around], outside
-            )
-            inside = ranges_inside(op.loops, outside)
-            op = replace(
-                op, guards=tuple(g for g in op.guards if simplified(g, inside) is not TRUE)
-            )
-        for move in self.plan.moves.get(name, ()):
-            op = apply_move(op, move, outside)[0]
-        renamed = _distinct_symbols(op, around)
-        self.own_names[name] = {new.name: old.name for old, new in renamed.items()}
-        op = op.simplified(outside).substituted(renamed | {d: s for s, d in disguise.items()})
-        self.ops[name] = replace(
-            op, loops=tuple(replace(x, symbol=renamed[x.symbol]) for x in op.loops)
-        )
-
-        for operand, at in self.plan.packs:
-            if at.nest == name and operand in self.tensors:
-                self.pack(operand, name, self.depth(at))
-
-        routine = self.plan.routines.get(name)
-        if routine and routine.workers * routine.lanes > 1:
-            self.share_out(name, routine)
-
-    def new_name(self, wanted: str) -> str:
-        name = fresh(wanted, {*self.tensors, *self.plan.nests})
-        self.tensors[name] = Tensor(name, (), BOOL)
-        return name
-
-    def share_out(self, host: str, routine: Routine) -> None:
-        outside = ranges_inside(self.around(host), self.plan.fused.signature.ranges)
-        rewriter = Rewriter(self.ops[host], routine, outside, self.new_name)
-        self.ops[host] = op = rewriter.rewritten()
-        self.positions[host] = rewriter.position
-        depth = len(op.loops) - len(op.inner_loops) - 1
-        own = self.own_names[host]
-        shown = {rewriter.axis.name: op.inner_loops[0].name}
-        self.own_names[host] = {shown.get(loop, loop): known for loop, known in own.items()}
-        sites = (*self.plan.sites.values(), *(site for _, site in self.plan.packs))
-        if any(site.nest == host and self.depth(site) >= len(rewriter.outer) for site in sites):
-            raise IllegalSchedule(
-                f"Nothing can be made inside the reduction of {op.name}: a routine owns it.",
-                "Pack or compute it at one of the loops further out.",
-            )
-        for nest, tensors in rewriter.nests:
-            self.tensors |= {tensor.name: tensor for tensor in tensors}
-            self.ops[nest.name], self.sites[nest.name] = nest, (host, depth)
-
-    def pack(self, operand: str, host: str, depth: int) -> None:
-        self.ops[host], copies = placement.packed(
-            self.ops[host], depth, self.tensors[operand], self.new_name
-        )
-        for copy, tensor in copies:
-            for other in set(tensors_read(copy)) - self.plan.unscheduled.tensors.keys():
-                raise IllegalSchedule(
-                    f"Cannot pack {operand}: that copy would read {other}, which is a pack itself.",
-                    "Pack each tensor once, and a tensor before the indices into it.",
-                )
-            self.tensors[tensor.name] = tensor
-            self.sites[copy.name] = host, depth
-            self.ops[copy.name] = copy.simplified(self.plan.fused.signature.ranges)
-
-    def windows(
-        self, name: str, producer: MapReduce, outside: Ranges
-    ) -> dict[Loop, placement.Window]:
-        """Shrink the producer's tensors to what their readers need, and re-aim the reads."""
-        cells = {write.tensor: write.subscripts for write in producer.writes}
-        readers = [x for x, op in self.ops.items() if cells.keys() & set(tensors_read(op))]
-        reads = [
-            (
-                dict(zip(cells[read.tensor], read.subscripts, strict=True)),
-                self.loops_between(name, x, read.tensor),
-            )
-            for x in readers
-            for read in self.ops[x].reads
-            if read.tensor in cells
-        ]
-        windows = {
-            loop: placement.window(
-                [(at[loop.symbol], loops) for at, loops in reads], loop.extent, outside
-            )
-            for loop in placement.shrinkable(producer)
-            if reads
-        }
-        kept, starts = {loop.symbol: window for loop, window in windows.items()}, {}
-        for tensor, cell in cells.items():
-            axes = zip(cell, self.tensors[tensor].shape, strict=True)
-            box = [kept.get(s, placement.Window(ZERO, extent)) for s, extent in axes]
-            self.tensors[tensor] = replace(self.tensors[tensor], shape=tuple(w.size for w in box))
-            starts[tensor] = tuple(window.start for window in box)
-        for reader in readers:
-            self.ops[reader] = self.ops[reader].with_reads(placement.relative_to(starts))
-        return windows
-
-    def loops_between(self, producer: str, reader: str, tensor: str) -> list[Loop]:
-        """The loops that are inside the producer's site and around the reader's reads."""
-        host, depth = self.sites[producer]
-        if reader == host:
-            is_inside = all(
-                r.tensor != tensor for r in placement.part_outside(self.ops[host], depth).reads
-            )
-        else:
-            is_inside = any(nest == host and at >= depth for nest, at in self.path(reader))
-        if not is_inside:
-            loop = self.ops[host].loops[depth].name
-            who = (
-                f"the init or the epilogue of {self.ops[host].name}"
-                if reader == host
-                else self.ops[reader].name
-            )
-            raise IllegalSchedule(
-                f"Cannot compute {tensor} inside loop {loop}: {who} reads it outside that loop.",
-                "Choose a loop that is around every reader.",
-            )
-        return [*self.around(reader), *self.ops[reader].loops][len(self.around(producer)) :]
-
-    def assembled(self, name: str) -> MapReduce:
-        """The nest, with whatever is made inside its loops hung on them in program order."""
-
-        def made_at(depth: int) -> tuple[MapReduce, ...]:
-            order = dict.fromkeys((*self.plan.nests, *self.ops))
-            inside = [x for x in order if self.sites.get(x) == (name, depth)]
-            return tuple(map(self.assembled, inside))
-
-        loops = self.ops[name].loops
-        return replace(
-            self.ops[name],
-            loops=tuple(replace(x, producers=made_at(n)) for n, x in enumerate(loops)),
-        )
-
-
-def _distinct_symbols(op: MapReduce, around: list[Loop]) -> dict[Symbol, Symbol]:
-    """Inside another loop i, a nest's own i becomes i2."""
-    outer = {loop.name for loop in around}
-    taken = outer | {loop.name for loop in op.loops}
-
-    def distinct(name: str) -> Symbol:
-        if name in outer:
-            name = next(f"{name}{n}" for n in range(2, len(taken) + 3) if f"{name}{n}" not in taken)
-            taken.add(name)
-        return loop_symbol(name)
-
-    return {loop.symbol: distinct(loop.name) for loop in op.loops}
-
-
-def _check_modes(op: MapReduce, around: list[Loop]) -> None:
-    """What vector and unrolled loops need, if C is to be written for them."""
-    copies = 1
-    for loop in (*around, *op.loops):
-        if loop.mode in (Mode.VECTOR, Mode.UNROLLED):
-            verb, most = (
-                ("vectorize", limits.LANES)
-                if loop.mode is Mode.VECTOR
-                else ("unroll", limits.UNROLLED_COPIES)
-            )
-            if not loop.extent.is_Integer or loop.extent > most:
-                raise IllegalSchedule(
-                    f"Cannot {verb} loop {loop.name}: its extent is {loop.extent}, and it must be "
-                    f"a literal of at most {most}.",
-                    f'Split it first: .split("{loop.name}", 8).{verb}("{loop.name}_i").',
-                )
-        copies *= (max(int(loop.extent), 1) if loop.mode is Mode.UNROLLED else 1) * (
-            1 + loop.peeled
-        )
-    if copies > limits.UNROLLED_COPIES:
-        raise IllegalSchedule(
-            f"Unrolling and peeling would write the body of {op.name} {copies:,} times, past the "
-            f"limit of {limits.UNROLLED_COPIES}.",
-            "Unroll fewer or shorter loops.",
-        )
-    vectors = [loop.name for loop in op.loops if loop.mode is Mode.VECTOR]
-    if len(vectors) > 1:
-        raise IllegalSchedule(
-            f"{op.name} cannot have two vector loops, {vectors[0]} and {vectors[1]}.",
-            "Unroll one of them instead, or collapse them first.",
-        )
-    for loop in (loop for loop in around if loop.mode is Mode.VECTOR):
-        raise IllegalSchedule(
-            f"{op.name} cannot be made inside the vector loop {loop.name}.",
-            "Choose a loop outside it.",
-        )

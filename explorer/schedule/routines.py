@@ -123,8 +123,8 @@ class Rewriter:
     ) -> Shares:
         """Add a nest that stores a state for each worker and lane, and return how to read it."""
         lanes = self.routine.lanes
-        over_workers = [Loop(self.worker, as_index(workers))] * (workers > 1)
-        over_lanes = [Loop(self.lane, as_index(lanes), mode=Mode.VECTOR)] * (lanes > 1)
+        over_workers = [Loop(self.worker, as_index(workers))] if workers > 1 else []
+        over_lanes = [Loop(self.lane, as_index(lanes), mode=Mode.VECTOR)] if lanes > 1 else []
         held = [
             replace(x, mode=Mode.SERIAL if over_lanes else x.mode, peeled=False) for x in self.held
         ]
@@ -188,8 +188,8 @@ class Rewriter:
             for slot in self.op.slots
         )
         on_axis = (at(g, moved) for g in self.op.guards if self.axis.symbol in free_symbols(g))
-        guards = [g for g in on_axis if isinstance(g, InRange)] + [inside] * (
-            is_ragged and not masks
+        guards = [g for g in on_axis if isinstance(g, InRange)] + (
+            [inside] if is_ragged and not masks else []
         )
         folding = [Loop(self.step, trips, Role.REDUCTION)]
         return self.stored("partial", workers, self.variables, folding, steps, guards)

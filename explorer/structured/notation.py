@@ -9,7 +9,7 @@ from itertools import groupby
 from explorer.errors import Origin
 from explorer.index.notation import LatexIndexNotation
 from explorer.names import fresh
-from explorer.scalar.expr import TRUE, Expr, Load, loads
+from explorer.scalar.expr import TRUE, Expr, InRange, Load, loads
 from explorer.scalar.notation import Notation
 from explorer.scalar.sharing import share
 from explorer.signature import Signature
@@ -55,7 +55,10 @@ def loops_text(op: MapReduce, notation: Notation) -> list[tuple[str, str]]:
     """The loops in runs of one role: [("output", "i < 4, j < 5"), ("reduction", "k < 3")]."""
 
     def bound(loop: Loop) -> str:
-        marks = [*[str(loop.mode)] * (loop.mode is not Mode.SERIAL), *["peeled"] * loop.peeled]
+        marks = [
+            *([str(loop.mode)] if loop.mode is not Mode.SERIAL else []),
+            *(["peeled"] if loop.peeled else []),
+        ]
         text = f"{notation.symbol(loop.symbol)} {notation.sign('<')} {notation.index(loop.extent)}"
         return " ".join([text, *(f"({mark})" for mark in marks)])
 
@@ -119,13 +122,20 @@ def maps_latex(op: MapReduce) -> str:
     bounds = r",\; ".join(
         rf"0 \le {notation.symbol(x.symbol)} \lt {notation.index(x.extent)}" for x in op.loops
     )
-    body = r" \\ ".join([f"{notation.name(op.name)}: & {bounds}", *rows])
+
+    def where(guard: InRange) -> str:
+        low = "" if guard.low is None else rf"{notation.index(guard.low)} \le "
+        high = "" if guard.high is None else rf" \lt {notation.index(guard.high)}"
+        return rf"\text{{where}} & {low}{notation.index(guard.index)}{high}"
+
+    body = r" \\ ".join([f"{notation.name(op.name)}: & {bounds}", *map(where, op.guards), *rows])
     return rf"\begin{{array}}{{rl}} {body} \end{{array}}"
 
 
 def maps_text(op: MapReduce) -> str:
     notation = Notation()
-    rows = [f"  reads  {notation.value(read)}" for read in op.reads]
+    rows = [f"  where  {notation.value(guard)}" for guard in op.guards]
+    rows += [f"  reads  {notation.value(read)}" for read in op.reads]
     rows += [f"  writes {notation.value(write.cell)}" for write in op.writes]
     return "\n".join(
         [f"{op.name}: {', '.join(text for _, text in loops_text(op, notation))}", *rows]

@@ -109,3 +109,19 @@ def test_a_large_program_collapses_to_one_box_for_each_nest():
 
     shown = words(ex.lower(powers, integers(2, 2))["loops"].svg)
     assert "13nests,oneboxeach" in shown and "matmul11" in shown and "acc" not in shown
+
+
+def test_wrapping_a_long_line_loses_none_of_it(capfd):
+    name = "a very long name with <i> and many spaces in it, so that it must wrap"
+    low = ex.lower(lambda x: ex.name(np.pad(x, 2).sum(1), name), integers(3, 9))
+    low = low.reduce_by("plane", vector=2, workers=5, bounds="branch", nest=name)
+    for stage in low.stages:
+        assert name.replace(" ", "") in words(stage.svg)
+        assert b"PNG" in stage.diagram.pipe(format="png")
+    assert capfd.readouterr().err == ""
+
+
+def test_typeset_maps_show_guards_and_the_epilogues_own_loops():
+    latex = ex.examples.layer.split("j", 2).nests[0]._repr_latex_().replace("mathit", "")
+    assert r"\text{where} & 2\,\{j\_o} + \{j\_i} \lt 5" in latex
+    assert r"(\{i}, \{j\_o}, \{j\_i}) \mapsto \{b}" in latex

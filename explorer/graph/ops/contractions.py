@@ -97,7 +97,7 @@ def matmul(x1: Any, x2: Any) -> Tracer:
     if a.ndim == 0 or b.ndim == 0:
         raise ShapeError("@ needs arrays with at least one axis.", "Scale by a number with *.")
     batch = range(2 - max(a.ndim, b.ndim), 0)
-    rows, columns = ["row"] * (a.ndim > 1), ["column"] * (b.ndim > 1)
+    rows, columns = ["row"] if a.ndim > 1 else [], ["column"] if b.ndim > 1 else []
     left, right = [*range(2 - a.ndim, 0), *rows, "k"], [*range(2 - b.ndim, 0), "k", *columns]
     kept = [*batch, *rows, *columns]
     return contract("matmul", np.matmul, [a, b], [left, right], kept, lambda x: x in batch)

@@ -44,7 +44,9 @@ def _per_axis(value: Any, axes: int, what: str, least: int = 1) -> Numbers:
     if len(numbers) != axes or min(numbers, default=least) < least:
         raise ShapeError(
             f"The {what} {value!r} is not valid.",
-            f"Give an integer of at least {least}" + f", or {axes} of them" * (axes > 1) + ".",
+            f"Give an integer of at least {least}"
+            + (f", or {axes} of them" if axes > 1 else "")
+            + ".",
         )
     return numbers
 
