@@ -70,13 +70,13 @@ class Block:
         return f'<g transform="translate({x:.0f} {y:.0f})">{self.svg}</g>'
 
 
-def _text(x: float, y: float, text: str, attributes: str = "") -> str:
+def text_at(x: float, y: float, text: str, attributes: str = "") -> str:
     return f'<text x="{x:.1f}" y="{y:.1f}" {attributes}>{html.escape(text)}</text>'
 
 
 def _line(text: str, attributes: str = "", scale: float = 1) -> Block:
     size = f'font-size="{12 * scale:.0f}" {attributes}'
-    return Block(len(text) * LETTER * scale, LINE * scale, _text(0, 12 * scale, text, size))
+    return Block(len(text) * LETTER * scale, LINE * scale, text_at(0, 12 * scale, text, size))
 
 
 def _stacked(blocks: Sequence[Block], gap: float = 0) -> Block:
@@ -98,7 +98,7 @@ def _flowed(blocks: Iterable[Block], gap: float, width: float) -> Block:
     return _stacked(lines, 10)
 
 
-def _box(box: Box, width: float) -> Block:
+def boxed(box: Box, width: float) -> Block:
     size = f'width="{width - 2:.0f}" height="{BOX_HEIGHT - 2}"'
     stroke = f'stroke="{INK}" stroke-width="2.5"' if box.marked else f'stroke="{RULE}"'
     svg = f'<rect x="1" y="1" {size} rx="3" fill="{box.fill}" {stroke}/>'
@@ -106,9 +106,9 @@ def _box(box: Box, width: float) -> Block:
         svg += f'<path d="M2 {BOX_HEIGHT - 2}L{width - 2:.0f} 2" stroke="{RULE}"/>'
     middle = 'text-anchor="middle"'
     weight = ' font-weight="bold"' * box.marked
-    svg += _text(width / 2, 15 if box.remark else 20, box.label, middle + weight)
+    svg += text_at(width / 2, 15 if box.remark else 20, box.label, middle + weight)
     if box.remark:
-        svg += _text(width / 2, 27, box.remark, f'{middle} font-size="10"')
+        svg += text_at(width / 2, 27, box.remark, f'{middle} font-size="10"')
     return Block(width, BOX_HEIGHT, svg)
 
 
@@ -132,12 +132,12 @@ def grid(title: str, shape: Point, box: Callable[[Point], Box], axes: Sequence[s
         rows, columns = (1, 1, *shape)[-2:]
         svg = ""
         for column in range(columns if shape else 0):
-            svg += _text(left + (column + 0.5) * width, 10, tick(-1, column), small + '"middle"')
+            svg += text_at(left + (column + 0.5) * width, 10, tick(-1, column), small + '"middle"')
         for row in range(rows if len(shape) > 1 else 0):
-            svg += _text(left - 4, 34 + row * BOX_HEIGHT, tick(-2, row), small + '"end"')
+            svg += text_at(left - 4, 34 + row * BOX_HEIGHT, tick(-2, row), small + '"end"')
         for inner in points(shape[-2:]):
             row, column = (0, 0, *inner)[-2:]
-            svg += _box(boxes[leading + inner], width).at(
+            svg += boxed(boxes[leading + inner], width).at(
                 left + column * width, 14 + row * BOX_HEIGHT
             )
         drawn = Block(left + columns * width, 14 + rows * BOX_HEIGHT, svg)

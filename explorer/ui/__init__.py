@@ -7,6 +7,7 @@ Without widgets:
     entries.py    how an op asks for its fields
     palette.py    each op's fields, their defaults, and the expression that they make
     attempts.py   which schedule steps apply to a loop, found by trying them
+    routines.py   what each worker and lane of a reduction does, found by running it
 
 With them:
 
@@ -14,13 +15,23 @@ With them:
     builder.py    the inputs and steps, and the forms that add to them
     editor.py     a map-reduce's fields beside its picture
     costs.py      a schedule's counts beside the earlier ones
-    panels.py     the tabs: stages.py, schedule.py, results.py and indexed.py fill them
+    panels.py     the tabs: stages.py, schedule.py, results.py, reductions.py and indexed.py
     app.py        all of it together
 """
 
 from explorer.ui.app import Explorer
 from explorer.ui.editor import map_editor
 from explorer.ui.indexed import gather_panel, scatter_panel
+from explorer.ui.reductions import reduction_panel
+from explorer.ui.routines import routine_picture
 from explorer.ui.schedule import schedule_panel
 
-__all__ = ["Explorer", "gather_panel", "map_editor", "scatter_panel", "schedule_panel"]
+__all__ = [
+    "Explorer",
+    "gather_panel",
+    "map_editor",
+    "reduction_panel",
+    "routine_picture",
+    "scatter_panel",
+    "schedule_panel",
+]

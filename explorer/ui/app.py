@@ -15,11 +15,12 @@ from explorer.ui.indexed import GatherPanel, ScatterPanel
 from explorer.ui.panels import Panels
 from explorer.ui.parts import button, on_change, row, set_visible, style_sheet, styled
 from explorer.ui.program import Program
+from explorer.ui.reductions import ReductionPanel
 from explorer.ui.results import RunPanel
 from explorer.ui.schedule import SchedulePanel
 from explorer.ui.stages import StagePanel
 
-PANELS = (StagePanel, SchedulePanel, RunPanel, ScatterPanel, GatherPanel)
+PANELS = (StagePanel, SchedulePanel, RunPanel, ReductionPanel, ScatterPanel, GatherPanel)
 NOT_EDITABLE = (
     "This function was written in code, so change it there. "
     "To build one by clicking, choose an example or press New."

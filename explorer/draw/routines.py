@@ -1,0 +1,204 @@
+"""A reduction routine as a picture: a column for each worker and lane, and time running down.
+
+              worker 0   worker 1
+    step 0    x[0]       x[1]
+    step 1    x[2]       masked
+                │  ╲________╱
+    round 1   total
+
+Nothing is computed here. Every value and every owner is read from a run of the routine's loops.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from explorer.draw.colours import AXES, FAINT, ROLES, tint
+from explorer.draw.grids import (
+    BOX_HEIGHT,
+    LETTER,
+    Block,
+    Box,
+    CellPicture,
+    Point,
+    boxed,
+    grid,
+    sheet,
+    text_at,
+)
+from explorer.scalar.expr import Array
+
+State = tuple[Any, ...]
+"""A value, and for argmax and argmin its position too."""
+
+LABEL_WIDTH = 104
+MERGE_HEIGHT = BOX_HEIGHT + 26
+UNUSED = "#F1F3F5"
+
+
+@dataclass(frozen=True)
+class Slot:
+    """One step of one share. Past the end of the axis, it is masked or it reads no element."""
+
+    element: int | None
+    state: State = ()
+    masked: bool = False
+
+
+@dataclass(frozen=True)
+class Merge:
+    """The share in column `into` absorbs the one in column `absorbed`, and then holds `state`."""
+
+    into: int
+    absorbed: int
+    state: State
+
+
+@dataclass(frozen=True, eq=False)
+class Fold:
+    """One reduction. Column `worker*lanes + lane` is one share of it."""
+
+    heading: str
+    values: Array
+    workers: int
+    lanes: int
+    steps: Sequence[Sequence[Slot]]
+    rounds: Mapping[str, Sequence[Merge]]
+    result: Any
+
+    @property
+    def partials(self) -> dict[int, State]:
+        """What each share holds after its last step. An idle share is left out."""
+        slots = (pair for step in self.steps for pair in enumerate(step))
+        return {column: slot.state for column, slot in slots if slot.state}
+
+    def picture(self) -> CellPicture:
+        slots = [slot for step in self.steps for slot in step]
+        legend = ["A step's box is the element read. → is what its column holds afterwards."]
+        legend += ["Where two lines meet, the left share absorbs the right."] * bool(self.rounds)
+        legend += ["masked: past the end, so it reads the last element and keeps its state."] * any(
+            slot.masked for slot in slots
+        )
+        legend += ["skipped: past the end, so a branch jumps over the read."] * any(
+            slot.element is None for slot in slots
+        )
+        legend += ["idle: this share has no element, and is never merged."] * (
+            len(self.partials) < self.workers * self.lanes
+        )
+        description = f"{self.heading} gives {number(self.result)}"
+        return CellPicture.of(sheet(description, [self._columns()], legend), description)
+
+    def _fill(self, column: int) -> str:
+        return _fill(*divmod(column, self.lanes))
+
+    def _step_box(self, column: int, slot: Slot) -> Box:
+        if slot.element is None:
+            return Box("skipped", fill=UNUSED)
+        if slot.masked:
+            return Box("masked", f"reads x[{slot.element}]", UNUSED)
+        read = f"x[{slot.element}]={number(self.values[slot.element])}"
+        return Box(read, f"→ {_state(slot.state)}", self._fill(column))
+
+    def _rows(self) -> Iterator[tuple[str, dict[int, Box], Sequence[tuple[int, int]]]]:
+        """Each row's label, its boxes by column, and its lines as (from column, to column)."""
+        for n, step in enumerate(self.steps):
+            yield f"step {n}", {c: self._step_box(c, slot) for c, slot in enumerate(step)}, ()
+        if (columns := self.workers * self.lanes) > 1:
+            idle = dict.fromkeys(range(columns), Box("idle", fill=UNUSED))
+            busy = {c: Box(_state(s), fill=self._fill(c)) for c, s in self.partials.items()}
+            yield "partial", idle | busy, [(c, c) for c in busy]
+        for label, merges in self.rounds.items():
+            boxes = {m.into: Box(_state(m.state), fill=self._fill(m.into)) for m in merges}
+            yield label, boxes, [(c, m.into) for m in merges for c in (m.into, m.absorbed)]
+        yield "result", {0: Box(number(self.result), fill=ROLES["output"], marked=True)}, [(0, 0)]
+
+    def _columns(self) -> Block:
+        rows = list(self._rows())
+        every = [box for _, boxes, _ in rows for box in boxes.values()]
+        width = 12 + LETTER * max(8, *(max(len(b.label), 0.84 * len(b.remark)) for b in every))
+
+        def middle(column: float) -> float:
+            return LABEL_WIDTH + (column + 0.5) * width
+
+        svg, centred = "", 'text-anchor="middle"'
+        for worker in range(self.workers):
+            style = f'{centred} font-weight="bold" fill="{AXES[worker % len(AXES)]}"'
+            svg += text_at(middle((worker + 0.5) * self.lanes - 0.5), 12, f"worker {worker}", style)
+        for column in range(self.workers * self.lanes * (self.lanes > 1)):
+            svg += text_at(middle(column), 27, f"lane {column % self.lanes}", centred)
+
+        bottom, bottoms = 18 + 15 * (self.lanes > 1), dict[int, int]()
+        for label, boxes, lines in rows:
+            forks = any(start != end for start, end in lines)
+            top = bottom + (MERGE_HEIGHT - BOX_HEIGHT if forks else 10 * bool(lines))
+            for start, end in lines:
+                path = f"M{middle(start):.0f} {bottoms[start]}V{bottom}L{middle(end):.0f} {top}"
+                svg += f'<path d="{path}" fill="none" stroke="{FAINT}" stroke-width="1.3"/>'
+            svg += text_at(LABEL_WIDTH - 8, top + 20, label, f'text-anchor="end" fill="{FAINT}"')
+            svg += "".join(boxed(b, width).at(middle(c - 0.5), top) for c, b in boxes.items())
+            bottom = top + BOX_HEIGHT
+            bottoms |= dict.fromkeys(boxes, bottom)
+        return Block(middle(self.workers * self.lanes - 0.5), bottom, svg)
+
+
+@dataclass(frozen=True)
+class Owner:
+    launch: int
+    worker: int
+    lane: int | None
+    """None where a result is not one lane's."""
+
+    def box(self, label: str) -> Box:
+        lane = "" if self.lane is None else f" l{self.lane}"
+        return Box(label, f"w{self.worker}{lane}", _fill(self.worker, self.lane or 0))
+
+
+@dataclass(frozen=True)
+class Units:
+    """The unit routine on a matrix: who reads each element, and who writes each output."""
+
+    heading: str
+    shape: Point
+    launches: int
+    workers: int
+    readers: Mapping[Point, Owner]
+    writers: Mapping[Point, Owner]
+
+    def picture(self) -> CellPicture:
+        def unit(point: Point) -> Box:
+            owned = [str(y) for (y,), by in self.writers.items() if (by.launch, by.worker) == point]
+            if not owned:
+                return Box("idle", fill=UNUSED)
+            return Box(f"y[{','.join(owned)}]", fill=_fill(point[1], 0))
+
+        grids = [
+            grid("x: who reads it", self.shape, lambda p: self.readers[p].box(f"{p[0]},{p[1]}")),
+            grid("y: who writes it", (len(self.writers),), lambda p: self.writers[p].box(str(*p))),
+            grid("units", (self.launches, self.workers), unit, ("pass", "w")),
+        ]
+        legend = [
+            "w is the worker, and l the lane. The workers repeat, pass by pass, until y is done.",
+            "A unit is one worker in one pass. It does whole reductions, or it is idle.",
+        ]
+        return CellPicture.of(sheet(self.heading, grids, legend), self.heading)
+
+
+def number(value: Any) -> str:
+    """The shortest text that tells this value from every other of its dtype."""
+    if not isinstance(value, np.floating):
+        return str(value)
+    plain = np.format_float_positional(value, trim="-")
+    scientific = np.format_float_scientific(value, trim="-", exp_digits=1).replace("+", "")
+    return scientific if len(plain) > max(len(scientific), 6) else plain
+
+
+def _state(state: State) -> str:
+    return " at ".join(map(number, state))
+
+
+def _fill(worker: int, lane: int) -> str:
+    return tint(AXES[worker % len(AXES)], 0.12 + 0.12 * (lane % 2))
