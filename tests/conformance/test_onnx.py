@@ -4,16 +4,12 @@ import math
 from functools import partial
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from suites import assert_identical, each, load
 
 import explorer as ex
 
-ALL_CASES = load("onnx")
-CASES = [
-    case
-    for case in ALL_CASES
-    if case.op not in ("ArgMax", "ArgMin", "TopK") and len(case.outputs) == 1
-]
+CASES = load("onnx")
 ONNX_TOLERANCE = {"rtol": 1e-3, "atol": 1e-7}
 
 
@@ -53,6 +49,32 @@ def pool(
         x, padding = np.pad(x, [(0, 0), (0, 0), *padding]), [(0, 0)] * len(padding)
     padding = [(low, high + more) for (low, high), more in zip(padding, extra, strict=True)]
     return ex.pool(x, kind, kernel_shape, strides, padding, dilations)
+
+
+def max_pool_with_indices(x, *, kernel_shape, pads):
+    """An index is a position in the whole flattened input, so positions get the same windows."""
+    padding = [(0, 0), (0, 0), *zip(pads[: x.ndim - 2], pads[x.ndim - 2 :], strict=True)]
+
+    def windows(array, fill):
+        padded = np.pad(array, padding, constant_values=fill)
+        view = sliding_window_view(padded, kernel_shape, axis=tuple(range(2, x.ndim)))
+        return view.reshape(*view.shape[: x.ndim], -1)
+
+    values = windows(x, -np.inf)
+    positions = windows(ex.constant(np.arange(x.size).reshape(x.shape)), -1)
+    winners = np.take_along_axis(positions, values.argmax(-1, keepdims=True), -1)
+    return values.max(-1), winners[..., 0]
+
+
+def arg_extreme(function, x, *, axis=0, keepdims=1, select_last_index=0):
+    """NumPy gives a tie to the first index, which is the last of the flipped axis."""
+    position = function(np.flip(x, axis) if select_last_index else x, axis, keepdims=bool(keepdims))
+    return x.shape[axis] - 1 - position if select_last_index else position
+
+
+def top_k(x, k, *, axis=-1, largest=1, sorted=1):
+    """Unless sorted, any order will do, so a sorted one always does."""
+    return ex.top_k(x, *k, axis, largest=bool(largest))
 
 
 def cumsum(x, axis, *, exclusive=0, reverse=0):
@@ -109,6 +131,8 @@ def softmax(x, *, axis=-1):
 
 
 ADAPTERS = {
+    "ArgMax": partial(arg_extreme, np.argmax),
+    "ArgMin": partial(arg_extreme, np.argmin),
     "AveragePool": partial(pool, "mean"),
     "Concat": lambda *inputs, axis: np.concatenate(inputs, axis),
     "Conv": conv,
@@ -130,11 +154,12 @@ ADAPTERS = {
     "ScatterElements": scatter_elements,
     "Slice": slice_,
     "Softmax": softmax,
+    "TopK": top_k,
     "Transpose": lambda x, perm=None: np.transpose(x, perm),
     "Where": np.where,
 }
 REDUCTIONS = {op for op in ADAPTERS if op.startswith("Reduce")}
-LATER_INPUTS_ARE_CONSTANTS = {"CumSum", "Expand", "Pad", "Reshape", "Slice", *REDUCTIONS}
+LATER_INPUTS_ARE_CONSTANTS = {"CumSum", "Expand", "Pad", "Reshape", "Slice", "TopK", *REDUCTIONS}
 SUMS_OR_PRODUCTS_IN_ANY_ORDER = {
     "AveragePool",
     "Einsum",
@@ -150,9 +175,11 @@ SUMS_OR_PRODUCTS_IN_ANY_ORDER = {
 def program_and_arguments(case):
     count = 1 if case.op in LATER_INPUTS_ARE_CONSTANTS else len(case.inputs)
     constants = [x.tolist() for x in case.inputs[count:]]
+    with_indices = case.op == "MaxPool" and len(case.outputs) == 2
+    adapter = max_pool_with_indices if with_indices else ADAPTERS[case.op]
 
     def program(*arrays):
-        return ADAPTERS[case.op](*arrays, *constants, **case.attrs)
+        return adapter(*arrays, *constants, **case.attrs)
 
     return program, case.inputs[:count]
 
@@ -167,14 +194,16 @@ def may_round(case):
 
 
 def assert_conforms(got, case):
-    if may_round(case):
-        np.testing.assert_allclose(np.asarray(got), *case.outputs, **ONNX_TOLERANCE, strict=True)
-    else:
-        assert_identical(got, *case.outputs)
+    results = got if isinstance(got, tuple) else (got,)
+    for result, expected in zip(results, case.outputs, strict=True):
+        if may_round(case):
+            np.testing.assert_allclose(np.asarray(result), expected, **ONNX_TOLERANCE, strict=True)
+        else:
+            assert_identical(result, expected)
 
 
 def test_the_whole_suite_is_here():
-    assert (len(ALL_CASES), len(CASES)) == (149, 121)
+    assert len(CASES) == 149
     assert sum(map(may_round, CASES)) == 34
     assert {case.op for case in CASES} == set(ADAPTERS)
 
