@@ -6,7 +6,7 @@
                 │  ╲________╱
     round 1   total
 
-Nothing is computed here. Every value and every owner is read from a run of the routine's loops.
+Nothing is computed here. Every value and every owner comes from a run of the routine's loops.
 """
 
 from __future__ import annotations
@@ -47,6 +47,7 @@ class Slot:
     element: int | None
     state: State = ()
     masked: bool = False
+    rounded: bool = False
 
 
 @dataclass(frozen=True)
@@ -56,6 +57,7 @@ class Merge:
     into: int
     absorbed: int
     state: State
+    rounded: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,6 +82,10 @@ class Fold:
         slots = [slot for step in self.steps for slot in step]
         legend = ["A step's box is the element read. → is what its column holds afterwards."]
         legend += ["Where two lines meet, the left share absorbs the right."] * bool(self.rounds)
+        merges = (merge for merges in self.rounds.values() for merge in merges)
+        legend += ["≈ in a heavy box: the result of this operation was rounded to float32."] * (
+            any(slot.rounded for slot in slots) or any(merge.rounded for merge in merges)
+        )
         legend += ["masked: past the end, so it reads the last element and keeps its state."] * any(
             slot.masked for slot in slots
         )
@@ -88,6 +94,9 @@ class Fold:
         )
         legend += ["idle: this share has no element, and is never merged."] * (
             len(self.partials) < self.workers * self.lanes
+        )
+        legend += ["One worker owns the whole reduction. Any others are idle."] * (
+            self.workers == 1
         )
         description = f"{self.heading} gives {number(self.result)}"
         return CellPicture.of(sheet(description, [self._columns()], legend), description)
@@ -101,7 +110,7 @@ class Fold:
         if slot.masked:
             return Box("masked", f"reads x[{slot.element}]", UNUSED)
         read = f"x[{slot.element}]={number(self.values[slot.element])}"
-        return Box(read, f"→ {_state(slot.state)}", self._fill(column))
+        return Box(read, f"→ {_state(slot.state, slot.rounded)}", self._fill(column), slot.rounded)
 
     def _rows(self) -> Iterator[tuple[str, dict[int, Box], Sequence[tuple[int, int]]]]:
         """Each row's label, its boxes by column, and its lines as (from column, to column)."""
@@ -112,9 +121,12 @@ class Fold:
             busy = {c: Box(_state(s), fill=self._fill(c)) for c, s in self.partials.items()}
             yield "partial", idle | busy, [(c, c) for c in busy]
         for label, merges in self.rounds.items():
-            boxes = {m.into: Box(_state(m.state), fill=self._fill(m.into)) for m in merges}
+            boxes = {
+                m.into: Box(_state(m.state, m.rounded), "", self._fill(m.into), m.rounded)
+                for m in merges
+            }
             yield label, boxes, [(c, m.into) for m in merges for c in (m.into, m.absorbed)]
-        yield "result", {0: Box(number(self.result), fill=ROLES["output"], marked=True)}, [(0, 0)]
+        yield "result", {0: Box(number(self.result), fill=ROLES["output"])}, [(0, 0)]
 
     def _columns(self) -> Block:
         rows = list(self._rows())
@@ -152,9 +164,10 @@ class Owner:
     lane: int | None
     """None where a result is not one lane's."""
 
-    def box(self, label: str) -> Box:
-        lane = "" if self.lane is None else f" l{self.lane}"
-        return Box(label, f"w{self.worker}{lane}", _fill(self.worker, self.lane or 0))
+    @property
+    def box(self) -> Box:
+        lane = "" if self.lane is None else f"lane {self.lane}"
+        return Box(f"w{self.worker}", lane, _fill(self.worker, self.lane or 0))
 
 
 @dataclass(frozen=True)
@@ -170,18 +183,20 @@ class Units:
 
     def picture(self) -> CellPicture:
         def unit(point: Point) -> Box:
-            owned = [str(y) for (y,), by in self.writers.items() if (by.launch, by.worker) == point]
+            owned = [y for (y,), by in self.writers.items() if (by.launch, by.worker) == point]
             if not owned:
                 return Box("idle", fill=UNUSED)
-            return Box(f"y[{','.join(owned)}]", fill=_fill(point[1], 0))
+            return Box(
+                f"y[{min(owned)}{f':{max(owned) + 1}' * (len(owned) > 1)}]", fill=_fill(point[1], 0)
+            )
 
         grids = [
-            grid("x: who reads it", self.shape, lambda p: self.readers[p].box(f"{p[0]},{p[1]}")),
-            grid("y: who writes it", (len(self.writers),), lambda p: self.writers[p].box(str(*p))),
+            grid("x: who reads it", self.shape, lambda p: self.readers[p].box),
+            grid("y: who writes it", (len(self.writers),), lambda p: self.writers[p].box),
             grid("units", (self.launches, self.workers), unit, ("pass", "w")),
         ]
         legend = [
-            "w is the worker, and l the lane. The workers repeat, pass by pass, until y is done.",
+            "w0 is worker 0. The workers repeat, pass by pass, until y is done.",
             "A unit is one worker in one pass. It does whole reductions, or it is idle.",
         ]
         return CellPicture.of(sheet(self.heading, grids, legend), self.heading)
@@ -196,8 +211,8 @@ def number(value: Any) -> str:
     return scientific if len(plain) > max(len(scientific), 6) else plain
 
 
-def _state(state: State) -> str:
-    return " at ".join(map(number, state))
+def _state(state: State, rounded: bool = False) -> str:
+    return "≈" * rounded + " at ".join(map(number, state))
 
 
 def _fill(worker: int, lane: int) -> str:

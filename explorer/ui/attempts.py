@@ -7,13 +7,14 @@ compiler's own refusal. This module only fills in the arguments.
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 
 from explorer.errors import IllegalSchedule
 from explorer.lowering import Lowering
+from explorer.schedule.launch import ROUTINES
 from explorer.schedule.plan import Plan
-from explorer.structured.ir import MapReduce, tensors_read
+from explorer.structured.ir import MapReduce, Role, tensors_read
 
 Arguments = tuple[str | int, ...]
 
@@ -28,6 +29,9 @@ class Choice:
     factor: int = 2
     second_factor: int = 2
     tail: str = "guard"
+    vector: int = 1
+    workers: int = 1
+    bounds: str = "mask"
 
 
 @dataclass(frozen=True)
@@ -36,15 +40,17 @@ class Attempt:
     step: str
     arguments: Arguments
     nest: str | None
+    options: Mapping[str, str | int] = field(default_factory=dict)
 
     @property
     def label(self) -> str:
         arguments = (json.dumps(argument, ensure_ascii=False) for argument in self.arguments)
-        return f"{self.step}({', '.join(arguments)})"
+        options = (f"{name}={json.dumps(value)}" for name, value in self.options.items())
+        return f"{self.step}({', '.join([*arguments, *options])})"
 
     def made(self, force: bool = False) -> Lowering:
         method = getattr(self.lowering, self.step)
-        made: Lowering = method(*self.arguments, nest=self.nest, force=force)
+        made: Lowering = method(*self.arguments, **self.options, nest=self.nest, force=force)
         return made
 
     def outcome(self) -> Lowering | IllegalSchedule:
@@ -63,7 +69,7 @@ class Lacking:
 
 
 def nests_of(lowering: Lowering) -> dict[str, MapReduce]:
-    """The nests that a step can name. A pack's copy is not one: it follows its reader's loops."""
+    """The nests that a step can name. A pack's copy and a routine's shares and merges are not."""
     ops = (lowering._plan.layout.ops[anchor] for anchor in lowering._plan.nests)
     return {op.name: op for op in ops}
 
@@ -71,6 +77,9 @@ def nests_of(lowering: Lowering) -> dict[str, MapReduce]:
 def attempts(lowering: Lowering, choice: Choice) -> Iterator[Attempt | Lacking]:
     nests, name = nests_of(lowering), choice.nest
     op, loops = nests[name], [loop.name for loop in nests[name].loops]
+    anchor = list(lowering._plan.nests)[list(nests).index(name)]
+    has_routine = anchor in lowering._plan.routines
+    own = lowering._plan.nests[anchor] if has_routine else op  # Reads x, and not its shares.
     sharing = [x for x in nests.values() if any(loop.name == choice.loop for loop in x.loops)]
     where = name if len(sharing) > 1 else None
 
@@ -84,8 +93,10 @@ def attempts(lowering: Lowering, choice: Choice) -> Iterator[Attempt | Lacking]:
     ones = [(choice.loop,)] if choice.loop else []
     pairs = [sorted([x, choice.second], key=loops.index) for (x,) in ones if choice.second]
     no_loop, no_pair = f"{name} has no loops.", f"{name} has fewer than two loops."
-    earlier, read = list(nests)[: list(nests).index(name)], tensors_read(op)
-    fused_in = dict.fromkeys(o.value for o in op.all_origins if o.value not in (*nests, *read))
+    earlier, read = list(nests)[: list(nests).index(name)], tensors_read(own)
+    writers = {write.tensor: x.name for x in nests.values() for write in x.writes}
+    stored = (*nests, *writers, *read)
+    fused_in = dict.fromkeys(o.value for o in own.all_origins if o.value not in stored)
 
     yield from each("split", [(x, choice.factor, *tail) for (x,) in ones], no_loop)
     yield from each("reorder", [(inner, outer) for outer, inner in pairs], no_pair)
@@ -98,10 +109,28 @@ def attempts(lowering: Lowering, choice: Choice) -> Iterator[Attempt | Lacking]:
         ("compute_at", earlier, f"No nest comes before {name}."),
     ):
         yield from each(step, [(t, x) for t in tensors for (x,) in ones], lack if ones else no_loop)
-    producers = [(tensor,) for tensor in read if tensor in earlier]
+    producers = [(x,) for x in earlier if x in map(writers.get, read)]
     yield from each("inline", producers, f"{name} reads no temporary.", None)
     values = [(value,) for value in fused_in]
     yield from each("materialize", values, f"No value was fused into {name}.", None)
+
+    reducing = [x.name for x in lowering._plan.nests.values() if _reduces(x)]
+    if has_routine or name not in reducing:
+        lack = "a routine already" if has_routine else "no reduction to share out"
+        yield Lacking("reduce_by", f"{name} has {lack}.")
+        return
+    given: dict[str, str | int] = {
+        "vector": choice.vector,
+        "workers": choice.workers,
+        "bounds": choice.bounds,
+    }
+    options = {k: value for k, value in given.items() if value not in (1, "mask")}
+    for kind in ROUTINES:
+        yield Attempt(lowering, "reduce_by", (kind,), name if len(reducing) > 1 else None, options)
+
+
+def _reduces(op: MapReduce) -> bool:
+    return any(loop.role is Role.REDUCTION for loop in op.loops)
 
 
 class Versions:

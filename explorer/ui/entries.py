@@ -136,7 +136,7 @@ def commas(items: Sequence[object]) -> str:
 class Op:
     title: str
     result: str
-    """The default name of its step."""
+    """The default name of its step, or its names with commas between them."""
     expression: Callable[[Ask, Value], str]
     least_rank: int | None = 1
     """Of its first operand, or None if it takes none."""
@@ -163,5 +163,8 @@ class Op:
             operand = ask.value("operand", operand, offered, default)
         expression = self.expression(ask, operand)
         with blaming("name"):
-            name = ask.text("name", fresh(self.result, ask.scope))
-            return syntax.identifier(name, ask.scope), expression
+            default = commas([fresh(name, ask.scope) for name in self.result.split(", ")])
+            names = syntax.identifiers(ask.text("name", default), ask.scope)
+            if len(names) < len(self.result.split(", ")):
+                raise BadEntry("Each result needs a name.", f"Write names such as {default}.")
+            return commas(names), expression

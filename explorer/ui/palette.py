@@ -89,6 +89,19 @@ def reduce(ask: Ask, x: Value) -> str:
     return f"{x.name}.{kind}(axis={axis}{keep})"
 
 
+@op("reduce: argmax, argmin", "position")
+def position(ask: Ask, x: Value) -> str:
+    kind, axis = ask.choice("reduction", "argmax", "argmin"), ask.python("axis", x.rank - 1)
+    return f"{x.name}.{kind}(axis={axis})"
+
+
+@op("reduce: top_k", "values, indices")
+def top_k(ask: Ask, x: Value) -> str:
+    k, axis = ask.python("k", _at_most(2, x.shape[-1])), ask.python("axis", x.rank - 1)
+    smallest = ", largest=False" * (ask.choice("largest", "True", "False") == "False")
+    return f"ex.top_k({x.name}, {k}, axis={axis}{smallest})"
+
+
 @op("reduce: cumsum", "running")
 def cumsum(ask: Ask, x: Value) -> str:
     return f"np.cumsum({x.name}, axis={ask.python('axis', x.rank - 1)})"

@@ -51,7 +51,8 @@ class Value:
 
 @dataclass(frozen=True)
 class Step:
-    name: str
+    names: tuple[str, ...]
+    """Several, where the expression has several results, as `ex.top_k` does."""
     expression: str
 
     @property
@@ -61,11 +62,12 @@ class Step:
     @property
     def lines(self) -> list[str]:
         """A long call has one argument to a line."""
-        line, tree = f"{self.name} = {self.expression}", syntax.parse(self.expression)
+        targets = ", ".join(self.names)
+        line, tree = f"{targets} = {self.expression}", syntax.parse(self.expression)
         if len(line) <= LINE_WIDTH or not isinstance(tree, ast.Call):
             return [line]
         arguments = [f"    {ast.unparse(part)}," for part in (*tree.args, *tree.keywords)]
-        return [f"{self.name} = {ast.unparse(tree.func)}(", *arguments, ")"]
+        return [f"{targets} = {ast.unparse(tree.func)}(", *arguments, ")"]
 
 
 @dataclass(frozen=True)
@@ -79,12 +81,17 @@ class Program:
         function, specs = gallery.PROGRAMS[name]
         parameters = zip(inspect.signature(function).parameters, specs, strict=True)
         program = cls(name, tuple(Value(x, spec.shape, spec.dtype.name) for x, spec in parameters))
+        count = len(gallery.examples[name]._traced.graph.results)
+        results = [f"result{n}" for n in range(count)] if count > 1 else ["result"]
         for statement in ast.walk(ast.parse(inspect.getsource(function))):
             match statement:
                 case ast.Assign(targets=[ast.Name(id=target)], value=value):
                     program = program.with_step(target, ast.unparse(value))
+                case ast.Return(value=ast.Tuple(elts=values)):
+                    for result, part in zip(results, values, strict=True):
+                        program = program.with_step(result, ast.unparse(part))
                 case ast.Return(value=ast.expr() as value):
-                    program = program.with_step("result", ast.unparse(value))
+                    program = program.with_step(", ".join(results), ast.unparse(value))
         return program
 
     @classmethod
@@ -97,7 +104,11 @@ class Program:
 
     @property
     def names(self) -> list[str]:
-        return [*(value.name for value in self.inputs), *(step.name for step in self.steps)]
+        return [*(value.name for value in self.inputs), *self._computed]
+
+    @property
+    def _computed(self) -> list[str]:
+        return [name for step in self.steps for name in step.names]
 
     @property
     def unused(self) -> list[str]:
@@ -115,23 +126,25 @@ class Program:
 
     def with_step(self, name: str, expression: str) -> Program:
         tree = syntax.expression(expression, self.names)
-        step = Step(syntax.identifier(name, self.names), ast.unparse(tree))
+        step = Step(syntax.identifiers(name, self.names), ast.unparse(tree))
         return replace(self, steps=(*self.steps, step))
 
     def without(self, name: str) -> Program:
-        if users := [step.name for step in self.steps if name in step.uses]:
-            raise BadEntry(f"{name} is used by {listed(users)}.", f"Remove {listed(users)} first.")
+        """The results of one step go together."""
+        for gone in next((step.names for step in self.steps if name in step.names), (name,)):
+            if users := listed([step.names[0] for step in self.steps if gone in step.uses]):
+                raise BadEntry(f"{gone} is used by {users}.", f"Remove {users} first.")
         return replace(
             self,
             inputs=tuple(value for value in self.inputs if value.name != name),
-            steps=tuple(step for step in self.steps if step.name != name),
+            steps=tuple(step for step in self.steps if name not in step.names),
         )
 
     @cached_property
     def source(self) -> str:
         """The function returns every step that no other step uses."""
         unused = self.unused
-        return self._returning([step.name for step in self.steps if step.name in unused])
+        return self._returning([name for name in self._computed if name in unused])
 
     @cached_property
     def lowering(self) -> Lowering | None:

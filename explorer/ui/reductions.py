@@ -19,6 +19,7 @@ from explorer.schedule.launch import ROUTINES
 from explorer.ui.panels import Panel
 from explorer.ui.parts import (
     Message,
+    button,
     full_size_box,
     on_change,
     row,
@@ -101,6 +102,7 @@ class ReductionPanel(Panel):
         self.values = widgets.Text(
             PRESETS["cancellation"][0], description="values", continuous_update=False
         )
+        self.values.layout.min_width = "28ch"
         self.instruction = _choice("instruction", INSTRUCTIONS, "sum")
         self.routine = _choice("routine", ROUTINES, "cube")
         self.vector = _choice("vector", range(1, 5), 1)
@@ -113,16 +115,18 @@ class ReductionPanel(Panel):
         self.axis = _choice("axis", [0, 1], 1)
         self.message, self.picture = Message(), styled(widgets.HTML(), "routine")
         self.notes, self.table = widgets.HTML(), styled(widgets.HTML(), "errors")
+        self.open = button("Open in the explorer", lambda: self.hand_back(self.lowering))
         self._only_in = {
             ONE: [self.preset, self.values, self.instruction, self.routine, self.bounds],
             SEVERAL: [self.rows, self.columns, self.axis],
         }
         data = [self.preset, self.values, self.instruction, *self._only_in[SEVERAL]]
         sharing = [self.routine, self.vector, self.workers, self.bounds]
-        self._outcome = widgets.VBox([self.picture, self.notes, self.table])
+        self._outcome = widgets.VBox([styled(row(self.picture, self.table), "maps"), self.notes])
         self.children = [
-            styled(row(self.view, full_size_box(self.picture)), "stepper"),
-            *(styled(row(*data, *sharing), "field"), self.message, self._outcome),
+            styled(row(self.view, full_size_box(self.picture), self.open), "stepper"),
+            *(styled(row(*fields), "field") for fields in (data, sharing)),
+            *(self.message, self._outcome),
         ]
         for control in (self.view, *data[1:], *sharing):
             on_change(control, self._update)
@@ -184,5 +188,6 @@ def reduction_panel(values: Any = None) -> ReductionPanel:
     panel = ReductionPanel(lambda _: None)
     panel.values.value = text or panel.values.value
     panel.children = [style_sheet(), *panel.children]
+    set_visible(panel.open, False)
     styled(panel, "root")
     return panel

@@ -1,16 +1,18 @@
 """Run a reduction routine in the interpreter, and note what each worker and lane does.
 
-The pictures must show the compiler's values, so no sum is repeated here. Each store of the real
-loops is filed under the nest and the iteration that made it:
+The pictures must show the compiler's values, so none is worked out a second time here. Each
+store of the real loops is filed under the nest and the iteration that made it:
 
     ("partial", worker=1, lane=0, step=2)  →  read x[9], and then held 17
 """
 
 from __future__ import annotations
 
+import operator
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from fractions import Fraction
 from functools import cache
 from typing import Any
 
@@ -21,12 +23,14 @@ from explorer.draw.routines import Fold, Merge, Owner, Slot, Units
 from explorer.errors import UnsupportedError
 from explorer.loops.interpret import Interpreter, Thread
 from explorer.loops.ir import For, LoopProgram, Nest, Statement
-from explorer.lowering import Lowering, lower
+from explorer.lowering import Lowering
 from explorer.names import counted, listed
 from explorer.scalar.expr import Array
 from explorer.structured.ir import Mode
+from explorer.ui.program import Program, Value
 
 INSTRUCTIONS = ("sum", "prod", "mean", "max", "min", "argmax", "argmin")
+ARITHMETIC = {"sum": operator.add, "mean": operator.add, "prod": operator.mul}
 MOST_VALUES = 64
 MOST_SHARES = 32
 
@@ -114,10 +118,11 @@ def reduction(instruction: str, shape: Point, axis: int | None = None) -> Loweri
             f"There is no instruction {instruction!r}.", f"Choose {listed(INSTRUCTIONS, 'or')}."
         )
 
-    def reduce(x: Any) -> Any:
-        return getattr(np, instruction)(x, axis=axis)
-
-    return lower(reduce, np.zeros(shape, "float32"))
+    along = "" if axis is None else f"axis={axis}"
+    program = Program("reduction", (Value("x", shape),))
+    lowering = program.with_step("y", f"x.{instruction}({along})").lowering
+    assert lowering
+    return lowering
 
 
 def fold_of(lowering: Lowering, x: Array, instruction: str) -> Fold:
@@ -129,20 +134,33 @@ def fold_of(lowering: Lowering, x: Array, instruction: str) -> Fold:
             f"{counted(workers, 'worker')} of {counted(lanes, 'lane')} are too many to draw.",
             f"Keep workers times vector at {MOST_SHARES} or less.",
         )
-    run, seen = Run(lowering, x), set[int]()
+    run, seen, held = Run(lowering, x), set[int](), dict[int, Any]()
+
+    def absorb(column: int, operand: Any, after: Any) -> bool:
+        """Note what the column holds now, and say whether it differs from the exact result."""
+        before, held[column] = held.get(column), after
+        if before is None or instruction not in ARITHMETIC:
+            return False
+        if not np.isfinite([before, operand, after]).all():
+            return False
+        a, b, c = (Fraction(float(value)) for value in (before, operand, after))
+        return bool(ARITHMETIC[instruction](a, b) != c)
+
     steps: dict[int, list[Slot]] = defaultdict(lambda: [Slot(None)] * (workers * lanes))
     for iteration in (each for each in run.iterations if each.elements):
         at, ((element,), *_) = iteration.positions, iteration.elements
-        masked = element in seen
-        seen.add(element)
-        column = at.get("worker", 0) * lanes + at.get("lane", 0)
-        steps[at.get("step", element)][column] = Slot(
-            element, () if masked else iteration.state, masked
+        column, state = at.get("worker", 0) * lanes + at.get("lane", 0), iteration.state
+        steps[at.get("step", element)][column] = (
+            Slot(element, masked=True)
+            if element in seen
+            else Slot(element, state, rounded=absorb(column, x[element], state[0]))
         )
+        seen.add(element)
     rounds = defaultdict(list)
     for label, merge in _merges(run, lanes):
-        if merge.into < merge.absorbed < min(workers * lanes, len(x)):
-            rounds[label].append(merge)
+        if merge.absorbed != merge.into and merge.absorbed in held:
+            rounded = absorb(merge.into, held[merge.absorbed], merge.state[0])
+            rounds[label].append(replace(merge, rounded=rounded))
     heading = f"{instruction}, {lowering._plan.steps[-1].call},"
     return Fold(heading, x, workers, lanes, list(steps.values()), dict(rounds), run.result)
 

@@ -128,7 +128,11 @@ class SchedulePanel(Panel):
         self.factor = widgets.IntText(2, description="factor")
         self.second_factor = widgets.IntText(2, description="its factor")
         self.tail = widgets.Dropdown(options=["guard", "peel"], description="tail")
-        for control in (self.factor, self.second_factor, self.tail):
+        self.vector = widgets.IntText(1, description="vector")
+        self.workers = widgets.IntText(4, description="workers")
+        self.bounds = widgets.Dropdown(options=["mask", "branch"], description="bounds")
+        self._sharing = self.vector, self.workers, self.bounds
+        for control in (self.factor, self.second_factor, self.tail, *self._sharing):
             on_change(control, self._show_steps)
         self.undo, self.redo = button("Undo step", self._undo), button("Redo step", self._redo)
         self.message, self.steps, self.costs = Message(), Steps(self._apply), Costs()
@@ -137,7 +141,10 @@ class SchedulePanel(Panel):
         self.view_message = Message()
 
         fields = [self.nest, self.loop, self.factor, self.tail, self.second, self.second_factor]
-        top = styled(widgets.HBox([styled(row(*fields), "field"), self.undo, self.redo]), "adder")
+        top = styled(
+            widgets.HBox([styled(row(*fields, *self._sharing), "field"), self.undo, self.redo]),
+            "adder",
+        )
         self._chooser = widgets.VBox([top, self.loops, self.steps])
         self.children = [
             *(self._chooser, self.message, styled(self.script, "script")),
@@ -200,9 +207,10 @@ class SchedulePanel(Panel):
 
     def _show_steps(self, _change: object = None) -> None:
         picked = self.nest, self.loop, self.second, self.factor, self.second_factor, self.tail
+        choice = Choice(*(control.value for control in (*picked, *self._sharing)))
         with self.message.catching():
             try:
-                self.steps.show(attempts(self.lowering, Choice(*(x.value for x in picked))))
+                self.steps.show(attempts(self.lowering, choice))
             except Exception:
                 self.steps.show(())  # The buttons left over would act on an earlier lowering.
                 raise

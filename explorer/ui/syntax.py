@@ -27,7 +27,7 @@ NUMPY_NAMES = {"inf", "nan", "pi", "e", "newaxis", *DTYPES} | {
 }
 EXPLORER_NAMES = {
     *("constant", "conv", "gather", "gather_along", "generate", "map_reduce", "name", "pool"),
-    *("scatter", "scatter_along"),
+    *("scatter", "scatter_along", "top_k"),
 }
 DOTTED_NAMES = {
     *(f"np.{name}" for name in NUMPY_NAMES),
@@ -65,6 +65,14 @@ def identifier(text: str, taken: Collection[str] = ()) -> str:
     if name in taken or name in MODULES:
         raise BadEntry(f"The name {name} is taken.", "Choose another.")
     return name
+
+
+def identifiers(text: str, taken: Collection[str]) -> tuple[str, ...]:
+    """The left of an assignment, such as `values, indices`."""
+    names: tuple[str, ...] = ()
+    for part in text.split(","):
+        names += (identifier(part, [*taken, *names]),)
+    return names
 
 
 def shape(text: str) -> tuple[int | str, ...]:

@@ -70,3 +70,16 @@ def test_apply_a_schedule_step_meet_a_refusal_and_undo(lab):
     press("Redo step")
     expect(panel).to_contain_text("for (int64_t j_o")
     assert lab.errors == []
+
+
+def test_change_a_routine_and_see_the_sum_change(lab):
+    page = lab.open("from explorer.ui import reduction_panel\nreduction_panel()")
+    panel = page.locator(".lx-root")
+    picture = panel.locator(".lx-routine img")
+    expect(picture).to_have_attribute("alt", 'sum, reduce_by("cube", workers=4), gives 0')
+    panel.get_by_label("routine").select_option("plane")
+    expect(picture).to_have_attribute("alt", 'sum, reduce_by("plane", workers=4), gives 1')
+    panel.get_by_role("button", name="Several outputs").click()
+    expect(panel).to_contain_text("The write count is 1")
+    assert panel.evaluate("root => root.scrollWidth <= root.clientWidth")
+    assert lab.errors == []

@@ -23,7 +23,8 @@ def test_defaults_suit_the_operand(title, operand):
     program = PALETTE[title].applied(Program(inputs=(operand,)), {})
     low = program.lowering
     expected = low._fn(*low.arguments)
-    assert program.values[-1].dtype == expected.dtype
+    results = expected if isinstance(expected, tuple) else (expected,)
+    assert [value.dtype for value in program.values[-len(results) :]] == [r.dtype for r in results]
     np.testing.assert_allclose(low["fused"].run(*low.arguments), expected, rtol=1e-5, atol=1e-6)
 
 
@@ -98,3 +99,16 @@ def test_a_field_takes_only_array_arithmetic(text):
 )
 def test_shapes(text, shape):
     assert syntax.shape(text) == shape
+
+
+def test_a_step_with_two_results():
+    start, top_k = Program(inputs=(Value("x", (4,)),)), PALETTE["reduce: top_k"]
+    program = top_k.applied(start, {"largest": "False"}).with_step("y", "indices + 1")
+    values, y = program.lowering(np.float32([3, 1, 4, 1]))
+    assert (values.tolist(), y.tolist()) == ([1, 1], [2, 4])
+    with pytest.raises(BadEntry, match="indices is used by y"):
+        program.without("values")
+    assert program.without("y").without("values") == start
+    for names, words in (("top", "Each result needs a name"), ("a, a", "is taken")):
+        with pytest.raises(BadEntry, match=words):
+            top_k.applied(start, {"name": names})

@@ -11,7 +11,7 @@ from explorer.ui import schedule_panel
 
 STEPS = {
     *("split", "reorder", "tile", "collapse", "reverse", "unroll", "vectorize", "parallel"),
-    *("pack", "compute_at", "inline", "materialize"),
+    *("pack", "compute_at", "inline", "materialize", "reduce_by"),
 }
 
 
@@ -199,3 +199,27 @@ def test_the_panel_alone():
     assert repr(schedule_panel(ex.examples.pad)) == "<schedule panel>"
     with pytest.raises(ex.ExplorerError, match="not a ufunc"):
         schedule_panel(np.exp)
+
+
+def test_a_routine_is_a_step_and_its_own_nests_are_not_offered():
+    app, panel = opened("argmax")
+    (name,) = panel.nest.options
+    call = 'reduce_by("cube", vector=2, workers=3, bounds="branch")'
+    press(panel, call, vector=2, workers=3, bounds="branch")
+    assert app.lowering.script == f"low.{call}" and call in app.source
+    assert len(app.lowering.nests) > 1 and panel.nest.options == (name,)
+    assert "a routine already" in panel.steps.reasons["reduce_by"]
+    labels = " ".join([*panel.steps.buttons, *panel.steps.reasons])
+    assert 'pack("x"' in labels and "round" not in labels and "partial" not in labels
+    press(panel, 'parallel("i")', loop="i")
+    x = np.float32(np.arange(30).reshape(3, 10) % 7)
+    np.testing.assert_array_equal(app.lowering(x), (x.max(1), x.argmax(1)))
+
+
+def test_a_routine_goes_to_the_chosen_reduction():
+    panel = schedule_panel(ex.examples.softmax)
+    assert "no reduction" in panel.steps.reasons["reduce_by"]
+    press(panel, 'reduce_by("plane", workers=4)', nest="sum0")
+    assert panel.lowering.script == 'low.reduce_by("plane", workers=4, nest="sum0")'
+    panel.nest.value, panel.workers.value = "max0", 0
+    assert "workers cannot be 0" in panel.steps.reasons['reduce_by("cube", workers=0)']
