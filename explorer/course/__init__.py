@@ -16,7 +16,7 @@ An exercise is its own model solution, with a decorator that says how to judge o
     row_sums.solution()
 
     exercise.py    what every exercise does, and the verdict
-    kinds.py       the four kinds: prediction, function, program and schedule
+    kinds.py       the five kinds: prediction, example, function, program and schedule
     cases.py       awkward inputs, smallest first
     rules.py       what a program may cost, and which ops it may use
     order.py       the order in which a schedule visits a tensor, as a list and as a picture
@@ -26,7 +26,7 @@ An exercise is its own model solution, with a decorator that says how to judge o
 
 from explorer.course.cases import arrays
 from explorer.course.exercise import Exercise, Verdict
-from explorer.course.kinds import function, prediction, program, schedule
+from explorer.course.kinds import example, function, prediction, program, schedule
 from explorer.course.order import order_picture
 from explorer.course.reading import source
 from explorer.course.rules import at_most, compare, in_order, only
@@ -37,6 +37,7 @@ __all__ = [
     "arrays",
     "at_most",
     "compare",
+    "example",
     "function",
     "in_order",
     "only",

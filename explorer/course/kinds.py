@@ -1,6 +1,7 @@
-"""The four kinds of exercise, each made by decorating its solution.
+"""The five kinds of exercise, each made by decorating its solution.
 
 prediction    the answer is a dict, with an entry for each question
+example       the answer is a value, and any that has the property asked for will do
 function      the answer is plain Python, which is called on each case
 program       the answer is a NumPy function, which is lowered and run on each case
 schedule      the answer is a function that takes a lowering and applies steps to it
@@ -37,6 +38,11 @@ Decorator = Callable[[Callee], Exercise]
 def prediction(*, hints: Sequence[str] = ()) -> Decorator:
     """Decorates a function of no arguments that works out the right dict."""
     return lambda truth: Prediction(truth, hints)
+
+
+def example(*, fault: Callable[[Any], str | None], hints: Sequence[str] = ()) -> Decorator:
+    """Decorates a function that returns one right answer. `fault` says what is wrong with any."""
+    return lambda model: Example(model, fault, hints)
 
 
 def function(*, reference: Callee, cases: Iterable[Case], hints: Sequence[str] = ()) -> Decorator:
@@ -82,6 +88,25 @@ class Prediction(Exercise):
             score = f"{len(given) - len(wrong)} of {len(truth)} are right"
             return Verdict("wrong", f"{score}, but {wrong[0]!r} is not {given[wrong[0]]!r}.")
         return Verdict("right", "Right, every one.") if len(given) == len(truth) else UNANSWERED
+
+
+class Example(Exercise):
+    def __init__(
+        self, model: Callee, fault: Callable[[Any], str | None], hints: Sequence[str]
+    ) -> None:
+        super().__init__(model.__name__, hints)
+        self._model = model
+        self._fault = fault
+
+    def _code(self) -> str:
+        return f"{self.name} = {self._model()!r}"
+
+    def _judge(self, answer: Any) -> Verdict:
+        if isinstance(answer, list | tuple) and any(entry is ... for entry in answer):
+            return UNANSWERED
+        if fault := self._fault(answer):
+            return Verdict("wrong", f"{fault}.")
+        return Verdict("right", "Right, that is an example.")
 
 
 class Written(Exercise):

@@ -160,6 +160,35 @@ MISTAKES = {
         ("8, 8", "4, 4", "and the budget is 1,536"),
         ('.tile("i", "j", 8, 8)', "", "No step was applied"),
     ],
+    "shares": [
+        ("(3, 1)", "(2, 0)", "'worker and lane of x[17]' is not (2, 0)"),
+        ("worker': 3", "worker': 5", "'steps of each worker' is not 5"),
+        ("reads': 7", "reads': 1", "'masked reads' is not 1"),
+        ("tree': 3", "tree': 2", "'rounds of the tree' is not 2"),
+    ],
+    "disagree": [
+        ("1, 1, 100000000.0, -100000000.0", "1e8, 1, -1e8, 1", "rounded: it is out by 2."),
+        ("1, 1, 100000000.0, -100000000.0", "1e8, -1e8, 1, 1", "both give 2.0"),
+        ("1, 1, 100000000.0, -100000000.0", "1, 1, 1e3, -1e3", "both give 2.0"),
+        ("1, 1, 100000000.0, -100000000.0", "-3e38, 0, 3e38, 3e38", "the cube inf"),
+        ("1, 1,", "1, 1e-30,", "out by 1e-30"),
+        ("1, 1,", "1, np.nan,", "finite in float32"),
+        ("1, 1,", "1,", "four numbers"),
+    ],
+    "argmax_merge": [
+        (" or (tied and j < i)", "", "a = 3.\n      i = 2\n      b = 3.\n      j = 1"),
+        (" and j < i", "", "Element [1] of the result is 2.0, and should be 1.0"),
+        (" or (np.isnan(b) and not np.isnan(a))", "", "should be nan"),
+        (" or (np.isnan(b) and np.isnan(a))", "", "a = nan\n      i = 2\n      b = nan"),
+    ],
+    "largest_rise": [
+        ("commutative=False,", "", "commutative=False"),
+        ("b[1] - a[0]", "a[1] - b[0]", "The result is"),
+        ("np.maximum(a[2], b[2])", "a[2]", "breaks one of its laws"),
+        ("np.maximum(a[1], b[1])", "b[1]", "breaks one of its laws"),
+        ("(np.inf, -np.inf", "(0.0, -np.inf", "is 2.0, and should be 0.0"),
+        ("ex.reduce(x, reducer)", "x.max() - x.min()", "x = [4., 2., 3.]"),
+    ],
     "legal": [
         ("parallel j_o': False", "parallel j_o': True", "parallel j_o' is not True"),
         ("j_i, j_o': True", "j_i, j_o': False", "j_i, j_o' is not False"),
@@ -188,6 +217,11 @@ MISTAKES = {
         ),
     ],
 }
+
+
+def nan_then_value_then_earliest(state):
+    value, position = state
+    return np.isnan(value), np.nan_to_num(value), -position
 
 
 def defined(name, code):
@@ -231,6 +265,8 @@ def test_a_plausible_mistake_is_explained(name, old, new, feedback):
         ("strips", lambda low: low.reverse("i").split("j", 3, "peel").reorder("j_o", "i", "j_i")),
         ("four_moves", lambda low: low.tile("i", "k", 2, 3).reorder("j", "k_o")),
         ("add_transposed", lambda low: low.split("i", 8).reorder("j", "i_i")),
+        ("disagree", np.array([2**24, 0, 1, 1])),
+        ("argmax_merge", lambda a, i, b, j: max((a, i), (b, j), key=nan_then_value_then_earliest)),
         ("wide_histogram", lambda b: (b.reshape(8, 8, 1) == np.arange(3)).sum(1).sum(0) * 1.0),
     ],
 )
