@@ -15,6 +15,7 @@ A tour of the source, in the order that a program passes through it:
     pipeline.py    the passes, listed once
     graph/         your function is called on stand-ins, which record each op; constants fold
     structured/    each op is a map-reduce over index maps; fusion merges them
+    sparsity/      the loop orders and merge lattices that sparse formats (`storage/`) call for
     schedule/      split, reorder and the rest; isl says which are legal
     loops/         explicit loops and accumulators, then flat addresses
     backend/       the C text, the compiler, and the call
@@ -47,6 +48,7 @@ from explorer.graph.tracing import spec
 from explorer.loops.cache import Cache
 from explorer.lowering import Lowering, lower
 from explorer.stage import Stage
+from explorer.storage.importing import read_matrix, sparse
 
 
 def explore(low: Lowering | None = None) -> Any:
@@ -80,9 +82,11 @@ __all__ = [
     "map_reduce",
     "name",
     "pool",
+    "read_matrix",
     "reduce",
     "scatter",
     "scatter_along",
+    "sparse",
     "spec",
     "top_k",
 ]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,8 +15,8 @@ from explorer.graph.build import as_array
 from explorer.index.arithmetic import Sizes, Symbol, concrete, evaluator
 from explorer.index.notation import shape_text
 from explorer.names import counted
-from explorer.scalar.expr import Array
 from explorer.signature import Call, Signature, Tensor
+from explorer.storage.importing import is_sparse, sparse
 
 
 def bind(signature: Signature, values: Sequence[Any]) -> Call:
@@ -58,9 +59,15 @@ def bind(signature: Signature, values: Sequence[Any]) -> Call:
     return Call(arrays, sizes)
 
 
-def _converted(tensor: Tensor, value: Any) -> Array:
+def _converted(tensor: Tensor, value: Any) -> Any:
     """Lists and Python numbers have no dtype of their own, so they take the expected one."""
-    array = as_array(value, f"the argument {tensor.name}")
+    if tensor.format:
+        dense = value if is_sparse(value) else _converted(replace(tensor, format=None), value)
+        if len(dense.shape) != len(tensor.shape):
+            return dense  # Its shape is about to be refused.
+        array: Any = sparse(dense, tensor.format)
+    else:
+        array = as_array(value, f"the argument {tensor.name}")
     if array.dtype.newbyteorder("=") == tensor.dtype:
         return array
     if type(value) in (list, tuple, bool, int, float) and array.dtype.kind in "biuf":
@@ -77,10 +84,18 @@ def _converted(tensor: Tensor, value: Any) -> Array:
 def contiguous(call: Call) -> Call:
     """Copies only the arrays that C could not read as they are."""
     arrays = {
-        name: np.require(array, array.dtype.newbyteorder("="), ["C", "A"])
+        name: array
+        if is_sparse(array)
+        else np.require(array, array.dtype.newbyteorder("="), ["C", "A"])
         for name, array in call.arrays.items()
     }
     return Call(arrays, call.sizes)
+
+
+def densified(call: Call) -> Call:
+    """What a function of sparse arrays means is what it gives on their dense forms."""
+    arrays = {name: x.to_dense() if is_sparse(x) else x for name, x in call.arrays.items()}
+    return contiguous(Call(arrays, call.sizes))
 
 
 def bytes_needed(tensors: Iterable[Tensor], sizes: Sizes) -> int:

@@ -30,6 +30,9 @@ class Origin:
 class ExplorerError(Exception):
     """Base of every error that the explorer raises on purpose."""
 
+    diagram: Any = None
+    """A picture of the cause, where one helps: a dependence, or a cycle of loops."""
+
     def __init__(self, cause: str, remedy: str = "", origin: Origin | None = None) -> None:
         super().__init__(cause)
         self.cause = cause
@@ -43,6 +46,8 @@ class ExplorerError(Exception):
 
     def _render_traceback_(self) -> list[str]:
         """In a notebook, show the message without the compiler's own frames."""
+        if self.diagram is not None:
+            import_module("IPython.display").display(self.diagram)
         return f"{type(self).__name__}: {self}".splitlines()
 
 
@@ -76,13 +81,6 @@ class IllegalSchedule(ExplorerError):
     witness: tuple[dict[str, int], dict[str, int]] | None = None
     """Two iterations that conflict, by the loops' names before the step."""
     conflict: Any = None
-    diagram: Any = None
-    """A picture of the witness and the cell that it shares."""
-
-    def _render_traceback_(self) -> list[str]:
-        if self.diagram is not None:
-            import_module("IPython.display").display(self.diagram)
-        return super()._render_traceback_()
 
 
 class BrokenStage(ExplorerError):

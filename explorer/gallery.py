@@ -187,6 +187,24 @@ def top_k(x: Any) -> Any:
     return ex.top_k(x, 2)
 
 
+@example(spec((4, 5), "float32", "csr"), (5,))
+def spmv(a: Any, x: Any) -> Any:
+    """A sparse matrix times a vector: the inner loop visits stored entries only."""
+    return a @ x
+
+
+@example(*[spec((8,), "float32", "compressed")] * 3)
+def merge(a: Any, b: Any, c: Any) -> Any:
+    """Three sparse vectors, walked together."""
+    return (a + b) * c
+
+
+@example(spec((4, 5), "float32", "csr"), (4, 3), (3, 5))
+def sddmm(s: Any, u: Any, v: Any) -> Any:
+    """A dense product, computed only where s has an entry."""
+    return s * (u @ v)
+
+
 class NoSuchExample(ExplorerError, KeyError, AttributeError):
     pass
 

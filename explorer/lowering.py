@@ -4,45 +4,79 @@ from __future__ import annotations
 
 import inspect
 import os
-from collections.abc import Callable, Iterator
-from functools import cached_property, partial
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property, lru_cache, partial
 from pathlib import Path
 from typing import Any, Self
 
 from explorer import running
-from explorer.arguments import bind, contiguous, require_memory
+from explorer.arguments import bind, contiguous, densified
 from explorer.backend.emit import CProgram
 from explorer.backend.kernel import Kernel
 from explorer.checking import inputs
 from explorer.checking.report import Report, check, require_small_enough
+from explorer.checking.shrinking import is_too_large_to_densify, small_examples
 from explorer.draw import html
 from explorer.draw.page import page
+from explorer.draw.render import render
+from explorer.draw.sparse import cycle_picture
 from explorer.errors import ExplorerError, UnsupportedError
 from explorer.graph.tracing import parameter_names, snapshot, spec_of, trace
+from explorer.index.arithmetic import Sizes
 from explorer.loops.cache import Cache
 from explorer.loops.ir import LoopProgram
 from explorer.measure import Cost, Timing, race
 from explorer.names import counted, listed
-from explorer.nest import Nest
+from explorer.nest import MergeLattice, Nest
 from explorer.pipeline import Pass, passes
 from explorer.schedule.plan import Plan
 from explorer.scheduling import Schedulable
 from explorer.signature import Call
+from explorer.sparsity.order import Cycle
 from explorer.stage import Stage, Traced, save_file
+from explorer.storage.formats import Format
 from explorer.structured.ir import Program
 from explorer.structured.notation import header
+
+Pipeline = Callable[[Plan | None], tuple[Pass, ...]]
 
 
 class NoSuchStage(ExplorerError, KeyError):
     pass
 
 
-def lower(fn: Callable[..., Any], *examples: Any, fold: bool = True, fuse: bool = True) -> Lowering:
-    """Trace a NumPy function on its examples: arrays, numbers or `ex.spec(shape, dtype)`."""
+def lower(
+    fn: Callable[..., Any],
+    *examples: Any,
+    fold: bool = True,
+    fuse: bool = True,
+    out_format: Any = None,
+) -> Lowering:
+    """Trace a NumPy function on its examples: dense or sparse arrays, numbers, or `ex.spec`s.
+
+    With `out_format`, the results are sparse.
+    """
+    if out_format is not None and not isinstance(out_format, str | Format):
+        out_format = tuple(out_format) if isinstance(out_format, tuple | list) else repr(out_format)
+    return _lower(fn, examples, partial(passes, fold, fuse), out_format)
+
+
+def _lower(
+    fn: Callable[..., Any], examples: Sequence[Any], pipeline: Pipeline, out_format: Any
+) -> Lowering:
     names = parameter_names(fn, len(examples))
     kept = tuple(map(snapshot, examples, names))
-    traced = Traced(*trace(fn, names, [spec_of(example) for example in kept]))
-    return Lowering(fn, kept, traced, partial(passes, fold, fuse))
+    graph, container = trace(fn, names, [spec_of(example) for example in kept])
+    graph = replace(graph, signature=replace(graph.signature, out_format=out_format))
+    low = Lowering(fn, kept, traced := Traced(graph, container), pipeline)
+    if graph.signature.is_sparse:  # Formats that cannot work together are refused at once.
+        try:
+            low["scheduled"]._ir  # noqa: B018
+        except Cycle as error:
+            error.diagram = render(cycle_picture(error.needs, error.cycle, traced.colours))
+            raise
+    return low
 
 
 class Lowering(Schedulable):
@@ -53,7 +87,7 @@ class Lowering(Schedulable):
         fn: Callable[..., Any],
         examples: tuple[Any, ...],
         traced: Traced,
-        pipeline: Callable[[Plan | None], tuple[Pass, ...]],
+        pipeline: Pipeline,
         plan: Plan | None = None,
         shared: tuple[Stage, ...] = (),
     ) -> None:
@@ -116,17 +150,56 @@ class Lowering(Schedulable):
 
     def __call__(self, *arrays: Any) -> Any:
         call = bind(self._signature, arrays)
-        require_memory(running.tensors_of(self["c"]._ir), call.sizes)
-        return self._traced.as_returned(self._kernel(contiguous(call)))
+        results = running.run_loops(self._loops("flat"), call, lambda plain: self._kernel(plain))
+        return self._traced.as_returned(results)
+
+    def _loops(self, stage: str) -> LoopProgram:
+        loops = self[stage]._ir
+        assert isinstance(loops, LoopProgram)
+        return loops
+
+    @property
+    def lattices(self) -> tuple[MergeLattice, ...]:
+        """The merge lattice of each loop over stored entries, outermost first."""
+        parts = self._loops("loops").sparse
+        return tuple(
+            MergeLattice(x, self._traced.colours) for x in (parts.lattices if parts else ())
+        )
 
     def check(self, *arrays: Any) -> Report:
         """Compare every stage with NumPy, on these arrays or the examples and awkward inputs."""
+        graph = self._traced.graph
+        if self._signature.is_sparse and is_too_large_to_densify(graph, self._sizes(arrays)):
+            return self._check_a_small_instance()
         cases = (
             [("your input", arrays)] if arrays else inputs.cases(self._signature, self._examples)
         )
-        return check(
-            lambda call: self._fn(*self._for_numpy(call)), self._traced.graph, self._stages, cases
+        return check(lambda call: self._fn(*self._for_numpy(call)), graph, self._stages, cases)
+
+    def _check_a_small_instance(self) -> Report:
+        examples = small_examples(self._examples)
+        try:
+            small = _lower(self._fn, examples, self._pipeline, self._signature.out_format)
+            small = eval(self.script, {"low": small})
+        except ExplorerError as error:
+            raise UnsupportedError(
+                f"This is too large to check densely, and a smaller instance fails: {error.cause}",
+                "Take the function's sizes from its arguments, or lower it on small examples.",
+            ) from error
+        cases = inputs.cases(small._signature, small._examples)
+        report = check(
+            lambda call: small._fn(*small._for_numpy(call)),
+            small._traced.graph,
+            small._stages,
+            cases,
         )
+        caveat = f"The dense form is too large, so this was a small instance: {header(small._signature)[0]}."
+        return replace(report, caveat=caveat)
+
+    def _sizes(self, arrays: Sequence[Any]) -> Sizes:
+        if arrays:
+            return bind(self._signature, arrays).sizes
+        return inputs.sizes_near(self._signature, inputs.PRIMES)
 
     def cost(self, *arrays: Any, cache: Cache | None = None) -> Cost:
         """Exact counts for a run on these arrays, or on the examples."""
@@ -135,17 +208,20 @@ class Lowering(Schedulable):
                 f"{cache!r} is not a cache.", "Write cache=ex.Cache(size=4096, line=64)."
             )
         call = partial(bind, self._signature, arrays) if arrays else self._example_call
-        sizes = call().sizes if arrays else inputs.sizes_near(self._signature, inputs.PRIMES)
-        loops = self["loops"]._ir
-        assert isinstance(loops, LoopProgram)
-        return Cost(loops, self._plan.unscheduled, sizes, call, cache or Cache())
+        return Cost(
+            self._loops("loops"),
+            self._plan.unscheduled,
+            self._sizes(arrays),
+            lru_cache(call),
+            cache or Cache(),
+        )
 
     def time(self, *arrays: Any) -> Timing:
         """Measure the C beside NumPy, on these arrays or on the examples."""
         call = bind(self._signature, arrays) if arrays else self._example_call()
         require_small_enough(self._traced.graph, call)
-        values = self._for_numpy(contiguous(call))
-        return race(lambda: self(*values), lambda: self._fn(*values))
+        ours, values = contiguous(call).arrays.values(), self._for_numpy(densified(call))
+        return race(lambda: self(*ours), lambda: self._fn(*values))
 
     def _example_call(self) -> Call:
         return bind(self._signature, self.arguments)

@@ -5,7 +5,8 @@ from __future__ import annotations
 import math
 import time
 import warnings
-from collections.abc import Callable, Mapping
+from collections import Counter
+from collections.abc import Callable, Mapping, Sized
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -13,20 +14,43 @@ from typing import Any
 import numpy as np
 
 from explorer import limits
-from explorer.arguments import contiguous, require_memory
+from explorer.arguments import bytes_needed, contiguous, require_memory
 from explorer.draw import html
 from explorer.errors import UnsupportedError
 from explorer.index.arithmetic import Sizes, concrete
 from explorer.loops import interpret
 from explorer.loops.cache import Cache, misses
-from explorer.loops.cost import count
-from explorer.loops.ir import LoopProgram
+from explorer.loops.cost import Counts, count, times_in_loops
+from explorer.loops.ir import If, Let, LoopProgram, Statement, Store
+from explorer.scalar.expr import Array
 from explorer.signature import Call
 from explorer.structured.evaluate import Evaluator, run_ops
 from explorer.structured.ir import Program
 
 TIMING_SECONDS = 0.2
 TIMING_ROUNDS = 3, 200
+
+
+def _require_short(statements: int) -> None:
+    if statements > limits.SIMULATED_STATEMENTS:
+        raise UnsupportedError(
+            f"This count needs a simulation of more than {limits.SIMULATED_STATEMENTS:,} "
+            "statements, which is the limit.",
+            "Use smaller arrays, with a smaller cache to match: cost(cache=ex.Cache(1024)).",
+        )
+
+
+class Tally:
+    """How often each statement has run. It stops a run that goes past the limit."""
+
+    def __init__(self) -> None:
+        self.runs: Counter[int] = Counter()
+        self.total = 0
+
+    def __call__(self, statement: Statement, threads: Sized) -> None:
+        self.runs[id(statement)] += len(threads)
+        self.total += len(threads) if isinstance(statement, Store | Let | If) else 0
+        _require_short(self.total)
 
 
 class Cost:
@@ -40,22 +64,73 @@ class Cost:
         call: Callable[[], Call],
         cache: Cache,
     ) -> None:
-        self._loops, self._unscheduled, self._sizes, self._call = loops, unscheduled, sizes, call
-        counts = count(loops, sizes, self._updates_applied)
-        self.cache = cache
-        self.loads = counts.loads
-        self.stores = counts.stores
-        self.ops: Mapping[str, int] = counts.ops
+        self._loops, self._unscheduled, self._call, self.cache = loops, unscheduled, call, cache
+        self._sizes, self._entries = sizes, 0
+        if loops.sparse:
+            self._sizes = loops.sparse.storage.plain(call()).sizes
+            self._entries = sum(getattr(array, "nnz", 0) for array in call().arrays.values())
+
+    @property
+    def loads(self) -> int:
+        return self._counts.loads
+
+    @property
+    def stores(self) -> int:
+        return self._counts.stores
+
+    @property
+    def ops(self) -> Mapping[str, int]:
         """How often each scalar op runs, by its NumPy name."""
-        self.flops = sum(counts.ops.values())
-        self.temporary_bytes = counts.temporary_bytes
-        self.accumulator_bytes = counts.accumulator_bytes
-        self.copied = counts.copied
+        return self._counts.ops
+
+    @property
+    def flops(self) -> int:
+        return sum(self.ops.values())
+
+    @property
+    def copied(self) -> int:
         """Elements stored just as they were loaded."""
+        return self._counts.copied
+
+    @property
+    def temporary_bytes(self) -> int:
+        return bytes_needed(
+            (b for b in self._loops.buffers.values() if b.role == "temporary"), self._sizes
+        )
+
+    @property
+    def accumulator_bytes(self) -> int:
+        return bytes_needed(
+            (b for b in self._loops.buffers.values() if b.role == "accumulator"), self._sizes
+        )
+
+    @cached_property
+    def _counts(self) -> Counts:
+        """How often a loop over stored entries runs can only be found by running it."""
+        if self._loops.sparse:
+            tally = Tally()
+            interpret.run(self._loops, self._run(), visit=tally)
+            return count(self._loops, self._sizes, lambda statement, _: tally.runs[id(statement)])
+        return count(
+            self._loops,
+            self._sizes,
+            lambda _, context: times_in_loops(context, self._sizes, self._updates_applied),
+        )
 
     def _run(self) -> Call:
+        """For sparse results, with room for every entry."""
         require_memory(self._loops.buffers.values(), self._sizes)
-        return contiguous(self._call())
+        _require_short(self._entries)
+        calls = [contiguous(self._call())]
+        if not self._loops.sparse:
+            return calls[0]
+
+        def execute(plain: Call) -> list[Array]:
+            calls.append(plain)
+            return interpret.run(self._loops, plain, visit=Tally())
+
+        self._loops.sparse.storage.run(calls[0], execute)
+        return calls[-1]
 
     def _updates_applied(self, name: str) -> int:
         scatter = next(op for op in self._unscheduled.nests if op.name == name)
@@ -71,13 +146,9 @@ class Cost:
     @cached_property
     def cache_misses(self) -> int:
         """Simulated on first use, by running the loops one access at a time."""
-        if (work := interpret.work(self._loops, self._sizes)) > limits.SIMULATED_STATEMENTS:
-            raise UnsupportedError(
-                f"Simulating the cache would run {work:,} statements, past the limit of "
-                f"{limits.SIMULATED_STATEMENTS:,}.",
-                "Use smaller arrays, with a smaller cache to match: cost(cache=ex.Cache(1024)).",
-            )
-        return misses(self._loops, self._run(), self.cache)
+        if not self._loops.sparse:
+            _require_short(interpret.work(self._loops, self._sizes))
+        return misses(self._loops, self._run(), self.cache, Tally())
 
     def _rows(self) -> dict[str, int]:
         names = ("loads", "stores", "flops", "temporary_bytes", "copied")

@@ -1,4 +1,4 @@
-"""A loop nest as the public sees it: names, and sympy expressions."""
+"""A loop nest and a merge lattice as the public sees them."""
 
 from __future__ import annotations
 
@@ -6,8 +6,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from explorer.draw import html
+from explorer.draw.colours import AxisColours
+from explorer.draw.render import Diagram, render
+from explorer.draw.sparse import lattice_picture
 from explorer.index.arithmetic import Shape, Subscripts, Symbol
 from explorer.signature import Tensor
+from explorer.sparsity.lattice import Lattice
 from explorer.structured.ir import MapReduce
 from explorer.structured.notation import maps_latex, maps_text
 
@@ -60,3 +65,39 @@ class Nest:
 
     def _repr_latex_(self) -> str:
         return f"${maps_latex(self._op)}$"
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class MergeLattice:
+    """Which sparse operands one loop walks together. A notebook shows its diagram."""
+
+    _lattice: Lattice
+    _colours: AxisColours
+
+    @property
+    def nest(self) -> str:
+        return self._lattice.nest
+
+    @property
+    def loop(self) -> str:
+        return self._lattice.loop
+
+    @property
+    def points(self) -> tuple[tuple[str, ...], ...]:
+        """The operands of each point, in the order of their loops."""
+        return self._lattice.points
+
+    @property
+    def loops(self) -> tuple[str, ...]:
+        """For example ("while(a,b)", "for(a)", "for(b)")."""
+        return self._lattice.loops
+
+    @property
+    def diagram(self) -> Diagram:
+        return render(lattice_picture(self._lattice, self._colours))
+
+    def __repr__(self) -> str:
+        return f"{self.nest}, loop {self.loop}: {', '.join(self.loops)}"
+
+    def _repr_html_(self) -> str:
+        return html.image(self.diagram.svg, repr(self))

@@ -11,7 +11,7 @@ from explorer.graph.folding import fold
 from explorer.graph.structure import structure
 from explorer.loops.flatten import flatten
 from explorer.loops.lower import lower_to_loops
-from explorer.schedule.plan import Plan
+from explorer.schedule.plan import Plan, schedule
 from explorer.structured.fusion import fuse
 
 
@@ -56,7 +56,7 @@ def passes(folding: bool, fusing: bool, plan: Plan | None = None) -> tuple[Pass,
         Pass(
             "scheduled",
             "The schedule, one step at a time, as substitutions in the index maps.",
-            lambda fused: plan.program if plan else replace(fused, decisions=()),
+            lambda fused: schedule(fused, plan),
             "no step has been applied; try low.split or low.reorder",
         ),
         Pass("loops", "Explicit loops and accumulators.", lower_to_loops),

@@ -6,11 +6,13 @@ lowered the rest of the way, with no further optimisation, and run as C.
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from typing import TypeAlias
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from functools import partial
+from typing import Any, TypeAlias
 
 from explorer import limits
-from explorer.arguments import contiguous, require_memory
+from explorer.arguments import contiguous, densified, require_memory
 from explorer.backend.emit import CProgram, emit
 from explorer.backend.kernel import Kernel
 from explorer.graph import ir as graph
@@ -56,13 +58,36 @@ def as_c(ir: Program | LoopProgram | CProgram) -> CProgram:
     return ir
 
 
-def run(ir: IR, call: Call) -> list[Array]:
+def run(ir: IR, call: Call) -> list[Any]:
+    """The results, of which those with a sparse format are `SparseArray`s from loops on."""
     if isinstance(ir, ScheduledProgram):  # An order has no meaning but its loops.
         return run(lower_to_loops(ir), call)
-    require_memory(tensors_of(ir), call.sizes)
-    call = contiguous(call)
-    if isinstance(ir, Graph):
-        return graph.run(ir, call)
+    if isinstance(ir, Graph | Program):
+        require_memory(tensors_of(ir), call.sizes)
+        if isinstance(ir, Graph):
+            return graph.run(ir, densified(call))
+        if not runs_as_c(ir, call.sizes):
+            return evaluate.run(ir, densified(call))
+        return run(as_c(_without_formats(ir)), densified(call))
     if isinstance(ir, CProgram) or runs_as_c(ir, call.sizes):
-        return Kernel(as_c(ir))(call, allocate=evaluate.poisoned)
-    return evaluate.run(ir, call) if isinstance(ir, Program) else interpret.run(ir, call)
+        program = as_c(ir)
+        return run_loops(program.loops, call, partial(Kernel(program), allocate=evaluate.poisoned))
+    return run_loops(ir, call, partial(interpret.run, ir))
+
+
+def run_loops(loops: LoopProgram, call: Call, execute: Callable[[Call], list[Array]]) -> list[Any]:
+    def within_limits(plain: Call) -> list[Array]:
+        require_memory(loops.buffers.values(), plain.sizes)
+        return execute(contiguous(plain))
+
+    return loops.sparse.storage.run(call, within_limits) if loops.sparse else within_limits(call)
+
+
+def _without_formats(program: Program) -> Program:
+    tensors = {name: replace(tensor, format=None) for name, tensor in program.tensors.items()}
+    inputs = tuple(tensors[tensor.name] for tensor in program.signature.inputs)
+    return replace(
+        program,
+        tensors=tensors,
+        signature=replace(program.signature, inputs=inputs, out_format=None),
+    )

@@ -17,6 +17,7 @@ from explorer import limits
 from explorer.draw.render import render
 from explorer.draw.schedule import conflict_picture
 from explorer.errors import IllegalSchedule
+from explorer.loops.sparse_outputs import OPEN_CHAIN
 from explorer.names import fresh, listed
 from explorer.nest import Nest
 from explorer.schedule.launch import ROUTINES, reduce_by
@@ -27,6 +28,11 @@ from explorer.stage import Traced
 from explorer.structured.ir import Mode
 
 Where = str | Nest | None
+FAULTS = {
+    OPEN_CHAIN: "A sparse reduction's scalar stays live across a while-loop, and then overwrites "
+    "what that loop added. This is the mistake that MLIR's review D97886 fixed. The wrong number "
+    "is our model of it: the review names no symptom.",
+}
 
 
 def _count(value: Any, what: str = "The factor", most: int = limits.SPLIT_FACTOR) -> int:
@@ -173,7 +179,7 @@ class Schedulable(ABC):
 
     def vectorize(self, loop: str, *, nest: Where = None, force: bool = False) -> Self:
         """for j < 8: y[j] += a * x[j]   becomes one statement on vectors of 8 lanes."""
-        return self._mark("vectorize", loop, Mode.VECTOR, f"vectorize loop {loop}", nest, force)
+        return self._step("vectorize", [loop], nest, force, lambda r: r.vectorize(loop))
 
     def parallel(self, loop: str, *, nest: Where = None, force: bool = False) -> Self:
         """The loop's iterations are shared among OpenMP threads."""
@@ -239,4 +245,13 @@ class Schedulable(ABC):
             force,
             lambda r: reduce_by(r, routine, lanes, team, bounds),
             **options,
+        )
+
+    def miscompile(self, fault: str) -> Self:
+        """Make a known mistake on purpose, for teaching. `check()` should then catch it."""
+        if not isinstance(fault, str) or fault not in FAULTS:
+            known = listed([_literal(name) for name in FAULTS], "or")
+            raise IllegalSchedule(f"There is no fault {fault!r}.", f"Use {known}.")
+        return self._step(
+            "miscompile", [fault], None, False, lambda r: r.miscompile(fault, FAULTS[fault])
         )

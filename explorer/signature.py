@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from explorer.index.arithmetic import Index, Shape, Sizes, Symbol, concrete, pro
 from explorer.index.notation import IndexNotation
 from explorer.index.ranges import Ranges
 from explorer.scalar.expr import Array, DType, Load
+from explorer.storage.formats import Format, format_of
 
 
 @dataclass(frozen=True)
@@ -20,6 +22,7 @@ class Tensor:
     name: str
     shape: Shape
     dtype: DType
+    format: Format | None = field(default=None, kw_only=True)
 
     @property
     def size(self) -> Index:
@@ -27,7 +30,8 @@ class Tensor:
 
     @property
     def type_text(self) -> str:
-        return f"{self.dtype.name}[{IndexNotation().indices(self.shape)}]"
+        dense = f"{self.dtype.name}[{IndexNotation().indices(self.shape)}]"
+        return f"{dense} {self.format}" if self.format else dense
 
     def __getitem__(self, subscripts: Shape) -> Load:
         return Load(self.name, tuple(subscripts), self.dtype)
@@ -48,6 +52,14 @@ class Signature:
     inputs: tuple[Tensor, ...]
     sizes: tuple[Symbol, ...]
     conditions: tuple[Condition, ...]
+    out_format: Hashable = None
+
+    @property
+    def is_sparse(self) -> bool:
+        return self.out_format is not None or any(tensor.format for tensor in self.inputs)
+
+    def result_format(self, rank: int) -> Format | None:
+        return None if self.out_format is None else format_of(self.out_format, rank)
 
     @cached_property
     def ranges(self) -> Ranges:
@@ -88,7 +100,7 @@ class Requirement:
 class Call:
     """One run's arguments, checked against the signature, and the sizes that they imply."""
 
-    arrays: Mapping[str, Array]
+    arrays: Mapping[str, Any]
     sizes: Sizes
 
 

@@ -30,10 +30,10 @@ from explorer.loops.lower import lower_to_loops
 from explorer.names import counted
 from explorer.nest import Nest
 from explorer.pipeline import Pass
-from explorer.scalar.expr import Array
 from explorer.schedule.explain import steps_text
 from explorer.schedule.plan import ScheduledProgram
 from explorer.schedule.routines import LOOP_NAMES
+from explorer.storage.importing import sparse
 from explorer.structured import notation as structured_notation
 from explorer.structured import verify as structured_verify
 from explorer.structured.ir import Program
@@ -51,9 +51,13 @@ class Traced:
         names = (x.name for node in self.graph.nodes for nest in node.nests for x in nest.loops)
         return AxisColours([*names, *LOOP_NAMES])
 
-    def as_returned(self, results: list[Array]) -> Any:
+    def as_returned(self, results: list[Any]) -> Any:
         """The results as the function would return them. NumPy gives rank 0 as a scalar."""
-        values = [result if result.ndim else result[()] for result in results]
+        formats = (self.graph.signature.result_format(result.ndim) for result in results)
+        values = [
+            sparse(x, format) if format else x if x.ndim else x[()]
+            for x, format in zip(results, formats, strict=True)
+        ]
         if self.container is None:
             return values[0]
         make: Callable[..., Any] = getattr(self.container, "_make", self.container)
@@ -125,7 +129,7 @@ class Stage:
             case Graph():
                 return graph_ir.text(ir)
             case ScheduledProgram():
-                return "\n".join([*steps_text(ir.steps), "", structured_notation.text(ir)])
+                return "\n".join([*steps_text(ir.steps), "", structured_notation.text(ir)]).lstrip()
             case Program():
                 return structured_notation.text(ir)
             case LoopProgram():

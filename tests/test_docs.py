@@ -4,7 +4,14 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parent.parent
-PAGES = ["README.md", "docs/api.md", "docs/ops.md", "docs/schedules.md", "docs/reductions.md"]
+PAGES = [
+    "README.md",
+    "docs/api.md",
+    "docs/ops.md",
+    "docs/schedules.md",
+    "docs/reductions.md",
+    "docs/sparse.md",
+]
 
 
 @pytest.mark.parametrize("page", PAGES)

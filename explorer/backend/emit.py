@@ -109,6 +109,13 @@ class FileWriter:
                 f"Returns {number} if {tensor.name} holds a bad {requirement.subject}: "
                 "fault gets its position and value."
             )
+        for result in self.program.sparse.storage.sparse_results if self.program.sparse else ():
+            rows.append(
+                f"{result.tensor.name} is sparse: each cell is listed once, in no set order."
+            )
+            rows.append(
+                f"If {result.count.name} exceeds {result.capacity.name}, call again with more."
+            )
         first, *rest = map(comment, rows)
         if not rest:
             return [f"/* {first} */"]

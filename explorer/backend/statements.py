@@ -67,6 +67,7 @@ def _origin_comment(name: str, origins: tuple[Origin, ...]) -> list[str]:
         outer = [e for e in distinct if not any(e != other and e in other for other in distinct)]
         code = textwrap.shorten("; ".join(outer), 68, placeholder=" ...")
         rows.append(comment(f"{code}  ({place})"))
+    rows = rows or ["a change of format"]
     if len(rows) == 1 and len(name + rows[0]) < 88:
         return [f"/* {comment(name)}: {rows[0]} */"]
     return [f"/* {comment(name)}:", *(f" *   {row}" for row in rows), " */"]
@@ -191,6 +192,8 @@ class StatementWriter:
                     f"if ({c.value(condition)})", statement, self.inside(statement, body)
                 )
                 other = self.inside(Nest("", (), ()), otherwise)
+                if len(otherwise) == 1 and isinstance(otherwise[0], If):
+                    return [*lines[:-1], Line(f"}} else {other[0].text}", otherwise[0]), *other[1:]]
                 return lines[:-1] + _braced("} else", None, other) if other else lines
             case Copy(source, target):
                 size = self.program.buffers[target]

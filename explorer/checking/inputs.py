@@ -15,6 +15,9 @@ from explorer.index.arithmetic import Sizes, concrete, evaluator
 from explorer.index.sets import Space
 from explorer.scalar.expr import Array, DType
 from explorer.signature import Signature
+from explorer.storage.arrays import SparseArray
+from explorer.storage.formats import Format
+from explorer.storage.importing import sparse
 
 PRIMES = (5, 7, 3, 11, 2, 13)
 Shape = tuple[int, ...]
@@ -63,10 +66,22 @@ def sizes_near(signature: Signature, wanted: Sequence[int]) -> dict[Any, int]:
     return found
 
 
-def made(signature: Signature, sizes: Sizes, values: Any, seed: int = 0) -> list[Array]:
+def made(signature: Signature, sizes: Sizes, values: Any, seed: int = 0) -> list[Any]:
     require_memory(signature.inputs, sizes)
     rng = np.random.default_rng(seed)
-    return [np.asarray(values(rng, concrete(t.shape, sizes), t.dtype)) for t in signature.inputs]
+    arrays = (np.asarray(values(rng, concrete(t.shape, sizes), t.dtype)) for t in signature.inputs)
+    return [
+        _thinned(rng, x, t.format) if t.format else x
+        for x, t in zip(arrays, signature.inputs, strict=True)
+    ]
+
+
+def _thinned(rng: np.random.Generator, array: Array, format: Format) -> SparseArray:
+    """About half of the entries, and none at all in one slice of each longer axis."""
+    keep = rng.random(array.shape) < 0.6
+    for axis in (axis for axis, extent in enumerate(array.shape) if extent > 2):
+        keep.swapaxes(0, axis)[rng.integers(array.shape[axis])] = False
+    return sparse(np.where(keep, array, array.dtype.type(0)), format)
 
 
 def example_arguments(signature: Signature, examples: Sequence[Any]) -> list[Any]:
@@ -82,7 +97,11 @@ def cases(signature: Signature, examples: Sequence[Any]) -> Iterator[tuple[str, 
     first = example_arguments(signature, examples)
     yield "the examples", first
     sizes = sizes_near(signature, PRIMES)
-    for label, values in (("small integers", small_integers), ("extreme values", extremes)):
+    kinds = {"small integers": small_integers, "extreme values": extremes}
+    if any(tensor.format for tensor in signature.inputs):
+        # An absent entry times NaN or infinity differs from NumPy by design.
+        kinds = {"small integers": small_integers, "another pattern": ordinary}
+    for label, values in kinds.items():
         # A Python integer does not overflow, so it has no extremes to try.
         pairs = zip(first, made(signature, sizes, values, seed=1), strict=True)
         awkward = [np.asarray(x) if type(x) is int else a for x, a in pairs]

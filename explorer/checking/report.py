@@ -10,7 +10,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from explorer import limits, running
-from explorer.arguments import bind, contiguous, require_memory
+from explorer.arguments import bind, densified, require_memory
 from explorer.checking.compare import Status, Verdict, compare
 from explorer.checking.rounding import Tolerance
 from explorer.draw import html
@@ -26,6 +26,7 @@ from explorer.graph.ir import Graph
 from explorer.names import counted
 from explorer.scalar.expr import Array
 from explorer.signature import Call
+from explorer.storage.arrays import SparseArray
 from explorer.structured.evaluate import work
 
 DATA_ERRORS = (IndexError, ValueError, OverflowError)
@@ -46,6 +47,7 @@ class Report:
 
     rows: tuple[Row, ...]
     inputs: tuple[str, ...]
+    caveat: str = ""
 
     @property
     def first_failure(self) -> str | None:
@@ -60,6 +62,10 @@ class Report:
 
     @property
     def summary(self) -> str:
+        return f"{self._outcome} {self.caveat}".strip()
+
+    @property
+    def _outcome(self) -> str:
         if self.first_failure == self.rows[0].stage:
             return (
                 f"The first stage that is wrong is {self.first_failure}. Does the function use "
@@ -113,12 +119,12 @@ def check(
     for label, arguments in cases:
         call = bind(graph.signature, arguments)
         require_small_enough(graph, call)
-        call = contiguous(call)
-        expected = _numpy_answer(reference, call, is_first=not labels)
+        dense = densified(call)
+        expected = _numpy_answer(reference, dense, is_first=not labels)
         if expected is None:
             continue
         labels.append(label)
-        tolerance = Tolerance(graph, call)
+        tolerance = Tolerance(graph, dense)
         broken = ""
         for stage in stages:
             try:
@@ -183,7 +189,7 @@ def _verdict(
     if broken and running.runs_as_c(ir, call.sizes):
         return Verdict(Status.NOT_RUN, f"{broken} is broken, so its C could crash")
     try:
-        got = running.run(ir, call)
+        got = [x.to_dense() if isinstance(x, SparseArray) else x for x in running.run(ir, call)]
     except CompileError as error:
         return Verdict(
             Status.NOT_RUN if isinstance(error, NoCompiler) else Status.WRONG, error.cause

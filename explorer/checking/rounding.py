@@ -58,6 +58,12 @@ class Tolerance:
         """Push once more, both ways: first all cells together, then at random. False if done."""
         if self.rounds == ROUNDS:
             return False
+        if any(tensor.format for tensor in self.graph.signature.inputs):
+            # Sparse code never multiplies an absent entry, so it may miss NumPy's NaN.
+            results = (self.values[name] for name in self.graph.results)
+            self.allowed = [
+                np.where(x != x, np.inf, a) for x, a in zip(results, self.allowed, strict=True)
+            ]
         for direction in (1, -1):
             with np.errstate(all="ignore"):
                 pushed = self.pushed_run(_pushes(self.rounds, direction))

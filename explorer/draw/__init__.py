@@ -6,6 +6,7 @@ graph        the view of a graph
 structured   the view of map-reduces
 loops        the view of loops, and of their C
 schedule     the view of steps, and of a dependence
+sparse       a merge lattice, and a cycle of loops
 render       from the model to DOT, SVG and PNG
 html         small pieces of HTML that show in any notebook
 page         every stage in one offline page

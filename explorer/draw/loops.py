@@ -32,7 +32,7 @@ from explorer.loops.ir import (
     statements,
 )
 from explorer.loops.notation import headline
-from explorer.scalar.expr import IndexValue, Load, loads
+from explorer.scalar.expr import Load, loads
 from explorer.signature import Tensor
 from explorer.structured.ir import Mode
 
@@ -94,33 +94,57 @@ class LoopsView:
             text, context, port = self.spell(statement), contexts[id(statement)], view.new_port()
             cells = [(read, False) for read in loads(*evaluated(statement))]
             cells += [(statement.cell, True)] if isinstance(statement, Store) else []
-            view.accesses += [
+            for access in (
                 self.access(c, w, port, context) for c, w in cells if c.tensor not in local
-            ]
+            ):
+                # A merge repeats its accesses in every branch. One arrow for each tensor will do.
+                drawn = any(
+                    (a.tensor, a.writes) == (access.tensor, access.writes) and not a.remark
+                    for a in view.accesses
+                )
+                view.accesses += [] if drawn and context.depends_on_data else [access]
             inner = [self.block(body, view, contexts, local) for body in blocks(statement)]
             match statement:
                 case For(symbol, start, stop):
-                    trips = self.markup.index(context.ranges.bounds(stop - start)[1])
+                    is_known = not loaded_in(stop - start)
+                    trips = (
+                        f", {self.markup.index(context.ranges.bounds(stop - start)[1])}×"
+                        if is_known
+                        else ""
+                    )
                     colour = self.markup.colours.of(symbol.name)
                     children.append(
-                        Box(text, f"{escape(statement.kind)}, {trips}×", inner[0], colour, port)
+                        Box(text, f"{escape(statement.kind)}{trips}", inner[0], colour, port)
                     )
-                case If() | While():
+                case While():
+                    children.append(Box(text, escape(statement.kind), inner[0], port=port))
+                case If(otherwise=otherwise):
                     children.append(Box(text, "", inner[0], port=port))
-                    children += [Box("else", "", other) for other in inner[1:] if other]
+                    first = inner[1][0] if inner[1] else None
+                    if (
+                        isinstance(first, Box)
+                        and len(otherwise) == 1
+                        and isinstance(otherwise[0], If)
+                    ):
+                        title = "else " + first.title.removeprefix("} else ")
+                        children += [replace(first, title=title), *inner[1][1:]]
+                    elif first:
+                        children.append(Box("else", "", inner[1]))
                 case Nest():
                     title = f"<b>{escape(statement.name)}</b>"
                     children.append(Box(title, "computed here", inner[0]))
                 case Alloc(name) if not self.program.buffers[name].shape:
                     pass
                 case _ if text:
-                    is_hoisted = isinstance(statement, Let) and isinstance(
-                        statement.value, IndexValue
+                    is_hoisted = (
+                        isinstance(statement, Let) and "_base" in statement.variable.symbol.name
                     )
                     children.append(Row(text, "hoisted" if is_hoisted else "", port))
         return children
 
     def access(self, cell: Load, writes: bool, port: str, context: Context) -> Access:
+        if context.depends_on_data:
+            return Access(cell.tensor, port, self.markup.value(cell), "", writes)
         count = self.markup.count(context.most_trips, "store" if writes else "load")
         is_conditional = any(isinstance(around, If | While) for around in context.around)
         remark = ", ".join(

@@ -87,7 +87,9 @@ def scheduled_picture(program: ScheduledProgram, colours: AxisColours) -> Pictur
         above.append(picture.add(_step_box(number, step, markup)))
         above += _add_conflict(picture, step.forced, markup) if step.forced else []
     picture.column = above + picture.column
-    picture.legend.insert(
-        0, "Each step shows loops and index maps before ⇒ after. The loops that result are below."
-    )
+    if above:
+        picture.legend.insert(
+            0,
+            "Each step shows loops and index maps before ⇒ after. The loops that result are below.",
+        )
     return picture

@@ -34,6 +34,7 @@ from explorer.scalar.expr import Array, DType, Expr, IndexValue, Var
 from explorer.scalar.reducers import MONOIDS, Reducer, State, monoid
 from explorer.scalar.typing import supported
 from explorer.signature import Requirement, Tensor
+from explorer.storage.importing import is_sparse
 from explorer.structured.ir import (
     Check,
     Combiner,
@@ -98,10 +99,15 @@ def symbolic_product(subject: str) -> UnsupportedError:
 
 
 def as_array(value: Any, what: str) -> Array:
-    if isinstance(value, np.ma.MaskedArray | np.matrix) or hasattr(value, "nnz"):
+    if is_sparse(value):
+        raise UnsupportedError(
+            f"A dense array is expected as {what}, not a sparse one.",
+            "Make it an argument and lower the function with a sparse example, or densify it.",
+        )
+    if isinstance(value, np.ma.MaskedArray | np.matrix):
         raise UnsupportedError(
             f"The type of {what} is {type(value).__name__}, whose operators are not an array's.",
-            "Pass a plain array: np.asarray(x), x.filled(0) or x.toarray().",
+            "Pass a plain array: np.asarray(x) or x.filled(0).",
         )
     try:
         return np.asarray(value)

@@ -17,6 +17,8 @@ from explorer.graph.tracer import Tracer
 from explorer.index.arithmetic import Index, as_index, size_symbol
 from explorer.scalar.expr import DType
 from explorer.scalar.typing import supported
+from explorer.storage.formats import Format, format_of
+from explorer.storage.importing import is_sparse, sparse
 
 
 @dataclass(frozen=True)
@@ -27,13 +29,16 @@ class Spec:
     dtype: DType
     weak: bool = False
     """Whether it is a Python number, which takes its dtype from the arrays that it meets."""
+    format: Format | None = None
 
     def __repr__(self) -> str:
-        return f"spec({self.shape}, {self.dtype.name!r})"
+        sparse = f", {self.format}" if self.format else ""
+        return f"spec({self.shape}, {self.dtype.name!r}{sparse})"
 
 
-def spec(shape: Any, dtype: Any) -> Spec:
-    """An example with no values. A string in the shape is a symbolic extent."""
+def spec(shape: Any, dtype: Any, format: Any = None) -> Spec:
+    """An example with no values. A string in the shape is a symbolic extent, and a format
+    (see `ex.sparse`) makes it sparse."""
     extents = tuple(shape) if isinstance(shape, tuple | list) else (shape,)
     for extent in extents:
         is_name = isinstance(extent, str) and extent.strip() and extent.isprintable()
@@ -42,13 +47,18 @@ def spec(shape: Any, dtype: Any) -> Spec:
                 f"{extent!r} cannot be an extent.",
                 'Give a whole number that is not negative, or a name such as "M".',
             )
-    return Spec(tuple(n if isinstance(n, str) else int(n) for n in extents), supported(dtype))
+    stored = None if format is None else format_of(format, len(extents))
+    return Spec(
+        tuple(n if isinstance(n, str) else int(n) for n in extents), supported(dtype), format=stored
+    )
 
 
 def snapshot(example: Any, name: str) -> Any:
     """A private copy of an example."""
     if isinstance(example, Spec):
         return example
+    if is_sparse(example):
+        return sparse(example)
     array = plain_array(example, f"the argument {name}")
     array.flags.writeable = False
     return example if type(example) in (bool, int, float) else array
@@ -59,7 +69,7 @@ def spec_of(example: Any) -> Spec:
         return example
     if isinstance(example, int | float):
         return replace(spec_of(plain_array(example, "this number")), weak=True)
-    return Spec(example.shape, example.dtype)
+    return Spec(example.shape, example.dtype, format=getattr(example, "format", None))
 
 
 def parameter_names(fn: Callable[..., Any], count: int) -> list[str]:
@@ -113,7 +123,8 @@ def _argument(current: recording.Trace, name: str, spec: Spec) -> Tracer:
     working = current.new_value("argument")
     current.chosen_names[working] = name
     shape: list[Index] = [size_symbol(n) if isinstance(n, str) else as_index(n) for n in spec.shape]
-    tracer = Tracer(checked_tensor(working, tuple(shape), spec.dtype), spec.weak)
+    tensor = replace(checked_tensor(working, tuple(shape), spec.dtype), format=spec.format)
+    tracer = Tracer(tensor, spec.weak)
     tracer.shared = True
     return tracer
 

@@ -3,6 +3,9 @@
 ir             the IR
 lower          from a structured program to loops
 nest_builder   the loops of one map-reduce
+stored         the buffers that stand for a sparse tensor
+sparse_builder loops that merge sparse operands
+sparse_outputs where a sparse nest puts its results
 flatten        from subscripts to addresses
 lanes          guards moved out of vector loops
 dead_code      removing what no result depends on

@@ -32,7 +32,7 @@ class Cache:
             )
 
 
-def misses(program: LoopProgram, call: Call, cache: Cache) -> int:
+def misses(program: LoopProgram, call: Call, cache: Cache, visit: interpret.Visitor) -> int:
     """The cache starts empty. Buffers lie end to end, each from the start of a line, and a
     write brings its line in as a read does. A rank-0 accumulator is a register."""
     ways = cache.ways or cache.size // cache.line
@@ -57,5 +57,5 @@ def misses(program: LoopProgram, call: Call, cache: Cache) -> int:
             if len(held) > ways:
                 held.popitem(last=False)
 
-    interpret.run(program, call, touch, lockstep=False)
+    interpret.run(program, call, touch, lockstep=False, visit=visit)
     return missed

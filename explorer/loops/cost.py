@@ -27,11 +27,13 @@ from explorer.index.ranges import Ranges
 from explorer.loops.ir import (
     Context,
     Copy,
+    Fail,
     For,
     If,
     Let,
     LoopProgram,
     Nest,
+    Statement,
     Store,
     evaluated,
     everywhere,
@@ -49,13 +51,11 @@ class Counts:
     stores: int
     ops: Mapping[str, int]
     copied: int
-    temporary_bytes: int
-    accumulator_bytes: int
 
 
-def count(program: LoopProgram, sizes: Sizes, updates_applied: Callable[[str], int]) -> Counts:
-    """`updates_applied` tells how many of a scatter's updates are in range."""
-
+def count(
+    program: LoopProgram, sizes: Sizes, times_run: Callable[[Statement, Context], int]
+) -> Counts:
     def is_memory(access: Expr) -> bool:
         return isinstance(access, Load) and program.buffers[access.tensor].role != "accumulator"
 
@@ -67,21 +67,16 @@ def count(program: LoopProgram, sizes: Sizes, updates_applied: Callable[[str], i
     for statement, context in everywhere(program):
         if isinstance(statement, Copy):
             totals.update(dict.fromkeys(("loads", "stores", "copied"), elements(statement.target)))
-        if isinstance(statement, Store | Let | If):
-            times = _times(context, sizes, updates_applied)
+        if loads(*evaluated(statement)) or isinstance(statement, Store | Let):
+            times = 0 if isinstance(statement, Fail) else times_run(statement, context)
             totals["loads"] += times * sum(map(is_memory, loads(*evaluated(statement))))
             if isinstance(statement, Store) and is_memory(statement.cell):
                 totals["stores"] += times
                 totals["copied"] += times * is_memory(statement.value)
-            for op in () if isinstance(statement, If) else _arithmetic(statement.value):
+            for op in _arithmetic(statement.value) if isinstance(statement, Store | Let) else ():
                 ops[op] += times
 
-    def bytes_in(role: str) -> int:
-        held = (b for b in program.buffers.values() if b.role == role)
-        return sum(elements(buffer.name) * buffer.dtype.itemsize for buffer in held)
-
-    memory = bytes_in("temporary"), bytes_in("accumulator")
-    return Counts(totals["loads"], totals["stores"], dict(+ops), totals["copied"], *memory)
+    return Counts(totals["loads"], totals["stores"], dict(+ops), totals["copied"])
 
 
 def _arithmetic(value: Expr) -> Iterator[str]:
@@ -95,7 +90,8 @@ def _arithmetic(value: Expr) -> Iterator[str]:
             yield node.op
 
 
-def _times(context: Context, sizes: Sizes, updates_applied: Callable[[str], int]) -> int:
+def times_in_loops(context: Context, sizes: Sizes, updates_applied: Callable[[str], int]) -> int:
+    """`updates_applied` tells how many of a scatter's updates are in range."""
     facts: list[Index] = []
     for around in context.around:
         if isinstance(around, If) and loads(around.condition):

@@ -128,6 +128,7 @@ class Level:
 class Hoister:
     def __init__(self, program: LoopProgram, notes: dict[str, None]) -> None:
         self.notes = notes
+        self.sizes = program.signature.sizes
         self.reserved = set(program.buffers)
         self.taken: set[str] = set()
 
@@ -159,7 +160,8 @@ class Hoister:
     def address(self, address: Index, tensor: str, levels: list[Level]) -> Index:
         """Name the part of an address that the innermost loop does not change."""
         terms = sympy.Add.make_args(address)
-        fixed = sympy.Add(*(t for t in terms if not t.has(levels[-1].symbol) and not loaded_in(t)))
+        outer = {*(level.symbol for level in levels[:-1]), *self.sizes}
+        fixed = sympy.Add(*(t for t in terms if t.free_symbols <= outer and not loaded_in(t)))
         homes = [level for level in levels if fixed.has(level.symbol)]
         fixed = fixed.as_coeff_Add()[1]
         if not homes or (fixed.is_Symbol or (fixed.is_Mul and all(f.is_Atom for f in fixed.args))):

@@ -40,6 +40,7 @@ from explorer.scalar.expr import Array
 from explorer.signature import Call
 from explorer.structured.evaluate import poisoned
 
+STATEMENTS_PER_MERGE_STEP = 4
 Observer = Callable[[str, str, tuple[int, ...]], None]
 """Called with ("read" or "write", buffer, cell), or with ("iteration", loop, (value,))."""
 
@@ -88,8 +89,13 @@ class Thread:
         self.memory[name].written[cell] = True
 
 
+Visitor = Callable[[Statement, list[Thread]], None]
+"""Called before each statement, and before each further test of a while-loop."""
+
+
 class Interpreter:
-    def __init__(self, program: LoopProgram, sizes: Sizes, lockstep: bool) -> None:
+    def __init__(self, program: LoopProgram, sizes: Sizes, lockstep: bool, visit: Visitor) -> None:
+        self.visit = visit
         self.lockstep = lockstep
         self.program = program
         self.sizes = sizes
@@ -103,6 +109,7 @@ class Interpreter:
 
     def block(self, block: Block, threads: list[Thread]) -> None:
         for statement in block if threads else ():
+            self.visit(statement, threads)
             self.statement(statement, threads)
 
     def statement(self, statement: Statement, threads: list[Thread]) -> None:
@@ -123,6 +130,7 @@ class Interpreter:
             case While(condition, body):
                 while threads := [thread for thread in threads if evaluate(condition, thread.env)]:
                     self.block(body, threads)
+                    self.visit(statement, threads)
             case If(condition, body, otherwise):
                 holds = [bool(evaluate(condition, thread.env)) for thread in threads]
                 self.block(body, list(compress(threads, holds)))
@@ -162,9 +170,13 @@ def failure(
 
 
 def run(
-    program: LoopProgram, call: Call, observe: Observer = lambda *event: None, lockstep: bool = True
+    program: LoopProgram,
+    call: Call,
+    observe: Observer = lambda *event: None,
+    lockstep: bool = True,
+    visit: Visitor = lambda *step: None,
 ) -> list[Array]:
-    interpreter = Interpreter(program, call.sizes, lockstep)
+    interpreter = Interpreter(program, call.sizes, lockstep, visit)
     given = {**program.constants, **call.arrays}
     memory = {
         name: interpreter.memory(name, given.get(name)) for name in (*given, *program.results)
@@ -172,14 +184,22 @@ def run(
     with np.errstate(all="ignore"):
         interpreter.block(program.body, [Thread(memory, dict(call.sizes), observe)])
     shapes = [concrete(program.buffers[name].shape, call.sizes) for name in program.results]
+    lists = program.sparse.storage.sparse_results if program.sparse else []
+    partly_filled = {part.name for result in lists for part in result.parts if part.shape}
     for name, shape in zip(program.results, shapes, strict=True):
-        for cell in np.argwhere(~memory[name].written.reshape(shape))[:1].tolist():
+        for cell in (
+            []
+            if name in partly_filled
+            else np.argwhere(~memory[name].written.reshape(shape))[:1].tolist()
+        ):
             raise BrokenStage(f"{name}{cell or ''} is never written.")
     return [memory[name].cells.reshape(s) for name, s in zip(program.results, shapes, strict=True)]
 
 
 def work(program: LoopProgram, sizes: Sizes) -> int:
     """At most how many statements a run executes."""
+    if program.sparse:
+        return STATEMENTS_PER_MERGE_STEP * concrete((program.sparse.dense_iterations,), sizes)[0]
     trips = [
         program.buffers[s.target].size if isinstance(s, Copy) else context.most_trips
         for s, context in everywhere(program)

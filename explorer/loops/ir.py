@@ -20,10 +20,12 @@ from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 from explorer.errors import Origin
-from explorer.index.arithmetic import ONE, Index, Symbol
+from explorer.index.arithmetic import ONE, Index, Symbol, loaded_in
 from explorer.index.ranges import Ranges
+from explorer.loops.stored import Storage
 from explorer.scalar.expr import Array, Expr, IndexValue, Load, Var, facts_of
 from explorer.signature import Decision, Requirement, Signature, Tensor
+from explorer.sparsity.lattice import Lattice
 from explorer.structured.ir import Mode
 
 
@@ -70,6 +72,7 @@ class For:
 class While:
     condition: Expr
     body: Block
+    kind: str = ""
 
 
 @dataclass(frozen=True)
@@ -97,10 +100,19 @@ class Nest:
     name: str
     origins: tuple[Origin, ...]
     body: Block
+    is_sparse: bool = False
 
 
 Statement: TypeAlias = Let | Alloc | Store | For | While | If | Copy | Fail | Nest
 Block: TypeAlias = tuple[Statement, ...]
+
+
+@dataclass(frozen=True)
+class SparseParts:
+    storage: Storage
+    lattices: tuple[Lattice, ...]
+    dense_iterations: Index
+    """What the loops would take if every entry were stored."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -114,6 +126,7 @@ class LoopProgram:
     is_flat: bool = False
     """Whether each access has one subscript, its position in row-major memory."""
     decisions: tuple[Decision, ...] = ()
+    sparse: SparseParts | None = None
 
 
 def blocks(statement: Statement) -> tuple[Block, ...]:
@@ -214,6 +227,12 @@ class Context:
     @property
     def loops(self) -> list[For]:
         return [statement for statement in self.around if isinstance(statement, For)]
+
+    @property
+    def depends_on_data(self) -> bool:
+        """Whether a loop around it runs over stored entries."""
+        bounds = (end for loop in self.loops for end in (loop.start, loop.stop))
+        return any(isinstance(x, While) for x in self.around) or any(map(loaded_in, bounds))
 
     @property
     def most_trips(self) -> Index:

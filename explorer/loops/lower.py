@@ -11,8 +11,9 @@ from __future__ import annotations
 
 from dataclasses import replace
 from functools import reduce
+from itertools import chain
 
-from explorer.index.arithmetic import ZERO, Index, linearize
+from explorer.index.arithmetic import ZERO, Index, as_index, linearize, product
 from explorer.loops.ir import (
     Alloc,
     Block,
@@ -23,52 +24,89 @@ from explorer.loops.ir import (
     If,
     LoopProgram,
     Nest,
+    SparseParts,
 )
 from explorer.loops.nest_builder import NestBuilder
+from explorer.loops.sparse_outputs import sparse_nest
+from explorer.loops.stored import SparseInput, SparseResult, Storage
 from explorer.names import fresh
 from explorer.scalar import typing
 from explorer.scalar.expr import INT64, Const, IndexValue
-from explorer.signature import Decision, Requirement, Tensor
+from explorer.signature import Decision, Requirement, Signature, Tensor
+from explorer.sparsity.lattice import Lattice
+from explorer.sparsity.order import is_sparse_nest
 from explorer.structured.ir import Check, Program, loops_over, symbols_of
 
 
 def lower_to_loops(program: Program) -> LoopProgram:
+    storage, signature = _storage(program), program.signature
     buffers = {
         name: Buffer(name, tensor.shape, tensor.dtype, program.role_of(name))
         for name, tensor in program.tensors.items()
+        if not tensor.format
     }
+    for role, stored in (("input", storage.inputs.values()), ("output", storage.sparse_results)):
+        buffers |= {
+            x.name: Buffer(x.name, x.shape, x.dtype, role) for one in stored for x in one.parts
+        }
     written = (name for op in program.ops if not isinstance(op, Check) for name in op.outputs)
-    body: Block = tuple(Alloc(x) for x in dict.fromkeys(written) if buffers[x].role == "temporary")
+    body: Block = tuple(
+        Alloc(x) for x in dict.fromkeys(written) if program.role_of(x) == "temporary"
+    )
+
     checks: list[tuple[Requirement, Tensor]] = []
     decisions: dict[Decision, None] = {}
+    lattices: list[Lattice] = []
     for op in program.ops:
         if isinstance(op, Check):
             checks.append((op.requirement, program.tensors[op.tensor]))
-            scan = _check(len(checks), *checks[-1])
-            body += (Nest(op.name, (op.requirement.origin,), scan),)
+            body += (Nest(op.name, (op.requirement.origin,), _check(len(checks), *checks[-1])),)
+        elif is_sparse_nest(op, program.tensors):
+            nest, merged = sparse_nest(op, program, storage, buffers, decisions)
+            body, lattices = (*body, nest), lattices + merged
         else:
-            body += (NestBuilder(op, buffers, decisions, set()).nest(program.signature.ranges),)
+            body += (NestBuilder(op, buffers, decisions, set()).nest(signature.ranges),)
 
-    results: list[str] = []
-    for name in program.results:
-        if buffers[name].role != "output" or name in results:
-            copy = replace(buffers[name], name=fresh("result", buffers), role="output")
+    results: list[SparseResult | str] = []
+    for result in storage.results:
+        if isinstance(result, str) and (buffers[result].role != "output" or result in results):
+            copy = replace(buffers[result], name=fresh("result", buffers), role="output")
             buffers[copy.name] = copy
-            body += (Copy(name, copy.name),)
-            text = f"No loop computes {copy.name}: it is a copy of {name}."
-            decisions[Decision(name, True, text)] = None
-            name = copy.name
-        results.append(name)
+            body += (Copy(result, copy.name),)
+            text = f"No loop computes {copy.name}: it is a copy of {result}."
+            decisions[Decision(result, True, text)] = None
+            result = copy.name
+        results.append(result)
+    storage = replace(storage, results=tuple(results))
+
+    iterations = sum(product(loop.extent for loop in op.loops) for op in program.nests)
     return LoopProgram(
-        program.signature,
+        _plain_signature(signature, storage),
         buffers,
         program.constants,
         body,
-        tuple(results),
+        storage.result_buffers,
         tuple(checks),
-        False,
-        tuple(decisions),
+        decisions=tuple(decisions),
+        sparse=SparseParts(storage, tuple(lattices), as_index(iterations))
+        if signature.is_sparse
+        else None,
     )
+
+
+def _storage(program: Program) -> Storage:
+    taken = {*program.tensors, *(size.name for size in program.signature.sizes)}
+    inputs = {t.name: SparseInput.of(t, taken) for t in program.signature.inputs if t.format}
+    results = (program.tensors[name] for name in program.results)
+    return Storage(
+        inputs, tuple(SparseResult.of(t, taken) if t.format else t.name for t in results)
+    )
+
+
+def _plain_signature(signature: Signature, storage: Storage) -> Signature:
+    parts = (storage.inputs[t.name].parts if t.format else [t] for t in signature.inputs)
+    sizes = (*signature.sizes, *(result.capacity for result in storage.sparse_results))
+    return Signature(signature.name, tuple(chain(*parts)), sizes, signature.conditions)
 
 
 def _check(number: int, requirement: Requirement, tensor: Tensor) -> Block:

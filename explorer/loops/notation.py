@@ -54,8 +54,12 @@ def _lines(block: Block, program: LoopProgram, indent: str) -> Iterator[str]:
         line = (
             indent + headline(statement, program, Notation()) + (":" if blocks(statement) else "")
         )
-        yield line + (f"    # {statement.kind}" if isinstance(statement, For) else "")
+        yield line + (f"    # {statement.kind}" if isinstance(statement, For | While) else "")
         for position, inner in enumerate(blocks(statement)):
+            if position and len(inner) == 1 and isinstance(inner[0], If):
+                first, *rest = _lines(inner, program, indent)
+                yield from (f"{indent}else {first.lstrip()}", *rest)
+                continue
             yield from [f"{indent}else:"] if position and inner else []
             yield from _lines(inner, program, indent + "  ")
 

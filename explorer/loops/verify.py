@@ -1,7 +1,8 @@
 """Check a loop program before it runs: names are in scope, types agree, accesses are in bounds.
 
 Bounds are proved while subscripts are still apart. A flat address such as N*i + j is not
-affine when N is symbolic, so there the interpreter does the checking.
+affine when N is symbolic, so there the interpreter does the checking. It does for a sparse nest
+too, whose subscripts are in range because every `SparseArray` is well formed.
 """
 
 from __future__ import annotations
@@ -14,6 +15,7 @@ from explorer.loops.ir import (
     For,
     Let,
     LoopProgram,
+    Nest,
     Store,
     blocks,
     evaluated,
@@ -29,6 +31,8 @@ def verify(program: LoopProgram) -> None:
     if program.is_flat:
         return
     for statement, context in everywhere(program):
+        if any(isinstance(around, Nest) and around.is_sparse for around in context.around):
+            continue
         written = [statement.cell] if isinstance(statement, Store) else []
         for expr in (*evaluated(statement), *written):
             for fault in escapes(expr, context.ranges, program.buffers):

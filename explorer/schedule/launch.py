@@ -23,6 +23,7 @@ from explorer.schedule.moves import Collapse, Mark, Move, Reorder, Split, apply_
 from explorer.schedule.plan import Plan
 from explorer.schedule.requests import Request
 from explorer.schedule.routines import Routine
+from explorer.sparsity.order import is_sparse_nest
 from explorer.structured.ir import Loop, MapReduce, Mode, Role, ranges_inside
 
 ROUTINES = ("unit", "plane", "cube")
@@ -151,6 +152,14 @@ def _chosen_nest(request: Request) -> str:
 
 def reduce_by(request: Request, kind: str, vector: int, workers: int, bounds: str) -> Plan:
     launch = Launch(request, request.plan, nest := _chosen_nest(request))
+    if is_sparse_nest(launch.op, request.plan.unscheduled.tensors):
+        if (kind, workers) != ("unit", 1):
+            raise IllegalSchedule(
+                f"Workers cannot stride over the entries of {launch.op.name}: a merge finds each "
+                "entry from the one before.",
+                'Use reduce_by("unit", vector=8), and parallel on a dense outer loop.',
+            )
+        return request.vector_chain(nest, vector)
     axis = launch.one_axis()
     sharing = 1 if kind == "unit" else workers
     order, conflicts = (

@@ -22,7 +22,9 @@ from explorer.scalar.simplify import simplified
 from explorer.schedule import placement
 from explorer.schedule.moves import apply_move
 from explorer.schedule.routines import Rewriter, Routine
+from explorer.schedule.sparse_rules import with_vector_chain
 from explorer.signature import Tensor
+from explorer.sparsity.order import is_sparse_nest
 from explorer.structured.ir import (
     Loop,
     MapReduce,
@@ -98,8 +100,19 @@ class Layout:
                 self.pack(operand, name, self.depth(at))
 
         routine = self.plan.routines.get(name)
-        if routine and routine.workers * routine.lanes > 1:
+        if routine and is_sparse_nest(op, self.tensors):
+            if any(site.nest == name for site in self.all_sites):
+                raise IllegalSchedule(
+                    f"Nothing can be made inside {op.name} while its chain is vectorised.",
+                    "Choose one or the other.",
+                )
+            self.ops[name] = with_vector_chain(self.ops[name], routine.lanes, self.tensors)
+        elif routine and routine.workers * routine.lanes > 1:
             self.share_out(name, routine)
+
+    @property
+    def all_sites(self) -> list[Site]:
+        return [*self.plan.sites.values(), *(site for _, site in self.plan.packs)]
 
     def new_name(self, wanted: str) -> str:
         name = fresh(wanted, {*self.tensors, *self.plan.nests})
@@ -115,8 +128,7 @@ class Layout:
         own = self.own_names[host]
         shown = {rewriter.axis.name: op.inner_loops[0].name}
         self.own_names[host] = {shown.get(loop, loop): known for loop, known in own.items()}
-        sites = (*self.plan.sites.values(), *(site for _, site in self.plan.packs))
-        if any(site.nest == host and self.depth(site) >= len(rewriter.outer) for site in sites):
+        if any(x.nest == host and self.depth(x) >= len(rewriter.outer) for x in self.all_sites):
             raise IllegalSchedule(
                 f"Nothing can be made inside the reduction of {op.name}: a routine owns it.",
                 "Pack or compute it at one of the loops further out.",

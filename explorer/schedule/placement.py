@@ -145,6 +145,8 @@ def packed(
         )
     if any(write.tensor == operand.name for write in op.writes):
         raise IllegalSchedule(f"{cannot}: the nest also writes it.", "Pack one of its inputs.")
+    if operand.format:
+        raise IllegalSchedule(f"{cannot}: its entries are packed already.", "Pack a dense operand.")
     lazy = [node for node in walk(*inside.expressions) if isinstance(node, IfNonEmpty)]
     if any(read.tensor == operand.name for read in loads(*lazy)):
         raise IllegalSchedule(f"{cannot}: it may be empty.", "Give it literal sizes.")

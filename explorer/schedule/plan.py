@@ -15,6 +15,7 @@ from explorer.schedule.layout import Layout
 from explorer.schedule.moves import Move, Substitution, apply_move
 from explorer.schedule.routines import Routine
 from explorer.signature import Decision, Signature
+from explorer.sparsity.arrange import arrange
 from explorer.structured.fusion import absorb, fuse
 from explorer.structured.ir import (
     Check,
@@ -62,11 +63,12 @@ class Plan:
     sites: Mapping[str, Site] = field(default_factory=dict)
     packs: tuple[tuple[str, Site], ...] = ()
     routines: Mapping[str, Routine] = field(default_factory=dict)
+    faults: tuple[str, ...] = ()
     steps: tuple[Step, ...] = ()
 
     @cached_property
     def unscheduled(self) -> Program:
-        """The nests as `materialize` and `inline` have left them."""
+        """The nests as `materialize` and `inline` have left them, arranged for any sparse tensors."""
         program = self.fused
         if self.stored and program.unfused:
             program = fuse(program.unfused, stored=self.stored)
@@ -79,7 +81,7 @@ class Plan:
                     for op in program.ops
                 )
                 program = replace(program, ops=tuple(ops)).pruned()
-        return program
+        return arrange(program)
 
     @cached_property
     def nests(self) -> dict[str, MapReduce]:
@@ -113,7 +115,8 @@ class Plan:
             op if isinstance(op, Check) else self.layout.assembled(anchor(op)) for op in base.ops
         ]
         roots = (op for op in ops if isinstance(op, Check) or anchor(op) not in self.layout.sites)
-        decisions = tuple(Decision("", True, note) for note in notes)
+        arranged = base.decisions if base.signature.is_sparse else ()
+        decisions = (*arranged, *(Decision("", True, note) for note in notes))
         return ScheduledProgram(
             base.signature,
             self.layout.tensors,
@@ -123,6 +126,7 @@ class Plan:
             decisions,
             None,
             self.steps,
+            faults=self.faults,
         )
 
 
@@ -132,3 +136,10 @@ def _after(op: MapReduce, moves: tuple[Move, ...], signature: Signature) -> Orde
         return Order(op, op.symbols)
     order = _after(op, moves[:-1], signature)
     return order.after(*apply_move(order.op, moves[-1], signature.ranges))
+
+
+def schedule(fused: Program, plan: Plan | None) -> Program:
+    """A sparse program has a schedule even before the learner's first step."""
+    if plan or fused.signature.is_sparse:
+        return (plan or Plan(fused)).program
+    return replace(fused, decisions=())

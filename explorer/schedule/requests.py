@@ -12,10 +12,15 @@ from explorer.names import listed
 from explorer.scalar.expr import count_ops
 from explorer.schedule.dependence import Conflict, judge
 from explorer.schedule.explain import describe, refusal
-from explorer.schedule.moves import Move, Substitution, apply_move
+from explorer.schedule.moves import Mark, Move, Substitution, apply_move
 from explorer.schedule.plan import Plan, Site, Step, anchor
+from explorer.schedule.routines import Routine
+from explorer.schedule.sparse_rules import chain_loop, require_walkable
+from explorer.sparsity.order import is_sparse_nest
 from explorer.structured.fusion import uses_as_index, writes_in_order
-from explorer.structured.ir import Check, MapReduce, tensors_read
+from explorer.structured.ir import Check, MapReduce, Mode, tensors_read
+
+CHAIN_LANES = 8
 
 
 @dataclass(frozen=True)
@@ -111,12 +116,32 @@ class Request:
             after, substitution = after.after(op, replaced), {**substitution, **replaced}
         if len(after.op.loops) > limits.LOOPS:
             raise IllegalSchedule(f"A nest may have at most {limits.LOOPS} loops.", "Split less.")
+        require_walkable(before.op, after.op, self.plan.unscheduled.tensors, action)
         conflict: Conflict | None
         conflict, regroups = judge(before, after, substitution, outside)
         if conflict and not self.force:
             raise refusal(action, conflict, before, outside)
         notes = describe(made, before.op, after.op, substitution, regroups, conflict)
         return self.finished(plan, nest, notes, substitution=substitution, forced=conflict)
+
+    def vector_chain(self, nest: str, lanes: int) -> Plan:
+        routines = {**self.plan.routines, nest: Routine("unit", 1, lanes, masks=False)}
+        note = (
+            f"Each reduction chain of {self.shown(nest).name} starts from a vector of {lanes} "
+            "identities, and ends with a horizontal merge. Floats may round differently."
+        )
+        return self.finished(replace(self.plan, routines=routines), nest, [note])
+
+    def vectorize(self, loop: str) -> Plan:
+        nest = self.only(self.with_loops([loop]), f"a loop {loop}")
+        chain = chain_loop(self.shown(nest), self.plan.unscheduled.tensors)
+        if chain and chain.name == loop:
+            return self.vector_chain(nest, CHAIN_LANES)
+        return self.move([loop], lambda x: [Mark(x, Mode.VECTOR)], f"vectorize loop {loop}")
+
+    def miscompile(self, fault: str, what_happens: str) -> Plan:
+        plan = replace(self.plan, faults=(*self.plan.faults, fault))
+        return self.finished(plan, None, [f"WRONG ON PURPOSE, for teaching. {what_happens}"])
 
     def pack(self, operand: str, at: str) -> Plan:
         candidates = self.with_loops([at])
@@ -158,12 +183,15 @@ class Request:
         obstacles = {
             "it is a result, so all of it must be stored": program.results,
             "a scatter may update any of its cells": [x.name for x in program.nests if x.is_update],
+            "a sparse nest walks all of its entries": op.outputs
+            if is_sparse_nest(op, program.tensors)
+            else (),
             "all of it is checked first": [x.tensor for x in program.ops if isinstance(x, Check)],
         }
         for tensor, (obstacle, tensors) in product(op.outputs, obstacles.items()):
             if tensor in tensors:
                 cause = f"Cannot {verb} {tensor}: {obstacle}."
-                raise IllegalSchedule(cause, "Leave it as a nest of its own.", op.all_origins[-1])
+                raise IllegalSchedule(cause, "Leave it as a nest of its own.", op.origin)
 
     def compute_at(self, producer: str, loop: str) -> Plan:
         """Other nests between the producer and the host come along, since they read it too."""
@@ -213,7 +241,7 @@ class Request:
                 f"Cannot inline {op.name}: one cell of it is not one expression, because it has "
                 f"{'a write map' if op.is_map else 'loops'} of its own.",
                 f'Make it inside a consumer\'s loop instead: compute_at("{op.name}", loop).',
-                op.all_origins[-1],
+                op.origin,
             )
         if any(uses_as_index(self.plan.nests[reader], op.name) for reader in readers):
             raise IllegalSchedule(

@@ -46,6 +46,7 @@ from explorer.scalar.expr import (
     replace_loads,
     walk,
 )
+from explorer.scalar.zeros import is_zero, without
 from explorer.signature import Decision
 from explorer.structured.ir import Check, Loop, MapReduce, Op, Program, tensors_read
 from explorer.structured.siblings import merge_siblings
@@ -174,17 +175,29 @@ class Fusion:
 
     def read_through(self, name: str) -> None:
         producer = self.producer(name)
-        if producer is None or not only_reindexes(producer):
+        if producer is None or not (only_reindexes(producer) or self.stays_sparse(producer)):
             return
+        why = (
+            "only re-indexes"
+            if only_reindexes(producer)
+            else "is zero wherever its sparse operands are"
+        )
         for reader in list(self.readers[name]):
             consumer = self.ops[reader]
             merged, refusal = consumer, self.needs_stored(consumer, producer)
             if isinstance(consumer, MapReduce) and not refusal:
                 merged = absorb(producer, consumer).simplified(self.program.signature.ranges)
-                refusal = TOO_TANGLED if _too_large(merged) == TOO_TANGLED else None
-            done = f"Rule 1: {reader} reads through {name}, which only re-indexes"
+                refusal = _too_large(merged)
+                refusal = None if refusal == TOO_BIG and only_reindexes(producer) else refusal
+            done = f"Rule 1: {reader} reads through {name}, which {why}"
             if self.decide(name, refusal, done, f"{reader} does not read through {name}"):
                 self.put(merged)
+
+    def stays_sparse(self, op: MapReduce) -> bool:
+        """Storing such a map would turn a sparse tensor into a dense one, so it never pays."""
+        sparse = [read for read in op.reads if self.program.tensors[read.tensor].format]
+        is_candidate = bool(sparse) and op.is_map and writes_in_order(op)
+        return is_candidate and is_zero(without(op.writes[0].value, sparse))
 
     def drop_unread(self) -> None:
         for name in reversed(list(self.ops)):

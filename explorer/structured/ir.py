@@ -13,7 +13,7 @@ writes into a tensor that the op before it has filled.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from functools import cached_property
 from itertools import dropwhile
@@ -73,6 +73,8 @@ class Loop:
     peeled: bool = False
     producers: tuple[MapReduce, ...] = ()
     """Nests that run at the top of each iteration, into buffers of that iteration's own."""
+    lanes: int = 1
+    """For a loop over stored entries: how many of them its reduction chain takes at once."""
 
     @property
     def name(self) -> str:
@@ -167,6 +169,11 @@ class MapReduce:
     @property
     def all_origins(self) -> tuple[Origin, ...]:
         return tuple(dict.fromkeys((*self.step_origins, *self.origins)))
+
+    @property
+    def origin(self) -> Origin | None:
+        """The learner's last op in it. A copy that the compiler made has none."""
+        return self.all_origins[-1] if self.all_origins else None
 
     @property
     def expressions(self) -> list[Expr]:
@@ -276,6 +283,8 @@ class Program:
     decisions: tuple[Decision, ...] = ()
     unfused: Program | None = None
     """What fusion started from, for a schedule that takes some of it back."""
+    faults: tuple[str, ...] = field(default=(), kw_only=True)
+    """Mistakes that a lesson has asked the later passes to make."""
 
     @property
     def nests(self) -> list[MapReduce]:

@@ -1,0 +1,36 @@
+"""A small instance of a sparse program whose dense form is too large for NumPy to check."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import cycle
+from typing import Any
+
+from explorer import limits
+from explorer.graph.ir import Graph
+from explorer.graph.tracing import spec_of
+from explorer.index.arithmetic import Sizes, concrete
+from explorer.structured.evaluate import work
+
+SMALL_EXTENTS = (11, 7, 13, 5)
+
+
+def is_too_large_to_densify(graph: Graph, sizes: Sizes) -> bool:
+    largest = max(math.prod(concrete(tensor.shape, sizes)) for tensor in graph.tensors.values())
+    iterations = work([nest for node in graph.nodes for nest in node.nests], sizes)[1]
+    return largest > limits.DENSIFIED_ELEMENTS or iterations > limits.DENSIFIED_ITERATIONS
+
+
+def small_examples(examples: Sequence[Any]) -> list[Any]:
+    """Extents that were equal stay equal."""
+    specs = list(map(spec_of, examples))
+    large = (
+        n for spec in specs for n in spec.shape if isinstance(n, int) and n > max(SMALL_EXTENTS)
+    )
+    small: dict[Any, int] = dict(zip(dict.fromkeys(large), cycle(SMALL_EXTENTS), strict=False))
+    return [
+        replace(spec, shape=tuple(small.get(n, n) for n in spec.shape)) if spec.shape else example
+        for spec, example in zip(specs, examples, strict=True)
+    ]

@@ -1,0 +1,218 @@
+"""Where a sparse nest puts its results. Some cells are never visited, so they must start right.
+
+dense result          fill it first; a reduction then accumulates in the result itself
+sparse result         append an entry for each cell that is visited
+sparse, reduced       one cell can be visited many times, out of order. So accumulate in a
+                      dense workspace, list the cells that were touched, and append those
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from explorer.index.arithmetic import ZERO, Index, Loaded, Subscripts, loop_symbol
+from explorer.loops.ir import Alloc, Block, Buffer, For, If, Let, Nest, Store
+from explorer.loops.nest_builder import Scope
+from explorer.loops.sparse_builder import SparseBuilder, Walk
+from explorer.loops.stored import SparseResult, Storage
+from explorer.names import counted, fresh, listed
+from explorer.scalar.expr import (
+    BOOL,
+    FALSE,
+    INT64,
+    TRUE,
+    DType,
+    Expr,
+    IndexValue,
+    InRange,
+    Load,
+    Var,
+    const,
+    rewrite,
+)
+from explorer.scalar.typing import apply
+from explorer.scalar.zeros import is_zero, without
+from explorer.signature import Decision, Tensor
+from explorer.sparsity.lattice import Lattice
+from explorer.sparsity.order import folds_sparse, sparse_reads
+from explorer.structured.ir import MapReduce, Program, Role, Write, loops_over, symbols_of
+
+OPEN_CHAIN = "open reduction chain"
+
+
+def _filled(tensor: Tensor, value: Expr) -> Block:
+    loops = loops_over(tensor.shape)
+    block: Block = (Store(tensor[symbols_of(loops)], value),)
+    for loop in reversed(loops):
+        block = (For(loop.symbol, ZERO, loop.extent, block, "fill"),)
+    return block
+
+
+def _in_memory(op: MapReduce, cells: list[Load]) -> MapReduce:
+    """The reduction as updates of the cells themselves, so that its loops can be in any order."""
+    held: dict[Expr, Load] = dict(zip((slot.variable for slot in op.slots), cells, strict=True))
+    steps = (rewrite(slot.step, lambda node: held.get(node, node)) for slot in op.slots)
+    return replace(
+        op,
+        loops=tuple(replace(x, role=Role.UPDATE) if x.carries else x for x in op.loops),
+        slots=(),
+        writes=tuple(
+            Write(c.tensor, c.subscripts, step) for c, step in zip(cells, steps, strict=True)
+        ),
+        origins=op.all_origins,
+    )
+
+
+def _incremented(counter: Load) -> Store:
+    return Store(counter, IndexValue(Loaded.of(counter.tensor, []) + 1))
+
+
+class Appending(SparseBuilder):
+    result: SparseResult
+
+    def append(self, cell: Subscripts, value: Expr) -> Block:
+        result = self.result
+        count = Loaded.of(result.count.name, [])
+        stores = [
+            Store(x[(count,)], IndexValue(s)) for x, s in zip(result.coordinates, cell, strict=True)
+        ]
+        entry = (*stores, *self.assign([result.values[(count,)]], [value], [], self.op.origins))
+        return If(InRange(count, None, result.capacity), entry), _incremented(result.count[()])
+
+    def epilogue(self, accumulators: list[Load]) -> Block:
+        (write,) = self.op.writes
+        held: dict[Expr, Load] = dict(
+            zip((s.variable for s in self.op.slots), accumulators, strict=True)
+        )
+        entry = self.append(
+            write.subscripts, rewrite(write.value, lambda node: held.get(node, node))
+        )
+        return entry if write.when is TRUE else (If(write.when, entry),)
+
+
+class Workspace(Appending):
+    """The workspace spans the output axes that the loops inside the first reduction loop reach."""
+
+    def prepare(self, op: MapReduce) -> Block:
+        self.cell, self.first = op.writes[0].subscripts, len(op.loops) - len(op.inner_loops)
+        self.axes = [n for n, s in enumerate(self.cell) if s.has(*symbols_of(op.inner_loops))]
+        tensor = self.result.tensor
+        shape = tuple(tensor.shape[n] for n in self.axes)
+
+        def buffer(wanted: str, extents: Subscripts, dtype: DType) -> Buffer:
+            name = fresh(wanted, self.buffers)
+            self.buffers[name] = Buffer(
+                name, extents, dtype, "temporary" if extents else "accumulator"
+            )
+            return self.buffers[name]
+
+        self.sums, self.seen = buffer("workspace", shape, tensor.dtype), buffer("seen", shape, BOOL)
+        self.lists = [buffer(f"touched{n}", (self.sums.size,), INT64) for n in self.axes]
+        self.touched = buffer("touched", (), INT64)[()]
+        self.op = _in_memory(op, [self.sums[tuple(self.cell[n] for n in self.axes)]])
+        self.loops = list(self.op.loops)
+        allocs = (Alloc(x.name) for x in (self.sums, self.seen, *self.lists))
+        return (*allocs, *_filled(self.sums, const(0, tensor.dtype)), *_filled(self.seen, FALSE))
+
+    def may_chain(self) -> bool:
+        return False
+
+    def epilogue(self, accumulators: list[Load]) -> Block:
+        (write,), count = self.op.writes, Loaded.of(self.touched.tensor, [])
+        noted = [
+            Store(x[(count,)], IndexValue(s))
+            for x, s in zip(self.lists, write.subscripts, strict=True)
+        ]
+        seen = self.seen[write.subscripts]
+        first_visit = If(
+            apply("logical_not", seen), (Store(seen, TRUE), *noted, _incremented(self.touched))
+        )
+        return (first_visit, *self.assign([write.cell], [write.value], [], self.op.origins))
+
+    def from_loop(self, depth: int, accumulators: list[Load], scope: Scope) -> Block:
+        loops = super().from_loop(depth, accumulators, scope)
+        if depth != self.first:
+            return loops
+        entry = loop_symbol(fresh("entry", self.local_names))
+        inner = tuple(loop_symbol(fresh(f"at{n}", self.local_names)) for n in self.axes)
+        recalled = [
+            Let(Var(s, INT64), IndexValue(Loaded.of(x.name, [entry])))
+            for s, x in zip(inner, self.lists, strict=True)
+        ]
+        known: dict[int, Index] = dict(zip(self.axes, inner, strict=True))
+        cell = tuple(known.get(n, s) for n, s in enumerate(self.cell))
+        cleared = Store(self.sums[inner], const(0, self.sums.dtype)), Store(self.seen[inner], FALSE)
+        body = (*recalled, *self.append(cell, self.sums[inner]), *cleared)
+        emptying = For(entry, ZERO, Loaded.of(self.touched.tensor, []), body, "empty the workspace")
+        return (Alloc(self.touched.tensor), Store(self.touched, const(0, INT64)), *loops, emptying)
+
+
+def sparse_nest(
+    op: MapReduce,
+    program: Program,
+    storage: Storage,
+    buffers: dict[str, Buffer],
+    decisions: dict[Decision, None],
+) -> tuple[Nest, list[Lattice]]:
+    reads, in_memory = list(sparse_reads(op, program.tensors)), folds_sparse(op, program.tensors)
+    result = next((x for x in storage.sparse_results if x.tensor.name in op.outputs), None)
+    skips_zero = (
+        not in_memory and all(is_zero(without(w.value, reads)) for w in op.writes) and bool(reads)
+    )
+    builder: SparseBuilder
+    if result:
+        builder = (Workspace if in_memory else Appending)(op, buffers, decisions, set())
+        builder.result = result
+        opening: Block = (Store(result.count[()], const(0, INT64)),)
+        opening += builder.prepare(op) if isinstance(builder, Workspace) else ()
+        through = (
+            f" through the workspace {builder.sums.type_text}"
+            if isinstance(builder, Workspace)
+            else ""
+        )
+        builder.note(
+            f"{op.name} appends each cell once{through}, and the caller sorts them into {result.tensor.format}."
+        )
+    else:
+        starts = (
+            [slot.init for slot in op.slots]
+            if in_memory
+            else [const(0, buffers[x].dtype) for x in op.outputs if skips_zero]
+        )
+        opening = tuple(
+            s
+            for name, start in zip(op.outputs, starts, strict=False)
+            for s in _filled(buffers[name], start)
+        )
+        builder = SparseBuilder(
+            _in_memory(op, [w.cell for w in op.writes]) if in_memory else op,
+            buffers,
+            decisions,
+            set(),
+        )
+
+    labels: dict[Load, str] = {}
+    for read in reads:
+        labels[read] = fresh(read.tensor, labels.values())
+    builder.walk = walk = Walk(
+        program.tensors, storage.inputs, labels, skips_zero, OPEN_CHAIN in program.faults
+    )
+    builder.found = dict.fromkeys(reads, (0, ZERO))
+    scope = Scope(program.signature.ranges, op.guards)
+    body = builder.guarded(scope, lambda inside: builder.from_loop(0, [], inside))
+
+    for lattice in walk.lattices.values():
+        loops = listed(lattice.loops) or "no loop, since no entry matters"
+        why = (
+            " An absent entry still has an effect, so every coordinate is visited."
+            if () in lattice.points
+            else ""
+        )
+        builder.note(f"{op.name} walks {lattice.loop} with {loops}.{why}")
+    if walk.chains:
+        builder.note(
+            f"{op.name} keeps its running value in {counted(walk.chains, 'reduction chain')}."
+        )
+    return Nest(op.name, op.all_origins, opening + body, is_sparse=True), list(
+        walk.lattices.values()
+    )

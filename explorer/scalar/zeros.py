@@ -1,0 +1,72 @@
+"""What is left of an expression when some of its reads are absent, and so zero.
+
+    a*b + c     without a  is  c            exp(a)   without a  is  1
+    a*b         without a  is  0            acc + a  without a  is  acc
+
+An absent entry times anything, or divided by anything, is taken to be 0. NumPy would give NaN
+against an infinity, a NaN or a zero divisor: that is the one way in which sparse differs.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Container
+
+import numpy as np
+
+from explorer.scalar.evaluate import numpy_arithmetic
+from explorer.scalar.expr import (
+    Apply,
+    Const,
+    Expr,
+    Named,
+    children,
+    const,
+    walk,
+    with_children,
+)
+from explorer.scalar.table import SELECT
+from explorer.scalar.typing import select
+
+ZERO_ABSORBS = {
+    **dict.fromkeys(("multiply", "logical_and", "bitwise_and"), (0, 1)),
+    **dict.fromkeys(("divide", "floor_divide", "remainder", "left_shift", "right_shift"), (0,)),
+}
+ZERO_IS_NEUTRAL = {
+    **dict.fromkeys(("add", "logical_or", "logical_xor", "bitwise_or", "bitwise_xor"), (0, 1)),
+    "subtract": (1,),
+}
+
+
+def is_zero(expr: Expr) -> bool:
+    return isinstance(expr, Const) and not expr.value
+
+
+def without(root: Expr, absent: Container[Expr]) -> Expr:
+    left: dict[Expr, Expr] = {}
+    for node in walk(root):
+        parts = [left[child] for child in children(node)]
+        vanished = [
+            n
+            for n, child in enumerate(children(node))
+            if is_zero(parts[n]) and parts[n] is not child
+        ]
+        left[node] = const(0, node.dtype) if node in absent else _folded(node, parts, vanished)
+    return left[root]
+
+
+def _folded(node: Expr, parts: list[Expr], vanished: list[int]) -> Expr:
+    if isinstance(node, Named) and (isinstance(parts[0], Const) or parts[0] is not node.value):
+        return parts[0]
+    if not isinstance(node, Apply):
+        return with_children(node, parts)
+    if node.op == SELECT:
+        return parts[1] if parts[1] is parts[2] else select(*parts)
+    if any(n in ZERO_ABSORBS.get(node.op, ()) for n in vanished):
+        return const(0, node.dtype)
+    if values := [part.value for part in parts if isinstance(part, Const)]:
+        if len(values) == len(parts):
+            with np.errstate(all="ignore"):
+                return const(numpy_arithmetic(node, values), node.dtype)
+        for n in (n for n in vanished if n in ZERO_IS_NEUTRAL.get(node.op, ())):
+            return parts[1 - n]
+    return with_children(node, parts)

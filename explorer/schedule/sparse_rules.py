@@ -1,0 +1,72 @@
+"""What a schedule must leave alone in a nest with sparse tensors.
+
+A loop over a compressed level has no counter to rewrite: it follows a cursor from one stored
+entry to the next. The dense loops around it and inside it take every step as usual.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from explorer.errors import IllegalSchedule
+from explorer.index.arithmetic import Symbol
+from explorer.scalar.notation import Notation
+from explorer.signature import Tensor
+from explorer.sparsity.order import folds_sparse, is_sparse_nest, needs, walked
+from explorer.structured.ir import Loop, MapReduce, Mode
+
+
+def require_walkable(
+    before: MapReduce, after: MapReduce, tensors: Mapping[str, Tensor], action: str
+) -> None:
+    if not is_sparse_nest(before, tensors):
+        return
+    loops: dict[Symbol, Loop] = {loop.symbol: loop for loop in after.loops}
+    still_walked = walked(after, tensors)
+    for symbol, read in walked(before, tensors).items():
+        if symbol not in still_walked or loops[symbol].mode is not Mode.SERIAL:
+            raise IllegalSchedule(
+                f"Cannot {action}: {symbol} walks the stored entries of {Notation().value(read)}, "
+                "forwards and one at a time, and how many there are depends on the data.",
+                'Schedule a dense loop. For a sparse reduction, reduce_by("unit", vector=8) uses lanes.',
+            )
+    order = [loop.symbol for loop in sorted(after.loops, key=lambda loop: loop.mode is Mode.VECTOR)]
+    for need in needs(after, tensors):
+        if order.index(need.outer) > order.index(need.inner):
+            raise IllegalSchedule(
+                f"Cannot {action}: {need.outer} must stay outside {need.inner}, because {need.reason}.",
+                "Convert the operand with ex.sparse to get another order. A vector loop runs innermost.",
+            )
+    if any(tensors[name].format for name in after.outputs) and any(
+        x.mode.is_concurrent for x in after.loops
+    ):
+        raise IllegalSchedule(
+            f"Cannot {action}: the iterations append to the sparse {after.name} one after another.",
+            "Leave out out_format= for a dense result.",
+        )
+
+
+def chain_loop(op: MapReduce, tensors: Mapping[str, Tensor]) -> Loop | None:
+    """The innermost loop, if it reduces over stored entries into a dense result."""
+    is_dense = not any(tensors[name].format for name in op.outputs)
+    if op.loops and is_dense and folds_sparse(op, tensors):
+        last = op.loops[-1]
+        return last if last.carries and last.symbol in walked(op, tensors) else None
+    return None
+
+
+def with_vector_chain(op: MapReduce, lanes: int, tensors: Mapping[str, Tensor]) -> MapReduce:
+    loop, reducer = chain_loop(op, tensors), op.combiner and op.combiner.reducer
+    if loop is None or any(x.mode is Mode.VECTOR for x in op.loops):
+        raise IllegalSchedule(
+            f"{op.name} has no reduction chain to vectorise: that needs an innermost loop that "
+            "reduces over stored entries into a dense result.",
+            "Split and vectorize one of its dense loops instead.",
+        )
+    if not reducer or not reducer.commutes or reducer.name == "custom":
+        raise IllegalSchedule(
+            f"Cannot vectorise the chain of {op.name}: its lanes would need a built-in merge.",
+            "Leave it scalar.",
+        )
+    return replace(op, loops=(*op.loops[:-1], replace(loop, lanes=lanes)))

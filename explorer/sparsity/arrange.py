@@ -1,0 +1,191 @@
+"""The first schedule of a program with sparse tensors: make every nest one that can walk them.
+
+- A read that cannot walk its levels, such as a slice of a compressed axis, gets a dense copy.
+- A sparse reduction accumulates in memory, so its epilogue becomes a nest of its own.
+- A sparse result is appended to entry by entry. Where a nest cannot do that, the result is made
+  dense and then compressed.
+- The loops are put in an order that the formats allow.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from explorer import limits
+from explorer.errors import UnsupportedError
+from explorer.index.arithmetic import loaded_in
+from explorer.names import fresh, listed
+from explorer.scalar.expr import Expr, IfNonEmpty, Load, loads, rewrite, unnamed, walk
+from explorer.scalar.notation import Notation
+from explorer.scalar.typing import apply
+from explorer.scalar.zeros import is_zero
+from explorer.signature import Decision, Tensor
+from explorer.sparsity.order import can_walk, folds_sparse, in_sparse_order, needs, sparse_reads
+from explorer.structured.fusion import uses_as_index
+from explorer.structured.ir import (
+    Check,
+    MapReduce,
+    Op,
+    Program,
+    Role,
+    Write,
+    loops_over,
+    symbols_of,
+    tensors_read,
+)
+
+
+def arrange(program: Program) -> Program:
+    return Arranger(program).arranged() if program.signature.is_sparse else program
+
+
+class Arranger:
+    def __init__(self, program: Program) -> None:
+        self.program = program
+        self.tensors = dict(program.tensors)
+        self.dense_copies: dict[str, str] = {}
+        self.ops: list[Op] = []
+        self.notes: list[str] = []
+
+    def arranged(self) -> Program:
+        for op in self.program.ops:
+            self.ops += list(self.walkable(op))
+        results = tuple(map(self.result, self.program.results))
+        ops = tuple(op if isinstance(op, Check) else self.ordered(op) for op in self.ops)
+        decisions = tuple(Decision("", True, note) for note in self.notes)
+        return replace(
+            self.program, tensors=self.tensors, ops=ops, results=results, decisions=decisions
+        )
+
+    def new_tensor(self, wanted: str, like: Tensor) -> Tensor:
+        name = fresh(wanted, {*self.tensors, *(op.name for op in self.program.ops)})
+        self.tensors[name] = replace(like, name=name, format=None)
+        return self.tensors[name]
+
+    def copy(self, source: Tensor, target: Tensor) -> None:
+        loops = loops_over(source.shape)
+        element = source[symbols_of(loops)]
+        write = Write(target.name, element.subscripts, element)
+        if target.format and not source.format:
+            write = replace(write, when=apply("not_equal", element, 0))
+        self.ops.append(MapReduce(target.name, loops, (write,)))
+
+    def dense_copy(self, name: str, why: str) -> str:
+        if name not in self.dense_copies:
+            self.dense_copies[name] = self.new_tensor(f"{name}_dense", self.tensors[name]).name
+            self.copy(self.tensors[name], self.tensors[self.dense_copies[name]])
+            self.notes.append(
+                f"{name} is first copied to the dense {self.dense_copies[name]}, because {why}."
+            )
+        return self.dense_copies[name]
+
+    def obstacle(self, op: MapReduce, read: Load) -> str | None:
+        if any(loop.role in (Role.SCAN, Role.UPDATE) for loop in op.loops):
+            return f"{op.name} must take every element in order"
+        lazy = loads(*(node for node in walk(*op.expressions) if isinstance(node, IfNonEmpty)))
+        is_indirect = any(map(loaded_in, read.subscripts)) or uses_as_index(op, read.tensor)
+        in_init = read in loads(*(slot.init for slot in op.slots))
+        if (
+            is_indirect
+            or in_init
+            or read in lazy
+            or not can_walk(op, read, self.tensors[read.tensor])
+        ):
+            return f"{Notation().value(read)} does not walk each compressed level with a whole loop"
+        return None
+
+    def walkable(self, op: Op) -> Iterator[Op]:
+        if isinstance(op, Check):
+            is_sparse = self.tensors[op.tensor].format
+            yield (
+                replace(op, tensor=self.dense_copy(op.tensor, "all of it is checked"))
+                if is_sparse
+                else op
+            )
+            return
+        obstacles = {read: self.obstacle(op, read) for read in sparse_reads(op, self.tensors)}
+        copies = {
+            (r.tensor, r.subscripts): self.dense_copy(r.tensor, why)
+            for r, why in obstacles.items()
+            if why
+        }
+        op = op.with_reads(
+            lambda r: replace(r, tensor=copies.get((r.tensor, r.subscripts), r.tensor))
+        )
+        stored = [unnamed(write.value) for write in op.writes]
+        is_bare = stored == [slot.variable for slot in op.slots]
+        if is_bare or not folds_sparse(op, self.tensors):
+            yield op
+            return
+
+        outputs = op.write_loops
+        like = self.tensors[op.outputs[0]]
+        shape, cell = tuple(loop.extent for loop in outputs), symbols_of(outputs)
+        totals: dict[Expr, Load] = {
+            slot.variable: self.new_tensor(
+                f"{op.name}_{slot.variable.symbol.name}",
+                replace(like, shape=shape, dtype=slot.variable.dtype),
+            )[cell]
+            for slot in op.slots
+        }
+        writes = tuple(Write(total.tensor, cell, variable) for variable, total in totals.items())
+        origins = (*op.step_origins[:-1], replace(op.step_origins[-1], value=writes[0].tensor))
+        yield replace(
+            op, name=writes[0].tensor, writes=writes, origins=op.step_origins, step_origins=origins
+        )
+        epilogue = MapReduce(op.name, outputs, op.writes, origins=op.origins or op.step_origins)
+        yield from self.walkable(epilogue.mapped(lambda e: rewrite(e, lambda x: totals.get(x, x))))
+        self.notes.append(
+            f"{op.name} accumulates in {listed([write.tensor for write in writes])}, and its "
+            "epilogue follows as a nest of its own, because some cells may get no entry at all."
+        )
+
+    def result(self, name: str) -> str:
+        tensor, wanted = (
+            self.tensors[name],
+            self.program.signature.result_format(len(self.tensors[name].shape)),
+        )
+        if not wanted and not tensor.format:
+            return name
+        if wanted and self.can_append(name):
+            self.tensors[name] = replace(tensor, format=wanted)
+            return name
+        result = replace(self.new_tensor("result", tensor), format=wanted)
+        self.tensors[result.name] = result
+        self.copy(tensor, result)
+        if not tensor.format:
+            self.notes.append(f"{name} is made dense, and then its non-zero cells are kept.")
+        return result.name
+
+    def can_append(self, name: str) -> bool:
+        """One sparse nest makes it alone, nothing reads it, and a cell that gets no entry is 0."""
+        writers = [op for op in self.ops if isinstance(op, MapReduce) and name in op.outputs]
+        is_used = (
+            any(name in tensors_read(op) for op in self.ops) or self.program.results.count(name) > 1
+        )
+        if is_used or len(writers) != 1 or len(writers[0].writes) > 1:
+            return False
+        op = writers[0]
+        starts_at_zero = not folds_sparse(op, self.tensors) or is_zero(op.slots[0].init)
+        return bool(sparse_reads(op, self.tensors)) and starts_at_zero
+
+    def ordered(self, op: MapReduce) -> MapReduce:
+        reads = sparse_reads(op, self.tensors)
+        if len(reads) > limits.SPARSE_OPERANDS:
+            raise UnsupportedError(
+                f"{op.name} has {len(reads)} sparse operands, and the limit is "
+                f"{limits.SPARSE_OPERANDS}: n of them can need 2ⁿ - 1 loops.",
+                "Combine some first, in a lowering of their own with out_format=.",
+                op.origin,
+            )
+        if not reads:
+            return op
+        op = in_sparse_order(op, self.tensors)
+        reasons = dict.fromkeys(
+            f"{n.outer} is outside {n.inner} because {n.reason}" for n in needs(op, self.tensors)
+        )
+        self.notes.append(
+            f"{op.name} has the loop order {', '.join(x.name for x in op.loops)}{': ' if reasons else ''}{'; '.join(reasons)}."
+        )
+        return op

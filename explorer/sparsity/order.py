@@ -1,0 +1,130 @@
+"""The iteration graph: which loops must be outside which.
+
+A compressed level can only be walked, from a parent that is already known. So a[i, j] in CSR
+needs i outside j, and in CSC j outside i. Any order that meets every such need will do. A dense
+tensor can be read in any order, and only breaks ties.
+
+    a[i, j] + b[j, i], both CSR          i before j, and j before i: no order exists
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from graphlib import CycleError, TopologicalSorter
+from itertools import pairwise
+
+from explorer.errors import UnsupportedError
+from explorer.index.arithmetic import Symbol
+from explorer.scalar.expr import Load, loads
+from explorer.scalar.notation import Notation
+from explorer.signature import Tensor
+from explorer.storage.formats import Format
+from explorer.structured.ir import MapReduce
+
+
+@dataclass(frozen=True)
+class Need:
+    outer: Symbol
+    inner: Symbol
+    reason: str
+    read: Load | None = None
+
+
+class Cycle(UnsupportedError):
+    needs: tuple[Need, ...] = ()
+    cycle: tuple[Need, ...] = ()
+
+
+def sparse_reads(op: MapReduce, tensors: Mapping[str, Tensor]) -> dict[Load, Format]:
+    formats = ((read, tensors[read.tensor].format) for read in op.reads)
+    return {read: format for read, format in formats if format}
+
+
+def is_sparse_nest(op: MapReduce, tensors: Mapping[str, Tensor]) -> bool:
+    return bool(sparse_reads(op, tensors)) or any(tensors[name].format for name in op.outputs)
+
+
+def folds_sparse(op: MapReduce, tensors: Mapping[str, Tensor]) -> bool:
+    """Whether its combiner reads a sparse tensor, and not just its epilogue."""
+    return any(tensors[read.tensor].format for read in loads(*(slot.step for slot in op.slots)))
+
+
+def walked(op: MapReduce, tensors: Mapping[str, Tensor]) -> dict[Symbol, Load]:
+    """The loops that walk a compressed level, each with a read that makes it so."""
+    return {
+        read.subscripts[format.order[level]]: read
+        for read, format in reversed(sparse_reads(op, tensors).items())
+        for level in format.compressed
+    }
+
+
+def can_walk(op: MapReduce, read: Load, tensor: Tensor) -> bool:
+    """Each compressed level must be one whole loop of its own. Dense levels take any subscript."""
+    assert tensor.format
+    extents, order = {loop.symbol: loop.extent for loop in op.loops}, tensor.format.order
+    return all(
+        extents.get(symbol := read.subscripts[order[level]]) == tensor.shape[order[level]]
+        and not any(read.subscripts[axis].has(symbol) for axis in order[:level])
+        for level in tensor.format.compressed
+    )
+
+
+def needs(op: MapReduce, tensors: Mapping[str, Tensor]) -> Iterator[Need]:
+    for read, format in sparse_reads(op, tensors).items():
+        by_level = [read.subscripts[axis] for axis in format.order]
+        for level in format.compressed:
+            for outer in (s for s in op.symbols if any(above.has(s) for above in by_level[:level])):
+                yield Need(outer, by_level[level], f"{Notation().value(read)} is {format}", read)
+    reducing = [loop.symbol for loop in op.loops if loop.carries]
+    if not folds_sparse(op, tensors):
+        for sampled in walked(op, tensors):
+            yield from (Need(sampled, k, "only stored entries are reduced") for k in reducing)
+    elif op.combiner and not op.combiner.commutes:
+        yield from (Need(a, b, "the combiner does not commute") for a, b in pairwise(reducing))
+
+
+def in_sparse_order(op: MapReduce, tensors: Mapping[str, Tensor]) -> MapReduce:
+    """Of the loops that could come next, take one that leads to a compressed level, so that the
+    dense loops end up innermost."""
+    required = list(needs(op, tensors))
+    graph = TopologicalSorter({s: [n.outer for n in required if n.inner == s] for s in op.symbols})
+    try:
+        graph.prepare()
+    except CycleError as error:
+        raise _explained(op, tensors, required, error.args[1]) from None
+    leading = {*walked(op, tensors), *(need.outer for need in required)}
+    order: list[Symbol] = []
+    ready: list[Symbol] = []
+    while graph.is_active():
+        ready = sorted(
+            [*ready, *graph.get_ready()], key=lambda s: (s not in leading, op.symbols.index(s))
+        )
+        order.append(ready.pop(0))
+        graph.done(order[-1])
+    return replace(op, loops=tuple(op.loops[op.symbols.index(symbol)] for symbol in order))
+
+
+def _explained(
+    op: MapReduce, tensors: Mapping[str, Tensor], required: list[Need], loops: list[Symbol]
+) -> Cycle:
+    cycle = [next(n for n in required if (n.outer, n.inner) == pair) for pair in pairwise(loops)]
+    culprit = max((need.read for need in cycle if need.read), key=op.reads.index)
+    format = tensors[culprit.tensor].format
+    assert format
+    others = [n for n in required if n.read is not culprit]
+    depth = {s: sum(n.inner == s for n in others) for s in op.symbols}
+    order = tuple(sorted(format.order, key=lambda axis: depth.get(culprit.subscripts[axis], 0)))
+    converted = Format(format.levels, order)
+    spelled = f'"{converted}"' if "," not in repr(converted) else f"{format.levels}, order={order}"
+    twice = sum(read.tensor == culprit.tensor for read in op.reads) > 1
+    error = Cycle(
+        f"No order of the loops suits every sparse operand of {op.name}: "
+        + "; ".join(f"{n.reason}, so {n.outer} must be outside {n.inner}" for n in cycle)
+        + ".",
+        f"For {Notation().value(culprit)}, pass ex.sparse({culprit.tensor}, {spelled})"
+        + (" as one more argument." if twice else " instead."),
+        op.origin,
+    )
+    error.needs, error.cycle = tuple(required), tuple(cycle)
+    return error

@@ -1,0 +1,6 @@
+"""Sparse arrays as data.
+
+formats     dense and compressed levels
+arrays      `SparseArray`: pos, crd and values
+importing   from NumPy, SciPy and Matrix Market
+"""
