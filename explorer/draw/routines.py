@@ -36,7 +36,6 @@ State = tuple[Any, ...]
 """A value, and for argmax and argmin its position too."""
 
 LABEL_WIDTH = 104
-MERGE_HEIGHT = BOX_HEIGHT + 26
 UNUSED = "#F1F3F5"
 
 
@@ -145,8 +144,8 @@ class Fold:
 
         bottom, bottoms = 18 + 15 * (self.lanes > 1), dict[int, int]()
         for label, boxes, lines in rows:
-            forks = any(start != end for start, end in lines)
-            top = bottom + (MERGE_HEIGHT - BOX_HEIGHT if forks else 10 * bool(lines))
+            reach = max((start - end for start, end in lines), default=0)
+            top = bottom + 10 * bool(lines) + round(16 * reach**0.5)
             for start, end in lines:
                 path = f"M{middle(start):.0f} {bottoms[start]}V{bottom}L{middle(end):.0f} {top}"
                 svg += f'<path d="{path}" fill="none" stroke="{FAINT}" stroke-width="1.3"/>'

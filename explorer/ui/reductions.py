@@ -39,6 +39,8 @@ PRESETS = {
     "NaN": ("1, nan, 5, nan, 9", "argmax"),
 }
 OWN = "your own"
+DIGITS = 12
+MODES = "With a vector above 1, axis 1 is parallel mode, and axis 0 is perpendicular mode."
 ONE, SEVERAL = "One output", "Several outputs (unit)"
 EXACT: dict[str, Callable[[Sequence[Fraction]], Any]] = {
     "sum": sum,
@@ -71,9 +73,12 @@ def _comparison(instruction: str, x: Array, results: dict[str, Any], chosen: str
         exact = EXACT[instruction]([Fraction(value) for value in x.tolist()])
         header.append("error")
         for name, result in results.items():
-            error = Fraction(float(result)) - exact if np.isfinite(result) else None
-            rows[name].append("overflow" if error is None else _decimal(error, 3))
-        rows["exact"] = [_decimal(exact, 17), ""]
+            if np.isfinite(result):  # With more digits, since the float32 1.6 is not 1.6.
+                value = Fraction(float(result))
+                rows[name] = [_decimal(value, DIGITS), _decimal(value - exact, 3)]
+            else:
+                rows[name].append("overflow")
+        rows["exact"] = [_decimal(exact, DIGITS), ""]
         remark = f"The error is the result minus the exact {instruction} of the float32 values."
     elif instruction in EXACT:
         remark = "With a NaN or an infinity there is no exact answer to measure from."
@@ -122,7 +127,7 @@ class ReductionPanel(Panel):
         }
         data = [self.preset, self.values, self.instruction, *self._only_in[SEVERAL]]
         sharing = [self.routine, self.vector, self.workers, self.bounds]
-        self._outcome = widgets.VBox([styled(row(self.picture, self.table), "maps"), self.notes])
+        self._outcome = widgets.VBox([styled(row(self.picture, self.table), "outcome"), self.notes])
         self.children = [
             styled(row(self.view, full_size_box(self.picture), self.open), "stepper"),
             *(styled(row(*fields), "field") for fields in (data, sharing)),
@@ -176,7 +181,8 @@ class ReductionPanel(Panel):
         self.lowering = self._shared(reduction("sum", shape, axis), "unit")
         heading = f"y = x.sum(axis={axis}), {self.lowering._plan.steps[-1].call}"
         units = units_of(self.lowering, shape, self.workers.value, heading)
-        self.picture.value, self.table.value = units.picture()._repr_html_(), ""
+        self.picture.value = units.picture()._repr_html_() + html.paragraph(MODES)
+        self.table.value = ""
 
     def __repr__(self) -> str:
         return "<reduction panel>"

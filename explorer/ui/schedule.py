@@ -142,10 +142,11 @@ class SchedulePanel(Panel):
 
         fields = [self.nest, self.loop, self.factor, self.tail, self.second, self.second_factor]
         top = styled(
-            widgets.HBox([styled(row(*fields, *self._sharing), "field"), self.undo, self.redo]),
+            widgets.HBox([styled(row(*fields), "field"), self.undo, self.redo]),
             "adder",
         )
-        self._chooser = widgets.VBox([top, self.loops, self.steps])
+        self._routine = styled(row(*self._sharing), "field")
+        self._chooser = widgets.VBox([top, self._routine, self.loops, self.steps])
         self.children = [
             *(self._chooser, self.message, styled(self.script, "script")),
             styled(row(self.shown, full_size_box(self.view)), "stepper"),
@@ -214,6 +215,7 @@ class SchedulePanel(Panel):
             except Exception:
                 self.steps.show(())  # The buttons left over would act on an earlier lowering.
                 raise
+        set_visible(self._routine, "reduce_by" not in self.steps.reasons)
 
     def _apply(self, step: Callable[[], Lowering]) -> None:
         with self.message.catching():

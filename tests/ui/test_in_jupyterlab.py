@@ -32,7 +32,7 @@ def test_build_an_op_by_clicking_step_to_the_c_and_see_it_match(lab):
     expect(app.locator(".lx-report")).to_contain_text("Every stage matches NumPy")
 
     app.get_by_role("tab", name="Scatter").click()
-    app.get_by_label("preset").first.select_option("a negative index")
+    app.get_by_label("preset").filter(visible=True).select_option("a negative index")
     expect(app.locator(".lx-walk").first).to_contain_text("The fold gives up here")
 
     assert app.evaluate("root => root.scrollWidth <= root.clientWidth")

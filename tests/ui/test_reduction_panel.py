@@ -146,6 +146,8 @@ def test_the_table_measures_each_routine_from_the_exact_sum():
     assert panel.picture.value == routine_picture(CANCELLING, "unit", 2, 4)._repr_html_()
     choose(panel, values="3e38, 3e38, 3e38", instruction="prod")
     assert table(panel)["cube"] == ["inf", "overflow"]
+    choose(panel, values="0.1, 0.1", instruction="sum")
+    assert table(panel)["cube"] == [f"{np.float32(0.2):.12f}", "0"]
     choose(panel, values="1 inf")
     assert "no exact answer" in panel.table.value
 

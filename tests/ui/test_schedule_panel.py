@@ -101,7 +101,7 @@ def test_a_refusal_shows_its_witness_and_can_be_forced():
 def test_a_refusal_with_no_witness_cannot_be_forced():
     panel = schedule_panel(ex.examples.mlp)
     panel.factor.value = 0
-    assert "cannot be split by 0" in panel.steps.reasons['split("i", 0)']
+    assert "factor cannot be 0" in panel.steps.reasons['split("i", 0)']
     assert "batch" in panel.steps.reasons['unroll("i")']
     assert not panel.steps.why
     assert "Counted for batch" in panel.costs.report.value
