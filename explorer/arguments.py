@@ -52,8 +52,8 @@ def bind(signature: Signature, values: Sequence[Any]) -> Call:
                 f"{s.name} = {n}" for s, n in sizes.items() if condition.nonnegative.has(s)
             )
             raise ShapeError(
-                f"Tracing relied on {condition.text}, but here {actual}.",
-                "Lower the function again with literal sizes.",
+                f"Tracing relied on {condition.text}, but here {actual}. {condition.cause}".strip(),
+                "Pass arrays that satisfy it, or see what the function does with literal sizes.",
                 condition.origin,
             )
     return Call(arrays, sizes)

@@ -168,13 +168,25 @@ class Lowering(Schedulable):
 
     def check(self, *arrays: Any) -> Report:
         """Compare every stage with NumPy, on these arrays or the examples and awkward inputs."""
-        graph = self._traced.graph
-        if self._signature.is_sparse and is_too_large_to_densify(graph, self._sizes(arrays)):
+        if self._signature.is_sparse and is_too_large_to_densify(
+            self._traced.graph, self._sizes(arrays)
+        ):
             return self._check_a_small_instance()
-        cases = (
-            [("your input", arrays)] if arrays else inputs.cases(self._signature, self._examples)
+        return self._check(arrays)
+
+    def _check(self, arrays: Sequence[Any]) -> Report:
+        plan = self._applied
+        awkward = inputs.cases(self._signature, self._examples, plan.largest_block if plan else 1)
+        cases = [("your input", arrays)] if arrays else awkward
+        report = check(
+            lambda call: self._fn(*self._for_numpy(call)), self._traced.graph, self._stages, cases
         )
-        return check(lambda call: self._fn(*self._for_numpy(call)), graph, self._stages, cases)
+        if report.ok and plan and any(step.forced for step in plan.steps):
+            return replace(
+                report,
+                caveat="But an illegal step was forced, so other inputs or runs may go wrong.",
+            )
+        return report
 
     def _check_a_small_instance(self) -> Report:
         examples = small_examples(self._examples)
@@ -186,15 +198,10 @@ class Lowering(Schedulable):
                 f"This is too large to check densely, and a smaller instance fails: {error.cause}",
                 "Take the function's sizes from its arguments, or lower it on small examples.",
             ) from error
-        cases = inputs.cases(small._signature, small._examples)
-        report = check(
-            lambda call: small._fn(*small._for_numpy(call)),
-            small._traced.graph,
-            small._stages,
-            cases,
-        )
-        caveat = f"The dense form is too large, so this was a small instance: {header(small._signature)[0]}."
-        return replace(report, caveat=caveat)
+        report: Report = small._check(())
+        instance = header(small._signature)[0]
+        caveat = f"The dense form is too large, so this was a small instance: {instance}."
+        return replace(report, caveat=f"{caveat} {report.caveat}")
 
     def _sizes(self, arrays: Sequence[Any]) -> Sizes:
         if arrays:

@@ -45,7 +45,8 @@ def runs_as_c(ir: IR, sizes: Sizes) -> bool:
             steps, iterations = evaluate.work(ir.nests, sizes)
             return steps > limits.EVALUATED_STEPS or iterations > limits.EVALUATED_ITERATIONS
         case LoopProgram():
-            return interpret.work(ir, sizes) > limits.INTERPRETED_STATEMENTS
+            most = limits.SIMULATED_STATEMENTS if ir.races else limits.INTERPRETED_STATEMENTS
+            return interpret.work(ir, sizes) > most
     return isinstance(ir, CProgram)
 
 

@@ -13,11 +13,12 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from typing import Any, Self
 
+import numpy as np
+
 from explorer import limits
 from explorer.draw.render import render
 from explorer.draw.schedule import conflict_picture
 from explorer.errors import IllegalSchedule
-from explorer.loops.sparse_outputs import OPEN_CHAIN
 from explorer.names import fresh, listed
 from explorer.nest import Nest
 from explorer.schedule.launch import ROUTINES, reduce_by
@@ -25,7 +26,7 @@ from explorer.schedule.moves import Collapse, Mark, Move, Reorder, Reverse, Spli
 from explorer.schedule.plan import Plan
 from explorer.schedule.requests import Request
 from explorer.stage import Traced
-from explorer.structured.ir import Mode
+from explorer.structured.ir import OPEN_CHAIN, Mode
 
 Where = str | Nest | None
 FAULTS = {
@@ -36,7 +37,7 @@ FAULTS = {
 
 
 def _count(value: Any, what: str = "The factor", most: int = limits.SPLIT_FACTOR) -> int:
-    if not hasattr(value, "__index__") or not 1 <= value <= most:
+    if not isinstance(value, int | np.integer) or not 1 <= value <= most:
         raise IllegalSchedule(
             f"{what} cannot be {value!r}.", f"Give a whole number from 1 to {most:,}."
         )
@@ -72,6 +73,11 @@ class Schedulable(ABC):
         **options: Any,
     ) -> Self:
         name = nest.name if isinstance(nest, Nest) else nest
+        for argument in (x for x in (*arguments, name) if not isinstance(x, str | int | None)):
+            raise IllegalSchedule(
+                f"{method} takes names, not a {type(argument).__name__}.",
+                'Name loops and values with text, as the diagrams do: "i", "w" or "exp0".',
+            )
         given = {**options, "nest": name, "force": bool(force) or None}
         keywords = [f"{key}={_literal(value)}" for key, value in given.items() if value is not None]
         call = f"{method}({', '.join([*map(_literal, arguments), *keywords])})"

@@ -44,6 +44,8 @@ class Condition:
     nonnegative: Index
     text: str
     origin: Origin
+    cause: str = ""
+    """What goes wrong without it."""
 
 
 @dataclass(frozen=True)

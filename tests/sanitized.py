@@ -5,6 +5,7 @@ import subprocess
 import numpy as np
 from helpers import compile_strictly
 
+from explorer.arguments import bind, bytes_needed
 from explorer.backend.expressions import c_type
 
 SANITIZE = (
@@ -19,17 +20,19 @@ def _unit(number, low, arrays):
     """The kernel, and a caller that gives it exactly as much memory as it is promised."""
     program = low["c"]._ir
     loops, lines = program.loops, []
-    given = dict(zip((tensor.name for tensor in loops.signature.inputs), arrays, strict=True))
+    call = bind(low._signature, arrays)
+    call = loops.sparse.storage.plain(call) if loops.sparse else call
+    given, sizes = call.arrays, [str(call.sizes[size]) for size in loops.signature.sizes]
     for position, name in enumerate(program.pointers):
         buffer = loops.buffers[name]
-        size = int(buffer.size) * buffer.dtype.itemsize
+        size = bytes_needed([buffer], call.sizes)
         lines.append(f"{c_type(buffer.dtype)} *p{position} = malloc({size});")
         if name in given and size:
             data = "".join(f"\\x{byte:02x}" for byte in np.asarray(given[name]).tobytes())
             lines.append(f'memcpy(p{position}, "{data}", {size});')
     pointers = [f"p{position}" for position in range(len(program.pointers))]
     lines.append(
-        f"kernel{number}({', '.join(pointers + ['(int64_t[2]){0}'] * bool(loops.checks))});"
+        f"kernel{number}({', '.join(sizes + pointers + ['(int64_t[2]){0}'] * bool(loops.checks))});"
     )
     lines += [f"free({pointer});" for pointer in pointers]
     private = "".join(f"#define {name} {name}_{number}\n" for name in _helpers(low.c))

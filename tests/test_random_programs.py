@@ -45,7 +45,7 @@ def test_the_c_is_clean_under_sanitizers(tmp_path):
         limits[:, None],
         limits,
     )
-    result = run_sanitized([*cases, (traps, [limits, limits])], tmp_path)
+    result = run_sanitized([*cases, (traps, [limits[:, None], limits])], tmp_path)
     assert result.returncode == 0, result.stderr
 
 

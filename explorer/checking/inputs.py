@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Sequence
 from itertools import cycle
 from typing import Any
@@ -20,6 +21,7 @@ from explorer.storage.formats import Format
 from explorer.storage.importing import sparse
 
 PRIMES = (5, 7, 3, 11, 2, 13)
+LARGEST_INVENTED_VOLUME = 3_000_000
 Shape = tuple[int, ...]
 
 
@@ -92,7 +94,19 @@ def example_arguments(signature: Signature, examples: Sequence[Any]) -> list[Any
     return [new if isinstance(x, Spec) else x for x, new in zip(examples, invented, strict=True)]
 
 
-def cases(signature: Signature, examples: Sequence[Any]) -> Iterator[tuple[str, list[Any]]]:
+def _sizes_to_try(count: int, block: int) -> Iterator[Sequence[int]]:
+    """Empty, one, odd, and long enough for two whole blocks of a schedule and a tail."""
+    yield from ([0], [1], [2, 9, 4]) if count else ()
+    long = [2 * block + 1 + n for n in range(count)]
+    if block > 1 and math.prod(long) <= LARGEST_INVENTED_VOLUME:
+        yield from [long] if count else ()
+    elif block > 1:
+        yield from ([long[n] if n == one else 3 for n in range(count)] for one in range(count))
+
+
+def cases(
+    signature: Signature, examples: Sequence[Any], block: int
+) -> Iterator[tuple[str, list[Any]]]:
     """Each input to check, and what to call it."""
     first = example_arguments(signature, examples)
     yield "the examples", first
@@ -110,7 +124,7 @@ def cases(signature: Signature, examples: Sequence[Any]) -> Iterator[tuple[str, 
         floats_only = [a if a.dtype.kind == "f" else x for a, x in zip(awkward, first, strict=True)]
         if len({a.dtype.kind == "f" for a in awkward}) > 1:
             yield f"{label} in the floats", floats_only
-    for wanted in ([0], [1], [2, 9, 4]) if signature.sizes else ():
+    for wanted in _sizes_to_try(len(signature.sizes), block):
         sizes = sizes_near(signature, wanted)
         label = ", ".join(f"{size.name} = {value}" for size, value in sizes.items())
         pairs = zip(first, made(signature, sizes, small_integers, seed=2), strict=True)

@@ -116,6 +116,7 @@ def check(
     worst = {stage.name: Verdict(Status.IDENTICAL) for stage in stages}
     as_c: set[str] = set()
     labels: list[str] = []
+    unsafe: set[str] = set()
     for label, arguments in cases:
         call = bind(graph.signature, arguments)
         require_small_enough(graph, call)
@@ -127,6 +128,9 @@ def check(
         tolerance = Tolerance(graph, dense)
         broken = ""
         for stage in stages:
+            if worst[stage.name].status is Status.WRONG:  # One example of that is enough.
+                broken = broken or (stage.name if stage.name in unsafe else "")
+                continue
             try:
                 verdict = _verdict(stage._ir, call, expected, tolerance, broken)
                 as_c |= {stage.name} if running.runs_as_c(stage._ir, call.sizes) else set()
@@ -137,6 +141,7 @@ def check(
                     else Verdict(Status.WRONG, error.cause)
                 )
                 broken = broken or stage.name
+                unsafe.add(stage.name)
             if verdict.status is Status.WRONG:
                 verdict = replace(verdict, detail=f"on {label}, {verdict.detail}")
             worst[stage.name] = max(worst[stage.name], verdict, key=lambda v: v.severity)

@@ -31,6 +31,7 @@ from explorer.signature import Call
 from explorer.structured.evaluate import Evaluator, allocate
 
 ROUNDS = 7
+PUSHES = 1021
 FEELS_SIGN_OF_ZERO = {"divide": 1, "floor_divide": 1, "power": 0, "arctan2": 0}
 
 Push = Callable[[tuple[int, ...]], Any]
@@ -190,4 +191,8 @@ class PushingEvaluator(Evaluator):
             is_whole = (_magnitude(operands[0]) % 1 == 0) & (_magnitude(operands[1]) % 1 == 0)
             ulps = 4 * (self.is_custom | ~is_whole | (scale * limits.eps > 1e-3))
         last_place = float(limits.eps) * scale + float(limits.smallest_subnormal) * (scale > 0)
+        if TABLE[node.op].ulps:  # Equal arguments give equal results, so ties must stay ties.
+            pushes = self.push((PUSHES,)) * np.ones(PUSHES)
+            own = pushes[np.asarray(value, np.float64).view(np.int64) % PUSHES]
+            return _nudged(value, ulps * last_place, lambda shape: own)
         return _nudged(value, ulps * last_place, self.push) if np.any(ulps) else value

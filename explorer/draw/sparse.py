@@ -14,8 +14,9 @@ def lattice_picture(lattice: Lattice, colours: AxisColours, active: int | None =
     """`active` is the number of a point to light up."""
     picture = Picture(
         [
-            f"The merge lattice of loop {escape(lattice.loop)} in {escape(lattice.nest)}: one loop for each box.",
-            "A loop runs until one of its operands is used up. Its branches are the boxes below it.",
+            f"The merge lattice of loop {escape(lattice.loop)} in {escape(lattice.nest)}.",
+            "Each box is a loop, which runs until one of its operands is used up.",
+            "Its branches are itself and the boxes below it.",
         ],
         across=False,
     )

@@ -190,7 +190,7 @@ def extents_of(array: Any) -> Shape:
 def axes_of(axis: Any, rank: int) -> tuple[int, ...]:
     """Non-negative axes. None means all of them."""
     given = range(rank) if axis is None else axis if np.iterable(axis) else [axis]
-    axes = tuple(map(operator.index, given))
+    axes = tuple(map(_whole_axis, given))
     for one in axes:
         if not -rank <= one < rank:
             remedy = (
@@ -203,7 +203,14 @@ def axes_of(axis: Any, rank: int) -> tuple[int, ...]:
 
 
 def axis_of(axis: Any, rank: int) -> int:
-    return axes_of(operator.index(axis), rank)[0]
+    return axes_of(_whole_axis(axis), rank)[0]
+
+
+def _whole_axis(axis: Any) -> int:
+    try:
+        return operator.index(axis)
+    except TypeError:
+        raise ShapeError(f"{axis!r} is not an axis.", "Give a whole number.") from None
 
 
 def mismatch_remedy(a: Index, b: Index, otherwise: str) -> str:

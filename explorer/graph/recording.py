@@ -124,4 +124,4 @@ def require(nonnegative: Index, cause: str, remedy: str = "", text: str = "") ->
     text = text or f"{IndexNotation().index(nonnegative - constant)} >= {-constant}"
     if nonnegative.free_symbols and (constant - nonnegative).is_Symbol:
         text = f"{(constant - nonnegative).name} <= {constant}"
-    current().conditions.append(Condition(nonnegative, text, current_origin()))
+    current().conditions.append(Condition(nonnegative, text, current_origin(), cause))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections import OrderedDict, defaultdict
 from dataclasses import dataclass
+from numbers import Integral
 
 from explorer.errors import UnsupportedError
 from explorer.index.arithmetic import concrete, row_major_strides
@@ -23,7 +24,7 @@ class Cache:
 
     def __post_init__(self) -> None:
         numbers = (self.size, self.line, 1 if self.ways is None else self.ways)
-        if not all(isinstance(n, int) and n > 0 for n in numbers) or self.size % (
+        if not all(isinstance(n, Integral) and n > 0 for n in numbers) or self.size % (
             numbers[1] * numbers[2]
         ):
             raise UnsupportedError(

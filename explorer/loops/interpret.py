@@ -94,7 +94,13 @@ Visitor = Callable[[Statement, list[Thread]], None]
 
 
 class Interpreter:
-    def __init__(self, program: LoopProgram, sizes: Sizes, lockstep: bool, visit: Visitor) -> None:
+    def __init__(
+        self,
+        program: LoopProgram,
+        sizes: Sizes,
+        lockstep: bool,
+        visit: Visitor = lambda *step: None,
+    ) -> None:
         self.visit = visit
         self.lockstep = lockstep
         self.program = program

@@ -127,6 +127,8 @@ class LoopProgram:
     """Whether each access has one subscript, its position in row-major memory."""
     decisions: tuple[Decision, ...] = ()
     sparse: SparseParts | None = None
+    races: bool = False
+    """Whether a loop was forced to run at once, so that only the interpreter is repeatable."""
 
 
 def blocks(statement: Statement) -> tuple[Block, ...]:

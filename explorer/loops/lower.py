@@ -35,7 +35,7 @@ from explorer.scalar.expr import INT64, Const, IndexValue
 from explorer.signature import Decision, Requirement, Signature, Tensor
 from explorer.sparsity.lattice import Lattice
 from explorer.sparsity.order import is_sparse_nest
-from explorer.structured.ir import Check, Program, loops_over, symbols_of
+from explorer.structured.ir import RACE, Check, Program, loops_over, symbols_of
 
 
 def lower_to_loops(program: Program) -> LoopProgram:
@@ -88,6 +88,7 @@ def lower_to_loops(program: Program) -> LoopProgram:
         storage.result_buffers,
         tuple(checks),
         decisions=tuple(decisions),
+        races=RACE in program.faults,
         sparse=SparseParts(storage, tuple(lattices), as_index(iterations))
         if signature.is_sparse
         else None,

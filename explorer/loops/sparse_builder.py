@@ -241,7 +241,7 @@ class Merge:
         nest.walk.branches += 1
         if nest.walk.branches > limits.SPARSE_BRANCHES:
             raise UnsupportedError(
-                f"{nest.op.name} needs more than {limits.SPARSE_BRANCHES:,} branches, which is the limit.",
+                f"{nest.op.name} needs over {limits.SPARSE_BRANCHES:,} branches, the limit.",
                 "Use fewer sparse operands, or fewer compressed levels.",
                 nest.op.origin,
             )

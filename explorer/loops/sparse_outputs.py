@@ -35,9 +35,15 @@ from explorer.scalar.zeros import is_zero, without
 from explorer.signature import Decision, Tensor
 from explorer.sparsity.lattice import Lattice
 from explorer.sparsity.order import folds_sparse, sparse_reads
-from explorer.structured.ir import MapReduce, Program, Role, Write, loops_over, symbols_of
-
-OPEN_CHAIN = "open reduction chain"
+from explorer.structured.ir import (
+    OPEN_CHAIN,
+    MapReduce,
+    Program,
+    Role,
+    Write,
+    loops_over,
+    symbols_of,
+)
 
 
 def _filled(tensor: Tensor, value: Expr) -> Block:
@@ -171,7 +177,8 @@ def sparse_nest(
             else ""
         )
         builder.note(
-            f"{op.name} appends each cell once{through}, and the caller sorts them into {result.tensor.format}."
+            f"{op.name} appends each cell once{through}, "
+            f"and the caller sorts them into {result.tensor.format}."
         )
     else:
         starts = (

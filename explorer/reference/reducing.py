@@ -118,10 +118,12 @@ def broken_law(
             )
 
     with np.errstate(all="ignore"):
+        results = np.abs([shown(folded(a, b)) for a, b in _samples(dtype)], dtype=float)
+        tiny = 1e-7 * np.max(results, axis=0, where=np.isfinite(results), initial=0)
         for a, b in _samples(dtype):
             for one, expected, other, got, remedy in laws(a, b):
                 if not np.allclose(
-                    shown(got), shown(expected), rtol=1e-5, atol=1e-7, equal_nan=True
+                    shown(got), shown(expected), rtol=1e-5, atol=tiny, equal_nan=True
                 ):
                     cause = f"{one} gives {shown(expected)}, but {other} gives {shown(got)}"
                     return f"This reducer breaks one of its laws: {cause}.", remedy

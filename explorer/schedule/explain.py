@@ -63,7 +63,7 @@ def refusal(action: str, conflict: Conflict, order: Order, outside: Ranges) -> I
     else:
         remedy = "Every loop of this nest carries such a dependence, so leave them serial."
     if conflict.at_once and may_swap(op) and op.slots:
-        remedy += ' reduce_by("cube", workers=4) gives each worker an accumulator of its own.'
+        remedy += " Or give each lane or worker an accumulator of its own, with reduce_by."
     origin = op.step_origins[-1] if op.slots else op.origins[-1]
     error = IllegalSchedule(
         f"Cannot {action} in {op.name} ({origin}).\n"
@@ -90,6 +90,10 @@ def describe(
         peeled = any(isinstance(move, Split) and move.peel for move in moves)
         tail = "so the last block is peeled off to keep" if peeled else "so a guard tests"
         yield f"The blocks may not fill the loop exactly, {tail} {notation.value(guard)}."
+    for mode in sorted(
+        {x.mode for x in before.loops} - {Mode.SERIAL, *(x.mode for x in after.loops)}
+    ):
+        yield f"This undoes an earlier step: no loop of {after.name} is {mode} any more."
     if isinstance(last, Reorder):
         yield f"The loops are now {', '.join(x.name for x in after.loops)}. No index map changes."
         if spanned := [x.name for x in after.inner_loops if not x.carries]:

@@ -48,7 +48,9 @@ class Launch:
         return [loop for loop in self.op.loops if loop.symbol not in old]
 
     def one_axis(self) -> Loop:
-        """Bring the reduction loops innermost, as one."""
+        """Bring the reduction loops innermost, as one serial loop."""
+        for loop in (x for x in self.op.loops if x.carries and x.mode is not Mode.SERIAL):
+            self.move(Mark(loop.name, Mode.SERIAL))
         self.move(Reorder(tuple(x.name for x in sorted(self.op.loops, key=lambda x: x.carries))))
         while len(inner := self.op.inner_loops) > 1:
             self.move(Collapse(inner[0].name, inner[1].name))
@@ -84,10 +86,14 @@ class Launch:
         if vector > 1 and outputs and any(stride != 1 for stride in strides):
             contiguous = [x for x in outputs if set(self.strides(x)) == {1}]
             units, members = self.hold((contiguous or outputs)[-1], axis, vector)
-            stride = IndexNotation().index(next(s for s in strides if s != 1))
+            stride = next(s for s in strides if s != 1)
+            varies = stride.has(*self.op.symbols)
+            layout = (
+                "is not contiguous" if varies else f"has stride {IndexNotation().index(stride)}"
+            )
             lanes = 1
             notes.append(
-                f"Perpendicular mode, because {axis.name} has stride {stride}: the {vector} "
+                f"Perpendicular mode, because {axis.name} {layout}: the {vector} "
                 f"lanes of {members.name} are different outputs, so they never merge."
             )
         elif vector > 1:
@@ -98,7 +104,14 @@ class Launch:
                 f"Parallel mode, because {why}: {vector} lanes take neighbours on the axis, and "
                 "merge left to right at the end."
             )
-            if kind == "unit" and units and units.extent.is_Integer and units.extent % vector == 0:
+            is_whole = self.nest not in self.plan.sites  # A part may be just one output.
+            if (
+                kind == "unit"
+                and is_whole
+                and units
+                and units.extent.is_Integer
+                and units.extent % vector == 0
+            ):
                 units, write_count = self.hold(units, axis, vector)[0], vector
         if kind == "unit":
             notes += self.describe_units(units, workers, write_count)
@@ -113,7 +126,7 @@ class Launch:
         else:
             yield "The write count is 1: each result is stored at once, so the commit is empty."
         if units is None or workers == 1:
-            idle = f" The other {workers - 1} are idle." if workers > 1 else ""
+            idle = f" That leaves {workers - 1} idle." if workers > 1 else ""
             yield f"One worker does all the work, so there is no idle check.{idle}"
             return
         guards = len(self.op.guards)
@@ -176,7 +189,7 @@ def reduce_by(request: Request, kind: str, vector: int, workers: int, bounds: st
     reducer = op.combiner and op.combiner.reducer
     if conflict and not (request.force and reducer):
         error = refusal(
-            f"share loop {axis.name} among {lanes * sharing}",
+            f"share loop {axis.name} among {lanes * sharing} workers and lanes",
             conflict,
             order,
             request.plan.fused.signature.ranges,
@@ -227,6 +240,6 @@ def _describe_axis(routine: Routine, axis: Loop, rounds: bool) -> Iterator[str]:
     else:
         yield f"The last step has {counted(int(spare), 'read')} past the end, {tail}."
         if axis.extent < width:
-            yield f"{width - axis.extent} of the {width} shares are idle, and are not merged."
+            yield f"Of the {width} shares, only {axis.extent} get an element and are merged."
     if rounds:
         yield "This reassociates floats, so the result may round differently."

@@ -20,7 +20,7 @@ from explorer.names import fresh
 from explorer.scalar.expr import BOOL, TRUE
 from explorer.scalar.simplify import simplified
 from explorer.schedule import placement
-from explorer.schedule.moves import apply_move
+from explorer.schedule.moves import Substitution, apply_move
 from explorer.schedule.routines import Rewriter, Routine
 from explorer.schedule.sparse_rules import with_vector_chain
 from explorer.signature import Tensor
@@ -45,6 +45,8 @@ class Layout:
         self.tensors: dict[str, Tensor] = dict(plan.unscheduled.tensors)
         self.ops: dict[str, MapReduce] = {}
         self.sites: dict[str, tuple[str, int]] = {}
+        self.history: dict[str, list[tuple[MapReduce, Substitution]]] = {}
+        """Each nest as it is placed, and then after each of its moves."""
         self.positions: dict[str, Index] = {}
         """For each nest with a routine, which element a step, a worker and a lane take."""
         self.own_names: dict[str, dict[str, str]] = {}
@@ -86,8 +88,10 @@ class Layout:
             op = replace(
                 op, guards=tuple(g for g in op.guards if simplified(g, inside) is not TRUE)
             )
+        self.history[name] = [(op, {})]
         for move in self.plan.moves.get(name, ()):
-            op = apply_move(op, move, outside)[0]
+            self.history[name].append(apply_move(op, move, outside))
+            op = self.history[name][-1][0]
         renamed = _distinct_symbols(op, around)
         self.own_names[name] = {new.name: old.name for old, new in renamed.items()}
         op = op.simplified(outside).substituted(renamed | {d: s for s, d in disguise.items()})

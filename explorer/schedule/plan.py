@@ -10,6 +10,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 
+from explorer.index.arithmetic import linear_terms
 from explorer.schedule.dependence import Conflict, Order
 from explorer.schedule.layout import Layout
 from explorer.schedule.moves import Move, Substitution, apply_move
@@ -18,6 +19,7 @@ from explorer.signature import Decision, Signature
 from explorer.sparsity.arrange import arrange
 from explorer.structured.fusion import absorb, fuse
 from explorer.structured.ir import (
+    RACE,
     Check,
     MapReduce,
     Program,
@@ -68,7 +70,7 @@ class Plan:
 
     @cached_property
     def unscheduled(self) -> Program:
-        """The nests as `materialize` and `inline` have left them, arranged for any sparse tensors."""
+        """The nests as `materialize` and `inline` leave them, arranged for sparse tensors."""
         program = self.fused
         if self.stored and program.unfused:
             program = fuse(program.unfused, stored=self.stored)
@@ -90,6 +92,15 @@ class Plan:
     def order(self, nest: str) -> Order:
         """The whole nest after its moves, wherever it is computed."""
         return _after(self.nests[nest], self.moves.get(nest, ()), self.fused.signature)
+
+    @property
+    def largest_block(self) -> int:
+        """The most iterations of an original loop that one step of a scheduled loop covers."""
+        orders = (self.order(nest) for nest in self.moves if nest in self.nests)
+        strides = [
+            abs(c) for order in orders for x in order.original for c in linear_terms(x)[0].values()
+        ]
+        return max([1, *strides, *(r.workers * r.lanes for r in self.routines.values())])
 
     def moved(self, nest: str, move: Move) -> Plan:
         """Whatever is made inside a loop that the move replaces goes to the innermost new loop."""
@@ -126,7 +137,7 @@ class Plan:
             decisions,
             None,
             self.steps,
-            faults=self.faults,
+            faults=self.faults + tuple(RACE for x in self.steps if x.forced and x.forced.at_once),
         )
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import product
 
@@ -40,6 +41,11 @@ class Request:
         fused = [
             name for name, op in nests.items() if any(o.value == wanted for o in op.all_origins)
         ]
+        if not exact and not fused and wanted in self.plan.layout.ops:
+            raise IllegalSchedule(
+                f"{wanted} belongs to a pack or a routine, and takes no steps of its own.",
+                "Schedule the nest that it is inside.",
+            )
         if not exact and len(fused) != 1:
             names = listed([op.name for op in nests.values()]) or "none"
             raise IllegalSchedule(f"There is no {what} {wanted!r}.", f"The nests are {names}.")
@@ -121,7 +127,10 @@ class Request:
         conflict, regroups = judge(before, after, substitution, outside)
         if conflict and not self.force:
             raise refusal(action, conflict, before, outside)
-        notes = describe(made, before.op, after.op, substitution, regroups, conflict)
+        # Inside another loop the nest is smaller, and it is that form which the learner sees.
+        (start, _), *placed = plan.layout.history[nest][-len(made) - 1 :]
+        substitution = {old: new for _, replaced in placed for old, new in replaced.items()}
+        notes = describe(made, start, placed[-1][0], substitution, regroups, conflict)
         return self.finished(plan, nest, notes, substitution=substitution, forced=conflict)
 
     def vector_chain(self, nest: str, lanes: int) -> Plan:
@@ -145,15 +154,17 @@ class Request:
 
     def pack(self, operand: str, at: str) -> Plan:
         candidates = self.with_loops([at])
-        reading = [name for name in candidates if operand in tensors_read(self.shown(name))]
+        reading = [name for name in candidates if operand in tensors_read(self.plan.nests[name])]
         if not reading:
             read = list(
-                dict.fromkeys(x for name in candidates for x in tensors_read(self.shown(name)))
+                dict.fromkeys(x for name in candidates for x in tensors_read(self.plan.nests[name]))
             )
             raise IllegalSchedule(
                 f"No nest with a loop {at} reads {operand!r}.",
                 f"They read {listed(read) or 'nothing'}.",
             )
+        if any(x == operand and site.nest in reading for x, site in self.plan.packs):
+            raise IllegalSchedule(f"{operand} is packed already.", "Pack each operand once.")
         nest = self.only(reading, f"a loop {at}")
         plan = replace(
             self.plan, packs=(*self.plan.packs, (operand, Site(nest, self.own(nest, at))))
@@ -208,8 +219,13 @@ class Request:
                 f"Cannot compute {name} at {loop}: no such loop is around all of {readers}.",
                 "Choose a loop of the nest that all of its readers lead to.",
             )
-        host = feasible[0]
-        moved = [nest]
+        for host in feasible[:-1]:
+            with suppress(IllegalSchedule):
+                return self.moved_into(nest, host, loop)
+        return self.moved_into(nest, feasible[-1], loop)
+
+    def moved_into(self, nest: str, host: str, loop: str) -> Plan:
+        name, moved = self.shown(nest).name, [nest]
         for one in moved:
             self.require_private(one, "move")
             waiting = (r for r in self.readers(one) if r not in (host, *moved, *self.plan.sites))
@@ -257,7 +273,13 @@ class Request:
             )
         users = listed([self.shown(reader).name for reader in readers])
         note = f"{op.name} is no longer stored: every read of it in {users} computes it again."
-        return self.finished(plan, readers[-1], [note])
+        had_steps = (plan.moves, plan.sites, plan.packs) != (
+            self.plan.moves,
+            self.plan.sites,
+            self.plan.packs,
+        )
+        dropped = [f"The earlier steps on {op.name} no longer apply."] if had_steps else []
+        return self.finished(plan, readers[-1], [note, *dropped])
 
     def materialize(self, value: str) -> Plan:
         fused = self.plan.fused
@@ -271,7 +293,13 @@ class Request:
         inlined = tuple(name for name in self.plan.inlined if name != value)
         plan = replace(self.plan, stored=(*self.plan.stored, value), inlined=inlined)
         reader = next((anchor(op) for op in plan.nests.values() if value in tensors_read(op)), None)
-        return self.finished(plan, reader, [f"{value} gets a nest and a buffer of its own."])
+        try:
+            return self.finished(plan, reader, [f"{value} gets a nest and a buffer of its own."])
+        except IllegalSchedule as error:
+            raise IllegalSchedule(
+                f"Storing {value} would break an earlier step. {error.cause}",
+                "Materialize it first.",
+            ) from None
 
 
 def _forgetting(plan: Plan, nest: str) -> Plan:

@@ -29,14 +29,15 @@ def require_walkable(
             raise IllegalSchedule(
                 f"Cannot {action}: {symbol} walks the stored entries of {Notation().value(read)}, "
                 "forwards and one at a time, and how many there are depends on the data.",
-                'Schedule a dense loop. For a sparse reduction, reduce_by("unit", vector=8) uses lanes.',
+                'Schedule a dense loop. A sparse reduction can take reduce_by("unit", vector=8).',
             )
     order = [loop.symbol for loop in sorted(after.loops, key=lambda loop: loop.mode is Mode.VECTOR)]
     for need in needs(after, tensors):
         if order.index(need.outer) > order.index(need.inner):
             raise IllegalSchedule(
-                f"Cannot {action}: {need.outer} must stay outside {need.inner}, because {need.reason}.",
-                "Convert the operand with ex.sparse to get another order. A vector loop runs innermost.",
+                f"Cannot {action}: {need.outer} must stay outside {need.inner}, "
+                f"because {need.reason}.",
+                "ex.sparse can give another level order. A vector loop always runs innermost.",
             )
     if any(tensors[name].format for name in after.outputs) and any(
         x.mode.is_concurrent for x in after.loops

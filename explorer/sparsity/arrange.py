@@ -185,7 +185,6 @@ class Arranger:
         reasons = dict.fromkeys(
             f"{n.outer} is outside {n.inner} because {n.reason}" for n in needs(op, self.tensors)
         )
-        self.notes.append(
-            f"{op.name} has the loop order {', '.join(x.name for x in op.loops)}{': ' if reasons else ''}{'; '.join(reasons)}."
-        )
+        order = f"{op.name} has the loop order {', '.join(loop.name for loop in op.loops)}"
+        self.notes.append(f"{order}: {'; '.join(reasons)}." if reasons else f"{order}.")
         return op

@@ -122,7 +122,9 @@ class SparseArray:
         import scipy.sparse
 
         entries = scipy.sparse.coo_array((self.values.copy(), self.coordinates), self.shape)
-        return entries.asformat({(0, 1): "csr", (1, 0): "csc"}.get(self.format.order, "coo"))
+        return entries.asformat(
+            "coo" if self.ndim != 2 else "csc" if self.format.order[0] else "csr"
+        )
 
     def _parts(self) -> Iterator[tuple[str, str]]:
         def shown(array: Array) -> str:

@@ -43,6 +43,9 @@ from explorer.scalar.reducers import Reducer
 from explorer.scalar.simplify import simplified
 from explorer.signature import Decision, Requirement, Signature, Tensor
 
+RACE = "race"
+OPEN_CHAIN = "open reduction chain"
+
 
 class Role(StrEnum):
     OUTPUT = "output"

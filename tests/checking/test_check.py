@@ -182,6 +182,13 @@ def test_the_tolerance_stays_tight_in_deep_or_long_programs(fn, arrays):
     assert compare([expected * np.float32(1.2)], [expected], tolerance).status == "wrong"
 
 
+def test_ties_stay_ties_behind_exp():
+    x = np.array([3, 7, 7, 1], "float32")
+    low = ex.lower(lambda x: np.exp(x).argmax(), x)
+    tolerance = Tolerance(low["graph"]._ir, bind(low._signature, [x]))
+    assert compare([np.array(2)], [np.array(1)], tolerance).status == "wrong"
+
+
 def test_large_rounding_is_pointed_out():
     x = np.full(4_000_000, 0.1, "float32")
     assert "4% of the value" in ex.lower(np.sum, x).check(x).rows[-1].detail

@@ -64,6 +64,7 @@ def test_one_slot_several_axes_and_no_finish():
     ("reducer", "words"),
     [
         (ex.Reducer(0, lambda t, x: t + x * x, lambda a, b: a + b * b), "merging the folds of"),
+        (ex.Reducer(0.0, lambda t, x: t + x * 1e-9, np.subtract), "merging the folds of"),
         (ex.Reducer(1, np.add, np.add), "merging the folds of"),
         (
             ex.Reducer(0, np.maximum, lambda a, b: np.where(a * b == 0, 0, np.maximum(a, b))),

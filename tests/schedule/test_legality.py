@@ -120,3 +120,21 @@ def test_reassociating_floats_is_noted():
     assert "reassociates" not in notes(lambda x: x.sum(1), "float32", "i")
     assert "reassociates" not in notes(lambda x: x.sum(1), "int32", "j")
     assert "reassociates" not in notes(lambda x: x.max(1), "float32", "j")
+
+
+def test_check_tries_symbolic_sizes_past_the_schedules_blocks():
+    blocked = ex.lower(np.cumsum, ex.spec(("N",), "int32")).split("i", 16)
+    assert blocked.check().ok
+    assert blocked.reverse("i_o", force=True).check().first_failure == "scheduled"
+
+
+def test_a_forced_race_is_interpreted_even_where_other_programs_run_as_c():
+    x = np.ones(31_000, "int32")
+    rows = ex.lower(np.sum, x).parallel("i", force=True).check(x).rows
+    assert next(r.detail for r in rows if r.stage == "scheduled").endswith(
+        "is 1, and NumPy's is 31000"
+    )
+
+
+def test_a_forced_step_that_did_no_damage_is_still_mentioned():
+    assert "forced" in repr(CUMSUM.reverse("j", force=True).check(X * 0))

@@ -229,3 +229,18 @@ ROW_SUM = ex.lower(lambda x: x.sum(1), integers(3, 8))
 def test_refusals(step, words):
     with pytest.raises(ex.IllegalSchedule, match=words):
         step()
+
+
+def test_a_parallel_loop_of_one_iteration_does_not_make_the_whole_axis_parallel():
+    x = integers(1, 6)
+    low = ex.lower(np.sum, x).parallel("i").reduce_by("unit")
+    assert "pragma" not in agrees(np.sum, x, low=low).c
+
+
+def test_a_routine_inside_a_row_does_no_more_work():
+    rows = ex.examples.softmax.compute_at("max0", "i", nest="divide0")
+    assert rows.reduce_by("unit", vector=2, nest="sum0").cost().ops["exp"] == rows.cost().ops["exp"]
+
+
+def test_packing_and_a_routine_come_in_either_order():
+    assert by(ROW_SUM, "cube", 1, 2).pack("x", "i").c == by(ROW_SUM.pack("x", "i"), "cube", 1, 2).c

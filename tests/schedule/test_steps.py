@@ -184,6 +184,15 @@ def test_materialize_and_inline_undo_each_other_and_keep_the_loops_schedule():
     assert relu_first.inline("maximum0").materialize("maximum0").c == relu_first.c
 
 
+def test_notes_describe_a_nest_as_it_is_placed():
+    low = ex.lower(softmax, X).split("i", 4, nest="divide0").compute_at("exp0", "i_o")
+    assert "i → 3 - i" in low.reverse("i", nest="exp0")["scheduled"].text
+    assert (
+        "no loop of maximum0 is vector"
+        in LAYER.vectorize("j").collapse("i", "j")["scheduled"].notes
+    )
+
+
 def test_the_script_replays():
     low = (
         LAYER.tile("i", "j", 2, 4)
@@ -205,7 +214,7 @@ SOFTMAX = ex.lower(softmax, ex.spec(("M", "N"), "float32"))
     [
         (lambda: LAYER.split("q", 2), "no loop 'q'.*\n.*maximum0 has i, j and k"),
         (lambda: LAYER.split("j", 2).reverse("j"), "has i, j_o, j_i and k"),
-        (lambda: LAYER.reverse(["j"]), "no loop"),
+        (lambda: LAYER.pack(W, "i"), "takes names, not a ndarray"),
         (lambda: LAYER.split("j", 0), "whole number"),
         (lambda: LAYER.split("j", 2.5), "whole number"),
         (lambda: LAYER.split("j", 2, tail="cut"), "peel"),
@@ -218,7 +227,7 @@ SOFTMAX = ex.lower(softmax, ex.spec(("M", "N"), "float32"))
         (lambda: LAYER.unroll("i").unroll("j").unroll("k"), "385 times"),
         (lambda: LAYER.pack("y", "i"), "x, w and b"),
         (lambda: LAYER.pack("b", "k"), "nothing inside"),
-        (lambda: LAYER.pack("w", "i").pack("w_packed", "j"), "a pack itself"),
+        (lambda: LAYER.pack("w", "i").pack("w", "j"), "packed already"),
         (lambda: LAYER.pack("w", "j").vectorize("j"), "inside the vector loop"),
         (lambda: LAYER.materialize("y"), "matmul0, add0 and maximum0"),
         (lambda: LAYER.compute_at("maximum0", "i"), "a result"),
