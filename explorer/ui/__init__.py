@@ -8,6 +8,7 @@ Without widgets:
     palette.py    each op's fields, their defaults, and the expression that they make
     attempts.py   which schedule steps apply to a loop, found by trying them
     routines.py   what each worker and lane of a reduction does, found by running it
+    merging.py    where the cursors of a sparse loop go, found by running it
 
 With them:
 
@@ -15,7 +16,7 @@ With them:
     builder.py    the inputs and steps, and the forms that add to them
     editor.py     a map-reduce's fields beside its picture
     costs.py      a schedule's counts beside the earlier ones
-    panels.py     the tabs: stages.py, schedule.py, results.py, reductions.py and indexed.py
+    panels.py     the tabs: stages.py, schedule.py, results.py, reductions.py, indexed.py, sparse.py
     app.py        all of it together
 """
 
@@ -25,6 +26,7 @@ from explorer.ui.indexed import gather_panel, scatter_panel
 from explorer.ui.reductions import reduction_panel
 from explorer.ui.routines import routine_picture
 from explorer.ui.schedule import schedule_panel
+from explorer.ui.sparse import sparse_panel
 
 __all__ = [
     "Explorer",
@@ -34,4 +36,5 @@ __all__ = [
     "routine_picture",
     "scatter_panel",
     "schedule_panel",
+    "sparse_panel",
 ]

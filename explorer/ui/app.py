@@ -18,9 +18,18 @@ from explorer.ui.program import Program
 from explorer.ui.reductions import ReductionPanel
 from explorer.ui.results import RunPanel
 from explorer.ui.schedule import SchedulePanel
+from explorer.ui.sparse import SparsePanel
 from explorer.ui.stages import StagePanel
 
-PANELS = (StagePanel, SchedulePanel, RunPanel, ReductionPanel, ScatterPanel, GatherPanel)
+PANELS = (
+    StagePanel,
+    SchedulePanel,
+    RunPanel,
+    ReductionPanel,
+    ScatterPanel,
+    GatherPanel,
+    SparsePanel,
+)
 NOT_EDITABLE = (
     "This function was written in code, so change it there. "
     "To build one by clicking, choose an example or press New."

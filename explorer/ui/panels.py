@@ -23,12 +23,15 @@ class Panel(widgets.VBox):
     def show(self, lowering: Lowering) -> None:
         """Called when the panel is in view and the lowering is not the one that it last showed."""
 
+    def show_nothing(self) -> None:
+        """Called instead, on a panel that does not need a lowering, when there is none."""
+
 
 class Panels(widgets.Tab):
     def __init__(self, panels: Sequence[Panel]) -> None:
         self._panels = panels
         self._lowering: Lowering | None = None
-        self._shown: dict[Panel, Lowering] = {}
+        self._shown: dict[Panel, Lowering | None] = {}
         self._messages = [Message() for _ in panels]
         pages = [widgets.VBox(pair) for pair in zip(self._messages, panels, strict=True)]
         super().__init__(pages, titles=[panel.title for panel in panels])
@@ -45,14 +48,15 @@ class Panels(widgets.Tab):
 
     def _refresh(self) -> None:
         panel, message = self._panels[self.selected_index], self._messages[self.selected_index]
-        if not panel.needs_lowering:
-            return
-        if self._lowering is None:
+        if self._lowering is None and panel.needs_lowering:
             set_visible(panel, False)
             message.value = html.paragraph("Choose an example, or add a step, to see it lowered.")
             return
         set_visible(panel, True)
         with message.catching():
-            if self._shown.get(panel) is not self._lowering:
-                panel.show(self._lowering)
+            if panel not in self._shown or self._shown[panel] is not self._lowering:
+                if self._lowering is None:
+                    panel.show_nothing()
+                else:
+                    panel.show(self._lowering)
                 self._shown[panel] = self._lowering

@@ -1,0 +1,228 @@
+"""One step of a sparse run: cursors under the stored arrays, and the lines that ran.
+
+a_crd0     0   2   5   7
+               ▲   △            a_p is at 1, and moves on to 2
+a_values   1   2   4   8
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from html import escape
+from typing import Any
+
+import numpy as np
+
+from explorer.draw import html
+from explorer.draw.colours import ALARM, FAINT, RULE, AxisColours, tint
+from explorer.draw.render import render
+from explorer.draw.sparse import lattice_picture
+from explorer.loops.interpret import Memory
+from explorer.loops.ir import Block, For, If, Let, LoopProgram, Statement, While, blocks, statements
+from explorer.loops.notation import headline
+from explorer.names import listed
+from explorer.scalar.notation import Notation
+from explorer.sparsity.lattice import Lattice
+
+Cell = tuple[str, tuple[int, ...]]
+READ, WRITTEN, RAN = "#FFE9A8", "#BFE8C5", "#E3F0FB"
+MOST_LISTED = 6
+
+
+@dataclass(frozen=True)
+class Cursor:
+    operand: str
+    crd: str
+    variable: str
+    position: int
+
+
+@dataclass(frozen=True, eq=False)
+class MergeLoop:
+    """The loop for one point of a lattice."""
+
+    statement: For | While
+    lattice: Lattice
+    operands: tuple[str, ...]
+    coordinates: tuple[tuple[str, Let], ...]
+    """Each operand, and the statement that reads its coordinate."""
+
+    @property
+    def label(self) -> str:
+        kind = "while" if isinstance(self.statement, While) else "for"
+        return f"{kind}({','.join(self.operands) or self.lattice.loop})"
+
+    @property
+    def point(self) -> int | None:
+        points = self.lattice.points
+        return points.index(self.operands) if self.operands in points else None
+
+
+@dataclass
+class Step:
+    loop: MergeLoop | None
+    statements: list[Statement] = field(default_factory=list)
+    named: dict[str, Any] = field(default_factory=dict)
+    read: set[Cell] = field(default_factory=set)
+    written: dict[Cell, Any] = field(default_factory=dict)
+    reading: list[Cursor] = field(default_factory=list)
+    """Where cursors were when they were read. The fields below are as the step leaves them."""
+    cursors: list[Cursor] = field(default_factory=list)
+    memory: dict[str, Memory] = field(default_factory=dict)
+
+    @property
+    def iterates(self) -> bool:
+        return any(self.loop and x is self.loop.statement.body[0] for x in self.statements)
+
+
+def _number(value: Any) -> str:
+    return f"{value:.4g}" if isinstance(value, float | np.floating) else str(value)
+
+
+def _td(content: str, style: str = "") -> str:
+    return f'<td style="padding:1px 5px;text-align:center;min-width:14px;{style}">{content}</td>'
+
+
+@dataclass(frozen=True)
+class Run:
+    program: LoopProgram
+    colours: AxisColours
+    loops: Mapping[int, MergeLoop]
+    """By the id of their statements."""
+    steps: list[Step]
+    results: list[Any]
+
+    def sentence(self, number: int) -> str:
+        step = self.steps[number]
+        stores = [
+            f"{name}{list(cell) or ''} = {_number(x)}" for (name, cell), x in step.written.items()
+        ]
+        more = len(stores) - MOST_LISTED
+        stores = stores if more < 2 else [*stores[:MOST_LISTED], f"{more} more"]
+        return self._event(step) + (f" Now {listed(stores)}." if stores else "")
+
+    def _event(self, step: Step) -> str:
+        loop = step.loop
+        if loop is None:
+            return "Outside the lattice's loops."
+        if not step.iterates:
+            if step.statements[0] is not loop.statement:
+                return f"Back in {loop.label}."
+            if isinstance(loop.statement, For):
+                return f"{loop.label} has nothing left to visit."
+            return f"{loop.label} stops: {listed(loop.operands, 'or')} has no entries left."
+        index = loop.lattice.loop
+        if index not in step.named:
+            return f"One iteration of {loop.label}."
+        here = step.named[index]
+        at = {x: step.named[let.variable.symbol.name] for x, let in loop.coordinates}
+        if isinstance(loop.statement, For):
+            return f"{loop.label}: the next entry is at {index} = {here}."
+        places = listed([f"{operand} is at {coordinate}" for operand, coordinate in at.items()])
+        present = [operand for operand in at if at[operand] == here]
+        verb = "have entries" if len(present) > 1 else "has an entry"
+        who = f"{'only ' * (0 < len(present) < len(at))}{listed(present) or 'none'} {verb}"
+        return f"{loop.label}: {places}. At {index} = {here}, {who}."
+
+    def lattice(self, number: int) -> str:
+        """Between loops it is the lattice that comes next, with nothing lit."""
+        nearest = (step.loop for step in (*self.steps[number:], *reversed(self.steps)))
+        if not (loop := next(filter(None, nearest), None)):
+            return ""
+        is_lit = loop is self.steps[number].loop
+        picture = lattice_picture(loop.lattice, self.colours, loop.point if is_lit else None)
+        lit = f", at {loop.label}" * is_lit
+        return html.image(render(picture).svg, f"The lattice of loop {loop.lattice.loop}{lit}")
+
+    def arrays(self, number: int) -> str:
+        assert self.program.sparse
+        step, storage = self.steps[number], self.program.sparse.storage
+        groups = [[part.name for part in stored.parts] for stored in storage.inputs.values()]
+        is_given = {x: self.program.buffers[x].role in ("input", "constant") for x in step.memory}
+        stored = {name for group in groups for name in group}
+        groups += [[x] for x in step.memory if is_given[x] and x not in stored]
+        made = [[x] for x in step.memory if not is_given[x]]
+
+        def tables(groups: list[list[str]]) -> str:
+            rows = ("".join(row for x in names for row in self._rows(x, step)) for names in groups)
+            look = "border-collapse:collapse;margin:2px 18px 6px 0;color:inherit;font-size:12px"
+            each = "".join(f'<table style="{look}">{content}</table>' for content in rows)
+            return f'<div style="display:flex;flex-wrap:wrap;align-items:flex-start">{each}</div>'
+
+        legend = (
+            f'<span style="background:{READ}"> read </span> '
+            f'<span style="background:{WRITTEN}"> written </span> '
+            f'<span style="color:{ALARM}">▲</span> cursor  '
+            f'<span style="color:{ALARM}">△</span> where it moves to  ? not written yet'
+        )
+        title = "The result" if step is self.steps[-1] else "The result so far"
+        return (
+            f'<div style="{html.PAPER};font-family:monospace;font-size:12px">{tables(groups)}'
+            f'<b>{title}</b>{tables(made)}<span style="color:{FAINT}">{legend}</span></div>'
+        )
+
+    def _rows(self, name: str, step: Step) -> Iterator[str]:
+        memory = step.memory[name]
+        if not memory.cells.ndim:
+            yield f"<tr>{self._label(name)}{self._cell(name, (), step)}</tr>"
+            return
+        *outer, width = memory.cells.shape
+        ever_written = self.steps[-1].memory[name].written
+        if not outer and width == ever_written.size:  # A list has room that it never uses.
+            width = int(max(np.flatnonzero(ever_written), default=-1)) + 1
+        for n, row in enumerate(np.ndindex(*outer)):
+            cells = "".join(self._cell(name, (*row, column), step) for column in range(width))
+            yield f"<tr>{self._label('' if n else name)}{cells}</tr>"
+        walkers = (x for x in self.steps[-1].cursors if x.crd == name)
+        for operand in (x.operand for x in walkers):
+            yield self._cursor_row(name, operand, step, width)
+
+    @staticmethod
+    def _label(name: str) -> str:
+        return _td(html.escape(name) or " ", "text-align:right;padding-left:0")
+
+    @staticmethod
+    def _cell(name: str, cell: tuple[int, ...], step: Step) -> str:
+        memory, key = step.memory[name], (name, cell)
+        shade = WRITTEN if key in step.written else READ if key in step.read else "none"
+        text = _number(memory.cells[cell]) if memory.written[cell] else "?"
+        return _td(text, f"border:1px solid {RULE};background:{shade}")
+
+    def _cursor_row(self, crd: str, operand: str, step: Step, width: int) -> str:
+        """It has one more column than the array, for a cursor that has run off the end."""
+        own = [x for x in (*step.reading, *step.cursors) if (x.crd, x.operand) == (crd, operand)]
+        marks = {own[-1].position: "△", own[0].position: "▲"} if own else {}
+        cells = (_td(marks.get(n, " "), f"color:{ALARM}") for n in range(width + 1))
+        label = f"{own[0].variable} = {own[0].position}" if own else ""
+        return f'<tr style="color:{ALARM}">{self._label(label)}{"".join(cells)}</tr>'
+
+    def listing(self, number: int) -> str:
+        """The loops, with the lattice's other loops folded to one line each."""
+        step = self.steps[number]
+        ran = set(map(id, step.statements))
+
+        def line(text: str, statement: Statement | None = None) -> str:
+            look = f"background:{RAN}" if id(statement) in ran else f"color:{FAINT}"
+            if step.loop and statement is step.loop.statement:
+                look = f"background:{tint(ALARM)};color:{ALARM};font-weight:bold"
+            return f'<div style="{look}">{escape(text)}</div>'
+
+        def lines(block: Block, indent: str, prefix: str = "") -> Iterator[str]:
+            for statement in block:
+                text = indent + prefix + headline(statement, self.program, Notation())
+                text += ":" * bool(blocks(statement))
+                if loop := self.loops.get(id(statement)):
+                    is_open = any(id(x) in ran for x in statements(loop.statement.body))
+                    yield line(f"{text}{'' if is_open else ' …'}  # {loop.label}", statement)
+                    yield from lines(loop.statement.body if is_open else (), indent + "  ")
+                    continue
+                yield line(text, statement)
+                for position, inner in enumerate(blocks(statement)):
+                    if position and len(inner) == 1 and isinstance(inner[0], If):
+                        yield from lines(inner, indent, "else ")
+                        continue
+                    yield from [line(f"{indent}else:")] if position and inner else []
+                    yield from lines(inner, indent + "  ")
+
+        return f'<pre style="{html.PAPER}">{"".join(lines(self.program.body, ""))}</pre>'

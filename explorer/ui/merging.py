@@ -1,0 +1,163 @@
+"""A run of sparse loops, cut into steps by watching the interpreter.
+
+A step is one iteration of a lattice's loop, the test that ends such a loop, or the statements
+between two of them. Nothing here merges anything: every position and value is one that the
+interpreter read or wrote.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import takewhile
+from typing import Any
+
+from explorer.arguments import bind
+from explorer.draw.cursors import Cursor, MergeLoop, Run, Step
+from explorer.errors import UnsupportedError
+from explorer.index.arithmetic import loaded_in
+from explorer.loops import interpret
+from explorer.loops.interpret import Memory, Thread
+from explorer.loops.ir import For, Let, LoopProgram, Nest, Statement, While, everywhere
+from explorer.lowering import Lowering
+from explorer.running import run_loops
+from explorer.scalar.expr import Array, IndexValue
+from explorer.scalar.notation import Notation
+from explorer.signature import Call
+from explorer.sparsity.lattice import Lattice
+from explorer.structured.ir import Mode
+
+MOST_CELLS = 400
+MOST_STATEMENTS = 10_000
+SMALLER = "Step through smaller arrays: the loops are the same."
+
+
+def _operands(loop: For | While) -> tuple[str, ...] | None:
+    """The point of the lattice that this loop is for, or None if it is a dense loop."""
+    if isinstance(loop, While):
+        return tuple(loop.kind.removeprefix("merge ").split(", "))
+    if loop.mode is Mode.VECTOR:  # Its lanes are one step of the loop around it.
+        return None
+    if loop.purpose.startswith("entries of "):
+        return (loop.purpose.removeprefix("entries of "),)
+    return () if loop.purpose == "no entries left" else None
+
+
+def _merge_loop(loop: Statement, lattices: Sequence[Lattice]) -> MergeLoop | None:
+    if not isinstance(loop, For | While) or (operands := _operands(loop)) is None:
+        return None
+    opening = takewhile(lambda statement: isinstance(statement, Let), loop.body)
+    lets = [statement for statement in opening if isinstance(statement, Let)]
+    bound = [let.variable.symbol.name for let in lets]
+    bound += [loop.symbol.name] if isinstance(loop, For) else []
+    innermost = lattices[-1]  # Only that is ever vectorised, which leaves its index unnamed.
+    lattice = next((x for x in lattices if x.loop in bound), innermost)
+    return MergeLoop(loop, lattice, operands, tuple(zip(operands, lets, strict=False)))
+
+
+class Recorder:
+    """The interpreter's observer and visitor."""
+
+    def __init__(self, program: LoopProgram) -> None:
+        assert program.sparse
+        self.program = program
+        self.loops: dict[int, MergeLoop] = {}
+        self.owners: dict[int, MergeLoop | None] = {}
+        """The innermost lattice loop that each statement is, or is inside."""
+        for statement, context in everywhere(program):
+            nests = [x.name for x in context.around if isinstance(x, Nest)]
+            lattices = [x for x in program.sparse.lattices if x.nest in nests]
+            if lattices and (loop := _merge_loop(statement, lattices)):
+                self.loops[id(statement)] = loop
+            around = (self.loops.get(id(x)) for x in (statement, *reversed(context.around)))
+            self.owners[id(statement)] = next(filter(None, around), None)
+
+        self.readers: dict[int, Cursor] = {}
+        """The statements that read a coordinate."""
+        for operand, let in (pair for loop in self.loops.values() for pair in loop.coordinates):
+            assert isinstance(let.value, IndexValue)
+            crd = next(x for x in loaded_in(let.value.index) if x == let.value.index)
+            variable = Notation().index(crd.subscripts[0])
+            self.readers[id(let)] = Cursor(operand, crd.tensor, variable, 0)
+        self.kept = {x.variable: x for x in self.readers.values() if x.variable in program.buffers}
+        """The cursors that outlast one loop, and so are in memory."""
+
+    def execute(self, call: Call) -> list[Array]:
+        self.steps: list[Step] = []
+        self.cursors: dict[tuple[str, str], Cursor] = {}
+        self.count = 0
+        results = interpret.run(self.program, call, self.observe, False, self.visit)
+        if self.steps:
+            self.finish_statement()
+            self.finish_step()
+        return results
+
+    def visit(self, statement: Statement, threads: list[Thread]) -> None:
+        (self.thread,), self.count = threads, self.count + 1
+        self.require_small()
+        if self.steps:
+            self.finish_statement()
+        owner = self.owners[id(statement)]
+        if not self.steps or self.begins_step(statement, owner):
+            if self.steps:
+                self.finish_step()
+            self.steps.append(Step(owner))
+        self.steps[-1].statements.append(statement)
+        self.stored: list[tuple[str, tuple[int, ...]]] = []
+
+    def require_small(self) -> None:
+        if self.count > MOST_STATEMENTS:
+            raise UnsupportedError(
+                f"This run has more than {MOST_STATEMENTS:,} statements to step through.", SMALLER
+            )
+        for name, memory in self.thread.memory.items():
+            if memory.cells.size > MOST_CELLS:
+                raise UnsupportedError(
+                    f"{name} has {memory.cells.size:,} cells, and only {MOST_CELLS} can be drawn.",
+                    SMALLER,
+                )
+
+    def begins_step(self, statement: Statement, owner: MergeLoop | None) -> bool:
+        step = self.steps[-1]
+        if owner is not step.loop or id(statement) in self.loops:
+            return True
+        return bool(owner and statement is owner.statement.body[0] and step.iterates)
+
+    def observe(self, event: str, name: str, cell: tuple[int, ...]) -> None:
+        step = self.steps[-1]
+        if event == "read":
+            step.read.add((name, cell))
+            reader = self.readers.get(id(step.statements[-1]))
+            if reader and reader.crd == name:
+                step.reading.append(self.move(reader, cell[0]))
+        elif event == "write":
+            self.stored.append((name, cell))
+
+    def move(self, cursor: Cursor, position: int) -> Cursor:
+        self.cursors[cursor.crd, cursor.operand] = moved = replace(cursor, position=position)
+        return moved
+
+    def finish_statement(self) -> None:
+        step, statement = self.steps[-1], self.steps[-1].statements[-1]
+        if isinstance(statement, Let):
+            step.named[statement.variable.symbol.name] = self.thread.env[statement.variable.symbol]
+        for name, cell in self.stored:
+            step.written[name, cell] = value = self.thread.memory[name].cells[cell]
+            if name in self.kept:
+                self.move(self.kept[name], int(value))
+
+    def finish_step(self) -> None:
+        self.steps[-1].cursors = list(self.cursors.values())
+        self.steps[-1].memory = {
+            name: Memory(memory.cells.copy(), memory.written.copy())
+            for name, memory in self.thread.memory.items()
+            if name not in self.kept
+        }
+
+
+def recorded(lowering: Lowering, arrays: Sequence[Any]) -> Run:
+    """The `loops` stage on these arrays, with concurrent iterations taken one at a time."""
+    program = lowering._loops("loops")
+    recorder = Recorder(program)
+    results = run_loops(program, bind(lowering._signature, arrays), recorder.execute)
+    return Run(program, lowering._traced.colours, recorder.loops, recorder.steps, results)
