@@ -42,6 +42,20 @@ LEGEND = [
 ]
 
 
+SPARSE_LEGEND = [
+    "A rounded box is a loop or a branch. A cursor (a_p) is a position in crd and values.",
+    "A merge repeats its accesses in every branch, so only the first of each is drawn.",
+]
+
+
+def _one_for_each_tensor(accesses: list[Access]) -> list[Access]:
+    """For a write, the first one that follows the data rather than the fill before it."""
+    first: dict[tuple[str, bool], Access] = {}
+    for access in sorted(accesses, key=lambda access: access.writes and bool(access.remark)):
+        first.setdefault((access.tensor, access.writes), replace(access, remark=""))
+    return list(first.values())
+
+
 class LoopsView:
     def __init__(
         self, program: LoopProgram, markup: Markup, spell: Callable[[Statement], str]
@@ -64,7 +78,13 @@ class LoopsView:
         def role_of(name: str) -> str:
             return program.buffers[name].role
 
-        return nests_picture(views, program.buffers, role_of, list(LEGEND), in_memory)
+        return nests_picture(
+            views,
+            program.buffers,
+            role_of,
+            list(SPARSE_LEGEND if program.sparse else LEGEND),
+            in_memory,
+        )
 
     def nest(self, nest: Nest | Copy) -> NestView:
         if isinstance(nest, Copy):
@@ -84,6 +104,8 @@ class LoopsView:
         }
         local = {s.buffer for s in inside if isinstance(s, Alloc)}
         view.children = self.block(nest.body, view, contexts, local)
+        if nest.is_sparse:
+            view.accesses = _one_for_each_tensor(view.accesses)
         return view
 
     def block(
@@ -94,15 +116,9 @@ class LoopsView:
             text, context, port = self.spell(statement), contexts[id(statement)], view.new_port()
             cells = [(read, False) for read in loads(*evaluated(statement))]
             cells += [(statement.cell, True)] if isinstance(statement, Store) else []
-            for access in (
+            view.accesses += [
                 self.access(c, w, port, context) for c, w in cells if c.tensor not in local
-            ):
-                # A merge repeats its accesses in every branch. One arrow for each tensor will do.
-                drawn = any(
-                    (a.tensor, a.writes) == (access.tensor, access.writes) and not a.remark
-                    for a in view.accesses
-                )
-                view.accesses += [] if drawn and context.depends_on_data else [access]
+            ]
             inner = [self.block(body, view, contexts, local) for body in blocks(statement)]
             match statement:
                 case For(symbol, start, stop):

@@ -14,6 +14,7 @@ from explorer.loops.ir import (
     Alloc,
     Block,
     Copy,
+    For,
     Let,
     Statement,
     Store,
@@ -49,6 +50,8 @@ def _kept(block: Block, buffers: set[str], symbols: set[Symbol]) -> Block:
                 continue
             case Let(variable):
                 symbols.remove(variable.symbol)
+            case For(symbol):
+                symbols.discard(symbol)
             case Copy(source):
                 buffers.add(source)
         symbols |= free_symbols(*evaluated(statement))
