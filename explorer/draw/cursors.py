@@ -7,6 +7,7 @@ a_values   1   2   4   8
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from html import escape
@@ -27,7 +28,7 @@ from explorer.sparsity.lattice import Lattice
 
 Cell = tuple[str, tuple[int, ...]]
 READ, WRITTEN, RAN = "#FFE9A8", "#BFE8C5", "#E3F0FB"
-MOST_LISTED = 6
+MOST_LISTED = 2
 
 
 @dataclass(frozen=True)
@@ -62,6 +63,8 @@ class MergeLoop:
 @dataclass
 class Step:
     loop: MergeLoop | None
+    within: Mapping[str, int]
+    """The dense loops that it starts in."""
     statements: list[Statement] = field(default_factory=list)
     named: dict[str, Any] = field(default_factory=dict)
     read: set[Cell] = field(default_factory=set)
@@ -95,30 +98,43 @@ class Run:
 
     def sentence(self, number: int) -> str:
         step = self.steps[number]
-        stores = [
-            f"{name}{list(cell) or ''} = {_number(x)}" for (name, cell), x in step.written.items()
-        ]
-        more = len(stores) - MOST_LISTED
-        stores = stores if more < 2 else [*stores[:MOST_LISTED], f"{more} more"]
-        return self._event(step) + (f" Now {listed(stores)}." if stores else "")
+        counts = Counter(name for name, _ in step.written)
+        texts = (
+            f"{counts[name]} cells of {name} are set"
+            if counts[name] > MOST_LISTED
+            else f"{name}{list(cell) or ''} = {_number(value)}"
+            for (name, cell), value in step.written.items()
+        )
+        stores = list(dict.fromkeys(texts))
+        within = ", ".join(f"{index} = {n}" for index, n in step.within.items())
+        event = f"With {within}, " * bool(within and step.loop) + self._event(step)
+        return event + (f" Now {listed(stores)}." if stores else "")
 
     def _event(self, step: Step) -> str:
         loop = step.loop
         if loop is None:
-            return "Outside the lattice's loops."
+            place = (
+                "Before"
+                if step is self.steps[0]
+                else "After"
+                if step is self.steps[-1]
+                else "Between"
+            )
+            return f"{place} the loops over stored entries."
         if not step.iterates:
             if step.statements[0] is not loop.statement:
-                return f"Back in {loop.label}."
+                return f"{loop.label} finishes its iteration."
             if isinstance(loop.statement, For):
                 return f"{loop.label} has nothing left to visit."
             return f"{loop.label} stops: {listed(loop.operands, 'or')} has no entries left."
         index = loop.lattice.loop
         if index not in step.named:
-            return f"One iteration of {loop.label}."
+            return f"{loop.label} runs one iteration."
         here = step.named[index]
         at = {x: step.named[let.variable.symbol.name] for x, let in loop.coordinates}
         if isinstance(loop.statement, For):
-            return f"{loop.label}: the next entry is at {index} = {here}."
+            found = "the next entry is" if at else "there is no entry"
+            return f"{loop.label}: {found} at {index} = {here}."
         places = listed([f"{operand} is at {coordinate}" for operand, coordinate in at.items()])
         present = [operand for operand in at if at[operand] == here]
         verb = "have entries" if len(present) > 1 else "has an entry"

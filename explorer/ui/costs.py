@@ -54,8 +54,10 @@ class Costs(widgets.VBox):
         costs = [lowering.cost() for lowering in self._versions.values()]
         for name in COUNTS:
             self._column(name.replace("_", " "), [getattr(cost, name) for cost in costs])
-        sizes = ", ".join(f"{symbol} = {size}" for symbol, size in costs[-1]._sizes.items())
-        return html.paragraph(f"Counted for {sizes}.") if sizes else ""
+        *_, current = self._versions.values()
+        given = [f"{x} = {costs[-1]._sizes[x]}" for x in current._signature.sizes]
+        given += ["the entries that the examples store"] * current._signature.is_sparse
+        return html.paragraph(f"Counted for {', '.join(given)}.") if given else ""
 
     def _misses(self) -> str:
         self.columns.pop(MISSES, None)

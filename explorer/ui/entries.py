@@ -14,7 +14,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -94,7 +94,7 @@ class Ask:
         return None
 
     def _new(self, wanted: Value) -> Value:
-        return replace(wanted, name=fresh(wanted.name, self.scope))
+        return Value(fresh(wanted.name, self.scope), wanted.shape, wanted.dtype)
 
     def _choices(self, wanted: Value, offered: Sequence[Value]) -> list[tuple[str, str]]:
         choices = [(f"{value.name}: {value.type_text}", value.name) for value in offered]

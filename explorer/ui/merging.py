@@ -15,7 +15,7 @@ from typing import Any
 from explorer.arguments import bind
 from explorer.draw.cursors import Cursor, MergeLoop, Run, Step
 from explorer.errors import UnsupportedError
-from explorer.index.arithmetic import loaded_in
+from explorer.index.arithmetic import Symbol, loaded_in
 from explorer.loops import interpret
 from explorer.loops.interpret import Memory, Thread
 from explorer.loops.ir import For, Let, LoopProgram, Nest, Statement, While, everywhere
@@ -64,7 +64,12 @@ class Recorder:
         self.loops: dict[int, MergeLoop] = {}
         self.owners: dict[int, MergeLoop | None] = {}
         """The innermost lattice loop that each statement is, or is inside."""
+        self.counters: dict[int, list[Symbol]] = {}
+        """The indices of the dense loops around each statement."""
         for statement, context in everywhere(program):
+            self.counters[id(statement)] = [
+                x.symbol for x in context.loops if id(x) not in self.loops
+            ]
             nests = [x.name for x in context.around if isinstance(x, Nest)]
             lattices = [x for x in program.sparse.lattices if x.nest in nests]
             if lattices and (loop := _merge_loop(statement, lattices)):
@@ -101,7 +106,8 @@ class Recorder:
         if not self.steps or self.begins_step(statement, owner):
             if self.steps:
                 self.finish_step()
-            self.steps.append(Step(owner))
+            around = self.counters[id(statement)]
+            self.steps.append(Step(owner, {x.name: self.thread.env[x] for x in around}))
         self.steps[-1].statements.append(statement)
         self.stored: list[tuple[str, tuple[int, ...]]] = []
 

@@ -95,7 +95,13 @@ class Message(widgets.HTML):
         styled(self, "message")
 
     def report(self, error: Exception | None) -> None:
-        self.value = f'<div role="alert">{html.escape(sentence(error))}</div>' if error else ""
+        diagram = getattr(error, "diagram", None)
+        picture = (
+            f"<div>{html.image(diagram.svg, 'A picture of the cause')}</div>" if diagram else ""
+        )
+        self.value = (
+            f'<div role="alert">{html.escape(sentence(error))}{picture}</div>' if error else ""
+        )
 
     @contextmanager
     def catching(self) -> Iterator[None]:

@@ -14,15 +14,18 @@ import operator
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 from explorer import gallery
 from explorer.index.notation import IndexNotation
 from explorer.lowering import Lowering
 from explorer.names import listed
+from explorer.storage.formats import COMPRESSED, DENSE, MATRIX_FORMATS
 from explorer.ui import syntax
 from explorer.ui.syntax import BadEntry
 
 LINE_WIDTH = 64
+FORMATS = (DENSE, *MATRIX_FORMATS, COMPRESSED)
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,7 @@ class Value:
     dtype: str = "float32"
     traced_name: str = field(default="", compare=False)
     """What the stages call it, such as matmul0."""
+    format: str = DENSE
 
     @property
     def rank(self) -> int:
@@ -47,6 +51,16 @@ class Value:
     @property
     def type_text(self) -> str:
         return f"{self.dtype}[{', '.join(map(str, self.shape))}]"
+
+    @property
+    def formats(self) -> tuple[str, ...]:
+        """Those that suit its rank."""
+        return {0: (DENSE,), 2: FORMATS}.get(self.rank, (DENSE, COMPRESSED))
+
+    @property
+    def spec(self) -> str:
+        sparse = f", {self.format!r}" * (self.format != DENSE)
+        return f"ex.spec({self.shape}, {self.dtype!r}{sparse})"
 
 
 @dataclass(frozen=True)
@@ -75,12 +89,16 @@ class Program:
     name: str = "program"
     inputs: tuple[Value, ...] = ()
     steps: tuple[Step, ...] = ()
+    out_format: Any = DENSE
 
     @classmethod
     def from_gallery(cls, name: str) -> Program:
         function, specs = gallery.PROGRAMS[name]
         parameters = zip(inspect.signature(function).parameters, specs, strict=True)
-        program = cls(name, tuple(Value(x, spec.shape, spec.dtype.name) for x, spec in parameters))
+        inputs = (
+            Value(x, s.shape, s.dtype.name, format=str(s.format or DENSE)) for x, s in parameters
+        )
+        program = cls(name, tuple(inputs))
         count = len(gallery.examples[name]._traced.graph.results)
         results = [f"result{n}" for n in range(count)] if count > 1 else ["result"]
         for statement in ast.walk(ast.parse(inspect.getsource(function))):
@@ -99,7 +117,8 @@ class Program:
         """The steps of a lowering that was built here or comes from the gallery."""
         for name, (function, specs) in gallery.PROGRAMS.items():
             if function is lowering._fn and all(map(operator.is_, specs, lowering._examples)):
-                return cls.from_gallery(name)
+                out_format = lowering._signature.out_format or DENSE
+                return replace(cls.from_gallery(name), out_format=out_format)
         return getattr(lowering._fn, "built_from", None)
 
     @property
@@ -123,6 +142,10 @@ class Program:
             )
         named = replace(value, name=syntax.identifier(value.name, self.names))
         return replace(self, inputs=(*self.inputs, named))
+
+    def with_format(self, name: str, format: str) -> Program:
+        inputs = (replace(x, format=format) if x.name == name else x for x in self.inputs)
+        return replace(self, inputs=tuple(inputs))
 
     def with_step(self, name: str, expression: str) -> Program:
         tree = syntax.expression(expression, self.names)
@@ -155,7 +178,9 @@ class Program:
         """The inputs and the steps, with the shapes and dtypes that tracing finds."""
         if not self.names:
             return ()
-        graph = self._lowered(self._returning(self.names))._traced.graph
+        formats = {value.name: value.format for value in self.inputs}
+        dense = Program(self.name, tuple(replace(x, format=DENSE) for x in self.inputs), self.steps)
+        graph = dense._lowered(dense._returning(self.names))._traced.graph
         tensors = [graph.tensors[result] for result in graph.results]
         return tuple(
             Value(
@@ -163,6 +188,7 @@ class Program:
                 tuple(int(n) if n.is_Integer else IndexNotation().index(n) for n in t.shape),
                 t.dtype.name,
                 t.name,
+                formats.get(name, DENSE),
             )
             for name, t in zip(self.names, tensors, strict=True)
         )
@@ -170,7 +196,8 @@ class Program:
     def _returning(self, results: Sequence[str]) -> str:
         body = [line for step in self.steps for line in step.lines]
         body.append(f"return {', '.join(results)}" if results else "...")
-        specs = [f"    ex.spec({value.shape}, {value.dtype!r})," for value in self.inputs]
+        specs = [f"    {value.spec}," for value in self.inputs]
+        specs += [f"    out_format={self.out_format!r},"] * (self.out_format != DENSE)
         lines = [
             *("import numpy as np", "import explorer as ex", ""),
             f"def {self.name}({', '.join(value.name for value in self.inputs)}):",

@@ -11,6 +11,7 @@ import numpy as np
 
 from explorer.draw import html
 from explorer.lowering import Lowering
+from explorer.storage.arrays import SparseArray
 from explorer.ui.panels import Panel
 from explorer.ui.parts import Message, button, row, sentence, styled
 
@@ -45,7 +46,8 @@ def _values(lowering: Lowering) -> str:
     arguments = lowering.arguments
     names = [tensor.name for tensor in lowering._signature.inputs]
     inputs = {name: _printed(value) for name, value in zip(names, arguments, strict=True)}
-    results = {"C": _outcome(lowering, arguments), "NumPy": _outcome(lowering._fn, arguments)}
+    dense = tuple(x.to_dense() if isinstance(x, SparseArray) else x for x in arguments)
+    results = {"C": _outcome(lowering, arguments), "NumPy": _outcome(lowering._fn, dense)}
     folded_away = f"<details><summary>Inputs</summary>{_side_by_side(inputs)}</details>"
     return _side_by_side(results) + folded_away
 
@@ -60,6 +62,8 @@ def _outcome(function: Callable[..., Any], arguments: tuple[Any, ...]) -> str:
 
 
 def _printed(value: Any) -> str:
+    if isinstance(value, SparseArray):
+        return f'<div class="lx-stored">{value._repr_html_()}</div>'
     array = np.asarray(value)
     text = np.array2string(
         array, max_line_width=56, precision=4, threshold=200, suppress_small=True
