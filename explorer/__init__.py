@@ -48,7 +48,8 @@ from explorer.graph.tracing import spec
 from explorer.loops.cache import Cache
 from explorer.lowering import Lowering, lower
 from explorer.stage import Stage
-from explorer.storage.importing import read_matrix, sparse
+from explorer.storage.importing import sparse
+from explorer.storage.matrix_market import read_matrix
 
 
 def explore(low: Lowering | None = None) -> Any:

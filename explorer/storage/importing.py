@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-import os
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from explorer.errors import ExplorerError, ShapeError
+from explorer.errors import ShapeError
 from explorer.scalar.expr import Array
 from explorer.scalar.typing import supported
 from explorer.storage.arrays import SparseArray
@@ -61,25 +59,3 @@ def _scipy_entries(matrix: Any) -> tuple[tuple[Array, ...], Array]:
             f"This sparse array is corrupt: {error}.", "Build it again from its entries."
         ) from error
     return tuple(entries.coords), entries.data
-
-
-def read_matrix(path: str | os.PathLike[str]) -> SparseArray:
-    """A Matrix Market file, as a CSR array."""
-    import scipy.io
-
-    try:
-        return sparse(
-            scipy.io.mmread(Path(path).expanduser().resolve(strict=True), spmatrix=False), "csr"
-        )
-    except OSError as error:
-        raise ExplorerError(
-            f"Cannot read {path}: {error.strerror or error}.", "Check the path."
-        ) from error
-    except ExplorerError as error:
-        raise type(error)(f"Cannot read {path}. {error.cause}", error.remedy) from error
-    except (ValueError, OverflowError, RuntimeError, MemoryError, EOFError) as error:
-        raise ExplorerError(
-            f"Cannot read {path}: {str(error).rstrip('.')}.",
-            "A Matrix Market file is plain ASCII: a %%MatrixMarket line, any comments, the size "
-            "line, and then only entries.",
-        ) from error

@@ -91,6 +91,10 @@ FILE = "%%MatrixMarket matrix coordinate real symmetric\n% a comment\n2 2 2\n1 1
     [
         ("a.mtx", FILE.encode()),
         ("dos.txt", FILE.replace("\n", "\r\n").encode()),
+        ("mac.mtx", FILE.replace("\n", "\r").encode()),
+        ("bom.mtx", FILE.encode("utf-8-sig")),
+        ("latin.mtx", FILE.replace("a comment", "Müller").encode("latin-1")),
+        ("unfinished.mtx", FILE.replace("1.5", "+1.5").rstrip().encode() + b" "),
         ("a.mtx.gz", gzip.compress(FILE.encode())),
     ],
 )
@@ -106,6 +110,14 @@ def test_read_matrix(tmp_path, name, content):
         ("", "banner|Matrix Market"),
         (FILE.replace("2 1 -3", "9 1 -3"), "Line 5"),
         (FILE[:-7], "Truncated"),
+        (FILE.replace("1.5", "1,5"), "Line 4 is '1 1 1,5'"),
+        (FILE.replace("1.5", "1.5D+03"), "Line 4"),
+        (FILE.replace("1.5", "1.5 2"), "Line 4"),
+        (FILE.replace("real", "integer"), "Line 4.*whole number"),
+        (FILE.replace("real", "pattern"), "Line 4.*no value"),
+        (FILE.replace("real", "complex"), "complex values"),
+        (FILE.replace("2 2 2", "2 3 2"), "not square"),
+        (FILE.rstrip() + "\0", "Line 5"),
     ],
 )
 def test_a_bad_file_is_named_with_the_cause(tmp_path, content, words):
