@@ -45,6 +45,7 @@ DEPENDENCIES = (
     "platformdirs",
     "pygments",
     "pygraphviz",
+    "scipy",
     "sympy",
 )
 
