@@ -20,7 +20,18 @@ from explorer.draw.colours import ALARM, FAINT, RULE, AxisColours, tint
 from explorer.draw.render import render
 from explorer.draw.sparse import lattice_picture
 from explorer.loops.interpret import Memory
-from explorer.loops.ir import Block, For, If, Let, LoopProgram, Statement, While, blocks, statements
+from explorer.loops.ir import (
+    Alloc,
+    Block,
+    For,
+    If,
+    Let,
+    LoopProgram,
+    Statement,
+    While,
+    blocks,
+    statements,
+)
 from explorer.loops.notation import headline
 from explorer.names import listed
 from explorer.scalar.notation import Notation
@@ -66,6 +77,8 @@ class Step:
     within: Mapping[str, int]
     """The dense loops that it starts in."""
     statements: list[Statement] = field(default_factory=list)
+    following: Statement | None = None
+    """The first statement of the next step."""
     named: dict[str, Any] = field(default_factory=dict)
     read: set[Cell] = field(default_factory=set)
     written: dict[Cell, Any] = field(default_factory=dict)
@@ -76,7 +89,12 @@ class Step:
 
     @property
     def iterates(self) -> bool:
-        return any(self.loop and x is self.loop.statement.body[0] for x in self.statements)
+        """A body that starts with another of the lattice's loops starts in the next step."""
+        if not self.loop:
+            return False
+        header = self.loop.statement
+        reached = [self.following] if self.statements[-1] is header else self.statements
+        return any(statement is header.body[0] for statement in reached)
 
 
 def _number(value: Any) -> str:
@@ -133,7 +151,9 @@ class Run:
         here = step.named[index]
         at = {x: step.named[let.variable.symbol.name] for x, let in loop.coordinates}
         if isinstance(loop.statement, For):
-            found = "the next entry is" if at else "there is no entry"
+            found = (
+                "the next entry is" if at else "no entries are left, but there is work"
+            )
             return f"{loop.label}: {found} at {index} = {here}."
         places = listed([f"{operand} is at {coordinate}" for operand, coordinate in at.items()])
         present = [operand for operand in at if at[operand] == here]
@@ -169,6 +189,7 @@ class Run:
         legend = (
             f'<span style="background:{READ}"> read </span> '
             f'<span style="background:{WRITTEN}"> written </span> '
+            f'<span style="background:{RAN}"> line that ran </span>  '
             f'<span style="color:{ALARM}">▲</span> cursor  '
             f'<span style="color:{ALARM}">△</span> where it moves to  ? not written yet'
         )
@@ -184,9 +205,8 @@ class Run:
             yield f"<tr>{self._label(name)}{self._cell(name, (), step)}</tr>"
             return
         *outer, width = memory.cells.shape
-        ever_written = self.steps[-1].memory[name].written
-        if not outer and width == ever_written.size:  # A list has room that it never uses.
-            width = int(max(np.flatnonzero(ever_written), default=-1)) + 1
+        if not outer and name in self.program.results:  # A list has room that it never uses.
+            width = int(self.steps[-1].memory[name].written.sum())
         for n, row in enumerate(np.ndindex(*outer)):
             cells = "".join(self._cell(name, (*row, column), step) for column in range(width))
             yield f"<tr>{self._label('' if n else name)}{cells}</tr>"
@@ -218,19 +238,27 @@ class Run:
         step = self.steps[number]
         ran = set(map(id, step.statements))
 
+        def entered(statement: For | While | If) -> bool:
+            is_next = any(first is step.following for first in statement.body[:1])
+            is_last = statement is step.statements[-1]
+            return (is_last and is_next) or any(id(x) in ran for x in statements(statement.body))
+
         def line(text: str, statement: Statement | None = None) -> str:
             look = f"background:{RAN}" if id(statement) in ran else f"color:{FAINT}"
+            if isinstance(statement, If) and id(statement) in ran and not entered(statement):
+                text, look = f"{text}  # false", ""
             if step.loop and statement is step.loop.statement:
                 look = f"background:{tint(ALARM)};color:{ALARM};font-weight:bold"
             return f'<div style="{look}">{escape(text)}</div>'
 
         def lines(block: Block, indent: str, prefix: str = "") -> Iterator[str]:
-            for statement in block:
+            for statement in (x for x in block if not isinstance(x, Alloc)):
                 text = indent + prefix + headline(statement, self.program, Notation())
                 text += ":" * bool(blocks(statement))
                 if loop := self.loops.get(id(statement)):
-                    is_open = any(id(x) in ran for x in statements(loop.statement.body))
-                    yield line(f"{text}{'' if is_open else ' …'}  # {loop.label}", statement)
+                    is_open = entered(loop.statement)
+                    shown = text if is_open or loop is step.loop else indent + loop.label
+                    yield line(shown + " …" * (not is_open), statement)
                     yield from lines(loop.statement.body if is_open else (), indent + "  ")
                     continue
                 yield line(text, statement)
@@ -241,4 +269,5 @@ class Run:
                     yield from [line(f"{indent}else:")] if position and inner else []
                     yield from lines(inner, indent + "  ")
 
-        return f'<pre style="{html.PAPER}">{"".join(lines(self.program.body, ""))}</pre>'
+        listing = "".join(lines(self.program.body, ""))
+        return f'<pre style="{html.PAPER};font-size:11px">{listing}</pre>'

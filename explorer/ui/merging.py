@@ -105,10 +105,14 @@ class Recorder:
         owner = self.owners[id(statement)]
         if not self.steps or self.begins_step(statement, owner):
             if self.steps:
+                self.steps[-1].following = statement
                 self.finish_step()
             around = self.counters[id(statement)]
             self.steps.append(Step(owner, {x.name: self.thread.env[x] for x in around}))
         self.steps[-1].statements.append(statement)
+        loop = owner and owner.statement
+        if isinstance(loop, For) and statement is loop.body[0]:
+            self.steps[-1].named[loop.symbol.name] = self.thread.env[loop.symbol]
         self.stored: list[tuple[str, tuple[int, ...]]] = []
 
     def require_small(self) -> None:

@@ -12,8 +12,8 @@ import explorer as ex
 from explorer.arguments import bind, densified
 from explorer.draw import html
 from explorer.errors import UnsupportedError
-from explorer.loops.sparse_outputs import OPEN_CHAIN
 from explorer.lowering import Lowering
+from explorer.structured.ir import OPEN_CHAIN
 from explorer.ui.merging import recorded
 from explorer.ui.panels import Panel
 from explorer.ui.parts import (
@@ -53,6 +53,7 @@ PRESETS: dict[str, Callable[[], Lowering]] = {
     ),
     "reduction chain": lambda: ex.lower(total, np.int64(1000), *_vectors(A, B, C)),
 }
+NARROW_POINTS = 3
 OWN = "your program"
 SWITCH = "Wrong on purpose: leave the reduction chain open"
 WRONG = (
@@ -80,7 +81,7 @@ class SparsePanel(Panel):
         self.arrays, self.listing = styled(widgets.HTML(), "arrays"), widgets.HTML()
         self.lattice = styled(widgets.HTML(), "lattice")
         stepper = row(self.previous, self.step, self.next, full_size_box(self.lattice))
-        beside = styled(widgets.Box([self.listing, self.lattice]), "merge")
+        beside = styled(widgets.Box([self.lattice, self.listing]), "merge")
         self._outcome = widgets.VBox(
             [styled(stepper, "stepper"), self.sentence, self.arrays, beside]
         )
@@ -115,6 +116,8 @@ class SparsePanel(Panel):
             self._arguments = arrays or lowering.arguments
             self._run = recorded(self.lowering, self._arguments)
             self.step.max = len(self._run.steps)
+            is_wide = any(len(x.points) > NARROW_POINTS for x in lowering.lattices)
+            (self.lattice.add_class if is_wide else self.lattice.remove_class)("lx-wide")
             self._draw()
             set_visible(self._outcome, True)
 

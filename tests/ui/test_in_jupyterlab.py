@@ -83,3 +83,17 @@ def test_change_a_routine_and_see_the_sum_change(lab):
     expect(panel).to_contain_text("The write count is 1")
     assert panel.evaluate("root => root.scrollWidth <= root.clientWidth")
     assert lab.errors == []
+
+
+def test_step_through_a_merge_and_switch_on_the_open_chain(lab):
+    page = lab.open("from explorer.ui import sparse_panel\nsparse_panel()")
+    panel = page.locator(".lx-root")
+    lattice = panel.locator(".lx-lattice img")
+    panel.get_by_role("button", name="Next").click()
+    expect(lattice).to_have_attribute("alt", "The lattice of loop i, at while(a,b)")
+    expect(panel.locator(".lx-sentence")).to_contain_text("At i = 0, only a has an entry")
+    panel.get_by_label("step through").select_option("reduction chain")
+    panel.get_by_label("Wrong on purpose").check()
+    expect(panel.get_by_role("status")).to_contain_text("our model of the bug")
+    assert panel.evaluate("root => root.scrollWidth <= root.clientWidth")
+    assert lab.errors == []

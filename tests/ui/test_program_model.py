@@ -33,7 +33,8 @@ def test_gallery_entries_load_and_give_the_same_results(name):
     original, loaded = ex.examples[name], Program.from_gallery(name).lowering
     assert loaded["fused"].text == original["fused"].text
     arguments = original.arguments
-    np.testing.assert_array_equal(loaded._fn(*arguments), original._fn(*arguments))
+    dense = [x.to_dense() if hasattr(x, "to_dense") else x for x in arguments]
+    np.testing.assert_array_equal(loaded._fn(*dense), original._fn(*dense))
 
 
 def test_the_python_shown_rebuilds_the_same_c(tmp_path):

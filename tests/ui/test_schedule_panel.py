@@ -172,7 +172,7 @@ def test_a_refused_measurement_gets_a_sentence(monkeypatch, tmp_path):
     square = ex.spec((128, 128), "float32")
     costs = schedule_panel(ex.lower(np.matmul, square, square)).costs
     costs.misses.click()
-    assert "past the limit" in costs.message.value
+    assert "which is the limit" in costs.message.value
     costs.time.click()
     assert "compiler" in costs.message.value
     assert f"{2 * 128**3:,}" in costs.table.value and costs.report.value == ""

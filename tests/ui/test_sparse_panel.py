@@ -94,6 +94,19 @@ def test_a_lowering_is_stepped_on_the_arrays_that_are_given(fn, format):
     np.testing.assert_array_equal(last_drawn(panel), fn(M, N))
 
 
+def test_a_body_that_starts_with_an_inner_loop_is_shown_as_entered():
+    a = ex.sparse(M, "dcsr")
+    panel = sparse_panel(ex.lower(lambda a, b: a + b, a, ex.sparse(N, "dcsr")))
+    panel.step.value = 1 + next(n for n, x in enumerate(stepped(panel)) if "i = 1, only b" in x)
+    assert "else if b_i == i:</div>" in panel.listing.value
+    assert "if a_i == i and b_i == i:  # false" in panel.listing.value
+
+    top_row = ex.sparse(M * [[1], [0], [0]], "dcsr")
+    said = stepped(sparse_panel(ex.lower(lambda a, b: a + b, top_row, ex.sparse(N, "csr"))))
+    assert not any("for(i) has nothing left" in x for x in said)
+    assert any("for(i) runs" in x for x in said)
+
+
 def test_a_sparse_result_is_drawn_as_the_list_that_is_appended_to():
     a, b = ex.sparse(A, "compressed"), ex.sparse(B, "compressed")
     panel = sparse_panel(ex.lower(lambda a, b: a * b, a, b, out_format="compressed"))
