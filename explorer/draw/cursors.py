@@ -151,9 +151,7 @@ class Run:
         here = step.named[index]
         at = {x: step.named[let.variable.symbol.name] for x, let in loop.coordinates}
         if isinstance(loop.statement, For):
-            found = (
-                "the next entry is" if at else "no entries are left, but there is work"
-            )
+            found = "the next entry is" if at else "no entries are left, but there is work"
             return f"{loop.label}: {found} at {index} = {here}."
         places = listed([f"{operand} is at {coordinate}" for operand, coordinate in at.items()])
         present = [operand for operand in at if at[operand] == here]
