@@ -105,9 +105,12 @@ def bytes_needed(tensors: Iterable[Tensor], sizes: Sizes) -> int:
 
 
 def require_memory(tensors: Iterable[Tensor], sizes: Sizes) -> None:
+    tensors = list(tensors)
     if (needed := bytes_needed(tensors, sizes)) > limits.MEMORY_BYTES:
+        largest = max(tensors, key=lambda tensor: bytes_needed([tensor], sizes))
         raise UnsupportedError(
             f"This run needs {needed / 2**30:,.1f} GiB, and the limit is "
-            f"{limits.MEMORY_BYTES >> 30} GiB.",
-            "Run it on smaller arrays. Every stage can still be shown.",
+            f"{limits.MEMORY_BYTES >> 30} GiB. The largest array is {largest.name}, with all the "
+            f"cells of {concrete(largest.shape, sizes)}.",
+            "Run it on smaller arrays. The stages can still be shown, and say what is stored.",
         )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import math
 import os
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
@@ -189,7 +190,7 @@ class Lowering(Schedulable):
         return report
 
     def _check_a_small_instance(self) -> Report:
-        examples = small_examples(self._examples)
+        examples = small_examples(self._examples, self._traced.graph)
         try:
             small = _lower(self._fn, examples, self._pipeline, self._signature.out_format)
             small = eval(self.script, {"low": small})
@@ -200,7 +201,8 @@ class Lowering(Schedulable):
             ) from error
         report: Report = small._check(())
         instance = header(small._signature)[0]
-        caveat = f"The dense form is too large, so this was a small instance: {instance}."
+        caveat = "It is too large to densify, so this was a small instance, on other values: "
+        caveat += f"{instance}."
         return replace(report, caveat=f"{caveat} {report.caveat}")
 
     def _sizes(self, arrays: Sequence[Any]) -> Sizes:
@@ -226,6 +228,10 @@ class Lowering(Schedulable):
     def time(self, *arrays: Any) -> Timing:
         """Measure the C beside NumPy, on these arrays or on the examples."""
         call = bind(self._signature, arrays) if arrays else self._example_call()
+        if self._signature.is_sparse and is_too_large_to_densify(self._traced.graph, call.sizes):
+            return replace(
+                race(lambda: self(*call.arrays.values()), lambda: None), numpy_seconds=math.nan
+            )
         require_small_enough(self._traced.graph, call)
         ours, values = contiguous(call).arrays.values(), self._for_numpy(densified(call))
         return race(lambda: self(*ours), lambda: self._fn(*values))

@@ -36,7 +36,7 @@ def _require_short(statements: int) -> None:
         raise UnsupportedError(
             f"This count needs a simulation of more than {limits.SIMULATED_STATEMENTS:,} "
             "statements, which is the limit.",
-            "Use smaller arrays, with a smaller cache to match: cost(cache=ex.Cache(1024)).",
+            "Use smaller arrays. For misses, shrink the cache to match: ex.Cache(1024).",
         )
 
 
@@ -151,8 +151,11 @@ class Cost:
         return misses(self._loops, self._run(), self.cache, Tally())
 
     def _rows(self) -> dict[str, int]:
-        names = ("loads", "stores", "flops", "temporary_bytes", "copied")
-        return {name: getattr(self, name) for name in names}
+        try:
+            names = ("loads", "stores", "flops", "temporary_bytes", "copied")
+            return {name: getattr(self, name) for name in names}
+        except UnsupportedError:  # Too many entries to count the work.
+            return {"temporary_bytes": self.temporary_bytes}
 
     def __repr__(self) -> str:
         return f"Cost({', '.join(f'{name}={value:_}' for name, value in self._rows().items())})"
@@ -178,6 +181,8 @@ class Timing:
 
     def __repr__(self) -> str:
         ours, numpy = (f"{1e3 * seconds:.3g} ms" for seconds in (self.seconds, self.numpy_seconds))
+        if math.isnan(self.numpy_seconds):
+            return f"C {ours}; the dense form is too large for NumPy"
         return f"C {ours}, NumPy {numpy}: {self.speedup:.2g} times NumPy's speed"
 
 

@@ -15,9 +15,10 @@ from explorer import limits
 from explorer.arguments import contiguous, densified, require_memory
 from explorer.backend.emit import CProgram, emit
 from explorer.backend.kernel import Kernel
+from explorer.errors import UnsupportedError
 from explorer.graph import ir as graph
 from explorer.graph.ir import Graph
-from explorer.index.arithmetic import Sizes
+from explorer.index.arithmetic import Sizes, concrete
 from explorer.loops import interpret
 from explorer.loops.flatten import flatten
 from explorer.loops.ir import LoopProgram
@@ -81,7 +82,16 @@ def run_loops(loops: LoopProgram, call: Call, execute: Callable[[Call], list[Arr
         require_memory(loops.buffers.values(), plain.sizes)
         return execute(contiguous(plain))
 
-    return loops.sparse.storage.run(call, within_limits) if loops.sparse else within_limits(call)
+    if not loops.sparse:
+        return within_limits(call)
+    require_memory(loops.buffers.values(), loops.sparse.storage.plain(call).sizes)
+    for nest, iterations in loops.sparse.least_iterations:
+        if (count := concrete((iterations,), call.sizes)[0]) > limits.CHECKED_ITERATIONS:
+            raise UnsupportedError(
+                f"{nest} cannot skip absent entries, so it would take {count:.0e} iterations.",
+                "The notes of the loops stage say which loops visit every coordinate.",
+            )
+    return loops.sparse.storage.run(call, within_limits)
 
 
 def _without_formats(program: Program) -> Program:

@@ -61,7 +61,7 @@ class Signature:
         return self.out_format is not None or any(tensor.format for tensor in self.inputs)
 
     def result_format(self, rank: int) -> Format | None:
-        return None if self.out_format is None else format_of(self.out_format, rank)
+        return None if self.out_format is None or rank == 0 else format_of(self.out_format, rank)
 
     @cached_property
     def ranges(self) -> Ranges:

@@ -9,13 +9,14 @@ from typing import Any
 
 import numpy as np
 
+from explorer import limits
 from explorer.arguments import require_memory
 from explorer.errors import ShapeError
 from explorer.graph.tracing import Spec
 from explorer.index.arithmetic import Sizes, concrete, evaluator
 from explorer.index.sets import Space
 from explorer.scalar.expr import Array, DType
-from explorer.signature import Signature
+from explorer.signature import Signature, Tensor
 from explorer.storage.arrays import SparseArray
 from explorer.storage.formats import Format
 from explorer.storage.importing import sparse
@@ -69,13 +70,19 @@ def sizes_near(signature: Signature, wanted: Sequence[int]) -> dict[Any, int]:
 
 
 def made(signature: Signature, sizes: Sizes, values: Any, seed: int = 0) -> list[Any]:
-    require_memory(signature.inputs, sizes)
+    require_memory((tensor for tensor in signature.inputs if not tensor.format), sizes)
     rng = np.random.default_rng(seed)
-    arrays = (np.asarray(values(rng, concrete(t.shape, sizes), t.dtype)) for t in signature.inputs)
-    return [
-        _thinned(rng, x, t.format) if t.format else x
-        for x, t in zip(arrays, signature.inputs, strict=True)
-    ]
+
+    def array(tensor: Tensor) -> Any:
+        shape = concrete(tensor.shape, sizes)
+        if tensor.format and math.prod(shape) > limits.DENSIFIED_ELEMENTS:
+            count = min(max(shape), limits.DENSIFIED_ELEMENTS)
+            cells = [rng.integers(extent, size=count) for extent in shape]
+            return SparseArray(shape, tensor.format, cells, values(rng, (count,), tensor.dtype))
+        dense = np.asarray(values(rng, shape, tensor.dtype))
+        return _thinned(rng, dense, tensor.format) if tensor.format else dense
+
+    return list(map(array, signature.inputs))
 
 
 def _thinned(rng: np.random.Generator, array: Array, format: Format) -> SparseArray:

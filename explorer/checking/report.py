@@ -29,6 +29,7 @@ from explorer.signature import Call
 from explorer.storage.arrays import SparseArray
 from explorer.structured.evaluate import work
 
+SKIPPED_NAN = "NumPy meets a NaN on the way, and sparse code takes absent * inf and absent / 0 as 0"
 DATA_ERRORS = (IndexError, ValueError, OverflowError)
 """What NumPy raises for a bad index or exponent. A stage must then raise too."""
 
@@ -142,6 +143,10 @@ def check(
                 )
                 broken = broken or stage.name
                 unsafe.add(stage.name)
+            if verdict.status is Status.WRONG and not broken and tolerance.meets_a_skipped_nan:
+                if len(labels) > 1:
+                    continue  # An input of our own that runs into the declared difference.
+                verdict = replace(verdict, detail=f"{verdict.detail}; {SKIPPED_NAN}")
             if verdict.status is Status.WRONG:
                 verdict = replace(verdict, detail=f"on {label}, {verdict.detail}")
             worst[stage.name] = max(worst[stage.name], verdict, key=lambda v: v.severity)

@@ -55,6 +55,12 @@ class Tolerance:
         sums = (n for n in self.graph.nodes if n.terms is not None and n.result.dtype.kind == "f")
         return {node.name: _slack_of_sum(node, self.values, self.call.sizes) for node in sums}
 
+    @property
+    def meets_a_skipped_nan(self) -> bool:
+        """Whether a difference that was looked into may come from an absent entry."""
+        is_sparse = any(tensor.format for tensor in self.graph.signature.inputs)
+        return is_sparse and self.rounds > 0 and any(np.any(x != x) for x in self.values.values())
+
     def widen(self) -> bool:
         """Push once more, both ways: first all cells together, then at random. False if done."""
         if self.rounds == ROUNDS:

@@ -15,6 +15,7 @@ from explorer.index.arithmetic import Sizes, concrete
 from explorer.structured.evaluate import work
 
 SMALL_EXTENTS = (11, 7, 13, 5)
+KEPT_EXTENT = 512
 
 
 def is_too_large_to_densify(graph: Graph, sizes: Sizes) -> bool:
@@ -23,13 +24,16 @@ def is_too_large_to_densify(graph: Graph, sizes: Sizes) -> bool:
     return largest > limits.DENSIFIED_ELEMENTS or iterations > limits.DENSIFIED_ITERATIONS
 
 
-def small_examples(examples: Sequence[Any]) -> list[Any]:
-    """Extents that were equal stay equal."""
+def small_examples(examples: Sequence[Any], graph: Graph) -> list[Any]:
+    """Extents that were equal stay equal, and those that a constant shares stay as they are."""
+    fixed = {n for array in graph.constants.values() for n in array.shape if n <= KEPT_EXTENT}
     specs = list(map(spec_of, examples))
     large = (
         n for spec in specs for n in spec.shape if isinstance(n, int) and n > max(SMALL_EXTENTS)
     )
-    small: dict[Any, int] = dict(zip(dict.fromkeys(large), cycle(SMALL_EXTENTS), strict=False))
+    small: dict[Any, int] = dict(
+        zip(dict.fromkeys(n for n in large if n not in fixed), cycle(SMALL_EXTENTS), strict=False)
+    )
     return [
         replace(spec, shape=tuple(small.get(n, n) for n in spec.shape)) if spec.shape else example
         for spec, example in zip(specs, examples, strict=True)

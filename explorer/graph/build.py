@@ -102,7 +102,7 @@ def as_array(value: Any, what: str) -> Array:
     if is_sparse(value):
         raise UnsupportedError(
             f"A dense array is expected as {what}, not a sparse one.",
-            "Make it an argument and lower the function with a sparse example, or densify it.",
+            "Only an argument whose example was sparse can be. Lower it so, or densify it.",
         )
     if isinstance(value, np.ma.MaskedArray | np.matrix):
         raise UnsupportedError(

@@ -113,6 +113,8 @@ class SparseParts:
     lattices: tuple[Lattice, ...]
     dense_iterations: Index
     """What the loops would take if every entry were stored."""
+    least_iterations: tuple[tuple[str, Index], ...]
+    """For each sparse nest, what its loops take however few entries there are."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -57,6 +57,7 @@ def lower_to_loops(program: Program) -> LoopProgram:
     checks: list[tuple[Requirement, Tensor]] = []
     decisions: dict[Decision, None] = {}
     lattices: list[Lattice] = []
+    least: list[tuple[str, Index]] = []
     for op in program.ops:
         if isinstance(op, Check):
             checks.append((op.requirement, program.tensors[op.tensor]))
@@ -64,6 +65,9 @@ def lower_to_loops(program: Program) -> LoopProgram:
         elif is_sparse_nest(op, program.tensors):
             nest, merged = sparse_nest(op, program, storage, buffers, decisions)
             body, lattices = (*body, nest), lattices + merged
+            skipping = {lattice.loop for lattice in merged if () not in lattice.points}
+            always = (x for x in op.loops if x.name not in skipping)
+            least.append((op.name, product(loop.extent for loop in always)))
         else:
             body += (NestBuilder(op, buffers, decisions, set()).nest(signature.ranges),)
 
@@ -89,7 +93,7 @@ def lower_to_loops(program: Program) -> LoopProgram:
         tuple(checks),
         decisions=tuple(decisions),
         races=RACE in program.faults,
-        sparse=SparseParts(storage, tuple(lattices), as_index(iterations))
+        sparse=SparseParts(storage, tuple(lattices), as_index(iterations), tuple(least))
         if signature.is_sparse
         else None,
     )

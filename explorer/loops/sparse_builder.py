@@ -144,7 +144,8 @@ class SparseBuilder(NestBuilder):
         return self.loop(loop, scope, lambda inside: self.produce(depth, [], inside))
 
     def without(self, absent: set[Load]) -> MapReduce:
-        return self.op.mapped(lambda expr: without(expr, absent))
+        totals = [write.cell for write in self.op.writes]
+        return self.op.mapped(lambda expr: without(expr, absent, totals))
 
     def does_nothing(self, op: MapReduce) -> bool:
         return all(
@@ -220,7 +221,10 @@ class Merge:
         lattice = Lattice(
             self.nest.op.name, self.loop.name, tuple(map(self.labels, self.points)), texts
         )
-        self.nest.walk.lattices.setdefault(self.loop.name, lattice)
+        known = self.nest.walk.lattices  # An inner loop has one for each branch: keep the fullest.
+        known[lattice.loop] = max(
+            known.get(lattice.loop, lattice), lattice, key=lambda x: len(x.points)
+        )
 
     def start(self, read: Load | None, name: str, first: Index) -> None:
         self.places[read] = place = self.nest.scalar(name, const(0, INT64))[()]
@@ -289,8 +293,9 @@ class Merge:
             (read,) = point
             cursor = self.cursors[read]
             start, stop, purpose = self.position(read), cursor.stop, f"entries of {cursor.label}"
+            has_cursor = f"{cursor.label}_p" in self.nest.buffers
             position = loop_symbol(
-                self.nest.new_name(f"{cursor.label}_{'q' if self.places else 'p'}")
+                self.nest.new_name(f"{cursor.label}_{'q' if has_cursor else 'p'}")
             )
             body = (
                 _index_let(index, cursor.coordinate(position)),

@@ -102,7 +102,8 @@ class Workspace(Appending):
     def prepare(self, op: MapReduce) -> Block:
         self.cell, self.first = op.writes[0].subscripts, len(op.loops) - len(op.inner_loops)
         self.axes = [n for n, s in enumerate(self.cell) if s.has(*symbols_of(op.inner_loops))]
-        tensor = self.result.tensor
+        self.total, self.finished = op.slots[0].variable, op.writes[0].value
+        tensor = replace(self.result.tensor, dtype=self.total.dtype)
         shape = tuple(tensor.shape[n] for n in self.axes)
 
         def buffer(wanted: str, extents: Subscripts, dtype: DType) -> Buffer:
@@ -148,7 +149,10 @@ class Workspace(Appending):
         known: dict[int, Index] = dict(zip(self.axes, inner, strict=True))
         cell = tuple(known.get(n, s) for n, s in enumerate(self.cell))
         cleared = Store(self.sums[inner], const(0, self.sums.dtype)), Store(self.seen[inner], FALSE)
-        body = (*recalled, *self.append(cell, self.sums[inner]), *cleared)
+        value = rewrite(
+            self.finished, lambda node: self.sums[inner] if node is self.total else node
+        )
+        body = (*recalled, *self.append(cell, value), *cleared)
         emptying = For(entry, ZERO, Loaded.of(self.touched.tensor, []), body, "empty the workspace")
         return (Alloc(self.touched.tensor), Store(self.touched, const(0, INT64)), *loops, emptying)
 

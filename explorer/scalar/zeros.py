@@ -41,8 +41,10 @@ def is_zero(expr: Expr) -> bool:
     return isinstance(expr, Const) and not expr.value
 
 
-def without(root: Expr, absent: Container[Expr]) -> Expr:
+def without(root: Expr, absent: Container[Expr], totals: Container[Expr] = ()) -> Expr:
+    """A running product among `totals` is really multiplied by 0, so a NaN in it stays."""
     left: dict[Expr, Expr] = {}
+    running: set[Expr] = set()
     for node in walk(root):
         parts = [left[child] for child in children(node)]
         vanished = [
@@ -50,18 +52,23 @@ def without(root: Expr, absent: Container[Expr]) -> Expr:
             for n, child in enumerate(children(node))
             if is_zero(parts[n]) and parts[n] is not child
         ]
-        left[node] = const(0, node.dtype) if node in absent else _folded(node, parts, vanished)
+        if node in totals or not running.isdisjoint(children(node)):
+            running.add(node)
+        absorbs = node not in running or node.dtype.kind != "f"
+        left[node] = (
+            const(0, node.dtype) if node in absent else _folded(node, parts, vanished, absorbs)
+        )
     return left[root]
 
 
-def _folded(node: Expr, parts: list[Expr], vanished: list[int]) -> Expr:
+def _folded(node: Expr, parts: list[Expr], vanished: list[int], absorbs: bool) -> Expr:
     if isinstance(node, Named) and (isinstance(parts[0], Const) or parts[0] is not node.value):
         return parts[0]
     if not isinstance(node, Apply):
         return with_children(node, parts)
     if node.op == SELECT:
         return parts[1] if parts[1] is parts[2] else select(*parts)
-    if any(n in ZERO_ABSORBS.get(node.op, ()) for n in vanished):
+    if absorbs and any(n in ZERO_ABSORBS.get(node.op, ()) for n in vanished):
         return const(0, node.dtype)
     if values := [part.value for part in parts if isinstance(part, Const)]:
         if len(values) == len(parts):

@@ -104,7 +104,7 @@ class Launch:
                 f"Parallel mode, because {why}: {vector} lanes take neighbours on the axis, and "
                 "merge left to right at the end."
             )
-            is_whole = self.nest not in self.plan.sites  # A part may be just one output.
+            is_whole = self.nest not in self.plan.placed  # A part may be just one output.
             if (
                 kind == "unit"
                 and is_whole

@@ -69,7 +69,7 @@ class Layout:
         ]
 
     def place(self, name: str, op: MapReduce) -> None:
-        site, outside = self.plan.sites.get(name), self.plan.fused.signature.ranges
+        site, outside = self.plan.placed.get(name), self.plan.fused.signature.ranges
         if site and site.nest in self.ops:
             self.sites[name] = site.nest, self.depth(site)
         around = self.around(name)
@@ -116,7 +116,7 @@ class Layout:
 
     @property
     def all_sites(self) -> list[Site]:
-        return [*self.plan.sites.values(), *(site for _, site in self.plan.packs)]
+        return [*self.plan.placed.values(), *(site for _, site in self.plan.packs)]
 
     def new_name(self, wanted: str) -> str:
         name = fresh(wanted, {*self.tensors, *self.plan.nests})

@@ -17,6 +17,7 @@ from explorer.schedule.moves import Move, Substitution, apply_move
 from explorer.schedule.routines import Routine
 from explorer.signature import Decision, Signature
 from explorer.sparsity.arrange import arrange
+from explorer.sparsity.order import is_sparse_nest, sampling_loop
 from explorer.structured.fusion import absorb, fuse
 from explorer.structured.ir import (
     RACE,
@@ -89,6 +90,33 @@ class Plan:
     def nests(self) -> dict[str, MapReduce]:
         return {anchor(op): op for op in self.unscheduled.nests}
 
+    @cached_property
+    def sampled(self) -> dict[str, Site]:
+        """A dense nest whose one use is at a sparse nest's entries is computed only there."""
+        program = self.unscheduled
+        sites: dict[str, Site] = {}
+        checked = [op.tensor for op in program.ops if isinstance(op, Check)]
+        for name, op in self.nests.items() if program.signature.is_sparse else ():
+            uses = [
+                (x, read)
+                for x, other in self.nests.items()
+                for read in other.reads
+                if read.tensor in op.outputs
+            ]
+            is_private = not {*program.results, *checked, *self.stored} & set(op.outputs)
+            is_dense = not is_sparse_nest(op, program.tensors) and not op.is_update
+            if len(uses) == 1 and is_private and is_dense and uses[0][1].tensor == op.name:
+                host, read = uses[0]
+                loop = sampling_loop(self.nests[host], read, program.tensors)
+                sites |= (
+                    {name: Site(host, loop.name)} if loop and not self.nests[host].is_update else {}
+                )
+        return sites
+
+    @property
+    def placed(self) -> dict[str, Site]:
+        return {**self.sampled, **self.sites}
+
     def order(self, nest: str) -> Order:
         """The whole nest after its moves, wherever it is computed."""
         return _after(self.nests[nest], self.moves.get(nest, ()), self.fused.signature)
@@ -120,13 +148,19 @@ class Plan:
 
     @property
     def program(self) -> ScheduledProgram:
-        notes = (f"{step.call}: {note}" for step in self.steps for note in step.notes)
+        notes = [f"{step.call}: {note}" for step in self.steps for note in step.notes]
         base = self.unscheduled
         ops = [
             op if isinstance(op, Check) else self.layout.assembled(anchor(op)) for op in base.ops
         ]
         roots = (op for op in ops if isinstance(op, Check) or anchor(op) not in self.layout.sites)
         arranged = base.decisions if base.signature.is_sparse else ()
+        sampled = (
+            f"{self.nests[name].name} is computed only at the entries that "
+            f"{self.nests[site.nest].name} visits."
+            for name, site in self.sampled.items()
+        )
+        notes = [*sampled, *notes]
         decisions = (*arranged, *(Decision("", True, note) for note in notes))
         return ScheduledProgram(
             base.signature,

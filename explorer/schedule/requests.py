@@ -143,7 +143,7 @@ class Request:
 
     def vectorize(self, loop: str) -> Plan:
         nest = self.only(self.with_loops([loop]), f"a loop {loop}")
-        chain = chain_loop(self.shown(nest), self.plan.unscheduled.tensors)
+        chain = chain_loop(self.shown(nest), self.plan.layout.tensors)
         if chain and chain.name == loop:
             return self.vector_chain(nest, CHAIN_LANES)
         return self.move([loop], lambda x: [Mark(x, Mode.VECTOR)], f"vectorize loop {loop}")

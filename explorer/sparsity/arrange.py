@@ -13,15 +13,16 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from explorer import limits
-from explorer.errors import UnsupportedError
+from explorer.errors import ShapeError, UnsupportedError
 from explorer.index.arithmetic import loaded_in
 from explorer.names import fresh, listed
-from explorer.scalar.expr import Expr, IfNonEmpty, Load, loads, rewrite, unnamed, walk
+from explorer.scalar.expr import Expr, IfNonEmpty, Load, free_symbols, loads, rewrite, unnamed, walk
 from explorer.scalar.notation import Notation
 from explorer.scalar.typing import apply
-from explorer.scalar.zeros import is_zero
+from explorer.scalar.zeros import is_zero, without
 from explorer.signature import Decision, Tensor
 from explorer.sparsity.order import can_walk, folds_sparse, in_sparse_order, needs, sparse_reads
+from explorer.storage.formats import Format
 from explorer.structured.fusion import uses_as_index
 from explorer.structured.ir import (
     Check,
@@ -114,8 +115,8 @@ class Arranger:
             lambda r: replace(r, tensor=copies.get((r.tensor, r.subscripts), r.tensor))
         )
         stored = [unnamed(write.value) for write in op.writes]
-        is_bare = stored == [slot.variable for slot in op.slots]
-        if is_bare or not folds_sparse(op, self.tensors):
+        is_bare = stored == [slot.variable for slot in op.slots] and len(op.outputs) == len(stored)
+        if is_bare or not folds_sparse(op, self.tensors) or self.finishes_on_append(op):
             yield op
             return
 
@@ -137,18 +138,35 @@ class Arranger:
         epilogue = MapReduce(op.name, outputs, op.writes, origins=op.origins or op.step_origins)
         yield from self.walkable(epilogue.mapped(lambda e: rewrite(e, lambda x: totals.get(x, x))))
         self.notes.append(
-            f"{op.name} accumulates in {listed([write.tensor for write in writes])}, and its "
-            "epilogue follows as a nest of its own, because some cells may get no entry at all."
+            f"{op.name} accumulates in the dense {listed([write.tensor for write in writes])}, "
+            "and its epilogue follows as a nest of its own, because some cells may get no entry."
         )
 
-    def result(self, name: str) -> str:
-        tensor, wanted = (
-            self.tensors[name],
-            self.program.signature.result_format(len(self.tensors[name].shape)),
+    def finishes_on_append(self, op: MapReduce) -> bool:
+        """An epilogue that needs only the total, and keeps 0 at 0, can be applied to each entry."""
+        total, value = op.slots[0].variable, op.writes[0].value
+        is_local = not loads(value) and free_symbols(value).isdisjoint(op.symbols)
+        is_wanted = (
+            op.name in self.program.results and self.wanted_format(op.name) and len(op.slots) == 1
         )
+        return bool(
+            is_wanted and is_local and is_zero(without(value, [total])) and self.can_append(op)
+        )
+
+    def wanted_format(self, name: str) -> Format | None:
+        try:
+            return self.program.signature.result_format(len(self.tensors[name].shape))
+        except ShapeError as error:
+            raise ShapeError(
+                f"out_format does not suit the result {name}. {error.cause}", error.remedy
+            ) from None
+
+    def result(self, name: str) -> str:
+        tensor, wanted = self.tensors[name], self.wanted_format(name)
+        writers = [op for op in self.ops if isinstance(op, MapReduce) and name in op.outputs]
         if not wanted and not tensor.format:
             return name
-        if wanted and self.can_append(name):
+        if wanted and len(writers) == 1 and self.can_append(writers[0]):
             self.tensors[name] = replace(tensor, format=wanted)
             return name
         result = replace(self.new_tensor("result", tensor), format=wanted)
@@ -158,15 +176,12 @@ class Arranger:
             self.notes.append(f"{name} is made dense, and then its non-zero cells are kept.")
         return result.name
 
-    def can_append(self, name: str) -> bool:
-        """One sparse nest makes it alone, nothing reads it, and a cell that gets no entry is 0."""
-        writers = [op for op in self.ops if isinstance(op, MapReduce) and name in op.outputs]
-        is_used = (
-            any(name in tensors_read(op) for op in self.ops) or self.program.results.count(name) > 1
-        )
-        if is_used or len(writers) != 1 or len(writers[0].writes) > 1:
+    def can_append(self, op: MapReduce) -> bool:
+        """It is sparse, it makes one result that nothing reads, and a cell with no entry is 0."""
+        name = op.outputs[0]
+        is_read = any(name in tensors_read(other) for other in self.program.ops)
+        if is_read or self.program.results.count(name) > 1 or len(op.writes) > 1:
             return False
-        op = writers[0]
         starts_at_zero = not folds_sparse(op, self.tensors) or is_zero(op.slots[0].init)
         return bool(sparse_reads(op, self.tensors)) and starts_at_zero
 

@@ -20,7 +20,7 @@ from explorer.scalar.expr import Load, loads
 from explorer.scalar.notation import Notation
 from explorer.signature import Tensor
 from explorer.storage.formats import Format
-from explorer.structured.ir import MapReduce
+from explorer.structured.ir import Loop, MapReduce
 
 
 @dataclass(frozen=True)
@@ -57,6 +57,18 @@ def walked(op: MapReduce, tensors: Mapping[str, Tensor]) -> dict[Symbol, Load]:
         for read, format in reversed(sparse_reads(op, tensors).items())
         for level in format.compressed
     }
+
+
+def sampling_loop(op: MapReduce, read: Load, tensors: Mapping[str, Tensor]) -> Loop | None:
+    """The loop over stored entries at which a dense read's cell is first known, if each of its
+    iterations needs another cell."""
+    depth = len(read.subscripts)
+    is_sampled = (
+        depth > 0 and set(read.subscripts) == set(op.symbols[:depth]) and len(op.loops) >= depth
+    )
+    return (
+        op.loops[depth - 1] if is_sampled and op.symbols[depth - 1] in walked(op, tensors) else None
+    )
 
 
 def can_walk(op: MapReduce, read: Load, tensor: Tensor) -> bool:

@@ -117,6 +117,9 @@ class SparseArray:
         dense[self.coordinates] = self.values
         return dense
 
+    def __array__(self, dtype: Any = None, copy: Any = None) -> Array:
+        return np.asarray(self.to_dense(), dtype)
+
     def to_scipy(self) -> Any:
         """A CSR or CSC array for a matrix, by its level order, and a COO array otherwise."""
         import scipy.sparse

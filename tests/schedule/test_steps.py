@@ -166,8 +166,10 @@ def test_splitting_the_loop_afterwards_resizes_the_buffer():
     assert (
         agrees(stencil, X, low=low.compute_at("doubled", "i_o")).cost().temporary_bytes == 4 * 4 * 5
     )
-    later = ex.lower(stencil, X).compute_at("doubled", "j").split("j", 2).reorder("j_i", "j_o")
+    later = ex.lower(stencil, X).compute_at("doubled", "j").split("j", 2)
     assert agrees(stencil, X, low=later).cost().temporary_bytes == 4 * 3 * 1
+    strided = later.reorder("j_i", "j_o")  # Now one iteration reads every second column.
+    assert agrees(stencil, X, low=strided).cost().temporary_bytes == 4 * 3 * 5
 
 
 def test_materialize_and_inline_undo_each_other_and_keep_the_loops_schedule():

@@ -176,3 +176,10 @@ def test_dense_loops_take_the_usual_steps():
 def test_a_step_that_makes_no_sense_on_a_sparse_loop(step, words):
     with pytest.raises(ex.IllegalSchedule, match=words):
         step()
+
+
+def test_an_inner_loop_reports_its_fullest_lattice():
+    a = ex.sparse(M, "dcsr")
+    assert [x.loops for x in ex.lower(lambda a, b: a + b, a, a).lattices] == [
+        ("while(a,b)", "for(a)", "for(b)")
+    ] * 2

@@ -63,7 +63,7 @@ def expression(rng, depth):
         return rng.choice(["a", "a", "b", "b", "c", "d", "d[0]", "2"])
     x, y = expression(rng, depth - 1), expression(rng, rng.integers(depth))
     forms = ["({} + {})", "({} + {})", "({} * {})", "({} * {})", "({} - {})", "np.maximum({}, {})"]
-    forms += ["abs({})", "({} > 0) * 3", "np.where({}, {}, 0)", "(-{})", "({} * 2 + 1)"]
+    forms += ["abs({})", "(({} > 0) * 3)", "np.where({}, {}, 0)", "(-{})", "({} * 2 + 1)"]
     return rng.choice(forms).format(x, y)
 
 
@@ -267,3 +267,50 @@ def test_work_is_counted_by_entry():
 def test_the_operand_limit():
     with pytest.raises(ex.UnsupportedError, match="7 sparse operands, and the limit is 6"):
         ex.lower(lambda *vs: sum(vs), *[ex.sparse([1, 0], "compressed")] * 7)
+
+
+@pytest.mark.parametrize("dtype", ["float64", "int64"])
+def test_top_k_alone(dtype):
+    a = ex.sparse(A.to_dense().astype(dtype), "csr")
+    matches(lambda a: ex.top_k(a, 2), ex.lower(lambda a: ex.top_k(a, 2), a), [a])
+
+
+def test_a_stored_nan_survives_a_product_with_absent_entries():
+    for values in ([np.nan, 0], [0, np.nan], [np.inf, 0]):
+        v = ex.sparse(values, "compressed")
+        assert np.isnan(ex.lower(np.prod, v)(v))
+
+
+@pytest.mark.parametrize(
+    ("fn", "out_format", "scratch"),
+    [
+        (lambda s, u: (s * (u @ u.T)) @ u, None, 8),
+        (lambda s, u: ((s - (s != 0) * (u @ u.T)) ** 2).sum(), None, 8),
+        (lambda s, u: 2 * (s @ s), "csr", 17 * 5),
+        (lambda s, u: (s * 2, s.sum()), "csr", 0),
+    ],
+)
+def test_nothing_square_is_stored(fn, out_format, scratch):
+    s, u = (
+        ex.sparse(np.tril(integers(5, 5, dtype="float64")), "csr"),
+        integers(5, 2, dtype="float64"),
+    )
+    low = ex.lower(fn, s, u, out_format=out_format)
+    assert low.check().ok and low.cost().temporary_bytes == scratch
+    got, expected = low(s, u), fn(s.to_dense(), u)
+    same(tuple(map(np.asarray, got)) if isinstance(got, tuple) else np.asarray(got), expected)
+
+
+def test_a_huge_matrix_is_shown_timed_or_refused_but_never_hangs():
+    huge = ex.spec((10**6, 10**6), "float64", "csr")
+    low = ex.lower(lambda a: a.sum(1), huge)
+    assert repr(low.cost()) == "Cost(temporary_bytes=0)" and "too large" in repr(low.time())
+    with pytest.raises(ex.UnsupportedError, match=r"1e\+12 iterations"):
+        ex.lower(lambda a: a.max(1), huge)(*low.arguments)
+    with pytest.raises(ex.UnsupportedError, match="largest array is workspace"):
+        ex.lower(lambda a: a.T @ a, huge, out_format="csr")(*low.arguments)
+
+
+def test_the_declared_difference_is_named_when_it_changes_a_number():
+    report = ex.lower(lambda a: np.isnan(a / a.sum(1, keepdims=True)), A).check()
+    assert report.first_failure == "scheduled" and "absent / 0" in repr(report)

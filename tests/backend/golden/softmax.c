@@ -16,9 +16,9 @@ int softmax_kernel(
     const float *restrict x, /* input, float32[rows, 8] */
     float *restrict divide0) /* output, float32[rows, 8] */
 {
-    float *restrict max0 = allocate(sizeof(float) * rows);
-    float *restrict exp0 = allocate(sizeof(float) * (8 * rows));
-    float *restrict sum0 = allocate(sizeof(float) * rows);
+    float *max0 = allocate(sizeof(float) * rows);
+    float *exp0 = allocate(sizeof(float) * (8 * rows));
+    float *sum0 = allocate(sizeof(float) * rows);
     int status = max0 && exp0 && sum0 ? 0 : -1;
     if (status != 0) goto done;
 
