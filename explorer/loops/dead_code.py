@@ -26,19 +26,32 @@ from explorer.scalar.expr import free_symbols, loads
 
 
 def without_dead_code(body: Block, results: Iterable[str]) -> Block:
-    """Start from the results, and keep whatever a kept statement reads, until nothing is added."""
-    needed = set(results)
+    return _settled(body, set(results), set())
+
+
+def _settled(block: Block, buffers: set[str], symbols: set[Symbol]) -> Block:
+    """Keep whatever a kept statement reads, until no buffer is added."""
     while True:
-        known = len(needed)
-        kept = _kept(body, needed, set())
-        if len(needed) == known:
+        known, live = len(buffers), set(symbols)
+        kept = _kept(block, buffers, live)
+        if len(buffers) == known:
+            symbols.clear()
+            symbols.update(live)
             return kept
+
+
+def _scoped(block: Block, buffers: set[str], symbols: set[Symbol]) -> Block:
+    """A buffer ends with its block: another branch's use of that name does not keep it."""
+    own = {statement.buffer for statement in block if isinstance(statement, Alloc)} - buffers
+    kept = (_settled if own else _kept)(block, buffers, symbols)
+    buffers -= own
+    return kept
 
 
 def _kept(block: Block, buffers: set[str], symbols: set[Symbol]) -> Block:
     kept: list[Statement] = []
     for original in reversed(block):
-        statement = with_blocks(original, partial(_kept, buffers=buffers, symbols=symbols))
+        statement = with_blocks(original, partial(_scoped, buffers=buffers, symbols=symbols))
         match statement:
             case Let(variable) if variable.symbol not in symbols:
                 continue

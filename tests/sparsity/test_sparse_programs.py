@@ -314,3 +314,14 @@ def test_a_huge_matrix_is_shown_timed_or_refused_but_never_hangs():
 def test_the_declared_difference_is_named_when_it_changes_a_number():
     report = ex.lower(lambda a: np.isnan(a / a.sum(1, keepdims=True)), A).check()
     assert report.first_failure == "scheduled" and "absent / 0" in repr(report)
+
+
+def test_a_pack_is_left_out_of_the_cases_that_do_not_read_it():
+    def fn(a, b, d):
+        return d * b + a
+
+    a, b, d = np.eye(3), np.eye(3)[::-1], np.arange(9.0).reshape(3, 3)
+    arrays = ex.sparse(a, "csr"), ex.sparse(b, "csr"), d
+    low = ex.lower(fn, *arrays).pack("d", "j", nest="add0")
+    assert low.c.count("d_packed = ") == low.c.count("d_packed * ") > 0
+    same(low(*arrays), fn(a, b, d))
