@@ -26,7 +26,9 @@ def _unit(number, low, arrays):
     for position, name in enumerate(program.pointers):
         buffer = loops.buffers[name]
         size = bytes_needed([buffer], call.sizes)
-        lines.append(f"{c_type(buffer.dtype)} *p{position} = malloc({size});")
+        # gcc takes an empty input from malloc for one that was never filled.
+        memory = f"malloc({size})" if size else "calloc(0, 1)"
+        lines.append(f"{c_type(buffer.dtype)} *p{position} = {memory};")
         if name in given and size:
             data = "".join(f"\\x{byte:02x}" for byte in np.asarray(given[name]).tobytes())
             lines.append(f'memcpy(p{position}, "{data}", {size});')
