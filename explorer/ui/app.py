@@ -13,7 +13,7 @@ from explorer.lowering import Lowering
 from explorer.ui.builder import InputAdder, OpAdder, ValueList
 from explorer.ui.indexed import GatherPanel, ScatterPanel
 from explorer.ui.panels import Panels
-from explorer.ui.parts import button, on_change, row, set_visible, style_sheet, styled
+from explorer.ui.parts import button, make_root, on_change, row, set_visible, styled
 from explorer.ui.program import Program
 from explorer.ui.reductions import ReductionPanel
 from explorer.ui.results import RunPanel
@@ -102,8 +102,8 @@ class Explorer(widgets.VBox):
             [styled(widgets.Box([listing, self.python]), "program"), self.inputs, self.ops]
         )
         self._fold = widgets.Accordion([program], titles=["Program"], selected_index=0)
-        super().__init__([style_sheet(), self._fold, self.notice, self.panels])
-        styled(self, "root")
+        super().__init__([self._fold, self.notice, self.panels])
+        make_root(self)
         if low is None:
             self._propose(Program())
         else:

@@ -12,7 +12,7 @@ from explorer.errors import ExplorerError
 from explorer.lowering import Lowering
 from explorer.ui.forms import Form
 from explorer.ui.palette import PALETTE
-from explorer.ui.parts import style_sheet, styled
+from explorer.ui.parts import make_root, styled
 from explorer.ui.program import Program, Value
 
 KEYWORDS = {
@@ -50,8 +50,8 @@ class MapEditor(widgets.VBox):
         )
         about = f"Each iteration reads one element, a, of x: {self._start.inputs[0].type_text}."
         heading = widgets.HTML(html.paragraph(f"{about} Change a field and press Enter."))
-        super().__init__([style_sheet(), heading, self.form, self.picture, self.python])
-        styled(self, "root")
+        super().__init__([heading, self.form, self.picture, self.python])
+        make_root(self)
         self._update()
 
     def _update(self) -> None:

@@ -21,7 +21,7 @@ from explorer.ui import syntax
 from explorer.ui.entries import Ask, Field, blaming, commas
 from explorer.ui.forms import Form
 from explorer.ui.panels import Panel
-from explorer.ui.parts import button, on_change, row, set_visible, style_sheet, styled
+from explorer.ui.parts import button, make_root, on_change, row, set_visible, styled
 from explorer.ui.program import Program
 
 Preset = dict[str, str]
@@ -177,9 +177,8 @@ def _alone(kind: type[WalkPanel], preset: str | None) -> WalkPanel:
         raise ExplorerError(f"There is no preset {preset!r}.", f"Choose {list(kind.presets)}.")
     panel = kind(lambda _: None)
     panel.preset.value = preset or panel.preset.value
-    panel.children = [style_sheet(), *panel.children]
     set_visible(panel.open, False)
-    styled(panel, "root")
+    make_root(panel)
     return panel
 
 

@@ -19,9 +19,11 @@ def styled(widget: Any, *classes: str) -> Any:
     return widget
 
 
-def style_sheet() -> Any:
+def make_root(box: Any) -> None:
+    """Let a box be displayed on its own: it carries the style sheet for all that it holds."""
     css = files("explorer.ui").joinpath("explorer.css").read_text(encoding="utf-8")
-    return styled(widgets.HTML(f"<style>{css}</style>"), "hidden")
+    box.children = [styled(widgets.HTML(f"<style>{css}</style>"), "hidden"), *box.children]
+    styled(box, "root")
 
 
 def row(*children: Any) -> Any:

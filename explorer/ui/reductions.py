@@ -21,10 +21,10 @@ from explorer.ui.parts import (
     Message,
     button,
     full_size_box,
+    make_root,
     on_change,
     row,
     set_visible,
-    style_sheet,
     styled,
 )
 from explorer.ui.routines import INSTRUCTIONS, as_values, fold_of, reduction, units_of
@@ -193,7 +193,6 @@ def reduction_panel(values: Any = None) -> ReductionPanel:
     text = None if values is None else ", ".join(map(number, as_values(values)))
     panel = ReductionPanel(lambda _: None)
     panel.values.value = text or panel.values.value
-    panel.children = [style_sheet(), *panel.children]
     set_visible(panel.open, False)
-    styled(panel, "root")
+    make_root(panel)
     return panel

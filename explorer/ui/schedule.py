@@ -23,13 +23,13 @@ from explorer.ui.parts import (
     Message,
     button,
     full_size_box,
+    make_root,
     offer,
     on_change,
     refill,
     row,
     sentence,
     set_visible,
-    style_sheet,
     styled,
 )
 
@@ -245,7 +245,6 @@ def schedule_panel(low: Lowering) -> SchedulePanel:
             "Write schedule_panel(ex.lower(fn, *examples)).",
         )
     panel: SchedulePanel = SchedulePanel(lambda lowering: panel.show(lowering))
-    panel.children = [style_sheet(), *panel.children]
-    styled(panel, "root")
+    make_root(panel)
     panel.show(low)
     return panel

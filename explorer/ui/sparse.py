@@ -20,11 +20,11 @@ from explorer.ui.parts import (
     Message,
     button,
     full_size_box,
+    make_root,
     offer,
     on_change,
     row,
     set_visible,
-    style_sheet,
     styled,
 )
 
@@ -161,7 +161,6 @@ def sparse_panel(low: Lowering | None = None, *arrays: Any) -> SparsePanel:
             'Lower it on a sparse example, such as ex.sparse(x, "compressed").',
         )
     panel = SparsePanel(lambda _: None)
-    panel.children = [style_sheet(), *panel.children]
-    styled(panel, "root")
+    make_root(panel)
     panel.show(low, arrays)
     return panel
