@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -48,6 +48,10 @@ class Condition:
     """What goes wrong without it."""
 
 
+def ranges_under(conditions: Iterable[Condition]) -> Ranges:
+    return Ranges().assuming(*(condition.nonnegative for condition in conditions))
+
+
 @dataclass(frozen=True)
 class Signature:
     name: str
@@ -65,7 +69,7 @@ class Signature:
 
     @cached_property
     def ranges(self) -> Ranges:
-        return Ranges().assuming(*(condition.nonnegative for condition in self.conditions))
+        return ranges_under(self.conditions)
 
 
 @dataclass(frozen=True)

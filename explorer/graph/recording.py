@@ -19,7 +19,7 @@ from explorer.index.ranges import Ranges
 from explorer.index.sets import counterexample
 from explorer.names import fresh
 from explorer.scalar.expr import Array
-from explorer.signature import Condition, Signature, Tensor
+from explorer.signature import Condition, Signature, Tensor, ranges_under
 from explorer.structured.ir import Check, Op
 
 
@@ -35,7 +35,7 @@ class Trace:
 
     @property
     def ranges(self) -> Ranges:
-        return Ranges().assuming(*(condition.nonnegative for condition in self.conditions))
+        return ranges_under(self.conditions)
 
     def new_value(self, kind: str) -> str:
         if len(self.nodes) >= limits.OPS:
