@@ -31,6 +31,28 @@ class Size(sympy.Symbol):
     """A symbolic extent. It is never the same symbol as a loop, whatever their names."""
 
 
+class Counter(Size):
+    """The t of an `ex.loop`. To the ops inside it is one more size, which lies in 0..trips - 1."""
+
+    __slots__ = ("trips",)
+    trips: Index
+
+    def __new__(cls, name: str, trips: Index) -> Any:
+        counter = sympy.Symbol.__xnew__(cls, name, integer=True)
+        counter.trips = trips
+        return counter
+
+    def _hashable_content(self) -> Any:
+        return *super()._hashable_content(), self.trips
+
+
+def counters_in(*indices: Index) -> list[Counter]:
+    """The counters that these depend on, directly or through a trip count, outermost first."""
+    direct = {s for index in indices for s in index.free_symbols if isinstance(s, Counter)}
+    chains = ((*counters_in(t.trips), t) for t in sorted(direct, key=sympy.default_sort_key))
+    return list(dict.fromkeys(t for chain in chains for t in chain))
+
+
 def size_symbol(name: str) -> Symbol:
     return Size(name, integer=True)
 

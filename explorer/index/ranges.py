@@ -25,9 +25,11 @@ from explorer.index.arithmetic import (
     Max,
     Min,
     Rem,
+    Shape,
     Size,
     Symbol,
     Wrap,
+    counters_in,
     linear_terms,
 )
 
@@ -66,6 +68,7 @@ class Ranges:
         low, high = self.bounds(index)
         if low.is_number and high.is_number:
             return low, high
+        low, high = over_all_trips(low)[0], over_all_trips(high)[1]
         sizes = dict.fromkeys(low.free_symbols | high.free_symbols, (ZERO, oo))
         sizes |= self._least_sizes
         spans = {s: span if isinstance(s, Size) else (-oo, oo) for s, span in sizes.items()}
@@ -83,6 +86,17 @@ class Ranges:
                 case [(Size() as size, factor)] if factor > 0:
                     least[size] = max(least.get(size, 0), -(constant // factor))
         return {size: (sympy.Integer(value), oo) for size, value in least.items()}
+
+
+def over_all_trips(index: Index) -> Span:
+    """Bounds that hold whichever trip each `ex.loop` is on."""
+    spans = {t: (ZERO, t.trips - 1) for t in counters_in(index)}
+    return _bounds(index, spans) if spans else (index, index)
+
+
+def largest(shape: Shape) -> Shape:
+    """Room for an array whose shape changes from trip to trip, as that of x[:t] does."""
+    return tuple(_greatest(over_all_trips(n)[1], ZERO) if counters_in(n) else n for n in shape)
 
 
 def _bounds(index: Index, spans: Mapping[Symbol, Span]) -> Span:

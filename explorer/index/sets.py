@@ -16,6 +16,7 @@ import sympy
 
 from explorer.index.arithmetic import (
     Clamp,
+    Counter,
     FloorDiv,
     Index,
     Loaded,
@@ -25,6 +26,7 @@ from explorer.index.arithmetic import (
     Size,
     Symbol,
     Wrap,
+    counters_in,
     loaded_in,
 )
 from explorer.index.ranges import Ranges
@@ -40,6 +42,7 @@ class Space:
         import islpy
 
         mentioned = list(mentioned)
+        mentioned += [t.trips for t in counters_in(*mentioned, *symbols)]
         others = {symbol for index in mentioned for symbol in index.free_symbols} - set(symbols)
         self.symbols = [*sorted(others, key=sympy.default_sort_key), *symbols]
         self._loaded = list(dict.fromkeys(found for x in mentioned for found in loaded_in(x)))
@@ -54,8 +57,9 @@ class Space:
         }
 
     def everything(self) -> Set:
-        """Sizes are not negative, and loading one cell twice gives one value."""
+        """Sizes are not negative, counters are in range, and loading one cell twice gives one value."""
         known = [self.nonnegative(s) for s in self.symbols if isinstance(s, Size)]
+        known += [self.nonnegative(t.trips - 1 - t) for t in self.symbols if isinstance(t, Counter)]
         for a, b in combinations(self._loaded, 2):
             if a.tensor == b.tensor:
                 other_cell = self.equal(a.subscripts, b.subscripts).complement()
