@@ -43,6 +43,7 @@ from explorer.graph.ops.gather import gather, gather_along
 from explorer.graph.ops.generic import map_reduce
 from explorer.graph.ops.ranking import top_k
 from explorer.graph.ops.scatter import scatter, scatter_along
+from explorer.graph.ops.updates import update
 from explorer.graph.ops.windows import conv, pool
 from explorer.graph.tracing import spec
 from explorer.loops.cache import Cache
@@ -90,4 +91,5 @@ __all__ = [
     "sparse",
     "spec",
     "top_k",
+    "update",
 ]

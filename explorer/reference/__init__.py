@@ -15,6 +15,7 @@ from explorer.reference.indexed import (
     scatter_steps,
 )
 from explorer.reference.reducing import reduce, top_k
+from explorer.reference.updating import update
 from explorer.reference.windows import conv, pool
 
 __all__ = [
@@ -31,4 +32,5 @@ __all__ = [
     "scatter_along",
     "scatter_steps",
     "top_k",
+    "update",
 ]

@@ -17,6 +17,7 @@ from explorer.graph.ops import (
     reductions,
     reshape,
     scatter,
+    updates,
     views,
     windows,
 )
@@ -35,6 +36,7 @@ __all__ = [
     "reductions",
     "reshape",
     "scatter",
+    "updates",
     "views",
     "windows",
 ]

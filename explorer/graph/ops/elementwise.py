@@ -80,14 +80,14 @@ def _ufunc_checks(name: str, operands: Sequence[Operand], is_empty: bool) -> lis
     for operand, dtype in zip(operands, dtypes, strict=False):
         narrows = dtype.kind in "iu" and dtype != np.int64 and name not in COMPARISONS
         if isinstance(operand, Weak) and isinstance(operand.expr, Load) and narrows:
-            low, high = _limits(dtype)
+            low, high = limits_of(dtype)
             reason = f"that does not fit in {dtype}"
             checks.append(require_values(operand.expr.tensor, low, high, "Python integer", reason))
     if name == "power" and dtypes[1].kind == "i" and not is_empty:
         exponent: Any = operands[1].expr if isinstance(operands[1], Weak) else operands[1]
         reason = "an integer cannot be raised to a negative power"
         if isinstance(exponent, Load):
-            high = _limits(dtypes[1])[1]
+            high = limits_of(dtypes[1])[1]
             checks.append(require_values(exponent.tensor, ZERO, high, "exponent", reason))
         elif (literal := getattr(exponent, "value", exponent)) < 0:
             raise DomainError(
@@ -97,7 +97,7 @@ def _ufunc_checks(name: str, operands: Sequence[Operand], is_empty: bool) -> lis
     return checks
 
 
-def _limits(dtype: DType) -> tuple[sympy.Integer, sympy.Integer]:
+def limits_of(dtype: DType) -> tuple[sympy.Integer, sympy.Integer]:
     return sympy.Integer(np.iinfo(dtype).min), sympy.Integer(min(np.iinfo(dtype).max, 2**63 - 1))
 
 

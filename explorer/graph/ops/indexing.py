@@ -9,7 +9,8 @@ A loaded index is checked before it is used. A negative one wraps, as in NumPy.
 from __future__ import annotations
 
 import operator
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -34,7 +35,7 @@ from explorer.graph.elements import Element, subscript_of
 from explorer.graph.integers import SymbolicInt
 from explorer.graph.symbolic import Symbolic, refuse
 from explorer.graph.tracer import Tracer, implements
-from explorer.index.arithmetic import ONE, ZERO, Index, Loaded, Subscripts, Wrap, ceil_div
+from explorer.index.arithmetic import ONE, ZERO, Index, Loaded, Shape, Subscripts, Wrap, ceil_div
 from explorer.index.notation import shape_text
 from explorer.index.simplify import simplify
 from explorer.structured.ir import Check
@@ -161,17 +162,33 @@ def _per_axis(keys: list[Any], x: Tracer) -> Iterator[tuple[int, Any]]:
             axis += part is not None
 
 
-def _getitem(x: Any, *keys: Any) -> Any:
-    return x[keys]
+@dataclass(frozen=True)
+class Selection:
+    """The cells of x that a key picks. Reading them and updating them share this."""
+
+    keys: tuple[Any, ...]
+    shape: Shape
+    source: Callable[[Subscripts], Subscripts]
+    """From a cell of x[key] to its cell of x."""
+    checks: list[Check]
+
+    @property
+    def arrays(self) -> list[Tracer]:
+        return [key for key in self.keys if isinstance(key, Tracer)]
+
+    @property
+    def may_repeat(self) -> bool:
+        """Whether one cell of x can be picked twice."""
+        return any(index.ndim for index in self.arrays)
+
+    @property
+    def is_element(self) -> bool:
+        """Whether NumPy gives a scalar for it, and not an array."""
+        return not self.shape and not any(key is ... for key in self.keys)
 
 
-@implements(operator.getitem)
-def getitem(array: Tracer, key: Any) -> Any:
-    x, given = without_weakness(array), key if isinstance(key, tuple) else (key,)
-    if any(isinstance(part, Element) for part in given):
-        if len(given) != x.ndim:
-            refuse("A coordinate can only pick one element.", "Give a subscript for each axis.")
-        return Element(x.at([subscript_of(part) for part in given]))
+def select(x: Tracer, key: Any) -> Selection:
+    given = key if isinstance(key, tuple) else (key,)
     keys = [_normalised(part) for part in _without_masks(given, x)]
     parts = list(_per_axis(keys, x))
     slices = {axis: _slice(k, x.extents[axis]) for axis, k in parts if isinstance(k, slice)}
@@ -195,7 +212,7 @@ def getitem(array: Tracer, key: Any) -> Any:
     extents = [ONE if axis is None else slices[axis][2] for axis in kept]
     shape = (*extents[:place], *gathered, *extents[place:])
 
-    def source(cell: Subscripts) -> list[Index]:
+    def source(cell: Subscripts) -> Subscripts:
         picked = cell[place : place + len(gathered)]
         loop_of = dict(zip(kept, cell[:place] + cell[place + len(gathered) :], strict=True))
         subscripts = {
@@ -205,13 +222,28 @@ def getitem(array: Tracer, key: Any) -> Any:
             subscripts[axis] = wrapped(
                 index, stretched(index.extents, picked, gathered), x.extents[axis]
             )
-        return [(subscripts | fixed)[axis] for axis in range(x.ndim)]
+        return tuple((subscripts | fixed)[axis] for axis in range(x.ndim))
 
     checks = [] if ZERO in gathered else [checked(index, x, axis) for axis, index in arrays.items()]
-    nest = fill(shape, lambda cell: x.at(source(cell)))
-    result = record("take" if arrays else "slice", _getitem, [x, *keys], {}, shape, *checks, nest)
-    is_copy = arrays or (not shape and not any(k is ... for k in keys))
-    return result if is_copy else as_view(result, x)
+    return Selection(tuple(keys), shape, source, checks)
+
+
+def _getitem(x: Any, *keys: Any) -> Any:
+    return x[keys]
+
+
+@implements(operator.getitem)
+def getitem(array: Tracer, key: Any) -> Any:
+    x, given = without_weakness(array), key if isinstance(key, tuple) else (key,)
+    if any(isinstance(part, Element) for part in given):
+        if len(given) != x.ndim:
+            refuse("A coordinate can only pick one element.", "Give a subscript for each axis.")
+        return Element(x.at([subscript_of(part) for part in given]))
+    picked = select(x, key)
+    nest = fill(picked.shape, lambda cell: x.at(picked.source(cell)))
+    kind = "take" if picked.arrays else "slice"
+    result = record(kind, _getitem, [x, *picked.keys], {}, picked.shape, *picked.checks, nest)
+    return result if picked.arrays or picked.is_element else as_view(result, x)
 
 
 @implements(np.take)
