@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -49,6 +50,11 @@ from explorer.structured.ir import (
 
 RESULT = "%result"
 """What a form calls its own result, which has no name yet."""
+NEVER_SCALAR = {
+    *("copy", "full", "gather", "generate", "pad", "roll", "scatter", "tensordot", "tile"),
+    *("update", "update_where", "where"),
+}
+"""The ops whose result is an array even at rank 0. The others then give a NumPy scalar."""
 
 
 def record(
@@ -73,7 +79,9 @@ def record(
     call = map_leaves(tuple(arguments), leaf), map_leaves(options, leaf)
     named = tuple(op.renamed({RESULT: result.name}) for op in form)
     trace.nodes.append(Node(kind, result, function, *call, named, current_origin(), terms))
-    return Tracer(result)
+    tracer = Tracer(result)
+    tracer.is_scalar &= kind not in NEVER_SCALAR
+    return tracer
 
 
 def checked_tensor(name: str, shape: Shape, dtype: DType) -> Tensor:
@@ -145,7 +153,15 @@ def tensor_of(value: Any) -> Tracer:
         )
     if isinstance(value, list | tuple) and any(isinstance(item, Symbolic) for item in value):
         return tensor_of(np.stack([tensor_of(item) for item in value]))
-    array = plain_array(value, "this constant")
+    constant = _constant(value)
+    if isinstance(value, np.ndarray):
+        owner = value.base if isinstance(value.base, np.ndarray) else value
+        constant.is_scalar, constant.memory.plain = False, weakref.ref(owner)
+    return constant
+
+
+def _constant(value: Any) -> Tracer:
+    trace, array = recording.current(), plain_array(value, "this constant")
     array.flags.writeable = False
     name = variable_holding(value) if isinstance(value, np.ndarray) else None
     for known, held in trace.constants.items():
@@ -291,9 +307,11 @@ def require_values(tensor: str, low: Index, high: Index, subject: str, reason: s
     return Check(RESULT, tensor, requirement)
 
 
-def as_view(view: Tracer, of: Tracer) -> Tracer:
-    view.shared = of.shared = True
-    return view
+def separate(x: Tracer) -> Tracer:
+    """The same value as an array of its own, which no write to x reaches. Nothing is recorded."""
+    array = Tracer(x.tensor)
+    array.is_scalar = False
+    return array
 
 
 def called(kind: str, value: Any) -> Tracer:

@@ -11,6 +11,11 @@ from explorer.graph import recording
 from explorer.graph.origins import current_origin
 from explorer.index.arithmetic import Index
 
+PLAIN_TARGET_REMEDY = (
+    "To write into an array, make it a traced one: np.zeros_like(x, shape=...) for "
+    "np.zeros(...), or ex.constant(array) for any other."
+)
+
 
 def refuse(cause: str, remedy: str) -> NoReturn:
     """Raise, and remember: NumPy sometimes swaps our error for a vaguer one of its own."""
@@ -40,8 +45,8 @@ class Symbolic(NDArrayOperatorsMixin):
             f"NumPy was asked to turn {self.description} into a plain array, "
             "but it has no values until it runs.",
             "Leave out np.asarray. Write np.stack([a, b]) for np.array([a, b]), "
-            "x.astype(np.float32) for np.float32(x), ex.constant(table)[i] for table[i], "
-            "and np.where or np.concatenate to put it in part of another array.",
+            "x.astype(np.float32) for np.float32(x), and ex.constant(table)[i] for table[i]. "
+            + PLAIN_TARGET_REMEDY,
         )
 
     def _refuse_number(self, *args: Any) -> NoReturn:
@@ -49,7 +54,8 @@ class Symbolic(NDArrayOperatorsMixin):
             f"Python needs a number here, but {self.description} has no value until it runs.",
             "Use NumPy's functions (np.sqrt, not math.sqrt) and .astype(...), not float() or "
             "int(). To index a plain array with it, write ex.constant(table)[i]. An argument "
-            "that sets an axis or a shape must be known now: bind it with functools.partial.",
+            "that sets an axis or a shape must be known now: bind it with functools.partial. "
+            + PLAIN_TARGET_REMEDY,
         )
 
     def __index__(self) -> int:

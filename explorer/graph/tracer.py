@@ -16,6 +16,8 @@ import numpy as np
 
 from explorer.errors import ExplorerError, ShapeError, UnsupportedError
 from explorer.graph import recording
+from explorer.graph.aliasing import Memory, Part
+from explorer.graph.origins import current_origin
 from explorer.graph.symbolic import Symbolic, refuse
 from explorer.index.arithmetic import Shape, Subscripts
 from explorer.scalar.expr import DType, Load
@@ -30,7 +32,6 @@ METHODS = {
         "all",
         "any",
         "clip",
-        "copy",
         "cumsum",
         "cumprod",
         "diagonal",
@@ -50,11 +51,14 @@ REMEDIES = {
     "argsort": "Write ex.top_k for the first few in order.",
     "item": "Leave the value as a rank-0 array.",
     "tolist": "Leave the value as an array.",
-    "fill": "Write np.full_like(x, value).",
     "convolve": "Write ex.conv, or an einsum over sliding_window_view.",
     "correlate": "Write ex.conv, or an einsum over sliding_window_view.",
-    "bincount": 'Write ex.scatter_along(zeros, index, weights, 0, combine="add").',
-    "at": 'Write ex.scatter_along(x, index, updates, axis, combine="add").',
+    "bincount": "Write np.add.at(counts, index, weights), with counts from np.zeros_like.",
+    "put": "Write y[index] = values.",
+    "put_along_axis": "Write ex.scatter_along(x, index, values, axis).",
+    "putmask": "Write y[mask] = value, or np.where(mask, values, y).",
+    "copyto": "Write y[...] = value.",
+    "fill_diagonal": "Write y[i, i] = value, with i = np.arange(n).",
 }
 GENERAL_REMEDY = "Write it with ufuncs, reductions, einsum and indexing, or as an ex.map_reduce."
 
@@ -114,8 +118,7 @@ def _python_operator(ufunc: np.ufunc, reflected: bool = False) -> Callable[..., 
 
 def _in_place(ufunc: np.ufunc) -> Callable[..., Any]:
     def method(self: Tracer, other: Any) -> Any:
-        result = dispatch(operator.call, ufunc, self, other)
-        return result if self.is_scalar else self.become(result)
+        return dispatch(operator.iadd, ufunc, self, other)
 
     return method
 
@@ -124,29 +127,37 @@ class Tracer(Symbolic):
     description = "a traced array"
 
     def __init__(self, tensor: Tensor, weak: bool = False) -> None:
-        self.tensor = tensor
+        self._tensor = tensor
         self.recorded_in = recording.current()
         self.recorded_in.tensors[tensor.name] = tensor
         self.weak = weak
         """Whether NumPy would see a Python number here."""
-        self.shared = False
-        """Whether NumPy would let anything else see this memory."""
+        self.is_scalar = not tensor.shape
+        """Whether NumPy would see a number, which never changes, and not an array of rank 0."""
+        self.memory = Memory()
+        self.writes_seen = 0
+        """How many of the writes to its memory its value takes account of."""
+        self.read_only = ""
+        """The function that made it a read-only view, if one did."""
+        self.part: Part | None = None
+
+    @property
+    def tensor(self) -> Tensor:
+        """Its value now."""
+        self.memory.require_seen(self.writes_seen)
+        return self._tensor
 
     @property
     def extents(self) -> Shape:
-        return self.tensor.shape
+        return self._tensor.shape
 
     @property
     def dtype(self) -> DType:
-        return self.tensor.dtype
+        return self._tensor.dtype
 
     @property
     def ndim(self) -> int:
         return len(self.extents)
-
-    @property
-    def is_scalar(self) -> bool:
-        return self.weak or (self.ndim == 0 and not self.shared)
 
     @property
     def shape(self) -> Any:
@@ -168,8 +179,22 @@ class Tracer(Symbolic):
     def real(self) -> Tracer:
         return self
 
+    def copy(self, order: str = "C") -> Any:
+        result = dispatch(np.copy, self, order)
+        result.is_scalar = self.is_scalar
+        return result
+
     def conj(self) -> Any:
-        return self.copy()
+        """NumPy gives back the very same array, since it is real."""
+        return self.copy() if self.is_scalar else self.copy().viewing(self)
+
+    def fill(self, value: Any) -> None:
+        dispatch(np.ndarray.fill, self, value)
+
+    def __copy__(self) -> Tracer:
+        twin = Tracer(self.tensor, self.weak)
+        twin.recorded_in, twin.is_scalar = self.recorded_in, self.is_scalar
+        return twin
 
     def __deepcopy__(self, memo: Any) -> Any:
         return self.copy()
@@ -186,21 +211,26 @@ class Tracer(Symbolic):
     def flatten(self, order: str = "C") -> Any:
         return dispatch(np.copy, dispatch(np.ravel, self, order))
 
-    def become(self, result: Tracer) -> Tracer:
-        """x += y. Safe only when no other array can see the change."""
-        if self.shared:
-            refuse(
-                "This update in place would also change an argument, or a view of the array.",
-                "Make a new array instead: write y = y + v for y += v.",
-            )
-        if result.extents != self.extents or not np.can_cast(result.dtype, self.dtype, "same_kind"):
-            raise ShapeError(
-                f"A {result.tensor.type_text} result does not fit in place in a "
-                f"{self.tensor.type_text} array.",
-                "Make a new array instead: write y = y + v for y += v.",
-            )
-        self.tensor = (result if result.dtype == self.dtype else result.astype(self.dtype)).tensor
+    def viewing(self, base: Tracer) -> Tracer:
+        """Note that NumPy would, or might, give this new array as a view of `base`."""
+        self.is_scalar, self.read_only = False, base.read_only
+        if not base.is_scalar:
+            self.memory, self.writes_seen = base.memory, base.writes_seen
         return self
+
+    def become(self, result: Tracer) -> None:
+        """Take a new value. Every other view of the same memory is stale from now on."""
+        self._tensor = result.tensor
+        self.memory.writes.append(current_origin())
+        self.writes_seen = len(self.memory.writes)
+
+    def as_last_seen(self) -> Tracer:
+        """Its value, even if that is stale."""
+        return Tracer(self._tensor)
+
+    def catch_up(self, result: Tracer) -> None:
+        """Take a value that accounts for every write so far."""
+        self._tensor, self.writes_seen = result.tensor, len(self.memory.writes)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         return dispatch(np.ufunc, ufunc, method, *inputs, **options)
@@ -212,10 +242,7 @@ class Tracer(Symbolic):
         return dispatch(operator.getitem, self, key)
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        refuse(
-            "Assigning to part of an array cannot be traced.",
-            "Build a new array with np.where, np.concatenate, np.pad or ex.scatter_along.",
-        )
+        dispatch(operator.setitem, self, key, value)
 
     def __getattr__(self, name: str) -> Any:
         if name in METHODS:
@@ -241,7 +268,7 @@ class Tracer(Symbolic):
         return repr(self)
 
     def __repr__(self) -> str:
-        return f"<traced {self.tensor.type_text}>"
+        return f"<traced {self._tensor.type_text}>"
 
 
 OPERATORS: dict[str, np.ufunc] = {

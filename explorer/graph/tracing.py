@@ -125,7 +125,7 @@ def _argument(current: recording.Trace, name: str, spec: Spec) -> Tracer:
     shape: list[Index] = [size_symbol(n) if isinstance(n, str) else as_index(n) for n in spec.shape]
     tensor = replace(checked_tensor(working, tuple(shape), spec.dtype), format=spec.format)
     tracer = Tracer(tensor, spec.weak)
-    tracer.shared = True
+    tracer.is_scalar, tracer.memory.argument = spec.weak, name
     return tracer
 
 

@@ -15,7 +15,7 @@ from explorer.reference.indexed import (
     scatter_steps,
 )
 from explorer.reference.reducing import reduce, top_k
-from explorer.reference.updating import update
+from explorer.reference.updating import update, update_at
 from explorer.reference.windows import conv, pool
 
 __all__ = [
@@ -33,4 +33,5 @@ __all__ = [
     "scatter_steps",
     "top_k",
     "update",
+    "update_at",
 ]

@@ -23,6 +23,12 @@ def update(x: Any, index: Any, value: Any) -> NDArray[Any]:
     return result
 
 
+def update_at(ufunc: np.ufunc, x: Any, index: Any, *values: Any) -> NDArray[Any]:
+    result = np.array(x, order="C")
+    ufunc.at(result, _row_major(index), *values)
+    return result
+
+
 def _row_major(index: Any) -> Any:
     """NumPy walks index arrays in memory order, which decides the winner of a repeated cell."""
     if isinstance(index, tuple):

@@ -27,8 +27,8 @@ def assign_row(x):
     np.zeros((2, 4))[0] = x[0]
 
 
-def assign_traced(x):
-    x.copy()[0] = 1
+def assign_argument(x):
+    x[0] = 1
 
 
 def add_to_plain(x):
@@ -40,24 +40,24 @@ def add_to_argument(x):
 
 
 def add_to_viewed(x):
-    y = x * 2; row = y[0]; y += row  # noqa: E702  # fmt: skip
+    y = x * 2; row = y[0]; y += row; y += row  # noqa: E702  # fmt: skip
 
 
 Unsupported, Shape = ex.UnsupportedError, ex.ShapeError
 CASES = [
     (branch, Unsupported, "np.where"),
-    (assign_cell, Unsupported, "NumPy's functions"),
-    (assign_row, Unsupported, "np.concatenate"),
-    (assign_traced, Unsupported, "np.where"),
-    (add_to_plain, Unsupported, "y = y + v"),
+    (assign_cell, Unsupported, "zeros_like"),
+    (assign_row, Unsupported, "zeros_like"),
+    (assign_argument, Unsupported, "x = x.copy()"),
+    (add_to_plain, Unsupported, "ex.constant"),
     (add_to_argument, Unsupported, "y = y + v"),
-    (add_to_viewed, Unsupported, "y = y + v"),
+    (add_to_viewed, Unsupported, ".copy()"),
     (lambda x: np.asarray(x), Unsupported, "Leave out np.asarray"),
     (lambda x: np.array([x, x]), Unsupported, "np.stack"),
     (lambda x: np.float32(x), Unsupported, "astype"),
     (lambda x: PLAIN[x.astype(int)], Unsupported, "ex.constant"),
     (lambda x: np.take(PLAIN, x.astype(int)), Unsupported, "ex.constant"),
-    (lambda x: np.add.at(PLAIN, x.astype(int), 1), Unsupported, "scatter_along"),
+    (lambda x: np.add.at(PLAIN, x.astype(int), 1), Unsupported, "zeros_like"),
     (lambda x: max(x, 0), Unsupported, "np.maximum"),
     (lambda x: math.sqrt(x.sum()), Unsupported, "np.sqrt"),
     (lambda x: x[x > 0], Unsupported, "np.where(mask"),

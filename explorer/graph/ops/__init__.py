@@ -4,6 +4,7 @@ Importing a module registers its ops with the tracer.
 """
 
 from explorer.graph.ops import (
+    assignment,
     composite,
     contractions,
     creation,
@@ -23,6 +24,7 @@ from explorer.graph.ops import (
 )
 
 __all__ = [
+    "assignment",
     "composite",
     "contractions",
     "creation",

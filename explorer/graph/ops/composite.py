@@ -157,9 +157,10 @@ def column_stack(tup: Any) -> Any:
 @implements(np.nan_to_num)
 def nan_to_num(x: Tracer, *, nan: float = 0) -> Any:
     if x.dtype.kind != "f":
-        return x.copy()
+        return Tracer(x.copy().tensor)
     limits = np.finfo(x.dtype)
-    return np.where(np.isnan(x), x.dtype.type(nan), x.clip(limits.min, limits.max))
+    finite = np.where(np.isnan(x), x.dtype.type(nan), x.clip(limits.min, limits.max))
+    return Tracer(tensor_of(finite).tensor)  # At rank 0 this is a scalar, unlike np.where's.
 
 
 @implements(np.vstack)

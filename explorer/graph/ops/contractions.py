@@ -17,7 +17,6 @@ import numpy as np
 
 from explorer.errors import ShapeError
 from explorer.graph.build import (
-    as_view,
     axes_of,
     fold,
     mismatch_remedy,
@@ -202,4 +201,4 @@ def einsum(subscripts: Any, *arrays: Any, dtype: Any = None, optimize: Any = Fal
     result = contract(
         "einsum", np.einsum, arguments, labels, kept, lambda _: True, None if is_view else dtype
     )
-    return as_view(result, operands[0]) if is_view else result
+    return result.viewing(operands[0]) if is_view and kept else result

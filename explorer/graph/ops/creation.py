@@ -10,7 +10,7 @@ import numpy as np
 from explorer import reference
 from explorer.errors import ShapeError
 from explorer.graph import recording
-from explorer.graph.build import called, fill, plain_array, record, shape_of, tensor_of
+from explorer.graph.build import called, fill, plain_array, record, separate, shape_of, tensor_of
 from explorer.graph.elements import call_with, coordinates, operand_of
 from explorer.graph.integers import SymbolicInt, public
 from explorer.graph.ops.generic import require_safe
@@ -84,7 +84,7 @@ def constant(array: Any) -> Any:
     """The array, as a constant that traced values can index and that ops are recorded on."""
     if not recording.is_tracing():
         return plain_array(array, "this constant")
-    return Tracer(tensor_of(array).tensor)
+    return separate(tensor_of(array))
 
 
 def name(value: Any, name: str) -> Any:

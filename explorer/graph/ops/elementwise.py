@@ -69,11 +69,11 @@ def elementwise(
     nest = fill(shape, lambda cell: body(*(_operand(a, cell, shape) for a in arguments)))
     operands = [_operand(argument, (ZERO,) * len(shape), shape) for argument in arguments]
     is_ufunc = isinstance(function, np.ufunc)
-    checked = _ufunc_checks(kind, operands, is_empty=ZERO in shape) if is_ufunc else []
+    checked = ufunc_checks(kind, operands, is_empty=ZERO in shape) if is_ufunc else []
     return record(kind, function, arguments, options, shape, *checked, nest)
 
 
-def _ufunc_checks(name: str, operands: Sequence[Operand], is_empty: bool) -> list[Check]:
+def ufunc_checks(name: str, operands: Sequence[Operand], is_empty: bool) -> list[Check]:
     """NumPy raises on a Python integer that does not fit, and on a negative integer exponent."""
     dtypes = typing.loop_dtypes(name, operands)
     checks = []
@@ -112,13 +112,10 @@ def ufunc_call(ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> An
     for element in (x for x in inputs if isinstance(x, Element)):
         return element.__array_ufunc__(ufunc, method, *inputs, **options)
     if "out" in options:
-        target = options.pop("out")[0]
-        if not isinstance(target, Tracer):
-            refuse(
-                "This writes traced values into a plain array, which would never receive them.",
-                "Write y = y + v for y += v, and leave out out=.",
-            )
-        return target.become(ufunc_call(ufunc, method, *inputs, **options))
+        targets = options.pop("out")
+        return dispatch(np.ufunc.__call__, ufunc, method, *inputs, targets=targets, **options)
+    if method == "at" and typing.is_scalar_op(name):
+        return dispatch(np.ufunc.at, ufunc, *inputs)
     if (ufunc, method) in UFUNC_METHODS:
         return dispatch(UFUNC_METHODS[ufunc, method], *inputs, **{"axis": 0, **options})
     if method == "outer" and not options:
@@ -221,4 +218,6 @@ def astype(x: Tracer, dtype: Any, *, copy: bool = True) -> Tracer:
     wanted = typing.supported(dtype, "this astype")
     if not copy and wanted == x.dtype:
         return x
-    return elementwise("astype", _astype, [x], lambda x: typing.cast(x, wanted), dtype=wanted)
+    result = elementwise("astype", _astype, [x], lambda x: typing.cast(x, wanted), dtype=wanted)
+    result.is_scalar = x.is_scalar
+    return result

@@ -4,6 +4,12 @@
     x[index, :]          y[i, j] = x[wrap(index[i], n), j]
 
 A loaded index is checked before it is used. A negative one wraps, as in NumPy.
+
+A subscript that moves with the counter of an `ex.loop` wraps and clips on just the trips where
+NumPy's would. Whatever can never happen is left out of the map.
+
+    x[t - 1]             y       = x[wrap(t - 1, n)]
+    x[t:t + 3]           y[i]    = x[t + i],   for i < min(t + 3, n) - t
 """
 
 from __future__ import annotations
@@ -18,8 +24,8 @@ import sympy
 
 from explorer.errors import OutOfBounds, ShapeError
 from explorer.graph import recording
+from explorer.graph.aliasing import Part
 from explorer.graph.build import (
-    as_view,
     axis_of,
     broadcast_shapes,
     called,
@@ -35,10 +41,25 @@ from explorer.graph.elements import Element, subscript_of
 from explorer.graph.integers import SymbolicInt
 from explorer.graph.symbolic import Symbolic, refuse
 from explorer.graph.tracer import Tracer, implements
-from explorer.index.arithmetic import ONE, ZERO, Index, Loaded, Shape, Subscripts, Wrap, ceil_div
-from explorer.index.notation import shape_text
+from explorer.index.arithmetic import (
+    ONE,
+    ZERO,
+    Index,
+    Loaded,
+    Max,
+    Min,
+    Shape,
+    Subscripts,
+    Wrap,
+    ceil_div,
+    counters_in,
+    is_quasi_affine,
+    substitute,
+)
+from explorer.index.notation import IndexNotation, shape_text
+from explorer.index.sets import counterexample, describe_point
 from explorer.index.simplify import simplify
-from explorer.structured.ir import Check
+from explorer.structured.ir import Check, loops_over, symbols_of
 
 
 def index_array(value: Any) -> Tracer:
@@ -65,8 +86,53 @@ def wrapped(index: Tracer, subscripts: Subscripts, extent: Index) -> Index:
     return Wrap(Loaded.of(index.tensor.name, subscripts), extent)
 
 
+def _from_front(position: Index, extent: Index) -> Index:
+    if recording.is_certain(position):
+        return position
+    return position + extent if recording.is_certain(-position - 1) else Wrap(position, extent)
+
+
+def _least(a: Index, b: Index) -> Index:
+    return a if recording.is_certain(b - a) else b if recording.is_certain(a - b) else Min(a, b)
+
+
+def _greatest(a: Index, b: Index) -> Index:
+    return a if recording.is_certain(a - b) else b if recording.is_certain(b - a) else Max(a, b)
+
+
+def _moving_position(position: Index, extent: Index, axis: int) -> Index:
+    claims = position + extent, extent - 1 - position
+    counters = counters_in(position, extent)
+    mentioned = (position, extent, *(t.trips for t in counters))
+    is_literal = all(index.free_symbols <= set(counters) for index in mentioned)
+    shown = IndexNotation().index(position)
+    if is_literal and (point := counterexample(recording.current().ranges, *claims)):
+        found, length = substitute(position, point), substitute(extent, point)
+        raise OutOfBounds(
+            f"On the trip {describe_point({t: point[t] for t in counters})}, the index {shown} "
+            f"is {found}, which is outside axis {axis} of extent {length}.",
+            "Take fewer trips, or keep the index inside with np.minimum or %.",
+        )
+    for claim in claims:
+        recording.require(claim, f"The index {shown} is outside axis {axis} on some trip.")
+    return _from_front(position, extent)
+
+
+def _moving_slice(ends: list[Index | None], step: int, extent: Index) -> tuple[Index, int, Index]:
+    low, high = (ZERO, extent) if step > 0 else (-ONE, extent - 1)
+
+    def clipped(end: Index | None, default: Index) -> Index:
+        return default if end is None else _least(_greatest(_from_front(end, extent), low), high)
+
+    start, stop = map(clipped, ends, (low, high) if step > 0 else (high, low))
+    span = _greatest((stop - start) * (1 if step > 0 else -1), ZERO)
+    return start, step, simplify(ceil_div(span, abs(step)), recording.current().ranges)
+
+
 def _position(position: Index, extent: Index, axis: int) -> Index:
     """An integer subscript, counted from the front."""
+    if counters_in(position, extent):
+        return _moving_position(position, extent, axis)
     from_front = position + extent if recording.is_certain(-position - 1) else position
     for claim in (from_front, extent - 1 - from_front):
         if recording.is_certain(-claim - 1):
@@ -93,6 +159,14 @@ def _slice(key: slice, extent: Index) -> tuple[Index, int, Index]:
         begin, end = (None if x is None else int(x) for x in ends)
         cells = range(int(extent))[begin:end:step]
         return sympy.Integer(cells.start), step if len(cells) > 1 else 1, sympy.Integer(len(cells))
+    given = [end for end in ends if end is not None]
+    if not all(map(is_quasi_affine, given)):
+        refuse(
+            "A slice cannot start or stop at a product of symbolic values.",
+            "Index with an array instead: x[start + np.arange(length)].",
+        )
+    if counters_in(extent, *given):
+        return _moving_slice(ends, step, extent)
 
     first, last = (ZERO, extent) if step > 0 else (extent - 1, -ONE)
 
@@ -114,8 +188,12 @@ def _slice(key: slice, extent: Index) -> tuple[Index, int, Index]:
 
 
 def _normalised(key: Any) -> Any:
-    if key is None or key is ... or isinstance(key, slice):
+    if key is None or key is ... or isinstance(key, slice | Index):
         return key
+    if isinstance(key, SymbolicInt) and not is_quasi_affine(key.expr):
+        index = index_array(key)
+        index.as_index = key.expr
+        return index
     if isinstance(key, SymbolicInt | int | np.integer) and not isinstance(key, bool):
         return extent_of(key)
     if not isinstance(key, Symbolic | list | tuple | range | np.ndarray | np.generic | bool):
@@ -125,7 +203,7 @@ def _normalised(key: Any) -> Any:
 
 def _without_masks(keys: tuple[Any, ...], x: Tracer) -> Iterator[Any]:
     """A mask that is a plain array picks cells that are known now."""
-    masks = {n: np.asarray(k) for n, k in enumerate(keys) if _is_plain_mask(k)}
+    masks = {n: np.asarray(k) for n, k in enumerate(keys) if is_plain_mask(k)}
     widths = [
         masks[n].ndim if n in masks else int(k is not None and k is not ...)
         for n, k in enumerate(keys)
@@ -141,7 +219,7 @@ def _without_masks(keys: tuple[Any, ...], x: Tracer) -> Iterator[Any]:
         axis += x.ndim - sum(widths) if key is ... else width
 
 
-def _is_plain_mask(key: Any) -> bool:
+def is_plain_mask(key: Any) -> bool:
     if isinstance(key, list):
         return bool(key) and all(isinstance(item, bool | np.bool_) for item in key)
     return isinstance(key, np.ndarray) and key.dtype == bool and key.ndim > 0
@@ -185,6 +263,12 @@ class Selection:
     def is_element(self) -> bool:
         """Whether NumPy gives a scalar for it, and not an array."""
         return not self.shape and not any(key is ... for key in self.keys)
+
+    def part_of(self, x: Tracer) -> Part:
+        cell = symbols_of(loops_over(self.shape))
+        step = tuple(s.coeff(cell[-1]) for s in self.source(cell)) if cell else ()
+        known = {Loaded.of(k.tensor.name, ()): k.as_index for k in self.arrays if k.as_index}
+        return Part(x, (self.shape, [substitute(s, known) for s in self.source(cell)]), step)
 
 
 def select(x: Tracer, key: Any) -> Selection:
@@ -243,7 +327,9 @@ def getitem(array: Tracer, key: Any) -> Any:
     nest = fill(picked.shape, lambda cell: x.at(picked.source(cell)))
     kind = "take" if picked.arrays else "slice"
     result = record(kind, _getitem, [x, *picked.keys], {}, picked.shape, *picked.checks, nest)
-    return result if picked.arrays or picked.is_element else as_view(result, x)
+    if not picked.may_repeat and not picked.is_element:
+        result.viewing(x).part = picked.part_of(x)
+    return result
 
 
 @implements(np.take)
@@ -259,7 +345,7 @@ def take(
     if mode != "raise":
         wide, extent = index.astype(np.int64, copy=False), x.shape[along]
         index = wide % extent if mode == "wrap" else np.clip(wide, 0, extent - 1)
-    return called("take", x[(*[slice(None)] * along, index)])
+    return Tracer(called("take", x[(*[slice(None)] * along, index)]).tensor)  # Never a view.
 
 
 @implements(np.take_along_axis)

@@ -17,6 +17,7 @@ from explorer.errors import ShapeError
 from explorer.graph import recording
 from explorer.graph.build import (
     extent_of,
+    separate,
     shape_of,
     symbolic_product,
     without_weakness,
@@ -108,7 +109,8 @@ def reshape(a: Any, shape: Any, order: str = "C", *, copy: bool | None = None) -
             subscripts.update(zip(from_axes, delinearize(position, old_run), strict=True))
         return tuple(subscripts.values())
 
-    return view(np.reshape, x, new, source, new)
+    result = view(np.reshape, x, new, source, new)
+    return separate(result) if copy else result
 
 
 @implements(np.ravel)

@@ -36,7 +36,7 @@ from explorer.index.notation import shape_text
 from explorer.scalar import typing
 from explorer.scalar.expr import TRUE, Expr, InRange, Load, Var, rewrite
 from explorer.scalar.reducers import recognise
-from explorer.structured.ir import Combiner, MapReduce, Role, Write, loops_over, symbols_of
+from explorer.structured.ir import Combiner, Loop, MapReduce, Role, Write, loops_over, symbols_of
 
 COMBINERS: dict[str, Callable[..., Any]] = {
     "replace": lambda current, update: update,
@@ -84,12 +84,24 @@ def _form(
         operand_of(_combiner(combine)(Element(current), Element(update))), x.dtype
     )
     require_safe(MapReduce(RESULT, loops, (Write(RESULT, (), combined),)))
-    value = rewrite(combined, lambda node: Load(RESULT, cell, x.dtype) if node is current else node)
     name = combine if isinstance(combine, str) else "custom"
+    return fill(x.extents, x.at), combining(loops, cell, name, current, combined, applies)
+
+
+def combining(
+    loops: tuple[Loop, ...],
+    cell: Subscripts,
+    name: str,
+    current: Var,
+    combined: Expr,
+    applies: Expr = TRUE,
+) -> MapReduce:
+    """The nest result[cell] = combined, in which `current` stands for what the cell holds."""
+    held = Load(RESULT, cell, current.dtype)
+    value = rewrite(combined, lambda node: held if node is current else node)
     monoid = recognise(combined, current)
     combiner = Combiner(name, monoid is not None, monoid)
-    write = Write(RESULT, cell, value, applies)
-    return fill(x.extents, x.at), MapReduce(RESULT, loops, (write,), combiner=combiner)
+    return MapReduce(RESULT, loops, (Write(RESULT, cell, value, applies),), combiner=combiner)
 
 
 def _meaning(definition: Callable[..., Any], combine: Any) -> Callable[..., Any] | None:

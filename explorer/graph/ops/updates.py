@@ -5,10 +5,17 @@
 
 The second nest writes through the same index map that x[1::2] reads through. With an index
 array, two iterations may land on one cell, so they run in order and the last one wins.
+
+A traced mask picks cells that are not known yet, so it gives a map that chooses.
+
+    ex.update(x, x < 0, v)            y[i] = v if x[i] < 0 else x[i]
 """
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,25 +24,28 @@ from explorer import reference
 from explorer.errors import DomainError, ShapeError
 from explorer.graph import recording
 from explorer.graph.build import (
-    RESULT,
     as_array,
     fill,
     mismatch_remedy,
+    plain_array,
     record,
     require_values,
     stretched,
     tensor_of,
     without_weakness,
 )
-from explorer.graph.ops.elementwise import limits_of
+from explorer.graph.ops.elementwise import limits_of, ufunc_checks
 from explorer.graph.ops.indexing import Selection, select
-from explorer.graph.symbolic import Symbolic
+from explorer.graph.ops.scatter import combining
+from explorer.graph.symbolic import Symbolic, refuse
 from explorer.graph.tracer import Tracer
-from explorer.index.arithmetic import ONE, ZERO, Shape, Subscripts
+from explorer.index.arithmetic import ONE, ZERO, Shape, Subscripts, loop_symbol
 from explorer.index.notation import shape_text
 from explorer.scalar import typing
-from explorer.scalar.expr import Const, DType, Expr
-from explorer.structured.ir import Check, Combiner, MapReduce, Role, Write, loops_over, symbols_of
+from explorer.scalar.expr import Const, DType, Expr, Var
+from explorer.structured.ir import Check, Op, Role, loops_over, symbols_of
+
+EXACT_WHEN_NARROWED = (np.add, np.subtract, np.multiply, np.maximum, np.minimum)
 
 
 def update(x: Any, index: Any, value: Any) -> Any:
@@ -43,20 +53,106 @@ def update(x: Any, index: Any, value: Any) -> Any:
     if not recording.is_tracing():
         return reference.update(as_array(x, "the array to update"), index, value)
     array = without_weakness(x)
-    picked = select(array, index)
+    picked = _cells(array, index)
     new = _assigned(value, array.dtype, picked)
-    overflows = [] if isinstance(value, np.ndarray) else _overflow_checks(new, array.dtype, picked)
-    checks = [*picked.checks, *overflows]
-    if picked.may_repeat:
-        loops = loops_over((), picked.shape, Role.UPDATE)
-    else:
-        loops = loops_over(picked.shape)
-    cell = symbols_of(loops)
-    write = Write(RESULT, picked.source(cell), typing.cast(_read(new, cell, picked), array.dtype))
-    nest = MapReduce(RESULT, loops, (write,), combiner=Combiner("replace", False))
-    arguments = [array, picked.keys, without_weakness(new) if isinstance(new, Tracer) else new]
-    start = fill(array.extents, array.at)
-    return record("update", reference.update, arguments, {}, array.extents, *checks, start, nest)
+    checks = _overflow_checks(new, array.dtype, picked)
+    if isinstance(new, Tracer):
+        new = without_weakness(new)
+
+    def replaced(current: Expr, cell: Subscripts) -> Expr:
+        return _read(new, cell, picked, drops_ones=not picked.is_element)
+
+    kind = "update_where" if isinstance(picked, Masked) else "update"
+    form = _form(array, picked, "replace", replaced)
+    arguments = [array, picked.keys, new]
+    return record(kind, reference.update, arguments, {}, array.extents, *checks, *form)
+
+
+def update_at(ufunc: np.ufunc, x: Tracer, index: Any, *values: Any) -> Tracer:
+    """A copy of x after ufunc.at(x, index, *values). A repeated cell is combined each time."""
+    name, picked = ufunc.__name__, _cells(x, index)
+    operands = [_operand_of_at(value, ufunc, x.dtype) for value in values]
+
+    def inputs(current: Expr, cell: Subscripts) -> list[Expr]:
+        return [current, *(_read(new, cell, picked, drops_ones=False) for new in operands)]
+
+    form = _form(x, picked, name, lambda current, cell: typing.apply(name, *inputs(current, cell)))
+    first = inputs(x.at([ZERO] * x.ndim), (ZERO,) * len(picked.shape))
+    checks = ufunc_checks(name, first, is_empty=ZERO in picked.shape)
+    function, arguments = partial(reference.update_at, ufunc), [x, picked.keys, *operands]
+    return record(f"{name}_at", function, arguments, {}, x.extents, *checks, *form)
+
+
+@dataclass(frozen=True)
+class Masked(Selection):
+    """The cells under a traced mask. Its axes count as one, over which a value cannot vary."""
+
+    mask: Tracer
+    axis: int
+
+
+def is_traced_mask(key: Any) -> bool:
+    return isinstance(key, Tracer) and key.dtype.kind == "b"
+
+
+def _cells(x: Tracer, index: Any) -> Selection:
+    keys = index if isinstance(index, tuple) else (index,)
+    places = [n for n, key in enumerate(keys) if is_traced_mask(key)]
+    if not places:
+        return select(x, index)
+    before, mask, after = keys[: places[0]], keys[places[0]], keys[places[0] + 1 :]
+    if not all(key is ... or _is_whole_axis(key) for key in (*before, *after)):
+        refuse(
+            "A traced mask can be combined only with : and ... in a key.",
+            "Write y[k] = np.where(mask, value, y[k]), with the other subscripts as k.",
+        )
+    select(x, (*before, *[slice(None)] * mask.ndim, *after))  # Refuses too many subscripts.
+    axis = x.ndim - len(after) - mask.ndim if ... in before else len(before)
+    if mask.extents != x.extents[axis : axis + mask.ndim]:
+        raise ShapeError(
+            f"A mask of shape {shape_text(mask.extents)} does not fit shape "
+            f"{shape_text(x.extents)}.",
+            f"It must have the extents of the axes that it covers, from axis {axis} on.",
+        )
+    shape = (*x.extents[:axis], ONE, *x.extents[axis + mask.ndim :])
+    return Masked(keys, shape, lambda cell: cell, [], mask, axis)
+
+
+def _is_whole_axis(key: Any) -> bool:
+    return isinstance(key, slice) and all(x is None for x in (key.start, key.stop, key.step))
+
+
+def _form(
+    x: Tracer, picked: Selection, name: str, combine: Callable[[Expr, Subscripts], Expr]
+) -> tuple[Op, ...]:
+    """`combine` gives a cell's new value, from its current one and its place among the picked."""
+    if isinstance(picked, Masked):
+        mask, start, stop = picked.mask, picked.axis, picked.axis + picked.mask.ndim
+
+        def chosen(cell: Subscripts) -> Expr:
+            new = combine(x.at(cell), (*cell[:start], ZERO, *cell[stop:]))
+            return typing.select(mask.at(cell[start:stop]), typing.cast(new, x.dtype), x.at(cell))
+
+        return (fill(x.extents, chosen),)
+    in_order = picked.may_repeat or name != "replace"
+    loops = loops_over((), picked.shape, Role.UPDATE) if in_order else loops_over(picked.shape)
+    cell, current = picked.source(symbols_of(loops)), Var(loop_symbol("current"), x.dtype)
+    combined = typing.cast(combine(current, symbols_of(loops)), x.dtype)
+    nest = combining(loops, cell, name, current, combined)
+    return *picked.checks, fill(x.extents, x.at), nest
+
+
+def _operand_of_at(value: Any, ufunc: np.ufunc, dtype: DType) -> Tracer | np.generic:
+    """ufunc.at makes an array even of a Python number, so float32 + 1 is done in float64.
+    Where the narrower arithmetic gives the same answer, that is used."""
+    if not isinstance(value, int | float | np.generic):
+        return without_weakness(value)
+    number: np.generic = plain_array(value, "this number").flat[0]
+    with np.errstate(all="ignore"):
+        narrow = number.astype(dtype)
+    stays_whole = dtype.kind in "iu" and np.result_type(dtype, number).kind in "iu"
+    is_same = ufunc in EXACT_WHEN_NARROWED and (stays_whole or dtype.kind == "f")
+    return narrow if is_same and narrow.item() == number.item() else number
 
 
 def _assigned(value: Any, dtype: DType, picked: Selection) -> Tracer | np.generic:
@@ -93,22 +189,32 @@ def _overflow_checks(new: Tracer | np.generic, dtype: DType, picked: Selection) 
     return [require_values(new.tensor.name, *limits_of(dtype), "integer", reason)]
 
 
-def _read(new: Tracer | np.generic, cell: Subscripts, picked: Selection) -> Expr:
-    """The value for one picked cell. It broadcasts, after losing leading axes of extent 1."""
+def _read(new: Tracer | np.generic, cell: Subscripts, picked: Selection, drops_ones: bool) -> Expr:
+    """The value for one picked cell. It broadcasts, and may lose leading axes of extent 1."""
     if not isinstance(new, Tracer):
         return Const(new)
-    spare = 0 if picked.is_element else max(new.ndim - len(picked.shape), 0)
-    require_broadcast(new.extents, (*[ONE] * spare, *picked.shape), picked.shape)
-    return new.at([*[ZERO] * spare, *stretched(new.extents[spare:], cell, picked.shape)])
+    extents = new.extents
+    while drops_ones and len(extents) > len(picked.shape) and extents[0] == 1:
+        extents = extents[1:]
+    if isinstance(picked, Masked):
+        behind = len(picked.shape) - picked.axis
+        if len(extents) >= behind and extents[-behind] != 1:
+            refuse(
+                "A traced mask picks a number of cells that depends on the data, "
+                "so it cannot take a value for each.",
+                "Write np.where(mask, values, y), with values in the shape of y.",
+            )
+    require_broadcast(extents, picked.shape)
+    return new.at([*[ZERO] * (new.ndim - len(extents)), *stretched(extents, cell, picked.shape)])
 
 
-def require_broadcast(own: Shape, room: Shape, shown: Shape) -> None:
+def require_broadcast(own: Shape, room: Shape) -> None:
     pairs = zip(reversed(own), reversed(room), strict=False)
     unequal = [(a, b) for a, b in pairs if a not in (1, b)]
     if unequal or len(own) > len(room):
         remedy = "Shapes are lined up from the right, and the value's extents must be equal or 1."
         raise ShapeError(
             f"A value of shape {shape_text(own)} does not fit in cells of shape "
-            f"{shape_text(shown)}.",
+            f"{shape_text(room)}.",
             mismatch_remedy(*unequal[0], remedy) if unequal else remedy,
         )

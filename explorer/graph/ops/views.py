@@ -18,7 +18,6 @@ from explorer import limits
 from explorer.errors import ShapeError
 from explorer.graph import recording
 from explorer.graph.build import (
-    as_view,
     axes_of,
     axis_of,
     broadcast_shapes,
@@ -49,6 +48,7 @@ from explorer.index.notation import shape_text
 from explorer.index.simplify import simplify
 
 COPYING = (np.copy, np.roll, np.tile, np.repeat)
+READ_ONLY = (np.broadcast_to, np.diagonal, numpy_sliding_window_view)
 
 
 def view(
@@ -64,7 +64,12 @@ def view(
     shape = tuple(simplify(extent, ranges) for extent in shape)
     nest = fill(shape, lambda cell: x.at([ZERO] * x.ndim if ZERO in shape else list(source(cell))))
     result = record(function.__name__, function, [x, *arguments], options, shape, nest)
-    return result if function in COPYING else as_view(result, x)
+    stays_scalar = not shape and (x.is_scalar or function is np.flip)
+    if function in READ_ONLY:
+        result.viewing(x).read_only = function.__name__
+    elif function not in COPYING and not stays_scalar:
+        result.viewing(x)
+    return result
 
 
 @implements(np.shape)
