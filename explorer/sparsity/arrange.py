@@ -82,7 +82,7 @@ class Arranger:
         return self.dense_copies[name]
 
     def obstacle(self, op: MapReduce, read: Load) -> str | None:
-        if any(loop.role in (Role.SCAN, Role.UPDATE) for loop in op.loops):
+        if op.is_update or any(loop.role is Role.SCAN for loop in op.loops):
             return f"{op.name} must take every element in order"
         lazy = loads(*(node for node in walk(*op.expressions) if isinstance(node, IfNonEmpty)))
         is_indirect = any(map(loaded_in, read.subscripts)) or uses_as_index(op, read.tensor)

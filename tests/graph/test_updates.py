@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import scipy.sparse
 from helpers import agrees, integers, same
 
 import explorer as ex
@@ -119,3 +120,12 @@ def test_an_update_of_constants_is_recorded_and_folded():
     low = agrees(lambda x: x + ex.update(np.zeros(3), 1, 5), integers(3))
     assert "update0" in low["graph"].text
     assert "update(" not in low["folded"].text
+
+
+def test_a_sparse_value_replaces_cells_with_its_zeros_too():
+    def put(x, a):
+        return ex.update(x, np.s_[1:], a)
+
+    x, a = integers(4, 3), np.eye(3, dtype="float32")
+    sparse = scipy.sparse.csr_array(a)
+    same(ex.lower(put, x, sparse)(x, sparse), assigned(x, np.s_[1:], a))
