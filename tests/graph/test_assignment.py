@@ -232,7 +232,7 @@ def test_random_views_and_writes_are_refused_or_right():
 
 
 def test_a_write_of_symbolic_extent():
-    fn = program("y[1:] += y[:-1]; y[-1] = 0; y[x > 2] = 1")
+    fn = program("y[1:] += y[:-1]; y[-1] = 0; z = x[0] * 2; z.fill(x.shape[0]); y[x[:, 0] > 2] = z")
     low = ex.lower(fn, ex.spec(("n", 3), "float32"), INDEX)
     for rows in (1, 4):
         agrees(fn, integers(rows, 3), INDEX, low=low)

@@ -17,6 +17,7 @@ import numpy as np
 from explorer.errors import ShapeError
 from explorer.graph.aliasing import Part, refuse_plain_target
 from explorer.graph.build import extents_of, tensor_of
+from explorer.graph.integers import SymbolicInt
 from explorer.graph.ops.indexing import is_plain_mask, select
 from explorer.graph.ops.updates import is_traced_mask, require_broadcast, update, update_at
 from explorer.graph.symbolic import refuse
@@ -80,7 +81,7 @@ def _refuse_overlap(what: str) -> None:
 
 @implements(np.ndarray.fill)
 def fill(target: Tracer, value: Any) -> None:
-    if extents_of(value):
+    if not isinstance(value, SymbolicInt) and extents_of(value):
         raise ShapeError("fill takes one number.", "Write y[...] = value to spread an array.")
     setitem(target, ..., value)
 
