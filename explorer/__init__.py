@@ -15,6 +15,7 @@ A tour of the source, in the order that a program passes through it:
     pipeline.py    the passes, listed once
     graph/         your function is called on stand-ins, which record each op; constants fold
     structured/    each op is a map-reduce over index maps; fusion merges them
+    memory/        each value gets a home; updates are done in place, and copies explained
     sparsity/      the loop orders and merge lattices that sparse formats (`storage/`) call for
     schedule/      split, reorder and the rest; isl says which are legal
     loops/         explicit loops and accumulators, then flat addresses
@@ -41,6 +42,7 @@ from explorer.graph.ops.creation import constant, generate, if_static, name
 from explorer.graph.ops.custom import Reducer, reduce
 from explorer.graph.ops.gather import gather, gather_along
 from explorer.graph.ops.generic import map_reduce
+from explorer.graph.ops.loop import loop
 from explorer.graph.ops.ranking import top_k
 from explorer.graph.ops.scatter import scatter, scatter_along
 from explorer.graph.ops.updates import update
@@ -80,6 +82,7 @@ __all__ = [
     "gather_along",
     "generate",
     "if_static",
+    "loop",
     "lower",
     "map_reduce",
     "name",

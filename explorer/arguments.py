@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -92,6 +92,20 @@ def contiguous(call: Call) -> Call:
     return Call(arrays, call.sizes)
 
 
+def with_copies_of(call: Call, names: Iterable[str]) -> Call:
+    """For a run that must not overwrite these arguments, although they are donated."""
+    return Call({**call.arrays, **{x: call.arrays[x].copy() for x in names}}, call.sizes)
+
+
+def unfit_to_overwrite(call: Call, donated: Iterable[str]) -> Iterator[str]:
+    """Those that are read-only or overlap another argument. `contiguous` copies strided ones."""
+    for name in donated:
+        array = call.arrays[name]
+        others = (x for other, x in call.arrays.items() if other != name and not is_sparse(x))
+        if not array.flags.writeable or any(np.shares_memory(array, x) for x in others):
+            yield name
+
+
 def densified(call: Call) -> Call:
     """What a function of sparse arrays means is what it gives on their dense forms."""
     arrays = {name: x.to_dense() if is_sparse(x) else x for name, x in call.arrays.items()}
@@ -100,7 +114,7 @@ def densified(call: Call) -> Call:
 
 def bytes_needed(tensors: Iterable[Tensor], sizes: Sizes) -> int:
     return sum(
-        math.prod(concrete(tensor.shape, sizes)) * tensor.dtype.itemsize for tensor in tensors
+        math.prod(concrete(tensor.room, sizes)) * tensor.dtype.itemsize for tensor in tensors
     )
 
 
@@ -111,6 +125,6 @@ def require_memory(tensors: Iterable[Tensor], sizes: Sizes) -> None:
         raise UnsupportedError(
             f"This run needs {needed / 2**30:,.1f} GiB, and the limit is "
             f"{limits.MEMORY_BYTES >> 30} GiB. The largest array is {largest.name}, with all the "
-            f"cells of {concrete(largest.shape, sizes)}.",
+            f"cells of {concrete(largest.room, sizes)}.",
             "Run it on smaller arrays. The stages can still be shown, and say what is stored.",
         )

@@ -5,14 +5,16 @@ from __future__ import annotations
 import inspect
 import math
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, lru_cache, partial
 from pathlib import Path
 from typing import Any, Self
 
+import numpy as np
+
 from explorer import running
-from explorer.arguments import bind, contiguous, densified
+from explorer.arguments import bind, contiguous, densified, unfit_to_overwrite, with_copies_of
 from explorer.backend.emit import CProgram
 from explorer.backend.kernel import Kernel
 from explorer.checking import inputs
@@ -22,7 +24,14 @@ from explorer.draw import html
 from explorer.draw.page import page
 from explorer.draw.render import render
 from explorer.draw.sparse import cycle_picture
-from explorer.errors import ExplorerError, UnsupportedError
+from explorer.errors import (
+    BrokenStage,
+    DomainError,
+    ExplorerError,
+    OutOfBounds,
+    ShapeError,
+    UnsupportedError,
+)
 from explorer.graph.tracing import parameter_names, snapshot, spec_of, trace
 from explorer.index.arithmetic import Sizes
 from explorer.loops.cache import Cache
@@ -37,6 +46,7 @@ from explorer.signature import Call
 from explorer.sparsity.order import Cycle
 from explorer.stage import Stage, Traced, save_file
 from explorer.storage.formats import Format
+from explorer.storage.importing import is_sparse
 from explorer.structured.ir import Program
 from explorer.structured.notation import header
 
@@ -52,24 +62,57 @@ def lower(
     *examples: Any,
     fold: bool = True,
     fuse: bool = True,
+    in_place: bool = True,
+    donate: Iterable[int] | int = (),
     out_format: Any = None,
 ) -> Lowering:
     """Trace a NumPy function on its examples: dense or sparse arrays, numbers, or `ex.spec`s.
 
-    With `out_format`, the results are sparse.
+    `donate` lists the positions of arguments that a call may overwrite, and return a result in.
+    With `in_place=False` every value has a buffer of its own. With `out_format`, the results are
+    sparse.
     """
     if out_format is not None and not isinstance(out_format, str | Format):
         out_format = tuple(out_format) if isinstance(out_format, tuple | list) else repr(out_format)
-    return _lower(fn, examples, partial(passes, fold, fuse), out_format)
+    donated = _donated(donate, parameter_names(fn, len(examples)), examples, out_format)
+    options = {"out_format": out_format, "donated": donated, "in_place": bool(in_place)}
+    return _lower(fn, examples, partial(passes, fold, fuse), options)
+
+
+def _donated(
+    donate: Any, names: Sequence[str], examples: Sequence[Any], out_format: Any
+) -> tuple[str, ...]:
+    positions = list(donate) if np.iterable(donate) and not isinstance(donate, str) else [donate]
+    for n in positions:
+        if (
+            isinstance(n, bool)
+            or not isinstance(n, int | np.integer)
+            or not -len(names) <= n < len(names)
+        ):
+            known = listed([f"{position} for {name}" for position, name in enumerate(names)], "or")
+            raise ShapeError(
+                f"donate lists {n!r}, which is not the position of an argument.",
+                f"Write, for example, donate=(0,). It can list {known or 'nothing here'}.",
+            )
+        if (
+            is_sparse(examples[int(n)])
+            or getattr(examples[int(n)], "format", None)
+            or out_format is not None
+        ):
+            raise UnsupportedError(
+                f"{names[int(n)]} cannot be donated: sparse entries do not stay in one place.",
+                "Donate only a dense argument, for a dense result.",
+            )
+    return tuple(dict.fromkeys(names[int(n)] for n in positions))
 
 
 def _lower(
-    fn: Callable[..., Any], examples: Sequence[Any], pipeline: Pipeline, out_format: Any
+    fn: Callable[..., Any], examples: Sequence[Any], pipeline: Pipeline, options: Mapping[str, Any]
 ) -> Lowering:
     names = parameter_names(fn, len(examples))
     kept = tuple(map(snapshot, examples, names))
     graph, container = trace(fn, names, [spec_of(example) for example in kept])
-    graph = replace(graph, signature=replace(graph.signature, out_format=out_format))
+    graph = replace(graph, signature=replace(graph.signature, **options))
     low = Lowering(fn, kept, traced := Traced(graph, container), pipeline)
     if graph.signature.is_sparse:  # Formats that cannot work together are refused at once.
         try:
@@ -109,7 +152,8 @@ class Lowering(Schedulable):
         return self._applied or Plan(fused)
 
     def _with_plan(self, plan: Plan) -> Self:
-        shared = self._stages[: self._stages.index(self["scheduled"])]
+        first_changed = "scheduled" if plan.faults == self._plan.faults else "buffered"
+        shared = self._stages[: self._stages.index(self[first_changed])]
         return type(self)(self._fn, self._examples, self._traced, self._pipeline, plan, shared)
 
     @property
@@ -151,7 +195,15 @@ class Lowering(Schedulable):
 
     def __call__(self, *arrays: Any) -> Any:
         call = bind(self._signature, arrays)
-        results = running.run_loops(self._loops("flat"), call, lambda plain: self._kernel(plain))
+        loops = self._loops("flat")
+        if donated := self._signature.donated:
+            call = with_copies_of(call, unfit_to_overwrite(call, donated))
+        try:
+            results = running.run_loops(loops, call, lambda plain: self._kernel(plain))
+        except (OutOfBounds, DomainError) as error:
+            if donated and loops.checks_after_a_store:
+                error.remedy += f" The donated {listed(donated)} may be partly overwritten."
+            raise
         return self._traced.as_returned(results)
 
     def _loops(self, stage: str) -> LoopProgram:
@@ -192,7 +244,8 @@ class Lowering(Schedulable):
     def _check_a_small_instance(self) -> Report:
         examples = small_examples(self._examples, self._traced.graph)
         try:
-            small = _lower(self._fn, examples, self._pipeline, self._signature.out_format)
+            given = {x: getattr(self._signature, x) for x in ("out_format", "donated", "in_place")}
+            small = _lower(self._fn, examples, self._pipeline, given)
             small = eval(self.script, {"low": small})
         except ExplorerError as error:
             raise UnsupportedError(
@@ -219,7 +272,7 @@ class Lowering(Schedulable):
         call = partial(bind, self._signature, arrays) if arrays else self._example_call
         return Cost(
             self._loops("loops"),
-            self._plan.unscheduled,
+            self._plan.values,
             self._sizes(arrays),
             lru_cache(call),
             cache or Cache(),
@@ -229,12 +282,14 @@ class Lowering(Schedulable):
         """Measure the C beside NumPy, on these arrays or on the examples."""
         call = bind(self._signature, arrays) if arrays else self._example_call()
         if self._signature.is_sparse and is_too_large_to_densify(self._traced.graph, call.sizes):
-            return replace(
-                race(lambda: self(*call.arrays.values()), lambda: None), numpy_seconds=math.nan
-            )
+            return replace(race(self._next_call(call), lambda: None), numpy_seconds=math.nan)
         require_small_enough(self._traced.graph, call)
-        ours, values = contiguous(call).arrays.values(), self._for_numpy(densified(call))
-        return race(lambda: self(*ours), lambda: self._fn(*values))
+        values = self._for_numpy(densified(call))
+        return race(self._next_call(contiguous(call)), lambda: self._fn(*values))
+
+    def _next_call(self, call: Call) -> Callable[[], Callable[[], Any]]:
+        """Each timed call gets donated arguments of its own, made before the clock starts."""
+        return lambda: partial(self, *with_copies_of(call, self._signature.donated).arrays.values())
 
     def _example_call(self) -> Call:
         return bind(self._signature, self.arguments)
@@ -266,10 +321,16 @@ class Lowering(Schedulable):
             return f"# The source of {self._signature.name} is not available."
 
     def __repr__(self) -> str:
-        return f"<Lowering of {header(self._signature)[0]}: {counted(len(self.nests), 'nest')}>"
+        try:
+            summary = counted(len(self.nests), "nest")
+        except BrokenStage:
+            summary = "a stage is broken, and check() says which"
+        return f"<Lowering of {header(self._signature)[0]}: {summary}>"
 
     def _repr_html_(self) -> str:
         stages = " → ".join(html.code(stage.name) for stage in self._stages)
-        return (
-            f"<p>{html.code(header(self._signature)[0])}</p><p>{stages}</p>{self['loops']._image()}"
-        )
+        try:
+            picture = self["loops"]._image()
+        except BrokenStage as error:
+            picture = html.paragraph(error.cause, bold=True)
+        return f"<p>{html.code(header(self._signature)[0])}</p><p>{stages}</p>{picture}"

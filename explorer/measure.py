@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from explorer import limits
-from explorer.arguments import bytes_needed, contiguous, require_memory
+from explorer.arguments import bytes_needed, contiguous, require_memory, with_copies_of
 from explorer.draw import html
 from explorer.errors import UnsupportedError
 from explorer.index.arithmetic import Sizes, concrete
@@ -22,10 +22,12 @@ from explorer.loops import interpret
 from explorer.loops.cache import Cache, misses
 from explorer.loops.cost import Counts, count, times_in_loops
 from explorer.loops.ir import If, Let, LoopProgram, Statement, Store
+from explorer.loops.sharing import shared
 from explorer.scalar.expr import Array
 from explorer.signature import Call
-from explorer.structured.evaluate import Evaluator, run_ops
-from explorer.structured.ir import Program
+from explorer.structured import evaluate
+from explorer.structured.evaluate import Evaluator
+from explorer.structured.ir import MapReduce, Program
 
 TIMING_SECONDS = 0.2
 TIMING_ROUNDS = 3, 200
@@ -59,12 +61,12 @@ class Cost:
     def __init__(
         self,
         loops: LoopProgram,
-        unscheduled: Program,
+        values: Program,
         sizes: Sizes,
         call: Callable[[], Call],
         cache: Cache,
     ) -> None:
-        self._loops, self._unscheduled, self._call, self.cache = loops, unscheduled, call, cache
+        self._loops, self._values, self._call, self.cache = loops, values, call, cache
         self._sizes, self._entries = sizes, 0
         if loops.sparse:
             self._sizes = loops.sparse.storage.plain(call()).sizes
@@ -94,9 +96,9 @@ class Cost:
 
     @property
     def temporary_bytes(self) -> int:
-        return bytes_needed(
-            (b for b in self._loops.buffers.values() if b.role == "temporary"), self._sizes
-        )
+        """Memory that two temporaries use in turn is counted once."""
+        buffers = shared(self._loops)[0].values()
+        return bytes_needed((b for b in buffers if b.role == "temporary"), self._sizes)
 
     @property
     def accumulator_bytes(self) -> int:
@@ -121,27 +123,30 @@ class Cost:
         """For sparse results, with room for every entry."""
         require_memory(self._loops.buffers.values(), self._sizes)
         _require_short(self._entries)
-        calls = [contiguous(self._call())]
+        donated = self._loops.signature.donated
+        calls = [with_copies_of(contiguous(self._call()), donated)]
         if not self._loops.sparse:
             return calls[0]
 
         def execute(plain: Call) -> list[Array]:
             calls.append(plain)
-            return interpret.run(self._loops, plain, visit=Tally())
+            return interpret.run(self._loops, with_copies_of(plain, donated), visit=Tally())
 
         self._loops.sparse.storage.run(calls[0], execute)
         return calls[-1]
 
     def _updates_applied(self, name: str) -> int:
-        scatter = next(op for op in self._unscheduled.nests if op.name == name)
-        evaluator = Evaluator(run_ops(self._unscheduled, self._run(), until=name), self._sizes)
-        extents = concrete(tuple(loop.extent for loop in scatter.loops), self._sizes)
-        evaluator.env.update(zip(scatter.symbols, np.indices(extents, sparse=True), strict=True))
-        return (
-            0
-            if 0 in extents
-            else int(np.broadcast_to(evaluator.value(scatter.writes[0].when), extents).sum())
-        )
+        applied = 0
+
+        def count_applied(op: MapReduce, evaluator: Evaluator) -> None:
+            nonlocal applied
+            extents = concrete(tuple(loop.extent for loop in op.loops), evaluator.env)
+            if op.name == name and 0 not in extents:
+                evaluator.env.update(zip(op.symbols, np.indices(extents, sparse=True), strict=True))
+                applied += int(np.broadcast_to(evaluator.value(op.writes[0].when), extents).sum())
+
+        evaluate.run(self._values, self._run(), count_applied)
+        return applied
 
     @cached_property
     def cache_misses(self) -> int:
@@ -186,7 +191,7 @@ class Timing:
         return f"C {ours}, NumPy {numpy}: {self.speedup:.2g} times NumPy's speed"
 
 
-def race(ours: Callable[[], Any], numpy: Callable[[], Any]) -> Timing:
+def race(next_call: Callable[[], Callable[[], Any]], numpy: Callable[[], Any]) -> Timing:
     best, began = [math.inf, math.inf], time.perf_counter()
     fewest, most = TIMING_ROUNDS
     with np.errstate(all="ignore"), warnings.catch_warnings():
@@ -194,7 +199,7 @@ def race(ours: Callable[[], Any], numpy: Callable[[], Any]) -> Timing:
         for finished in range(most):
             if finished >= fewest and time.perf_counter() - began > TIMING_SECONDS:
                 break
-            for side, run in enumerate((ours, numpy)):
+            for side, run in enumerate((next_call(), numpy)):
                 start = time.perf_counter()
                 run()
                 best[side] = min(best[side], time.perf_counter() - start)

@@ -11,6 +11,7 @@ from explorer.graph.folding import fold
 from explorer.graph.structure import structure
 from explorer.loops.flatten import flatten
 from explorer.loops.lower import lower_to_loops
+from explorer.memory.planning import bufferize
 from explorer.schedule.plan import Plan, schedule
 from explorer.structured.fusion import fuse
 
@@ -54,9 +55,14 @@ def passes(folding: bool, fusing: bool, plan: Plan | None = None) -> tuple[Pass,
             "fuse",
         ),
         Pass(
+            "buffered",
+            "Where each value lives: updates done in place, and the reason for every copy.",
+            lambda fused: bufferize(replace(fused, faults=plan.faults) if plan else fused),
+        ),
+        Pass(
             "scheduled",
             "The schedule, one step at a time, as substitutions in the index maps.",
-            lambda fused: schedule(fused, plan),
+            lambda buffered: schedule(buffered, plan),
             "no step has been applied; try low.split or low.reorder",
         ),
         Pass("loops", "Explicit loops and accumulators.", lower_to_loops),

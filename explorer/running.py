@@ -12,7 +12,7 @@ from functools import partial
 from typing import Any, TypeAlias
 
 from explorer import limits
-from explorer.arguments import contiguous, densified, require_memory
+from explorer.arguments import contiguous, densified, require_memory, with_copies_of
 from explorer.backend.emit import CProgram, emit
 from explorer.backend.kernel import Kernel
 from explorer.errors import UnsupportedError
@@ -23,6 +23,8 @@ from explorer.loops import interpret
 from explorer.loops.flatten import flatten
 from explorer.loops.ir import LoopProgram
 from explorer.loops.lower import lower_to_loops
+from explorer.memory.planning import bufferize
+from explorer.memory.records import BufferedProgram
 from explorer.scalar.expr import Array
 from explorer.schedule.plan import ScheduledProgram
 from explorer.signature import Call, Tensor
@@ -40,10 +42,10 @@ def tensors_of(ir: IR) -> Iterable[Tensor]:
 
 def runs_as_c(ir: IR, sizes: Sizes) -> bool:
     match ir:
-        case ScheduledProgram():
-            return runs_as_c(lower_to_loops(ir), sizes)
+        case BufferedProgram() if _order_matters(ir):
+            return runs_as_c(_as_loops(ir), sizes)
         case Program():
-            steps, iterations = evaluate.work(ir.nests, sizes)
+            steps, iterations = evaluate.work(ir.ops, sizes)
             return steps > limits.EVALUATED_STEPS or iterations > limits.EVALUATED_ITERATIONS
         case LoopProgram():
             most = limits.SIMULATED_STATEMENTS if ir.races else limits.INTERPRETED_STATEMENTS
@@ -51,10 +53,23 @@ def runs_as_c(ir: IR, sizes: Sizes) -> bool:
     return isinstance(ir, CProgram)
 
 
+def _order_matters(program: BufferedProgram) -> bool:
+    """A schedule, or a buffer that holds several values, has no meaning but its loops."""
+    return isinstance(program, ScheduledProgram) or not program.memory.is_idle
+
+
+def _as_loops(program: BufferedProgram) -> LoopProgram:
+    """Before a schedule has ordered them, the loops cannot follow a sparse format."""
+    return lower_to_loops(
+        program if isinstance(program, ScheduledProgram) else _without_formats(program)
+    )
+
+
 def as_c(ir: Program | LoopProgram | CProgram) -> CProgram:
     match ir:
         case Program():
-            return as_c(lower_to_loops(ir))
+            plain = replace(ir.signature, in_place=False, donated=())
+            return as_c(lower_to_loops(bufferize(replace(ir, signature=plain))))
         case LoopProgram():
             return emit(ir if ir.is_flat else flatten(ir))
     return ir
@@ -62,8 +77,8 @@ def as_c(ir: Program | LoopProgram | CProgram) -> CProgram:
 
 def run(ir: IR, call: Call) -> list[Any]:
     """The results, of which those with a sparse format are `SparseArray`s from loops on."""
-    if isinstance(ir, ScheduledProgram):  # An order has no meaning but its loops.
-        return run(lower_to_loops(ir), call)
+    if isinstance(ir, BufferedProgram) and _order_matters(ir):
+        return run(_as_loops(ir), call if isinstance(ir, ScheduledProgram) else densified(call))
     if isinstance(ir, Graph | Program):
         require_memory(tensors_of(ir), call.sizes)
         if isinstance(ir, Graph):
@@ -71,6 +86,7 @@ def run(ir: IR, call: Call) -> list[Any]:
         if not runs_as_c(ir, call.sizes):
             return evaluate.run(ir, densified(call))
         return run(as_c(_without_formats(ir)), densified(call))
+    call = with_copies_of(call, (ir.loops if isinstance(ir, CProgram) else ir).signature.donated)
     if isinstance(ir, CProgram) or runs_as_c(ir, call.sizes):
         program = as_c(ir)
         return run_loops(program.loops, call, partial(Kernel(program), allocate=evaluate.poisoned))
@@ -79,7 +95,7 @@ def run(ir: IR, call: Call) -> list[Any]:
 
 def run_loops(loops: LoopProgram, call: Call, execute: Callable[[Call], list[Array]]) -> list[Any]:
     def within_limits(plain: Call) -> list[Array]:
-        require_memory(loops.buffers.values(), plain.sizes)
+        require_memory(loops.separate_buffers, plain.sizes)
         return execute(contiguous(plain))
 
     if not loops.sparse:

@@ -26,13 +26,16 @@ from explorer.schedule.moves import Collapse, Mark, Move, Reorder, Reverse, Spli
 from explorer.schedule.plan import Plan
 from explorer.schedule.requests import Request
 from explorer.stage import Traced
-from explorer.structured.ir import OPEN_CHAIN, Mode
+from explorer.structured.ir import OPEN_CHAIN, UNTRACKED_ROLL, Mode
 
 Where = str | Nest | None
 FAULTS = {
     OPEN_CHAIN: "A sparse reduction's scalar stays live across a while-loop, and then overwrites "
     "what that loop added. This is the mistake that MLIR's review D97886 fixed. The wrong number "
     "is our model of it: the review names no symptom.",
+    UNTRACKED_ROLL: "In-place lowering forgets that a roll aliases its source, and may overwrite "
+    "the source while the roll still reads it. This is Futhark's bug 1460. As there, a verifier "
+    "stops it.",
 }
 
 
@@ -82,7 +85,7 @@ class Schedulable(ABC):
         keywords = [f"{key}={_literal(value)}" for key, value in given.items() if value is not None]
         call = f"{method}({', '.join([*map(_literal, arguments), *keywords])})"
         try:
-            return self._with_plan(act(Request(self._plan, call, name, force)))
+            return self._with_plan(act(Request(self._plan, call, name, force).restoring()))
         except IllegalSchedule as error:
             if error.conflict:
                 error.diagram = render(conflict_picture(call, error.conflict, self._traced.colours))
@@ -147,7 +150,7 @@ class Schedulable(ABC):
         def act(request: Request) -> Plan:
             taken = {
                 x.name
-                for x in self._plan.order(
+                for x in request.plan.order(
                     request.only(request.with_loops([a, b]), f"a loop {a}")
                 ).op.loops
             }
@@ -195,7 +198,9 @@ class Schedulable(ABC):
 
     def pack(self, operand: str, at: str, *, nest: Where = None, force: bool = False) -> Self:
         """Each iteration of `at` first copies what it will read, in the order that it will."""
-        return self._step("pack", [operand, at], nest, force, lambda r: r.pack(operand, at))
+        return self._step(
+            "pack", [operand, at], nest, force, lambda r: r.restoring(operand).pack(operand, at)
+        )
 
     def compute_at(
         self, producer: str, loop: str, *, nest: Where = None, force: bool = False

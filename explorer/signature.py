@@ -12,7 +12,7 @@ import numpy as np
 from explorer.errors import DomainError, ExplorerError, Origin, OutOfBounds
 from explorer.index.arithmetic import Index, Shape, Sizes, Symbol, concrete, product
 from explorer.index.notation import IndexNotation
-from explorer.index.ranges import Ranges
+from explorer.index.ranges import Ranges, largest
 from explorer.scalar.expr import Array, DType, Load
 from explorer.storage.formats import Format, format_of
 
@@ -27,6 +27,11 @@ class Tensor:
     @property
     def size(self) -> Index:
         return product(self.shape)
+
+    @property
+    def room(self) -> Shape:
+        """The shape, or the largest that it gets if it changes from trip to trip of a loop."""
+        return largest(self.shape)
 
     @property
     def type_text(self) -> str:
@@ -59,6 +64,9 @@ class Signature:
     sizes: tuple[Symbol, ...]
     conditions: tuple[Condition, ...]
     out_format: Hashable = None
+    donated: tuple[str, ...] = ()
+    """The arguments that a call may overwrite."""
+    in_place: bool = True
 
     @property
     def is_sparse(self) -> bool:

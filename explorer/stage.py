@@ -27,6 +27,8 @@ from explorer.loops import notation as loops_notation
 from explorer.loops import verify as loops_verify
 from explorer.loops.ir import LoopProgram
 from explorer.loops.lower import lower_to_loops
+from explorer.memory import verify as memory_verify
+from explorer.memory.records import SWAP, BufferedProgram
 from explorer.names import counted
 from explorer.nest import Nest
 from explorer.pipeline import Pass
@@ -116,7 +118,10 @@ class Stage:
             case Graph():
                 graph_ir.verify(ir)
             case ScheduledProgram():
+                memory_verify.verify_consumption(ir)
                 loops_verify.verify(lower_to_loops(ir))
+            case BufferedProgram():
+                memory_verify.verify(ir)
             case Program():
                 structured_verify.verify(ir)
             case LoopProgram():
@@ -129,7 +134,11 @@ class Stage:
             case Graph():
                 return graph_ir.text(ir)
             case ScheduledProgram():
-                return "\n".join([*steps_text(ir.steps), "", structured_notation.text(ir)]).lstrip()
+                return "\n".join(
+                    [*steps_text(ir.steps), "", structured_notation.text(ir, SWAP)]
+                ).lstrip()
+            case BufferedProgram():
+                return structured_notation.text(ir, SWAP)
             case Program():
                 return structured_notation.text(ir)
             case LoopProgram():

@@ -1,7 +1,8 @@
 """Write flat loops as one self-contained C file.
 
 The function takes the symbolic sizes, the arguments, any very large constants, and the
-results, in that order. It returns a status only if it can fail.
+results that have no donated argument to live in, in that order. It returns a status only if it
+can fail.
 """
 
 from __future__ import annotations
@@ -67,7 +68,7 @@ class FileWriter:
             x for x, array in program.constants.items() if array.size > limits.EMBEDDED_ELEMENTS
         ]
         arguments = (tensor.name for tensor in program.signature.inputs)
-        self.pointers = (*arguments, *self.passed, *program.results)
+        self.pointers = tuple(dict.fromkeys((*arguments, *self.passed, *program.results)))
 
     def file(self) -> CProgram:
         for name in dict.fromkeys((*self.pointers, *self.program.constants)):
@@ -91,7 +92,8 @@ class FileWriter:
     def notes(self) -> Iterator[str]:
         yield f"{self.function} takes {counted(len(self.pointers), 'pointer')} to row-major arrays."
         for name in self.writer.heap:
-            yield f"{name} is on the heap, because it could overflow the stack."
+            why = "it is swapped" if name in self.writer.swapped else "it could overflow the stack"
+            yield f"{name} is on the heap, because {why}."
         if self.c.helpers:
             yield f"Helpers do what C's operators do not: {', '.join(self.c.helpers)}."
         for name in self.passed:
@@ -101,6 +103,9 @@ class FileWriter:
         signature = self.program.signature
         rows = [f"{signature.name}, lowered from NumPy. Arrays are contiguous and row-major."]
         rows += [f"Requires {condition.text}." for condition in signature.conditions]
+        for name in signature.donated:
+            holds = ", and then holds a result" * (name in self.program.results)
+            rows.append(f"{name} may be overwritten{holds}.")
         if self.returns_status:
             out_of_memory = f", or {OUT_OF_MEMORY} if memory runs out" if self.writer.heap else ""
             rows.append(f"Returns 0 on success{out_of_memory}.")
@@ -125,8 +130,9 @@ class FileWriter:
         names = self.c.identifiers
         rows = [(f"int64_t {names[size]}", "a size") for size in self.program.signature.sizes]
         for buffer in (self.program.buffers[name] for name in self.pointers):
-            constness = "" if buffer.role == "output" else "const "
-            declaration = f"{constness}{c_type(buffer.dtype)} *restrict {names[buffer.name]}"
+            constness = "" if buffer.role in ("output", "donated") else "const "
+            pointer = "*" if buffer.name in self.writer.swapped else "*restrict "
+            declaration = f"{constness}{c_type(buffer.dtype)} {pointer}{names[buffer.name]}"
             rows.append((declaration, f"{buffer.role}, {buffer.type_text}"))
         rows += [("int64_t fault[2]", "set if a check fails")] if self.program.checks else []
         width = max(len(declaration) for declaration, _ in rows) + 2

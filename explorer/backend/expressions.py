@@ -109,7 +109,7 @@ class CNotation(Notation):
         return self.identifiers[symbol] + lane
 
     def element(self, tensor: str, subscripts: Iterable[Index]) -> str:
-        is_pointer = self.buffers[tensor].role in ("input", "output", "constant")
+        is_pointer = self.buffers[tensor].is_given
         return super().element(tensor, subscripts or ((ZERO,) if is_pointer else ()))
 
     def literal(self, const: Const) -> str:

@@ -21,7 +21,7 @@ KEYWORDS = """
 """
 LIBRARY = """
     allocate clamp done errno fault floor_div floor_mod free i386 isfinite isinf isnan linux main
-    malloc math_errhandling max min memcpy size_t status unix wrap
+    malloc math_errhandling max min memcpy size_t status swap unix wrap
 """
 LIBM = {"fmod", *(c.function for row in ROWS for c in row.c.values() if isinstance(c, Libm))}
 RESERVED = {*KEYWORDS.split(), *LIBRARY.split(), *LIBM, *(f"{name}f" for name in LIBM)}

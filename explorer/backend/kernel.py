@@ -46,7 +46,7 @@ class Kernel:
 
     def __call__(self, call: Call, allocate: Callable[..., Array] = np.empty) -> list[Array]:
         loops = self.program.loops
-        outputs = (loops.buffers[name] for name in loops.results)
+        outputs = (loops.buffers[name] for name in loops.results if name not in call.arrays)
         results = {b.name: allocate(concrete(b.shape, call.sizes), b.dtype) for b in outputs}
         arrays = {**loops.constants, **call.arrays, **results}
         fault = [np.zeros(2, np.int64)] if loops.checks else []
@@ -60,4 +60,4 @@ class Kernel:
         if status:
             position, value = fault[0].tolist()
             raise failure(loops, status, position, value, call.sizes)
-        return list(results.values())
+        return [arrays[name] for name in loops.results]

@@ -30,6 +30,7 @@ from explorer.loops.ir import (
     Nest,
     Statement,
     Store,
+    Swap,
     While,
     blocks,
     ranges_after,
@@ -73,14 +74,17 @@ def _origin_comment(name: str, origins: tuple[Origin, ...]) -> list[str]:
     return [f"/* {comment(name)}:", *(f" *   {row}" for row in rows), " */"]
 
 
-def _too_large_for_the_stack(program: LoopProgram) -> dict[str, Buffer]:
+def _on_the_heap(program: LoopProgram, swapped: set[str]) -> dict[str, Buffer]:
     heap: dict[str, Buffer] = {}
     room = limits.STACK_BYTES_TOTAL
     for buffer in (
-        program.buffers[s.buffer] for s in statements(program.body) if isinstance(s, Alloc)
+        program.buffers[s.buffer]
+        for s in statements(program.body)
+        if isinstance(s, Alloc) and not s.host
     ):
         size = buffer.size * buffer.dtype.itemsize
         fits = not buffer.shape or (size.is_Integer and size <= min(limits.STACK_BYTES_EACH, room))
+        fits = fits and buffer.name not in swapped  # Only pointers can trade places.
         room -= size if fits else 0
         heap |= {} if fits else {buffer.name: buffer}
     return heap
@@ -99,7 +103,9 @@ class StatementWriter:
     def __init__(self, program: LoopProgram, c: CNotation) -> None:
         self.program = program
         self.c = c
-        self.heap = _too_large_for_the_stack(program)
+        swaps = (s for s in statements(program.body) if isinstance(s, Swap))
+        self.swapped = {name for swap in swaps for name in (swap.first, swap.second)}
+        self.heap = _on_the_heap(program, self.swapped)
 
     def function_body(self) -> list[Line]:
         taken, have_memory, freed = self.heap_of(self.program.body)
@@ -125,7 +131,18 @@ class StatementWriter:
             for b, name in zip(buffers, names, strict=True)
         ]
         test = "\n    ".join(textwrap.wrap(" && ".join(names), 70, break_long_words=False))
-        return taken, test, [Line(f"free({name});") for name in names]
+        owners = [
+            self.owner(buffer, name, taken) for buffer, name in zip(buffers, names, strict=True)
+        ]
+        return taken, test, [Line(f"free({name});") for name in owners]
+
+    def owner(self, buffer: Buffer, name: str, taken: list[Line]) -> str:
+        """The pointer to free. A check that fails may leave two names swapped."""
+        if buffer.name not in self.swapped or not self.program.checks:
+            return name
+        owner = self.c.identifiers.declare(object(), f"{name}_memory")
+        taken.append(Line(f"void *const {owner} = {name};"))
+        return owner
 
     def bytes(self, buffer: Buffer) -> str:
         return f"sizeof({c_type(buffer.dtype)}) * {self.c.operand(buffer.size)}"
@@ -165,6 +182,10 @@ class StatementWriter:
                 return [Line(f"const {c_type(variable.dtype)} {name} = {text};", statement)]
             case Alloc(name) if name in self.heap:
                 return []
+            case Alloc(name, str(host)):
+                buffer, shared = self.program.buffers[name], c.name(host)
+                line = f"{c_type(buffer.dtype)} *{self.declare(buffer)} = {shared};"
+                return [Line(f"{line}  /* never needed at the same time */", statement)]
             case Alloc(name):
                 buffer = self.program.buffers[name]
                 extent = f"[{max(buffer.size, 1)}]" if buffer.shape else ""
@@ -199,13 +220,12 @@ class StatementWriter:
                 size = self.program.buffers[target]
                 if size.size == 0:
                     return []
-                return [
-                    Line(""),
-                    Line(
-                        f"memcpy({c.name(target)}, {c.name(source)}, {self.bytes(size)});",
-                        statement,
-                    ),
-                ]
+                copy = f"memcpy({c.name(target)}, {c.name(source)}, {self.bytes(size)});"
+                return [Line(""), Line(copy, statement)]
+            case Swap(first, second):
+                a, b = c.name(first), c.name(second)
+                held = f"{c_type(self.program.buffers[first].dtype)} *const swap"
+                return [Line(f"{{ {held} = {a}; {a} = {b}; {b} = swap; }}", statement)]
             case Fail(check, position, value):
                 leave = [f"status = {check};", "goto done;"] if self.heap else [f"return {check};"]
                 report = [f"fault[0] = {c.index(position)};", f"fault[1] = {c.value(value)};"]

@@ -161,7 +161,7 @@ def _row(stage: str, verdict: Verdict, ran_as_c: bool) -> Row:
 
 def require_small_enough(graph: Graph, call: Call) -> None:
     require_memory(graph.tensors.values(), call.sizes)
-    iterations = work([nest for node in graph.nodes for nest in node.nests], call.sizes)[1]
+    iterations = work(graph.form, call.sizes)[1]
     if iterations > limits.CHECKED_ITERATIONS:
         raise UnsupportedError(
             f"This takes {iterations:.0e} iterations a run, past the limit of "

@@ -29,6 +29,7 @@ from explorer.scalar.expr import Apply, Array, walk
 from explorer.scalar.table import CAST, TABLE
 from explorer.signature import Call
 from explorer.structured.evaluate import Evaluator, allocate
+from explorer.structured.repeat import executed
 
 ROUNDS = 7
 PUSHES = 1021
@@ -52,7 +53,8 @@ class Tolerance:
 
     @cached_property
     def slack(self) -> dict[str, Array]:
-        sums = (n for n in self.graph.nodes if n.terms is not None and n.result.dtype.kind == "f")
+        """For each sum that runs once. One in a loop has other terms on every trip."""
+        sums = (x for x in self.graph.body if isinstance(x, Node) and _is_float_sum(x))
         return {node.name: _slack_of_sum(node, self.values, self.call.sizes) for node in sums}
 
     @property
@@ -83,29 +85,35 @@ class Tolerance:
     def pushed_run(self, push: Push) -> dict[str, Array]:
         arrays = {**self.graph.constants, **self.call.arrays}
         try:
-            for node in self.graph.nodes:
-                arrays[node.name] = self.pushed(node, arrays, push)
+            for node, sizes in executed(self.graph.body, arrays, self.call.sizes):
+                arrays[node.name] = self.pushed(node, arrays, sizes, push)
         except ExplorerError:  # An index that was made from a float has left its axis.
             return {}
         return arrays
 
-    def pushed(self, node: Node, arrays: dict[str, Array], push: Push) -> Any:
-        if node.name in self.slack:
-            value, slack = node.evaluate(arrays, self.call.sizes), self.slack[node.name]
+    def pushed(self, node: Node, arrays: dict[str, Array], sizes: Sizes, push: Push) -> Any:
+        if _is_float_sum(node):
+            value, known = node.evaluate(arrays, sizes), self.slack.get(node.name)
+            arrays[node.name] = value
+            slack = _slack_of_sum(node, arrays, sizes) if known is None else known
             return _nudged(np.where(np.isinf(slack), 0, value), slack, push)
         reducers = [n.combiner.reducer for n in node.nests if n.combiner and n.combiner.reducer]
         regroups = any(reducer.rounds for reducer in reducers)
         if not regroups and not any(
             _may_differ(e) for n in node.nests for e in walk(*n.expressions)
         ):
-            return node.evaluate(arrays, self.call.sizes)
+            return node.evaluate(arrays, sizes)
         for check in node.checks:
-            check.requirement.enforce(arrays[check.tensor], self.call.sizes)
-        arrays[node.name] = allocate(node.result, self.call.sizes)
+            check.requirement.enforce(arrays[check.tensor], sizes)
+        arrays[node.name] = allocate(node.result, sizes)
         is_custom = any(reducer.name == "custom" for reducer in reducers)
         for nest in node.nests:
-            PushingEvaluator(arrays, self.call.sizes, push, regroups, is_custom).run(nest)
+            PushingEvaluator(arrays, sizes, push, regroups, is_custom).run(nest)
         return arrays[node.name]
+
+
+def _is_float_sum(node: Node) -> bool:
+    return node.terms is not None and node.result.dtype.kind == "f"
 
 
 def _pushes(seed: int, direction: int) -> Push:

@@ -19,8 +19,8 @@ KEPT_EXTENT = 512
 
 
 def is_too_large_to_densify(graph: Graph, sizes: Sizes) -> bool:
-    largest = max(math.prod(concrete(tensor.shape, sizes)) for tensor in graph.tensors.values())
-    iterations = work([nest for node in graph.nodes for nest in node.nests], sizes)[1]
+    largest = max(math.prod(concrete(tensor.room, sizes)) for tensor in graph.tensors.values())
+    iterations = work(graph.form, sizes)[1]
     return largest > limits.DENSIFIED_ELEMENTS or iterations > limits.DENSIFIED_ITERATIONS
 
 

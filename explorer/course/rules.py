@@ -21,6 +21,7 @@ from explorer.index.arithmetic import concrete
 from explorer.lowering import Lowering
 from explorer.names import listed
 from explorer.structured.ir import MapReduce, Program
+from explorer.structured.repeat import leaves
 
 Rule = Callable[[Lowering, Case], str | None]
 Measure = Callable[[Lowering, Case], int]
@@ -50,7 +51,7 @@ def _trips(low: Lowering, case: Case, together: bool) -> int:
             total *= min(extent, 1) if together and loop.mode.is_concurrent else extent
         return total
 
-    return sum(trips(op) for op in program.ops if isinstance(op, MapReduce))
+    return sum(trips(op) for op in leaves(program.ops) if isinstance(op, MapReduce))
 
 
 def _cost(name: str) -> Measure:

@@ -14,7 +14,13 @@ INK = "#1B1F23"
 FAINT = "#5C636A"
 RULE = "#9AA1A9"
 ALARM = "#B3261E"
-ROLES = {"input": "#F1F3F5", "constant": "#F3EFFA", "temporary": "#FFF6DB", "output": "#E3F0FB"}
+ROLES = {
+    "input": "#F1F3F5",
+    "constant": "#F3EFFA",
+    "temporary": "#FFF6DB",
+    "output": "#E3F0FB",
+    "donated": "#E2F4EA",
+}
 
 
 def tint(colour: str, strength: float = 0.09) -> str:

@@ -35,15 +35,20 @@ def _add_conflict(picture: Picture, conflict: Conflict, markup: Markup) -> list[
     second = picture.add(_iteration(conflict, conflict.second, remarks[1], markup))
     sharing = "shared if the indices collide" if conflict.depends_on_data else "shared by both"
     cell = markup.element(conflict.tensor, conflict.cell)
-    is_reduced = conflict.op.slots and conflict.tensor == conflict.op.writes[0].tensor
+    is_reduced = (
+        conflict.op.slots and conflict.tensor in conflict.op.outputs and not conflict.first_reads
+    )
     is_scan = conflict.tensor not in conflict.op.outputs
     held = (["held in acc until the loop ends"] if is_reduced else []) + (
         ["this row's acc"] if is_scan else []
     )
     shared = picture.add(Card(cell, [sharing, *held], "temporary"))
     harm = "updates at the same time" if conflict.at_once else "would update it first"
+    if conflict.first_reads:
+        harm = "overwrites it at the same time" if conflict.at_once else "would overwrite it first"
+    use = "reads the old value" if conflict.first_reads else "updates"
     picture.edges += [
-        Edge(first, shared, "updates", is_alarm=True),
+        Edge(first, shared, use, is_alarm=True),
         Edge(second, shared, harm, is_alarm=True),
     ]
     return [first, second]

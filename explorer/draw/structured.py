@@ -21,6 +21,7 @@ from explorer.index.arithmetic import (
 from explorer.scalar.expr import IndexValue, Load, loads
 from explorer.structured.ir import Check, Loop, MapReduce, Program, Role
 from explorer.structured.notation import Clause, check_text, clauses
+from explorer.structured.repeat import leaves
 
 ORDER = {
     Role.OUTPUT: "output loops",
@@ -118,6 +119,6 @@ def structured_picture(program: Program, colours: AxisColours) -> Picture:
     markup = Markup(colours)
     views = [
         _check_view(op, markup) if isinstance(op, Check) else _view(op, markup)
-        for op in program.ops
+        for op in leaves(program.ops)
     ]
     return nests_picture(views, program.tensors, program.role_of, list(LEGEND))

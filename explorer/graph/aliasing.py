@@ -21,14 +21,17 @@ from dataclasses import dataclass, field
 from typing import Any, NoReturn
 
 from explorer.errors import Origin
+from explorer.graph import recording
 from explorer.graph.symbolic import PLAIN_TARGET_REMEDY, refuse
-from explorer.index.arithmetic import Subscripts
+from explorer.index.arithmetic import Counter, Subscripts
 
 
 @dataclass(eq=False)
 class Memory:
     """What an array and all of its views have in common."""
 
+    counters: tuple[Counter, ...] = field(default_factory=lambda: recording.current().counters)
+    """The loops that it was made inside."""
     argument: str | None = None
     plain: Callable[[], Any] = lambda: None
     """A weak reference to the plain array that it stands for, if any."""
@@ -43,6 +46,11 @@ class Memory:
             )
         if self.plain() is not None:
             refuse_plain_target()
+        if self.counters != recording.current().counters:
+            refuse(
+                "This writes to an array that was made outside the body of the ex.loop.",
+                "Carry it: put it in the loop's init, and return it from the body.",
+            )
 
     def require_seen(self, writes: int) -> None:
         for write in self.writes[writes:][:1]:

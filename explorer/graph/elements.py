@@ -52,23 +52,26 @@ def _describe(value: Any) -> str:
     return "a whole array" if is_array else "None" if value is None else f"a {type(value).__name__}"
 
 
-def call_with(function: Callable[..., Any], arguments: Sequence[Any], what: str, given: str) -> Any:
-    """Call one of the learner's functions, or explain what it should have taken."""
+def require_callable(function: Callable[..., Any], count: int, what: str, given: str) -> None:
     if not callable(function):
         raise ShapeError(f"The {what} is {function!r}.", f"It must be a function of {given}.")
     try:
         if not isinstance(function, np.ufunc):
-            inspect.signature(function).bind(*arguments)
-        elif function.nin != len(arguments):
+            inspect.signature(function).bind(*range(count))
+        elif function.nin != count:
             raise TypeError
     except TypeError:
         raise ShapeError(
-            f"The {what} is called with {counted(len(arguments), 'argument')}, "
-            "and does not take that many.",
+            f"The {what} is called with {counted(count, 'argument')}, and does not take that many.",
             f"It must be a function of {given}.",
         ) from None
     except ValueError:
         pass  # A built-in such as max has no signature; calling it gives the clearer refusal.
+
+
+def call_with(function: Callable[..., Any], arguments: Sequence[Any], what: str, given: str) -> Any:
+    """Call one of the learner's functions, or explain what it should have taken."""
+    require_callable(function, len(arguments), what, given)
     try:
         return function(*arguments)
     except (ValueError, TypeError) as error:

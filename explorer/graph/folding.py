@@ -19,7 +19,7 @@ import numpy as np
 from explorer import limits
 from explorer.errors import ExplorerError
 from explorer.graph.build import fill
-from explorer.graph.ir import Graph, Node, Ref
+from explorer.graph.ir import CARRY, Graph, Node, Ref
 from explorer.graph.ops.views import permuted_back
 from explorer.index.arithmetic import concrete, loaded_in
 from explorer.index.ranges import Ranges
@@ -31,6 +31,7 @@ from explorer.signature import Decision, Tensor
 from explorer.structured.evaluate import Evaluator, work
 from explorer.structured.fusion import writes_in_order
 from explorer.structured.ir import MapReduce, ranges_inside
+from explorer.structured.repeat import Repeat, needed, rewritten
 
 VIEWS_FOLLOWED = 6
 
@@ -40,27 +41,36 @@ def fold(graph: Graph) -> Graph:
     kept: dict[str, Node] = {}
     aliases: dict[str, str] = {}
     decisions = []
-    for node in (node.renamed(aliases) for node in graph.nodes):
+
+    def folded(original: Node) -> list[Node]:
+        node = original.renamed(aliases)
+        if node.kind == CARRY:  # It equals its operand only until the loop starts.
+            return [node]
         if source := _identity_of(node, kept, tensors, graph.signature.ranges):
             aliases[node.name] = source
             decisions.append(
                 Decision(node.name, True, f"{node.name} is just {source}, so it is removed.")
             )
-            continue
+            return []
         value = _evaluated(node, constants)
         if isinstance(value, np.ndarray):
             constants[node.name] = value
             decisions.append(Decision(node.name, True, f"{node.name} is evaluated to a constant."))
-            continue
+            return []
         if value:
             decisions.append(Decision(node.name, False, f"{node.name} is not folded: {value}."))
         kept[node.name] = _one_transpose(node, kept, tensors)
         if kept[node.name] is not node:
             text = f"{node.name} transposes a transpose, so the two become one."
             decisions.append(Decision(node.name, True, text))
+        return [kept[node.name]]
+
+    def carrying_aliases(loop: Repeat[Node]) -> Repeat[Node]:
+        return replace(loop, carried={x: aliases.get(y, y) for x, y in loop.carried.items()})
+
+    body = rewritten(graph.body, folded, carrying_aliases)
     results = tuple(aliases.get(name, name) for name in graph.results)
-    folded = Graph(graph.signature, constants, tuple(kept.values()), results, tuple(decisions))
-    return _without_unused(folded)
+    return _without_unused(Graph(graph.signature, constants, body, results, tuple(decisions)))
 
 
 def _evaluated(node: Node, constants: dict[str, Array]) -> Array | str:
@@ -76,7 +86,7 @@ def _evaluated(node: Node, constants: dict[str, Array]) -> Array | str:
     extents = [loop.extent for nest in node.nests for loop in nest.loops]
     sizes_used = any(free_symbols(*nest.expressions) - _own_symbols(nest) for nest in node.nests)
     if sizes_used or not all(n.is_Integer for n in (*node.result.shape, *extents)):
-        return "it depends on a symbolic extent"
+        return "it depends on a symbolic extent or a loop's counter"
     if node.result.size > limits.FOLDED_ELEMENTS:
         return f"it has more than {limits.FOLDED_ELEMENTS:,} elements, which is the limit"
     steps, iterations = work(node.nests, {})
@@ -154,10 +164,9 @@ def _one_transpose(node: Node, earlier: dict[str, Node], tensors: dict[str, Tens
 
 def _without_unused(graph: Graph) -> Graph:
     """An op that can raise an error stays, even if nothing uses its value."""
-    live, kept = set(graph.results), []
-    for node in reversed(graph.nodes):
-        if node.name in live or node.checks:
-            live.update(node.operands)
-            kept.append(node)
+    live = set(graph.results)
+    body = needed(
+        graph.body, live, lambda x: x.operands, lambda x: x.name in live or bool(x.checks)
+    )
     constants = {name: array for name, array in graph.constants.items() if name in live}
-    return replace(graph, nodes=tuple(reversed(kept)), constants=constants)
+    return replace(graph, body=body, constants=constants)

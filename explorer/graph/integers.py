@@ -1,4 +1,4 @@
-"""The stand-in for a symbolic size.
+"""The stand-in for a symbolic size, or for the counter of an `ex.loop`.
 
 A bare sympy symbol would make `M == 4` silently false, and send % to `sympy.Mod`. This wrapper
 keeps integer arithmetic as an index expression, and for anything else, such as np.sqrt(M),
@@ -17,7 +17,7 @@ from explorer.errors import ShapeError
 from explorer.graph import recording
 from explorer.graph.symbolic import Symbolic, refuse
 from explorer.graph.tracer import COMPARISONS, OPERATORS, UNARY, dispatch
-from explorer.index.arithmetic import FloorDiv, Index, Max, Min, Rem, as_index
+from explorer.index.arithmetic import FloorDiv, Index, Max, Min, Rem, as_index, counters_in
 from explorer.index.notation import IndexNotation
 from explorer.index.ranges import Ranges
 from explorer.index.simplify import simplify
@@ -89,10 +89,9 @@ def _comparison(ufunc: np.ufunc) -> Callable[..., Any]:
 
 
 class SymbolicInt(Symbolic):
-    description = "a symbolic extent"
-
     def __init__(self, expr: Index) -> None:
         self.expr = self.as_index = expr
+        self.description = "a loop's counter" if counters_in(expr) else "a symbolic extent"
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         return dispatch(np.ufunc, ufunc, method, *inputs, **options)
@@ -101,6 +100,12 @@ class SymbolicInt(Symbolic):
         return bool(self != 0)
 
     def _refuse_number(self, *args: Any, **kwargs: Any) -> Any:
+        if counters_in(self.expr):
+            refuse(
+                f"Python needs a number here, but {self!r} changes from trip to trip of ex.loop.",
+                "Write ex.constant(table)[t] for table[t], np.sqrt(t) for math.sqrt(t), and a "
+                "second ex.loop for range(t). A Python loop can use t in any way, but is unrolled.",
+            )
         refuse(
             f"Python needs a number here, but the extent {self!r} is symbolic.",
             "Write np.sqrt(n) for math.sqrt(n), np.zeros_like(x, shape=...) for np.zeros(...), "

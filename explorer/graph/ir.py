@@ -19,7 +19,11 @@ from explorer.scalar.expr import Array
 from explorer.signature import Call, Decision, Signature, Tensor
 from explorer.structured.evaluate import Evaluator, allocate
 from explorer.structured.ir import Check, MapReduce, Op, tensors_read
-from explorer.structured.notation import header
+from explorer.structured.notation import HANDOVER, header
+from explorer.structured.repeat import Body, executed, first_undefined, indented, leaves, rewritten
+
+CARRY = "carry"
+"""The kind of the op that gives a loop's carried array its first value."""
 
 
 @dataclass(frozen=True)
@@ -142,9 +146,17 @@ def argument_text(value: Any) -> str:
 class Graph:
     signature: Signature
     constants: Mapping[str, Array]
-    nodes: tuple[Node, ...]
+    body: Body[Node]
     results: tuple[str, ...]
     decisions: tuple[Decision, ...] = ()
+
+    @property
+    def nodes(self) -> list[Node]:
+        return leaves(self.body)
+
+    @property
+    def form(self) -> Body[Op]:
+        return rewritten(self.body, lambda node: node.form)
 
     @property
     def tensors(self) -> dict[str, Tensor]:
@@ -160,8 +172,8 @@ def constant_tensor(name: str, array: Array) -> Tensor:
 def run_nodes(graph: Graph, call: Call) -> dict[str, Array]:
     """Every value of the graph, by name."""
     arrays = {**graph.constants, **call.arrays}
-    for node in graph.nodes:
-        arrays[node.name] = node.evaluate(arrays, call.sizes)
+    for node, sizes in executed(graph.body, arrays, call.sizes):
+        arrays[node.name] = node.evaluate(arrays, sizes)
     return arrays
 
 
@@ -172,11 +184,8 @@ def run(graph: Graph, call: Call) -> list[Array]:
 
 def verify(graph: Graph) -> None:
     defined = {argument.name for argument in graph.signature.inputs} | set(graph.constants)
-    for node in graph.nodes:
-        for name in node.operands:
-            if name not in defined:
-                raise BrokenStage(f"{node.name} uses {name} before it is defined.")
-        defined.add(node.name)
+    if found := first_undefined(graph.body, defined, lambda x: x.operands, lambda x: [x.name]):
+        raise BrokenStage(f"{found[0].name} uses {found[1]} before it is defined.")
     for name in graph.results:
         if name not in defined:
             raise BrokenStage(f"The result {name} is never defined.")
@@ -190,7 +199,11 @@ def constant_text(array: Array) -> str:
 
 def text(graph: Graph) -> str:
     tensors = graph.tensors
-    values = [(name, constant_text(array)) for name, array in graph.constants.items()]
-    values += [(node.name, node.call_text) for node in graph.nodes]
-    lines = [f"  {name}: {tensors[name].type_text} = {value}" for name, value in values]
-    return "\n".join([*header(graph.signature), *lines, f"  return {', '.join(graph.results)}"])
+
+    def line(name: str, value: str) -> str:
+        return f"{name}: {tensors[name].type_text} = {value}"
+
+    lines = [line(name, constant_text(array)) for name, array in graph.constants.items()]
+    lines += indented(graph.body, lambda node: [line(node.name, node.call_text)], HANDOVER)
+    lines.append(f"return {', '.join(graph.results)}")
+    return "\n".join([*header(graph.signature), *(f"  {line}" for line in lines)])

@@ -10,10 +10,11 @@ from __future__ import annotations
 
 from explorer.graph.ir import Graph
 from explorer.index.notation import IndexNotation
-from explorer.names import counted
+from explorer.names import counted, listed
 from explorer.scalar.expr import Array, Const, Expr, Load
 from explorer.signature import Decision
-from explorer.structured.ir import Check, MapReduce, Op, Program, Role
+from explorer.structured.ir import Check, Op, Program, Role
+from explorer.structured.repeat import Repeat, rewritten, scoped
 
 
 def structure(graph: Graph) -> Program:
@@ -22,14 +23,14 @@ def structure(graph: Graph) -> Program:
     def literal(read: Load) -> Expr:
         return Const(uniform[read.tensor].flat[0]) if read.tensor in uniform else read
 
-    ops: list[Op] = []
-    for op in (op for node in graph.nodes for op in node.form):
-        if isinstance(op, MapReduce):
-            op = (op.with_reads(literal) if uniform else op).simplified(graph.signature.ranges)
-        ops.append(op)
-    program = Program(graph.signature, graph.tensors, graph.constants, tuple(ops), graph.results)
-    live = program.pruned()
-    decisions = tuple(Decision(op.name, True, _describe(op)) for op in live.ops)
+    def simplified(op: Op) -> list[Op]:
+        if isinstance(op, Check):
+            return [op]
+        return [(op.with_reads(literal) if uniform else op).simplified(graph.signature.ranges)]
+
+    ops = rewritten(graph.form, simplified)
+    live = Program(graph.signature, graph.tensors, graph.constants, ops, graph.results).pruned()
+    decisions = tuple(Decision(op.name, True, _describe(op)) for op, _ in scoped(live.ops))
     return Program(live.signature, live.tensors, live.constants, live.ops, live.results, decisions)
 
 
@@ -37,12 +38,18 @@ def _has_one_value(array: Array) -> bool:
     return array.size > 0 and array.tobytes() == array.flat[0].tobytes() * array.size
 
 
-def _describe(op: Op) -> str:
+def _describe(op: Op | Repeat[Op]) -> str:
+    if isinstance(op, Repeat):
+        carried = listed(list(op.carried)) or "nothing"
+        return f"{op.name} stays a loop, {op.heading(IndexNotation())}, which carries {carried}."
     if isinstance(op, Check):
         return f"Every {op.requirement.subject} in {op.tensor} is checked before it is used."
     names = {role: ", ".join(x.name for x in op.loops if x.role is role) for role in Role}
     combiner = op.combiner.name if op.combiner else ""
     each = f" for each ({names[Role.OUTPUT]})" if names[Role.OUTPUT] else ""
+    if op.is_update and op.is_map:
+        cell = IndexNotation().element(op.name, op.writes[0].subscripts)
+        return f"{op.name} overwrites {cell}{each}, in a copy of its operand."
     if op.is_update:
         return f"{op.name} applies its updates one at a time, in row-major order, by {combiner}."
     if names[Role.SCAN]:

@@ -57,7 +57,7 @@ class Space:
         }
 
     def everything(self) -> Set:
-        """Sizes are not negative, counters are in range, and loading one cell twice gives one value."""
+        """Sizes and counters are in range, and loading one cell twice gives one value."""
         known = [self.nonnegative(s) for s in self.symbols if isinstance(s, Size)]
         known += [self.nonnegative(t.trips - 1 - t) for t in self.symbols if isinstance(t, Counter)]
         for a, b in combinations(self._loaded, 2):

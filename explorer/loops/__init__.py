@@ -7,6 +7,7 @@ stored         the buffers that stand for a sparse tensor
 sparse_builder loops that merge sparse operands
 sparse_outputs where a sparse nest puts its results
 flatten        from subscripts to addresses
+sharing        dead temporaries lend their memory
 lanes          guards moved out of vector loops
 dead_code      removing what no result depends on
 interpret      its meaning

@@ -10,7 +10,7 @@ from numbers import Integral
 from explorer.errors import UnsupportedError
 from explorer.index.arithmetic import concrete, row_major_strides
 from explorer.loops import interpret
-from explorer.loops.ir import LoopProgram
+from explorer.loops.ir import LoopProgram, Statement, Swap
 from explorer.signature import Call
 
 
@@ -58,5 +58,11 @@ def misses(program: LoopProgram, call: Call, cache: Cache, visit: interpret.Visi
             if len(held) > ways:
                 held.popitem(last=False)
 
-    interpret.run(program, call, touch, lockstep=False, visit=visit)
+    def follow_swaps(statement: Statement, threads: list[interpret.Thread]) -> None:
+        visit(statement, threads)
+        if isinstance(statement, Swap):
+            a, b = statement.first, statement.second
+            layout[a], layout[b] = layout[b], layout[a]
+
+    interpret.run(program, call, touch, lockstep=False, visit=follow_swaps)
     return missed

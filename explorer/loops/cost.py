@@ -13,6 +13,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
+import sympy
 
 from explorer.index.arithmetic import (
     Index,
@@ -66,7 +67,8 @@ def count(
     ops: Counter[str] = Counter()
     for statement, context in everywhere(program):
         if isinstance(statement, Copy):
-            totals.update(dict.fromkeys(("loads", "stores", "copied"), elements(statement.target)))
+            moved = times_run(statement, context) * elements(statement.target)
+            totals.update(dict.fromkeys(("loads", "stores", "copied"), moved))
         if loads(*evaluated(statement)) or isinstance(statement, Store | Let):
             times = 0 if isinstance(statement, Fail) else times_run(statement, context)
             totals["loads"] += times * sum(map(is_memory, loads(*evaluated(statement))))
@@ -102,7 +104,9 @@ def times_in_loops(context: Context, sizes: Sizes, updates_applied: Callable[[st
             facts += [around.symbol - around.start, around.stop - 1 - around.symbol]
     spans = {x.symbol: concrete(context.ranges.bounds(x.symbol), sizes) for x in context.loops}
     box = {symbol: range(low, high + 1) for symbol, (low, high) in spans.items()}
-    return _points(box, [substitute(fact, sizes) for fact in facts])
+    plain = {symbol: sympy.Dummy(integer=True) for symbol in box}  # A counter's range has sizes.
+    known = [substitute(fact, {**sizes, **plain}) for fact in facts]
+    return _points({plain[symbol]: span for symbol, span in box.items()}, known)
 
 
 def _points(box: Box, facts: list[Index]) -> int:

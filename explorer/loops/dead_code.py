@@ -18,7 +18,9 @@ from explorer.loops.ir import (
     Let,
     Statement,
     Store,
+    Swap,
     blocks,
+    buffers_used,
     evaluated,
     with_blocks,
 )
@@ -65,8 +67,10 @@ def _kept(block: Block, buffers: set[str], symbols: set[Symbol]) -> Block:
                 symbols.remove(variable.symbol)
             case For(symbol):
                 symbols.discard(symbol)
-            case Copy(source):
-                buffers.add(source)
+            case Alloc(host=str(host)):
+                buffers.add(host)
+            case Copy() | Swap():
+                buffers.update(buffers_used(statement))
         symbols |= free_symbols(*evaluated(statement))
         buffers |= {read.tensor for read in loads(*evaluated(statement))}
         kept.append(statement)

@@ -8,7 +8,7 @@
 
 Linearizing often undoes a reshape's // and %, which the loops' ranges then remove. What does
 not change in a loop is hoisted out of it. Loops of no iterations go, and loops of one open up.
-Unrolled loops are written out.
+Unrolled loops are written out, and dead temporaries share memory.
 """
 
 from __future__ import annotations
@@ -32,6 +32,7 @@ from explorer.index.ranges import Ranges
 from explorer.index.simplify import simplify
 from explorer.loops.dead_code import without_dead_code
 from explorer.loops.ir import (
+    Alloc,
     Block,
     For,
     If,
@@ -47,6 +48,7 @@ from explorer.loops.ir import (
     with_expressions,
 )
 from explorer.loops.lanes import unconditional_lanes
+from explorer.loops.sharing import with_shared_memory
 from explorer.names import fresh
 from explorer.scalar.expr import (
     INT64,
@@ -66,7 +68,11 @@ from explorer.structured.ir import Mode
 
 
 def flatten(program: LoopProgram) -> LoopProgram:
-    notes: dict[str, None] = {}
+    program = with_shared_memory(program)
+    guests = (s for s in program.body if isinstance(s, Alloc) and s.host)
+    notes = {
+        f"{s.buffer} reuses the memory of {s.host}, which is dead by then.": None for s in guests
+    }
 
     def linear(access: Load) -> Expr:
         shape = program.buffers[access.tensor].shape

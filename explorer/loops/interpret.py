@@ -32,6 +32,7 @@ from explorer.loops.ir import (
     Nest,
     Statement,
     Store,
+    Swap,
     While,
     everywhere,
 )
@@ -128,9 +129,11 @@ class Interpreter:
             case Let(variable, value):
                 for thread in threads:
                     thread.env[variable.symbol] = evaluate(value, thread.env)
-            case Alloc(buffer):
+            case Alloc(buffer, host):
                 for thread in threads:
-                    thread.memory[buffer] = self.memory(buffer)
+                    thread.memory[buffer] = memory = self.memory(buffer)
+                    if host:
+                        memory.cells = thread.memory[host].cells[: memory.cells.size]
             case For():
                 self.loop(statement, threads)
             case While(condition, body):
@@ -145,10 +148,14 @@ class Interpreter:
                 self.block(body, threads)
             case Copy(source, target):
                 memory = threads[0].memory
-                memory[target] = self.memory(target, memory[source].cells.copy())
+                memory[target].cells[...] = memory[source].cells
+                memory[target].written[...] = memory[source].written
                 for copied in np.ndindex(memory[source].cells.shape):
                     threads[0].observe("read", source, copied)
                     threads[0].observe("write", target, copied)
+            case Swap(first, second):
+                memory = threads[0].memory
+                memory[first], memory[second] = memory[second], memory[first]
             case Fail(check, position, value):
                 place, found = evaluator(position)(threads[0].env), evaluate(value, threads[0].env)
                 raise failure(self.program, check, int(place), int(found), self.sizes)
@@ -170,7 +177,7 @@ def failure(
 ) -> ExplorerError:
     """The error for a failed check. Checks are numbered from 1, and report an int64."""
     requirement, tensor = program.checks[check - 1]
-    cell = np.unravel_index(position, concrete(tensor.shape, sizes))
+    cell = np.unravel_index(position, concrete(tensor.room, sizes))
     actual = int(np.int64(value).astype(tensor.dtype))
     return requirement.violation(tuple(map(int, cell)), actual, sizes)
 
@@ -207,7 +214,7 @@ def work(program: LoopProgram, sizes: Sizes) -> int:
     if program.sparse:
         return STATEMENTS_PER_MERGE_STEP * concrete((program.sparse.dense_iterations,), sizes)[0]
     trips = [
-        program.buffers[s.target].size if isinstance(s, Copy) else context.most_trips
+        context.most_trips * (program.buffers[s.target].size if isinstance(s, Copy) else 1)
         for s, context in everywhere(program)
         if isinstance(s, Store | Let | If | Copy)
     ]

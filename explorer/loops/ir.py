@@ -7,6 +7,7 @@
                |  while value: block
                |  if value: block  else: block
                |  copy buffer to buffer
+               |  swap buffer and buffer              each name now means the other's memory
                |  fail check at position with value
                |  nest name: block                    only a label
 
@@ -17,13 +18,14 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import TypeAlias
 
 from explorer.errors import Origin
-from explorer.index.arithmetic import ONE, Index, Symbol, loaded_in
+from explorer.index.arithmetic import ONE, Counter, Index, Symbol, loaded_in
 from explorer.index.ranges import Ranges
 from explorer.loops.stored import Storage
-from explorer.scalar.expr import Array, Expr, IndexValue, Load, Var, facts_of
+from explorer.scalar.expr import Array, Expr, IndexValue, Load, Var, facts_of, loads
 from explorer.signature import Decision, Requirement, Signature, Tensor
 from explorer.sparsity.lattice import Lattice
 from explorer.structured.ir import Mode
@@ -32,7 +34,12 @@ from explorer.structured.ir import Mode
 @dataclass(frozen=True)
 class Buffer(Tensor):
     role: str
-    """input, constant, output, temporary or accumulator"""
+    """input, donated, constant, output, temporary or accumulator"""
+
+    @property
+    def is_given(self) -> bool:
+        """Whether it exists before the program starts."""
+        return self.role not in ("temporary", "accumulator")
 
 
 @dataclass(frozen=True)
@@ -45,6 +52,8 @@ class Let:
 @dataclass(frozen=True)
 class Alloc:
     buffer: str
+    host: str | None = None
+    """A buffer whose memory it uses. The two are never alive together."""
 
 
 @dataclass(frozen=True)
@@ -89,6 +98,12 @@ class Copy:
 
 
 @dataclass(frozen=True)
+class Swap:
+    first: str
+    second: str
+
+
+@dataclass(frozen=True)
 class Fail:
     check: int
     position: Index
@@ -103,7 +118,7 @@ class Nest:
     is_sparse: bool = False
 
 
-Statement: TypeAlias = Let | Alloc | Store | For | While | If | Copy | Fail | Nest
+Statement: TypeAlias = Let | Alloc | Store | For | While | If | Copy | Swap | Fail | Nest
 Block: TypeAlias = tuple[Statement, ...]
 
 
@@ -131,6 +146,22 @@ class LoopProgram:
     sparse: SparseParts | None = None
     races: bool = False
     """Whether a loop was forced to run at once, so that only the interpreter is repeatable."""
+
+    @cached_property
+    def separate_buffers(self) -> list[Buffer]:
+        guests = {s.buffer for s in self.body if isinstance(s, Alloc) and s.host}
+        return [buffer for name, buffer in self.buffers.items() if name not in guests]
+
+    @property
+    def checks_after_a_store(self) -> bool:
+        """Whether a check can fail once a donated argument has been written to."""
+        donated, has_stored = self.signature.donated, False
+        for statement, context in everywhere(self):
+            has_stored |= isinstance(statement, Store) and statement.cell.tensor in donated
+            is_repeated = any(isinstance(loop.symbol, Counter) for loop in context.loops)
+            if isinstance(statement, Fail) and (has_stored or is_repeated):
+                return True
+        return False
 
 
 def blocks(statement: Statement) -> tuple[Block, ...]:
@@ -160,6 +191,15 @@ def evaluated(statement: Statement) -> list[Expr]:
         case Fail():
             return [IndexValue(statement.position), statement.value]
     return []
+
+
+def buffers_used(statement: Statement) -> list[str]:
+    """The buffers that the statement itself reads or writes."""
+    match statement:
+        case Copy(a, b) | Swap(a, b):
+            return [a, b]
+    written = [statement.cell] if isinstance(statement, Store) else []
+    return [access.tensor for access in loads(*evaluated(statement), *written)]
 
 
 def with_expressions(statement: Statement, change: Callable[[Expr], Expr]) -> Statement:

@@ -9,11 +9,14 @@ epilogue  y[i] = acc / 3                      acc += x[i, k]
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import reduce
-from itertools import chain
+from itertools import chain, starmap
 
-from explorer.index.arithmetic import ZERO, Index, as_index, linearize, product
+from explorer.index.arithmetic import ONE, ZERO, Index, Rem, linearize, product
+from explorer.index.notation import IndexNotation
+from explorer.index.ranges import largest
 from explorer.loops.ir import (
     Alloc,
     Block,
@@ -25,78 +28,157 @@ from explorer.loops.ir import (
     LoopProgram,
     Nest,
     SparseParts,
+    Statement,
+    Swap,
 )
 from explorer.loops.nest_builder import NestBuilder
 from explorer.loops.sparse_outputs import sparse_nest
 from explorer.loops.stored import SparseInput, SparseResult, Storage
 from explorer.names import fresh
 from explorer.scalar import typing
-from explorer.scalar.expr import INT64, Const, IndexValue
+from explorer.scalar.expr import FALSE, INT64, TRUE, Const, IndexValue, InRange
+from explorer.scalar.simplify import simplified
 from explorer.signature import Decision, Requirement, Signature, Tensor
 from explorer.sparsity.lattice import Lattice
 from explorer.sparsity.order import is_sparse_nest
-from explorer.structured.ir import RACE, Check, Program, loops_over, symbols_of
+from explorer.structured.ir import (
+    RACE,
+    Check,
+    Loop,
+    MapReduce,
+    Op,
+    Program,
+    loops_over,
+    symbols_of,
+    tensors_used,
+    tensors_written,
+)
+from explorer.structured.repeat import Body, Repeat, Scope, most_trips
 
 
 def lower_to_loops(program: Program) -> LoopProgram:
-    storage, signature = _storage(program), program.signature
-    buffers = {
-        name: Buffer(name, tensor.shape, tensor.dtype, program.role_of(name))
-        for name, tensor in program.tensors.items()
-        if not tensor.format
-    }
-    for role, stored in (("input", storage.inputs.values()), ("output", storage.sparse_results)):
-        buffers |= {
-            x.name: Buffer(x.name, x.shape, x.dtype, role) for one in stored for x in one.parts
+    """The program must be buffered, unless it has no sequential loop."""
+    return ProgramBuilder(program).built()
+
+
+class ProgramBuilder:
+    def __init__(self, program: Program) -> None:
+        self.program, self.storage = program, _storage(program)
+        self.buffers = {
+            name: Buffer(name, tensor.shape, tensor.dtype, program.role_of(name))
+            for name, tensor in program.tensors.items()
+            if not tensor.format
         }
-    written = (name for op in program.ops if not isinstance(op, Check) for name in op.outputs)
-    body: Block = tuple(
-        Alloc(x) for x in dict.fromkeys(written) if program.role_of(x) == "temporary"
-    )
+        given = [part for stored in self.storage.inputs.values() for part in stored.parts]
+        made = [part for stored in self.storage.sparse_results for part in stored.parts]
+        for role, parts in (("input", given), ("output", made)):
+            self.buffers |= {x.name: Buffer(x.name, x.shape, x.dtype, role) for x in parts}
+        self.checks: list[tuple[Requirement, Tensor]] = []
+        self.decisions: dict[Decision, None] = {}
+        self.lattices: list[Lattice] = []
+        self.least_iterations: list[tuple[str, Index]] = []
+        self.iterations = ZERO
 
-    checks: list[tuple[Requirement, Tensor]] = []
-    decisions: dict[Decision, None] = {}
-    lattices: list[Lattice] = []
-    least: list[tuple[str, Index]] = []
-    for op in program.ops:
+    def built(self) -> LoopProgram:
+        program, signature = self.program, self.program.signature
+        written = dict.fromkeys(name for op in program.ops for name in tensors_written(op))
+        body: Block = tuple(Alloc(x) for x in written if program.role_of(x) == "temporary")
+        body += self.block(program.ops, ())
+        results: list[SparseResult | str] = []
+        for result in self.storage.results:
+            if isinstance(result, str) and (not self.is_returnable(result) or result in results):
+                body += (copy := self.copy_of(result),)
+                result = copy.target
+            results.append(result)
+        storage = replace(self.storage, results=tuple(results))
+        parts = storage, tuple(self.lattices), self.iterations, tuple(self.least_iterations)
+        return LoopProgram(
+            _plain_signature(signature, storage),
+            {name: replace(buffer, shape=buffer.room) for name, buffer in self.buffers.items()},
+            program.constants,
+            body,
+            storage.result_buffers,
+            tuple(self.checks),
+            decisions=tuple(self.decisions),
+            races=RACE in program.faults,
+            sparse=SparseParts(*parts) if signature.is_sparse else None,
+        )
+
+    def is_returnable(self, name: str) -> bool:
+        return self.buffers[name].role in ("output", "donated")
+
+    def copy_of(self, result: str) -> Copy:
+        copy = replace(self.buffers[result], name=fresh("result", self.buffers), role="output")
+        self.buffers[copy.name] = copy
+        self.note(result, f"No loop computes {copy.name}: it is a copy of {result}.")
+        return Copy(result, copy.name)
+
+    def note(self, subject: str, text: str) -> None:
+        self.decisions[Decision(subject, True, text)] = None
+
+    def block(self, ops: Body[Op], scope: Scope) -> Block:
+        before: list[list[Statement]] = [[] for _ in ops]
+        last_user: dict[str, int] = {}
+        for place, op in enumerate(ops):
+            if isinstance(op, Repeat):
+                for first, second in op.carried.items():
+                    start = last_user.get(first, place)
+                    fills = ops[start].name == op.filled_by.get(first) and not _reads(
+                        ops[start], first
+                    )
+                    before[start if fills else place] += self.evening(op, first, second, fills)
+            last_user |= dict.fromkeys((*tensors_used(op), *tensors_written(op)), place)
+        pairs = zip(before, ops, strict=True)
+        return tuple(chain(*((*extra, self.statement(op, scope)) for extra, op in pairs)))
+
+    def evening(self, loop: Repeat[Op], first: str, second: str, is_fresh: bool) -> Block:
+        """One more swap if the trips are odd, so that each buffer ends under its own name.
+
+        It is free before the carried array is filled. After that, the contents must come along.
+        """
+        odd = simplified(InRange(Rem(loop.trips, 2), ONE, None), self.program.signature.ranges)
+        if odd is FALSE:
+            return ()
+        how = "" if is_fresh else ", which takes one copy"
+        text = f"For an odd number of trips, {first} and {second} start out swapped{how}."
+        self.note(loop.name, text)
+        swap: Block = (*([] if is_fresh else [Copy(first, second)]), Swap(first, second))
+        return (
+            Nest(f"{loop.name}_odd", (loop.origin,), swap if odd is TRUE else (If(odd, swap),)),
+        )
+
+    def statement(self, op: Op | Repeat[Op], scope: Scope) -> Statement:
+        program = self.program
+        if isinstance(op, Repeat):
+            body = (*self.block(op.body, (*scope, op)), *starmap(Swap, op.carried.items()))
+            self.note(op.name, f"{op.name} runs its body in order, {op.heading(IndexNotation())}.")
+            loop = For(op.counter, ZERO, op.counter.trips, body, "sequential")
+            return Nest(op.name, (op.origin,), (loop,))
         if isinstance(op, Check):
-            checks.append((op.requirement, program.tensors[op.tensor]))
-            body += (Nest(op.name, (op.requirement.origin,), _check(len(checks), *checks[-1])),)
-        elif is_sparse_nest(op, program.tensors):
-            nest, merged = sparse_nest(op, program, storage, buffers, decisions)
-            body, lattices = (*body, nest), lattices + merged
-            skipping = {lattice.loop for lattice in merged if () not in lattice.points}
-            always = (x for x in op.loops if x.name not in skipping)
-            least.append((op.name, product(loop.extent for loop in always)))
-        else:
-            body += (NestBuilder(op, buffers, decisions, set()).nest(signature.ranges),)
+            self.checks.append((op.requirement, program.tensors[op.tensor]))
+            return Nest(
+                op.name, (op.requirement.origin,), _check(len(self.checks), *self.checks[-1])
+            )
 
-    results: list[SparseResult | str] = []
-    for result in storage.results:
-        if isinstance(result, str) and (buffers[result].role != "output" or result in results):
-            copy = replace(buffers[result], name=fresh("result", buffers), role="output")
-            buffers[copy.name] = copy
-            body += (Copy(result, copy.name),)
-            text = f"No loop computes {copy.name}: it is a copy of {result}."
-            decisions[Decision(result, True, text)] = None
-            result = copy.name
-        results.append(result)
-    storage = replace(storage, results=tuple(results))
+        def iterations(loops: Iterable[Loop]) -> Index:
+            return most_trips(scope) * product(largest(tuple(loop.extent for loop in loops)))
 
-    iterations = sum(product(loop.extent for loop in op.loops) for op in program.nests)
-    return LoopProgram(
-        _plain_signature(signature, storage),
-        buffers,
-        program.constants,
-        body,
-        storage.result_buffers,
-        tuple(checks),
-        decisions=tuple(decisions),
-        races=RACE in program.faults,
-        sparse=SparseParts(storage, tuple(lattices), as_index(iterations), tuple(least))
-        if signature.is_sparse
-        else None,
-    )
+        self.iterations += sum(iterations(nest.loops) for nest in op.with_producers())
+        if not is_sparse_nest(op, program.tensors):
+            counters = {loop.counter.name for loop in scope}
+            builder = NestBuilder(op, self.buffers, self.decisions, counters)
+            return builder.nest(program.signature.ranges)
+        nest, merged = sparse_nest(op, program, self.storage, self.buffers, self.decisions)
+        self.lattices += merged
+        skipping = {lattice.loop for lattice in merged if () not in lattice.points}
+        always = (loop for loop in op.loops if loop.name not in skipping)
+        self.least_iterations.append((op.name, iterations(always)))
+        return nest
+
+
+def _reads(op: Op | Repeat[Op], tensor: str) -> bool:
+    nests = op.with_producers() if isinstance(op, MapReduce) else [op]
+    return any(tensor in tensors_used(nest) for nest in nests)
 
 
 def _storage(program: Program) -> Storage:
@@ -111,7 +193,7 @@ def _storage(program: Program) -> Storage:
 def _plain_signature(signature: Signature, storage: Storage) -> Signature:
     parts = (storage.inputs[t.name].parts if t.format else [t] for t in signature.inputs)
     sizes = (*signature.sizes, *(result.capacity for result in storage.sparse_results))
-    return Signature(signature.name, tuple(chain(*parts)), sizes, signature.conditions)
+    return replace(signature, inputs=tuple(chain(*parts)), sizes=sizes, out_format=None)
 
 
 def _check(number: int, requirement: Requirement, tensor: Tensor) -> Block:
@@ -127,7 +209,7 @@ def _check(number: int, requirement: Requirement, tensor: Tensor) -> Block:
     possible = [test for test in tests if not isinstance(test, Const) or test.value]
     if not possible:
         return ()
-    fail = Fail(number, linearize(element.subscripts, tensor.shape), typing.cast(element, INT64))
+    fail = Fail(number, linearize(element.subscripts, tensor.room), typing.cast(element, INT64))
     block: Block = (If(reduce(lambda a, b: typing.apply("logical_or", a, b), possible), (fail,)),)
     for loop in reversed(loops):
         block = (For(loop.symbol, ZERO, loop.extent, block, "check"),)

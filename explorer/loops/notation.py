@@ -16,6 +16,7 @@ from explorer.loops.ir import (
     Nest,
     Statement,
     Store,
+    Swap,
     While,
     blocks,
 )
@@ -28,10 +29,13 @@ def headline(statement: Statement, program: LoopProgram, notation: Notation) -> 
     match statement:
         case Let(variable, value):
             return f"let {notation.value(variable)} = {notation.value(value)}"
-        case Alloc(name):
+        case Alloc(name, host):
             buffer = program.buffers[name]
             shape = (buffer.size,) if program.is_flat and buffer.shape else buffer.shape
-            return f"alloc {notation.name(name)}: {notation.element(buffer.dtype.name, shape)}"
+            where = f" in {notation.name(host)}" if host else ""
+            return (
+                f"alloc {notation.name(name)}: {notation.element(buffer.dtype.name, shape)}{where}"
+            )
         case Store(cell, value):
             return notation.assignment(cell, value)
         case For(symbol, start, stop):
@@ -43,6 +47,8 @@ def headline(statement: Statement, program: LoopProgram, notation: Notation) -> 
             return f"if {notation.value(condition)}"
         case Copy(source, target):
             return f"copy {notation.name(source)} to {notation.name(target)}"
+        case Swap(first, second):
+            return f"swap {notation.name(first)} and {notation.name(second)}"
         case Fail(check, _, value):
             return f"fail: bad {program.checks[check - 1][0].subject} {notation.value(value)}"
         case Nest(name):

@@ -18,15 +18,16 @@ from explorer.loops.ir import (
     Nest,
     Store,
     blocks,
+    buffers_used,
     evaluated,
     everywhere,
 )
-from explorer.scalar.expr import free_symbols, loads
+from explorer.scalar.expr import free_symbols
 from explorer.structured.verify import escapes
 
 
 def verify(program: LoopProgram) -> None:
-    given = {b.name for b in program.buffers.values() if b.role in ("input", "constant", "output")}
+    given = {b.name for b in program.buffers.values() if b.is_given}
     _check_scopes(program, program.body, {*given, *program.signature.sizes})
     if program.is_flat:
         return
@@ -42,10 +43,8 @@ def verify(program: LoopProgram) -> None:
 def _check_scopes(program: LoopProgram, block: Block, outside: set[str | Symbol]) -> None:
     introduced = []
     for statement in block:
-        expressions = evaluated(statement)
-        used = {*free_symbols(*expressions), *(read.tensor for read in loads(*expressions))}
+        used = {*free_symbols(*evaluated(statement)), *buffers_used(statement)}
         if isinstance(statement, Store):
-            used.add(statement.cell.tensor)
             _check_store(program, statement)
         for name in sorted(map(str, used - outside)):
             raise BrokenStage(f"{name} is used where it is not defined.")

@@ -14,6 +14,7 @@ from explorer.reference.indexed import (
     scatter_along,
     scatter_steps,
 )
+from explorer.reference.looping import loop
 from explorer.reference.reducing import reduce, top_k
 from explorer.reference.updating import update, update_at
 from explorer.reference.windows import conv, pool
@@ -25,6 +26,7 @@ __all__ = [
     "gather_along",
     "gather_steps",
     "generate",
+    "loop",
     "map_reduce",
     "pool",
     "reduce",

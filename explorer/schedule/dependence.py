@@ -9,7 +9,8 @@ schedule runs in the other order or at the same time? If so, the smallest pair i
     parallel k      (0, 0, 0) and (0, 0, 1) would both update y[0, 0]        refused
 
 Steps of an associative and commutative combiner may swap, but may still not run at once. A
-subscript that is loaded from data may be any cell.
+subscript that is loaded from data may be any cell. The question is asked after the buffer plan, so
+a nest that works in place must also read each old value before it overwrites it.
 """
 
 from __future__ import annotations
@@ -24,9 +25,9 @@ from explorer.index.arithmetic import Index, Size, Subscripts, Symbol, loaded_in
 from explorer.index.ranges import Ranges
 from explorer.index.sets import Point, Set, Space, constraints
 from explorer.index.simplify import simplify
-from explorer.scalar.expr import facts_of
+from explorer.scalar.expr import Load, facts_of
 from explorer.schedule.moves import Substitution
-from explorer.structured.ir import Loop, MapReduce, Role, ranges_inside
+from explorer.structured.ir import Loop, MapReduce, Role, ranges_inside, symbols_of
 
 
 @dataclass(frozen=True)
@@ -59,6 +60,8 @@ class Conflict:
     cell: Subscripts
     sizes: Point
     at_once: bool
+    first_reads: bool = False
+    """Whether the first only reads the cell, which the second then overwrites."""
 
     @property
     def depends_on_data(self) -> bool:
@@ -76,10 +79,15 @@ def _accesses(op: MapReduce) -> Iterator[Access]:
         yield Access(op.slots[0].variable.symbol.name, row if is_plain else outputs, True)
     for write in op.writes[: 1 if op.slots else None]:
         yield Access(write.tensor, write.subscripts, True, tuple(facts_of(write.when)))
-        others = (
-            r for r in op.reads if r.tensor == write.tensor and r.subscripts != write.subscripts
-        )
-        yield from (Access(read.tensor, read.subscripts, False) for read in others)
+    if reads := reads_in_place(op):
+        yield from (Access(w.tensor, w.subscripts, True) for w in op.writes[1:] if op.slots)
+        yield from (Access(read.tensor, read.subscripts, False) for read in reads)
+
+
+def reads_in_place(op: MapReduce) -> list[Load]:
+    """The reads of cells that another iteration may overwrite."""
+    own = op.writes[0].tensor, op.writes[0].subscripts
+    return [r for r in op.reads if r.tensor in op.outputs and (r.tensor, r.subscripts) != own]
 
 
 class Pairs:
@@ -120,8 +128,9 @@ class Pairs:
             if loop.mode.is_concurrent
         )
 
-    def newly_swapped(self) -> Conflict | None:
-        return self.smallest(self.swapped(self.news) - self.swapped(self.olds), at_once=False)
+    def newly_swapped(self, reads_only: bool = False) -> Conflict | None:
+        disturbed = self.swapped(self.news) - self.swapped(self.olds)
+        return self.smallest(disturbed, at_once=False, reads_only=reads_only)
 
     def newly_at_once(self) -> Conflict | None:
         now, earlier = (
@@ -130,21 +139,26 @@ class Pairs:
         )
         return self.smallest(now - earlier, at_once=True)
 
-    def smallest(self, disturbed: Set, at_once: bool) -> Conflict | None:
+    def smallest(self, disturbed: Set, at_once: bool, reads_only: bool = False) -> Conflict | None:
         first, second = self.olds
         for a, b in product(self.accesses, repeat=2):
-            if a.tensor != b.tensor or not (a.writes or b.writes):
+            if a.tensor != b.tensor or a.writes + b.writes not in ((1,) if reads_only else (1, 2)):
                 continue
             happen = self.space.nonnegative(*_renamed(a.facts, first), *_renamed(b.facts, second))
             same_cell = self.space.equal(
                 _renamed(a.subscripts, first), _renamed(b.subscripts, second)
             )
+            if not (a.writes and b.writes):  # A reduction stores only after all of its own reads.
+                outputs = symbols_of(self.before.op.write_loops)
+                same_cell -= self.space.equal(_renamed(outputs, first), _renamed(outputs, second))
             point = self.space.smallest(self.ordered & disturbed & happen & same_cell)
             if point is not None:
                 one, other = ({s: point[copy] for s, copy in names.items()} for names in self.olds)
                 sizes = {s: value for s, value in point.items() if isinstance(s, Size)}
                 cell = tuple(simplify(substitute(s, one | sizes), Ranges()) for s in a.subscripts)
-                return Conflict(self.before.op, one, other, a.tensor, cell, sizes, at_once)
+                return Conflict(
+                    self.before.op, one, other, a.tensor, cell, sizes, at_once, not a.writes
+                )
         return None
 
 
@@ -154,6 +168,16 @@ def _copies(symbols: Subscripts) -> dict[Symbol, Symbol]:
 
 def _renamed(indices: Sequence[Index], names: dict[Symbol, Symbol]) -> list[Index]:
     return [substitute(index, names) for index in indices]
+
+
+def broken_in_place(op: MapReduce, order: Order, outside: Ranges) -> Conflict | None:
+    """An old value that all the moves so far, taken as one, overwrite before it is read."""
+    if not reads_in_place(op):
+        return None
+    substitution = dict(zip(op.symbols, order.original, strict=True))
+    pairs = Pairs(Order(op, op.symbols), order, substitution, outside)
+    at_once = pairs.at_once(order.op.loops, pairs.news)
+    return pairs.newly_swapped(reads_only=True) or pairs.smallest(at_once, True, reads_only=True)
 
 
 def may_swap(op: MapReduce) -> bool:
@@ -172,5 +196,6 @@ def judge(
     pairs = Pairs(before, after, substitution, outside)
     swapped = pairs.newly_swapped()
     if may_swap(after.op):
-        return pairs.newly_at_once(), swapped is not None
+        overwritten = swapped and pairs.newly_swapped(reads_only=True)
+        return pairs.newly_at_once() or overwritten, swapped is not None
     return pairs.newly_at_once() or swapped, False

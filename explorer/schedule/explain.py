@@ -28,12 +28,18 @@ def conflict_text(conflict: Conflict) -> str:
     is_stored = any(write.tensor == conflict.tensor for write in conflict.op.writes)
     cell = cell if is_stored else f"{cell}, the running total of {conflict.op.name}"
     when = f" when {describe_point(conflict.sizes)[1:-1]}" if conflict.sizes else ""
+    if conflict.first_reads:
+        first, second = describe_point(conflict.first), describe_point(conflict.second)
+        return f"Iteration {first} reads {cell}{when}, and {second} overwrites it in place"
     if conflict.depends_on_data:
         return f"{pair} may both update {cell}{when}, because the indices may collide"
     return f"{pair} both update {cell}{when}"
 
 
 def _consequence(conflict: Conflict) -> str:
+    if conflict.first_reads:
+        harm = "Run at once, the first might" if conflict.at_once else "Swapped, the first would"
+        return f"{harm} read the new value instead of the old."
     if conflict.at_once:
         return "Run at once, one update would be lost."
     if any(loop.role is Role.SCAN for loop in conflict.op.loops):
@@ -62,7 +68,9 @@ def refusal(action: str, conflict: Conflict, order: Order, outside: Ranges) -> I
         remedy = f"Use {listed(free, 'or')} instead, whose iterations share no cell."
     else:
         remedy = "Every loop of this nest carries such a dependence, so leave them serial."
-    if conflict.at_once and may_swap(op) and op.slots:
+    if conflict.first_reads:
+        remedy += " With in_place=False the nest has a buffer of its own, and any order is safe."
+    elif conflict.at_once and may_swap(op) and op.slots:
         remedy += " Or give each lane or worker an accumulator of its own, with reduce_by."
     origin = op.step_origins[-1] if op.slots else op.origins[-1]
     error = IllegalSchedule(

@@ -6,11 +6,14 @@ splitting a loop after a compute_at resizes the buffer.
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 
 from explorer.index.arithmetic import linear_terms
+from explorer.memory.planning import bufferize
+from explorer.memory.records import BufferedProgram
 from explorer.schedule.dependence import Conflict, Order
 from explorer.schedule.layout import Layout
 from explorer.schedule.moves import Move, Substitution, apply_move
@@ -18,13 +21,16 @@ from explorer.schedule.routines import Routine
 from explorer.signature import Decision, Signature
 from explorer.sparsity.arrange import arrange
 from explorer.sparsity.order import is_sparse_nest, sampling_loop
-from explorer.structured.fusion import absorb, fuse
+from explorer.structured.fusion import fuse, inlined_everywhere
 from explorer.structured.ir import (
     RACE,
     Check,
     MapReduce,
+    Op,
     Program,
+    tensors_read,
 )
+from explorer.structured.repeat import rewritten
 
 
 def anchor(op: MapReduce) -> str:
@@ -53,7 +59,7 @@ class Step:
 
 
 @dataclass(frozen=True, eq=False)
-class ScheduledProgram(Program):
+class ScheduledProgram(BufferedProgram):
     steps: tuple[Step, ...] = ()
 
 
@@ -68,34 +74,52 @@ class Plan:
     routines: Mapping[str, Routine] = field(default_factory=dict)
     faults: tuple[str, ...] = ()
     steps: tuple[Step, ...] = ()
+    kept: tuple[str, ...] = ()
+    """Values and copies that a step named, and that in-place lowering must therefore leave."""
+
+    @property
+    def values(self) -> Program:
+        """The nests as `materialize` and `inline` leave them. Each tensor is still one value."""
+        return _fused_again(self.fused, self.stored, self.inlined, self.faults)
 
     @cached_property
+    def buffered(self) -> BufferedProgram:
+        """A nest that is made inside another needs its own buffer, and its operands until then."""
+        nests = {anchor(op): op for op in self.values.nests}
+        moved = [(nests[x], site) for x, site in self.sites.items() if x in nests]
+        hosts = tuple(
+            (op.name, nests[at.nest].name if at.nest in nests else at.nest) for op, at in moved
+        )
+        own = (name for op, _ in moved for name in op.outputs)
+        return _buffered(self.values, frozenset((*self.kept, *self.stored, *own)), hosts)
+
+    @property
     def unscheduled(self) -> Program:
-        """The nests as `materialize` and `inline` leave them, arranged for sparse tensors."""
-        program = self.fused
-        if self.stored and program.unfused:
-            program = fuse(program.unfused, stored=self.stored)
-        for name in self.inlined:
-            for producer in (op for op in program.nests if op.name == name):
-                ops = (
-                    op
-                    if isinstance(op, Check)
-                    else absorb(producer, op).simplified(program.signature.ranges)
-                    for op in program.ops
-                )
-                program = replace(program, ops=tuple(ops)).pruned()
-        return arrange(program)
+        """The buffered nests, arranged for sparse tensors."""
+        return _arranged(self.buffered)
 
     @cached_property
     def nests(self) -> dict[str, MapReduce]:
         return {anchor(op): op for op in self.unscheduled.nests}
+
+    @property
+    def arranged_values(self) -> Program:
+        return _arranged(self.values)
+
+    @cached_property
+    def value_nests(self) -> dict[str, MapReduce]:
+        """The nests before they share buffers, where a name still tells who reads what."""
+        return {anchor(op): op for op in self.arranged_values.nests}
 
     @cached_property
     def sampled(self) -> dict[str, Site]:
         """A dense nest whose one use is at a sparse nest's entries is computed only there."""
         program = self.unscheduled
         sites: dict[str, Site] = {}
-        checked = [op.tensor for op in program.ops if isinstance(op, Check)]
+        checked = [check.tensor for check in program.checks]
+        writers = Counter(name for op in program.nests for name in op.outputs)
+        reused = {name for name, count in writers.items() if count > 1}
+        reused |= {*program.signature.donated, *program.carried}
         for name, op in self.nests.items() if program.signature.is_sparse else ():
             uses = [
                 (x, read)
@@ -108,9 +132,10 @@ class Plan:
             if len(uses) == 1 and is_private and is_dense and uses[0][1].tensor == op.name:
                 host, read = uses[0]
                 loop = sampling_loop(self.nests[host], read, program.tensors)
-                sites |= (
-                    {name: Site(host, loop.name)} if loop and not self.nests[host].is_update else {}
-                )
+                can_wait = reused.isdisjoint((*tensors_read(op), *op.outputs))
+                same_loop = program.scopes[op.name] == program.scopes[self.nests[host].name]
+                if loop and can_wait and same_loop and not self.nests[host].is_update:
+                    sites[name] = Site(host, loop.name)
         return sites
 
     @property
@@ -150,10 +175,12 @@ class Plan:
     def program(self) -> ScheduledProgram:
         notes = [f"{step.call}: {note}" for step in self.steps for note in step.notes]
         base = self.unscheduled
-        ops = [
-            op if isinstance(op, Check) else self.layout.assembled(anchor(op)) for op in base.ops
-        ]
-        roots = (op for op in ops if isinstance(op, Check) or anchor(op) not in self.layout.sites)
+
+        def assembled(op: Op) -> list[Op]:
+            if isinstance(op, Check):
+                return [op]
+            return [] if anchor(op) in self.layout.sites else [self.layout.assembled(anchor(op))]
+
         arranged = base.decisions if base.signature.is_sparse else ()
         sampled = (
             f"{self.nests[name].name} is computed only at the entries that "
@@ -166,11 +193,12 @@ class Plan:
             base.signature,
             self.layout.tensors,
             base.constants,
-            tuple(roots),
+            rewritten(base.ops, assembled),
             base.results,
             decisions,
             None,
             self.steps,
+            memory=self.buffered.memory,
             faults=self.faults + tuple(RACE for x in self.steps if x.forced and x.forced.at_once),
         )
 
@@ -183,8 +211,30 @@ def _after(op: MapReduce, moves: tuple[Move, ...], signature: Signature) -> Orde
     return order.after(*apply_move(order.op, moves[-1], signature.ranges))
 
 
-def schedule(fused: Program, plan: Plan | None) -> Program:
+@lru_cache(maxsize=32)
+def _fused_again(
+    program: Program, stored: tuple[str, ...], inlined: tuple[str, ...], faults: tuple[str, ...]
+) -> Program:
+    if stored and program.unfused:
+        program = fuse(program.unfused, stored=stored)
+    for name in inlined:
+        for producer in (op for op in program.nests if op.name == name):
+            program = inlined_everywhere(producer, program)
+    return replace(program, faults=faults)
+
+
+@lru_cache(maxsize=32)
+def _buffered(
+    program: Program, kept: frozenset[str], hosts: tuple[tuple[str, str], ...]
+) -> BufferedProgram:
+    return bufferize(program, kept, dict(hosts))
+
+
+_arranged = lru_cache(maxsize=32)(arrange)
+
+
+def schedule(buffered: BufferedProgram, plan: Plan | None) -> Program:
     """A sparse program has a schedule even before the learner's first step."""
-    if plan or fused.signature.is_sparse:
-        return (plan or Plan(fused)).program
-    return replace(fused, decisions=())
+    if plan or buffered.signature.is_sparse:
+        return (plan or Plan(buffered.memory.source)).program
+    return replace(buffered, decisions=())

@@ -11,7 +11,7 @@ from explorer import limits
 from explorer.errors import IllegalSchedule
 from explorer.names import listed
 from explorer.scalar.expr import count_ops
-from explorer.schedule.dependence import Conflict, judge
+from explorer.schedule.dependence import Conflict, Order, broken_in_place, judge
 from explorer.schedule.explain import describe, refusal
 from explorer.schedule.moves import Mark, Move, Substitution, apply_move
 from explorer.schedule.plan import Plan, Site, Step, anchor
@@ -19,7 +19,8 @@ from explorer.schedule.routines import Routine
 from explorer.schedule.sparse_rules import chain_loop, require_walkable
 from explorer.sparsity.order import is_sparse_nest
 from explorer.structured.fusion import uses_as_index, writes_in_order
-from explorer.structured.ir import Check, MapReduce, Mode, tensors_read
+from explorer.structured.ir import MapReduce, Mode, tensors_read
+from explorer.structured.repeat import repeats
 
 CHAIN_LANES = 8
 
@@ -36,7 +37,11 @@ class Request:
 
     def named(self, wanted: object, what: str) -> str:
         """The nest of this name, or the one that this value was fused into."""
-        nests = self.plan.nests
+        nests, memory = self.plan.nests, self.plan.buffered.memory
+        for forwarded in (
+            x for x in memory.verdicts if x.copy == wanted and x.copy in memory.removed
+        ):
+            return self.named(forwarded.value, what)
         exact = [name for name, op in nests.items() if op.name == wanted]
         fused = [
             name for name, op in nests.items() if any(o.value == wanted for o in op.all_origins)
@@ -61,6 +66,13 @@ class Request:
             name for name in names if all(isinstance(x, str) and x in known[name] for x in loops)
         ]
         if not found:
+            for loop in (x for x in repeats(self.plan.values.ops) if x.counter.name in loops):
+                raise IllegalSchedule(
+                    f"{loop.counter.name} counts the trips of {loop.name}, and each trip needs "
+                    "what the one before it made.",
+                    "Schedule the loops of a nest inside it.",
+                    loop.origin,
+                )
             missing = [repr(x) for x in loops if not any(x in list(own) for own in known.values())]
             existing = (
                 f"{op.name} has {listed([loop.name for loop in op.loops]) or 'none'}"
@@ -75,13 +87,13 @@ class Request:
         return found
 
     def only(self, candidates: list[str], what: str) -> str:
-        """The copy that a scatter starts from gives way to the scatter."""
-        updated = {op.name for op in map(self.shown, candidates) if op.is_update}
-        main = [
-            n
-            for n in candidates
-            if self.shown(n).is_update or self.shown(n).writes[0].tensor not in updated
-        ]
+        """What only starts an update or a loop, or hands a value over, gives way to the others."""
+        values = self.plan.buffered.memory.before
+        started = {x for op in values.nests if op.is_update for x in op.outputs}
+        started |= {x for loop in repeats(values.ops) for x in loop.carried}
+        started |= set(values.signature.donated)
+        minor = {op.name for op in values.nests if not op.is_update and op.outputs[0] in started}
+        main = [x for x in candidates if self.shown(x).name not in minor] or candidates
         if len(main) > 1:
             names = [self.shown(name).name for name in main]
             raise IllegalSchedule(
@@ -97,8 +109,23 @@ class Request:
         self, plan: Plan, nest: str | None, notes: Iterable[str], **details: object
     ) -> Plan:
         before, after = (p.layout.ops.get(nest or "") for p in (self.plan, plan))
+        if not details.get("forced") and not any(step.forced for step in plan.steps):
+            self.require_old_values_read_first(plan)
+        known = {*(copy.name for copy in self.plan.buffered.memory.copies), *plan.stored}
+        copies = (copy for copy in plan.buffered.memory.copies if copy.name not in known)
+        notes = [*notes, *(f"Now {x.name} is a copy, because {x.reason}." for x in copies)]
         step = Step(self.call, tuple(notes), before, after, **details)  # type: ignore[arg-type]
         return replace(plan, steps=(*plan.steps, step))
+
+    def require_old_values_read_first(self, plan: Plan) -> None:
+        """A step may put a nest in place that was reordered while it had a buffer of its own."""
+        outside = plan.fused.signature.ranges
+        for name in (name for name in plan.moves if name in plan.nests):
+            op = plan.nests[name]
+            if conflict := broken_in_place(op, plan.order(name), outside):
+                error = refusal(f"apply {self.call}", conflict, Order(op, op.symbols), outside)
+                error.remedy = "With in_place=False the nest keeps a buffer of its own."
+                raise error
 
     def move(self, loops: Sequence[str], moves: Callable[..., Sequence[Move]], action: str) -> Plan:
         """`moves` is given the loops' own names. Only the end result is judged."""
@@ -148,6 +175,18 @@ class Request:
             return self.vector_chain(nest, CHAIN_LANES)
         return self.move([loop], lambda x: [Mark(x, Mode.VECTOR)], f"vectorize loop {loop}")
 
+    def restoring(self, operand: str | None = None) -> Request:
+        """A copy that in-place lowering removed, or a value that it moved, is back once named."""
+        memory = self.plan.buffered.memory
+        moved = [home.value.name for home in memory.substitutions]
+        starts = [
+            x.name for x in memory.before.nests if x.name in memory.removed and not x.is_update
+        ]
+        named = [x for x, gone in ((self.nest, starts), (operand, moved)) if x and x in gone]
+        if not named:
+            return self
+        return replace(self, plan=replace(self.plan, kept=(*self.plan.kept, *named)))
+
     def miscompile(self, fault: str, what_happens: str) -> Plan:
         plan = replace(self.plan, faults=(*self.plan.faults, fault))
         return self.finished(plan, None, [f"WRONG ON PURPOSE, for teaching. {what_happens}"])
@@ -177,27 +216,34 @@ class Request:
         return self.finished(plan, nest, notes)
 
     def readers(self, nest: str) -> list[str]:
-        outputs = set(self.plan.nests[nest].outputs)
-        return [
-            x for x, op in self.plan.nests.items() if x != nest and outputs & set(tensors_read(op))
-        ]
+        nests = self.plan.value_nests
+        outputs = set(nests[nest].outputs)
+        return [x for x, op in nests.items() if x != nest and outputs & set(tensors_read(op))]
 
     def downstream(self, nest: str) -> set[str]:
         reached = {nest}
-        for name in self.plan.nests:
+        for name in self.plan.value_nests:
             reached.update(self.readers(name) if name in reached else ())
         return reached - {nest}
 
     def require_private(self, nest: str, verb: str) -> None:
         """Its tensors must be ones that only other nests read."""
-        program, op = self.plan.unscheduled, self.plan.nests[nest]
+        if nest not in self.plan.value_nests:
+            raise IllegalSchedule(
+                f"Cannot {verb} {nest}: it sets a value aside, or hands one over, just there.",
+                "Leave it as a nest of its own.",
+            )
+        program, op = self.plan.arranged_values, self.plan.value_nests[nest]
         obstacles = {
             "it is a result, so all of it must be stored": program.results,
-            "a scatter may update any of its cells": [x.name for x in program.nests if x.is_update],
+            "a scatter or an update may change any of its cells": [
+                x.name for x in program.nests if x.is_update
+            ],
+            "a loop carries all of it to the next trip": program.carried,
             "a sparse nest walks all of its entries": op.outputs
             if is_sparse_nest(op, program.tensors)
             else (),
-            "all of it is checked first": [x.tensor for x in program.ops if isinstance(x, Check)],
+            "all of it is checked first": [check.tensor for check in program.checks],
         }
         for tensor, (obstacle, tensors) in product(op.outputs, obstacles.items()):
             if tensor in tensors:
@@ -209,12 +255,14 @@ class Request:
         nest = self.named(producer, "producer")
         self.require_private(nest, "move")
         name, consumers = self.shown(nest).name, self.downstream(nest)
-        hosts = [x for x in self.with_loops([loop]) if x in consumers]
+        scopes = self.plan.unscheduled.scopes
+        beside = (x for x in self.with_loops([loop]) if scopes[self.shown(x).name] == scopes[name])
+        hosts = [x for x in beside if x in consumers]
         feasible = [
             h for h in hosts if all(r == h or h in self.downstream(r) for r in self.readers(nest))
         ]
         if not feasible:
-            readers = listed([self.shown(reader).name for reader in self.readers(nest)])
+            readers = listed([self.plan.value_nests[x].name for x in self.readers(nest)])
             raise IllegalSchedule(
                 f"Cannot compute {name} at {loop}: no such loop is around all of {readers}.",
                 "Choose a loop of the nest that all of its readers lead to.",
@@ -233,11 +281,12 @@ class Request:
         site = Site(host, self.own(host, loop))
         plan = replace(self.plan, sites={**self.plan.sites, **dict.fromkeys(moved, site)})
         notes = []
-        for tensor in (tensor for one in moved for tensor in self.shown(one).outputs):
+        values = self.plan.value_nests
+        for tensor in (tensor for one in moved for tensor in values[one].outputs):
             whole, part = plan.unscheduled.tensors[tensor], plan.layout.tensors[tensor]
             why = (
                 ""
-                if tensor in self.shown(nest).outputs
+                if tensor in values[nest].outputs
                 else f" It must come along, because it depends on {name}."
             )
             notes.append(
@@ -248,10 +297,11 @@ class Request:
 
     def inline(self, producer: str) -> Plan:
         nest = self.named(producer, "producer")
-        op, readers = self.plan.nests[nest], self.readers(nest)
-        if op.name != producer and producer != nest:
-            return self.finished(self.plan, None, [f"{producer} is already part of {op.name}."])
+        if (name := self.plan.nests[nest].name) != producer and producer != nest:
+            return self.finished(self.plan, None, [f"{producer} is already part of {name}."])
         self.require_private(nest, "inline")
+        values, readers = self.plan.value_nests, self.readers(nest)
+        op = values[nest]
         if not op.is_map or not writes_in_order(op):
             raise IllegalSchedule(
                 f"Cannot inline {op.name}: one cell of it is not one expression, because it has "
@@ -259,7 +309,7 @@ class Request:
                 f'Make it inside a consumer\'s loop instead: compute_at("{op.name}", loop).',
                 op.origin,
             )
-        if any(uses_as_index(self.plan.nests[reader], op.name) for reader in readers):
+        if any(uses_as_index(values[reader], op.name) for reader in readers):
             raise IllegalSchedule(
                 f"Cannot inline {op.name}: a subscript can only load from a stored tensor.",
                 "Use compute_at.",
@@ -271,7 +321,7 @@ class Request:
                 "scalar ops, which is the limit.",
                 "Use compute_at.",
             )
-        users = listed([self.shown(reader).name for reader in readers])
+        users = listed([values[reader].name for reader in readers])
         note = f"{op.name} is no longer stored: every read of it in {users} computes it again."
         had_steps = (plan.moves, plan.sites, plan.packs) != (
             self.plan.moves,

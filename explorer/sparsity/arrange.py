@@ -35,6 +35,7 @@ from explorer.structured.ir import (
     symbols_of,
     tensors_read,
 )
+from explorer.structured.repeat import Repeat, leaves, rewritten
 
 
 def arrange(program: Program) -> Program:
@@ -46,21 +47,21 @@ class Arranger:
         self.program = program
         self.tensors = dict(program.tensors)
         self.dense_copies: dict[str, str] = {}
-        self.ops: list[Op] = []
+        self.ops: list[Op | Repeat[Op]] = []
         self.notes: list[str] = []
 
     def arranged(self) -> Program:
-        for op in self.program.ops:
-            self.ops += list(self.walkable(op))
+        for op in self.program.ops:  # A dense copy is made once, before any loop that needs it.
+            self.ops.extend(rewritten([op], self.walkable))
         results = tuple(map(self.result, self.program.results))
-        ops = tuple(op if isinstance(op, Check) else self.ordered(op) for op in self.ops)
+        ops = rewritten(self.ops, lambda op: [op if isinstance(op, Check) else self.ordered(op)])
         decisions = tuple(Decision("", True, note) for note in self.notes)
         return replace(
             self.program, tensors=self.tensors, ops=ops, results=results, decisions=decisions
         )
 
     def new_tensor(self, wanted: str, like: Tensor) -> Tensor:
-        name = fresh(wanted, {*self.tensors, *(op.name for op in self.program.ops)})
+        name = fresh(wanted, {*self.tensors, *self.program.scopes})
         self.tensors[name] = replace(like, name=name, format=None)
         return self.tensors[name]
 
@@ -163,7 +164,9 @@ class Arranger:
 
     def result(self, name: str) -> str:
         tensor, wanted = self.tensors[name], self.wanted_format(name)
-        writers = [op for op in self.ops if isinstance(op, MapReduce) and name in op.outputs]
+        writers = [
+            op for op in leaves(self.ops) if isinstance(op, MapReduce) and name in op.outputs
+        ]
         if not wanted and not tensor.format:
             return name
         if wanted and len(writers) == 1 and self.can_append(writers[0]):
@@ -179,7 +182,8 @@ class Arranger:
     def can_append(self, op: MapReduce) -> bool:
         """It is sparse, it makes one result that nothing reads, and a cell with no entry is 0."""
         name = op.outputs[0]
-        is_read = any(name in tensors_read(other) for other in self.program.ops)
+        is_read = any(name in tensors_read(other) for other in leaves(self.program.ops))
+        is_read = is_read or op.is_update or bool(self.program.scopes.get(op.name))
         if is_read or self.program.results.count(name) > 1 or len(op.writes) > 1:
             return False
         starts_at_zero = not folds_sparse(op, self.tensors) or is_zero(op.slots[0].init)

@@ -1,6 +1,7 @@
 """The structured IR: every op as one map-reduce over index maps.
 
 ir         the IR
+repeat     the sequential loop, which no map-reduce can express
 evaluate   its meaning
 verify     reads stay inside their tensors, and writes cover theirs exactly once
 fusion     the rules that merge a producer with its consumer

@@ -7,17 +7,18 @@ Reduction steps and a scatter's updates do, so they are taken one at a time, in 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
-from itertools import takewhile
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from explorer.index.arithmetic import Sizes, concrete, evaluator
+from explorer.index.ranges import largest
 from explorer.scalar.evaluate import evaluate, numpy_arithmetic, reading
 from explorer.scalar.expr import Apply, Array, Expr
 from explorer.signature import Call, Tensor
-from explorer.structured.ir import Check, Loop, MapReduce, Program, Role
+from explorer.structured.ir import Check, Loop, MapReduce, Op, Program, Role
+from explorer.structured.repeat import Repeat, executed, most_trips, scoped
 
 POISON = 0x7B
 """The byte that fills memory before it is written: a huge number in every dtype."""
@@ -72,36 +73,35 @@ class Evaluator:
                     self.write(write.tensor, cell, self.value(write.value))
 
 
+Observer = Callable[[MapReduce, Evaluator], None]
+
+
 def allocate(tensor: Tensor, sizes: Sizes) -> Array:
     return poisoned(concrete(tensor.shape, sizes), tensor.dtype)
 
 
-def run_ops(program: Program, call: Call, until: str | None = None) -> dict[str, Array]:
-    """Every tensor of the program by name, as it is at the end or just before the named op."""
+def run(program: Program, call: Call, finished: Observer = lambda *step: None) -> list[Array]:
     arrays = {**program.constants, **call.arrays}
-    for name, tensor in program.tensors.items():
-        if name not in arrays:
-            arrays[name] = allocate(tensor, call.sizes)
     with np.errstate(all="ignore"):
-        for op in takewhile(lambda op: op.name != until, program.ops):
+        for op, sizes in executed(program.ops, arrays, call.sizes):
             if isinstance(op, Check):
-                op.requirement.enforce(arrays[op.tensor], call.sizes)
-            else:
-                Evaluator(arrays, call.sizes).run(op)
-    return arrays
-
-
-def run(program: Program, call: Call) -> list[Array]:
-    arrays = run_ops(program, call)
+                op.requirement.enforce(arrays[op.tensor], sizes)
+                continue
+            for name in () if op.is_update else op.outputs:
+                arrays[name] = allocate(program.tensors[name], sizes)
+            (machine := Evaluator(arrays, sizes)).run(op)
+            finished(op, machine)
     return [arrays[name].copy() for name in program.results]
 
 
-def work(nests: Sequence[MapReduce], sizes: Sizes) -> tuple[int, int]:
-    """The steps taken one at a time, and the iterations in all."""
+def work(ops: Sequence[Op | Repeat[Op]], sizes: Sizes) -> tuple[int, int]:
+    """At most how many steps are taken one at a time, and how many iterations in all."""
     steps = iterations = 0
-    for op in nests:
-        extents = concrete(tuple(loop.extent for loop in op.loops), sizes)
-        in_order = zip(op.loops, extents, strict=True)
-        steps += math.prod(n for loop, n in in_order if loop.role is not Role.OUTPUT)
-        iterations += math.prod(extents)
+    for op, scope in scoped(ops):
+        if isinstance(op, MapReduce):
+            shape = (most_trips(scope), *largest(tuple(loop.extent for loop in op.loops)))
+            trips, *extents = concrete(shape, sizes)
+            in_order = zip(op.loops, extents, strict=True)
+            steps += trips * math.prod(n for loop, n in in_order if loop.role is not Role.OUTPUT)
+            iterations += trips * math.prod(extents)
     return steps, iterations

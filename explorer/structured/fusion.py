@@ -49,6 +49,7 @@ from explorer.scalar.expr import (
 from explorer.scalar.zeros import is_zero, without
 from explorer.signature import Decision
 from explorer.structured.ir import Check, Loop, MapReduce, Op, Program, tensors_read
+from explorer.structured.repeat import leaves, repeats, rewritten
 from explorer.structured.siblings import merge_siblings
 
 TOO_BIG = f"the merged body would have more than {limits.FUSED_SCALAR_OPS} scalar ops"
@@ -115,6 +116,15 @@ def absorb(producer: MapReduce, consumer: MapReduce) -> MapReduce:
     )
 
 
+def inlined_everywhere(producer: MapReduce, program: Program) -> Program:
+    def absorbing(op: Op) -> list[Op]:
+        if isinstance(op, Check):
+            return [op]
+        return [absorb(producer, op).simplified(program.signature.ranges)]
+
+    return replace(program, ops=rewritten(program.ops, absorbing)).pruned()
+
+
 def _step_reads(op: MapReduce) -> list[Load]:
     return loads(*(expr for slot in op.slots for expr in (slot.init, slot.step)))
 
@@ -145,7 +155,10 @@ class Fusion:
         self.readers: dict[str, dict[str, None]] = defaultdict(dict)
         self.decisions: list[Decision] = []
         self.writers = Counter(name for op in program.nests for name in op.outputs)
-        for op in program.ops:
+        loops = repeats(program.ops)
+        self.writers.update(name for loop in loops for name in loop.carried)
+        self.handed_on = {value: x for loop in loops for x, value in loop.carried.items()}
+        for op in leaves(program.ops):
             self.put(op)
 
     def put(self, op: Op) -> None:
@@ -201,7 +214,8 @@ class Fusion:
 
     def drop_unread(self) -> None:
         for name in reversed(list(self.ops)):
-            if self.producer(name) and not self.readers[name] and name not in self.program.results:
+            is_kept = name in self.program.results or name in self.handed_on
+            if self.producer(name) and not self.readers[name] and not is_kept:
                 self.remove(name)
 
     def needs_stored(self, consumer: Op, producer: MapReduce) -> str | None:
@@ -217,8 +231,12 @@ class Fusion:
         readers = list(self.readers[producer.name])
         if producer.name in self.program.results:
             return "it is a result, so it must be stored"
+        if producer.name in self.handed_on:
+            return f"it is the next value of {self.handed_on[producer.name]}, so it must be stored"
         if len(readers) > 1:
             return f"{listed(sorted(readers))} each read it"
+        if self.program.scopes[readers[0]] != self.program.scopes[producer.name]:
+            return f"{readers[0]} is inside a loop, and would compute it again on every trip"
         consumer = self.ops[readers[0]]
         refusal = self.needs_stored(consumer, producer)
         return consumer if isinstance(consumer, MapReduce) and not refusal else str(refusal)
@@ -249,14 +267,23 @@ class Fusion:
         reads = [read for read in consumer.reads if read.tensor == producer.name]
         if not writes_in_order(producer):
             return "its write map is not the identity"
+        if consumer.is_update and consumer.is_map and (reduction := self.finishes(producer)):
+            return f"it can be the epilogue of {reduction}, which an update cannot"
         if len(reads) > 1:
             return f"it is read through {len(reads)} maps, so cells would be computed again"
         in_step = reads[0] in loads(*(slot.step for slot in consumer.slots))
-        repeats = repeating_loop(
+        again = repeating_loop(
             reads[0].subscripts, consumer.loops if in_step else consumer.write_loops
         )
         access = IndexNotation().element(producer.name, reads[0].subscripts)
-        return repeats and f"it is read as {access}, and {repeats}"
+        return again and f"it is read as {access}, and {again}"
+
+    def finishes(self, op: MapReduce) -> str | None:
+        """A reduction that would take this map as its epilogue."""
+        for earlier in filter(None, map(self.producer, tensors_read(op))):
+            if earlier.slots and self.sole_consumer(earlier) is op:
+                return None if isinstance(self.as_epilogue(earlier, op), str) else earlier.name
+        return None
 
     def sink(self, name: str) -> None:
         producer = self.producer(name)
@@ -305,6 +332,7 @@ class Fusion:
         ).simplified(self.program.signature.ranges)
 
     def finished(self) -> Program:
-        ops, merges = merge_siblings(list(self.ops.values()), self.stored)
-        fused = replace(self.program, ops=tuple(ops), decisions=(*self.decisions, *merges))
+        ops = rewritten(self.program.ops, lambda op: filter(None, [self.ops.get(op.name)]))
+        ops = merge_siblings(ops, self.stored, self.decisions)
+        fused = replace(self.program, ops=ops, decisions=tuple(self.decisions))
         return replace(fused.pruned(), unfused=self.program)

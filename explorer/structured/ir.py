@@ -7,7 +7,7 @@
 
 An elementwise op or a transpose has no accumulator, only the last line. A scan writes after
 every step of its loop, not just the last. A scatter's loops run over its updates, and it
-writes into a tensor that the op before it has filled.
+writes into a tensor that the op before it has filled. So does `ex.update`.
 """
 
 from __future__ import annotations
@@ -17,7 +17,7 @@ from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from functools import cached_property
 from itertools import dropwhile
-from typing import TypeAlias
+from typing import ClassVar, TypeAlias
 
 from explorer import limits
 from explorer.errors import Origin, UnsupportedError
@@ -42,9 +42,11 @@ from explorer.scalar.expr import (
 from explorer.scalar.reducers import Reducer
 from explorer.scalar.simplify import simplified
 from explorer.signature import Decision, Requirement, Signature, Tensor
+from explorer.structured.repeat import Body, Repeat, leaves, needed, repeats, scoped
 
 RACE = "race"
 OPEN_CHAIN = "open reduction chain"
+UNTRACKED_ROLL = "untracked roll"
 
 
 class Role(StrEnum):
@@ -262,6 +264,7 @@ class Check:
     name: str
     tensor: str
     requirement: Requirement
+    outputs: ClassVar[tuple[str, ...]] = ()
 
     def renamed(self, names: Mapping[str, str]) -> Check:
         return replace(self, tensor=names.get(self.tensor, self.tensor))
@@ -276,12 +279,25 @@ def tensors_read(op: Op) -> list[str]:
     return list(dict.fromkeys(read.tensor for read in op.reads))
 
 
+def tensors_used(op: Op | Repeat[Op]) -> list[str]:
+    """What must be complete before it runs. An update also needs the cells that it keeps."""
+    if isinstance(op, Repeat):
+        return [*op.carried, *op.carried.values(), *(x for y in op.body for x in tensors_used(y))]
+    return [*tensors_read(op), *(op.outputs if isinstance(op, MapReduce) and op.is_update else ())]
+
+
+def tensors_written(op: Op | Repeat[Op]) -> list[str]:
+    if isinstance(op, Repeat):
+        return [*op.carried, *(x for inner in op.body for x in tensors_written(inner))]
+    return list(op.outputs)
+
+
 @dataclass(frozen=True, eq=False)
 class Program:
     signature: Signature
     tensors: Mapping[str, Tensor]
     constants: Mapping[str, Array]
-    ops: tuple[Op, ...]
+    ops: Body[Op]
     results: tuple[str, ...]
     decisions: tuple[Decision, ...] = ()
     unfused: Program | None = None
@@ -292,10 +308,30 @@ class Program:
     @property
     def nests(self) -> list[MapReduce]:
         return [
-            nest for op in self.ops if isinstance(op, MapReduce) for nest in op.with_producers()
+            nest
+            for op in leaves(self.ops)
+            if isinstance(op, MapReduce)
+            for nest in op.with_producers()
         ]
 
+    @property
+    def checks(self) -> list[Check]:
+        return [op for op in leaves(self.ops) if isinstance(op, Check)]
+
+    @property
+    def carried(self) -> list[str]:
+        """What sequential loops carry, and the next values of those."""
+        return [x for loop in repeats(self.ops) for pair in loop.carried.items() for x in pair]
+
+    @cached_property
+    def scopes(self) -> dict[str, tuple[str, ...]]:
+        """For each op, the names of the sequential loops around it."""
+        ops = ((op, scope) for op, scope in scoped(self.ops) if not isinstance(op, Repeat))
+        return {op.name: tuple(loop.name for loop in scope) for op, scope in ops}
+
     def role_of(self, tensor: str) -> str:
+        if tensor in self.signature.donated:
+            return "donated"
         if any(tensor == argument.name for argument in self.signature.inputs):
             return "input"
         if tensor in self.constants:
@@ -305,14 +341,15 @@ class Program:
     def pruned(self) -> Program:
         """Without the ops and tensors that no result and no check depends on."""
         live = set(self.results) | {argument.name for argument in self.signature.inputs}
-        kept: list[Op] = []
-        for op in reversed(self.ops):
-            if isinstance(op, Check) or any(write.tensor in live for write in op.writes):
-                live.update(tensors_read(op), () if isinstance(op, Check) else op.outputs)
-                kept.append(op)
+        ops = needed(
+            self.ops,
+            live,
+            lambda op: (*tensors_read(op), *op.outputs),
+            lambda op: isinstance(op, Check) or not live.isdisjoint(op.outputs),
+        )
         return replace(
             self,
-            ops=tuple(reversed(kept)),
+            ops=ops,
             tensors={name: t for name, t in self.tensors.items() if name in live},
             constants={name: array for name, array in self.constants.items() if name in live},
         )

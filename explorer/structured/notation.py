@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import groupby
 
 from explorer.errors import Origin
+from explorer.index.arithmetic import counters_in
 from explorer.index.notation import LatexIndexNotation
 from explorer.names import fresh
-from explorer.scalar.expr import TRUE, Expr, InRange, Load, loads
+from explorer.scalar.expr import TRUE, Expr, InRange, Load, free_symbols, loads
 from explorer.scalar.notation import Notation
 from explorer.scalar.sharing import share
 from explorer.signature import Signature
-from explorer.structured.ir import Check, Loop, MapReduce, Mode, Program
+from explorer.structured.ir import Check, Loop, MapReduce, Mode, Op, Program
+from explorer.structured.repeat import indented
+
+HANDOVER = "next {} = {}"
 
 
 @dataclass(frozen=True)
@@ -33,6 +37,7 @@ class Clause:
 
 def clauses(op: MapReduce) -> list[Clause]:
     taken = {loop.name for loop in op.loops} | {slot.variable.symbol.name for slot in op.slots}
+    taken |= {t.name for t in counters_in(*free_symbols(*op.expressions))}
 
     def new_name(wanted: str) -> str:
         taken.add(name := fresh(wanted, taken))
@@ -73,20 +78,23 @@ def check_text(check: Check, notation: Notation) -> str:
 
 
 def header(signature: Signature) -> list[str]:
-    parameters = ", ".join(f"{tensor.name}: {tensor.type_text}" for tensor in signature.inputs)
+    parameters = ", ".join(
+        f"{tensor.name}: {tensor.type_text}{' donated' * (tensor.name in signature.donated)}"
+        for tensor in signature.inputs
+    )
     conditions = [f"  given {condition.text}" for condition in signature.conditions]
     return [f"{signature.name}({parameters})", *conditions]
 
 
-def text(program: Program) -> str:
-    notation = Notation()
+def text(program: Program, handover: str = HANDOVER) -> str:
+    def lines_of(op: Op) -> Iterable[str]:
+        return [check_text(op, Notation())] if isinstance(op, Check) else _nest_lines(op, program)
+
     lines = header(program.signature)
     lines += [
         f"  {name}: {program.tensors[name].type_text} = constant" for name in program.constants
     ]
-    for op in program.ops:
-        rows = [check_text(op, notation)] if isinstance(op, Check) else _nest_lines(op, program)
-        lines += [f"  {row}" for row in rows]
+    lines += [f"  {row}" for row in indented(program.ops, lines_of, handover)]
     return "\n".join([*lines, f"  return {', '.join(program.results)}"])
 
 

@@ -18,14 +18,16 @@ from explorer.names import fresh
 from explorer.scalar.expr import Expr, Var, loads, rewrite
 from explorer.scalar.reducers import side_by_side
 from explorer.signature import Decision
-from explorer.structured.ir import Combiner, MapReduce, Op, Role, tensors_read
+from explorer.structured.ir import Combiner, MapReduce, Op, Role, tensors_used, tensors_written
+from explorer.structured.repeat import Body, Repeat
 
 
-def merge_siblings(ops: list[Op], stored: Collection[str]) -> tuple[list[Op], list[Decision]]:
-    places: list[Op | None] = list(ops)
+def merge_siblings(ops: Body[Op], stored: Collection[str], decisions: list[Decision]) -> Body[Op]:
+    places: list[Op | Repeat[Op] | None] = list(ops)
     families: dict[Hashable, list[int]] = defaultdict(list)
-    decisions = []
     for place, op in enumerate(ops):
+        if isinstance(op, Repeat):
+            places[place] = replace(op, body=merge_siblings(op.body, stored, decisions))
         if not isinstance(op, MapReduce) or op.name in stored or not (family := _family(op)):
             continue
         for earlier in families[family][-1:]:
@@ -48,7 +50,7 @@ def merge_siblings(ops: list[Op], stored: Collection[str]) -> tuple[list[Op], li
                 text = f"Rule 4: {op.name} reads what {first.name} reads, so one pass makes both."
                 decisions.append(Decision(op.name, True, text))
         families[family].append(place)
-    return [op for op in places if op], decisions
+    return tuple(op for op in places if op)
 
 
 def _family(op: MapReduce) -> Hashable:
@@ -58,9 +60,9 @@ def _family(op: MapReduce) -> Hashable:
     return is_reduction and reads and op.combiner and op.combiner.reducer and (op.loops, reads)
 
 
-def _feeds(producers: list[Op], consumers: list[Op]) -> bool:
-    written = {name for op in producers if isinstance(op, MapReduce) for name in op.outputs}
-    return any(name in written for op in consumers for name in tensors_read(op))
+def _feeds(producers: list[Op | Repeat[Op]], consumers: list[Op | Repeat[Op]]) -> bool:
+    written = {name for op in producers for name in tensors_written(op)}
+    return any(name in written for op in consumers for name in tensors_used(op))
 
 
 def _together(first: MapReduce, second: MapReduce) -> MapReduce:

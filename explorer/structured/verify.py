@@ -25,14 +25,15 @@ from explorer.scalar.expr import (
 )
 from explorer.signature import Tensor
 from explorer.structured.ir import (
-    Check,
     Loop,
     MapReduce,
     Program,
     Role,
     ranges_inside,
-    tensors_read,
+    tensors_used,
+    tensors_written,
 )
+from explorer.structured.repeat import first_undefined
 
 
 def escape(tensor: Tensor, subscripts: Subscripts, ranges: Ranges) -> str | None:
@@ -133,14 +134,11 @@ def faults(op: MapReduce, tensors: Mapping[str, Tensor], outside: Ranges) -> Ite
 
 def verify(program: Program) -> None:
     defined = {argument.name for argument in program.signature.inputs} | set(program.constants)
-    for op in program.ops:
-        for name in tensors_read(op):
-            if name not in defined:
-                raise BrokenStage(f"{op.name} reads {name} before anything has written it.")
-        if not isinstance(op, Check):
-            for fault in faults(op, program.tensors, program.signature.ranges):
-                raise BrokenStage(f"{op.name} is unsafe: {fault}.")
-            defined.update(write.tensor for write in op.writes)
+    if found := first_undefined(program.ops, defined, tensors_used, tensors_written):
+        raise BrokenStage(f"{found[0].name} reads {found[1]} before anything has written it.")
+    for op in program.nests:
+        for fault in faults(op, program.tensors, program.signature.ranges):
+            raise BrokenStage(f"{op.name} is unsafe: {fault}.")
     for name in program.results:
         if name not in defined:
             raise BrokenStage(f"Nothing writes the result {name}.")

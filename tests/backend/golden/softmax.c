@@ -18,9 +18,10 @@ int softmax_kernel(
 {
     float *max0 = allocate(sizeof(float) * rows);
     float *exp0 = allocate(sizeof(float) * (8 * rows));
-    float *sum0 = allocate(sizeof(float) * rows);
-    int status = max0 && exp0 && sum0 ? 0 : -1;
+    int status = max0 && exp0 ? 0 : -1;
     if (status != 0) goto done;
+
+    float *sum0 = max0;  /* never needed at the same time */
 
     /* max0: x.max(axis=-1, keepdims=True)  (line 21 of softmax) */
     for (int64_t i = 0; i < rows; i++) {
@@ -57,6 +58,5 @@ int softmax_kernel(
 done:
     free(max0);
     free(exp0);
-    free(sum0);
     return status;
 }

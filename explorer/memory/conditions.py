@@ -1,0 +1,245 @@
+"""Whether a value may move to a new home: a verdict on each condition.
+
+The numbers are those of Futhark's list. Its fifth, that a carried shape never changes, is checked
+while tracing.
+
+    the destination may be overwritten           it is a temporary, a result, or donated
+    the value is free to move                    3, 6; and it is forwarded only once
+    each cell gets a place of its own            a broadcast, say, would not
+    the destination exists before the value      2
+    nothing still needs what it overwrites       7, 9
+    nothing overwrites it while it is needed     1, 4, 8
+    it saves copying
+"""
+
+from __future__ import annotations
+
+from collections import ChainMap
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from explorer.index.arithmetic import Loaded, Rem, Wrap
+from explorer.memory.candidates import Candidate, Kind
+from explorer.memory.hazards import Hazard, hazards
+from explorer.memory.homes import Home, Homes, moves_nothing
+from explorer.memory.liveness import Access, Timeline
+from explorer.memory.records import Condition
+from explorer.scalar.expr import index_loads
+from explorer.sparsity.order import is_sparse_nest
+from explorer.structured.ir import UNTRACKED_ROLL, Program, loops_over
+from explorer.structured.verify import collision
+
+Residents = Mapping[str, tuple[str, ...]]
+
+
+@dataclass(frozen=True)
+class State:
+    """A program, and the homes so far."""
+
+    timeline: Timeline
+    homes: Homes
+    residents: Residents
+    """The values in each buffer."""
+    handovers: Mapping[str, str | None]
+    kept: Collection[str]
+    """Values and copies that a schedule has named, and that must stay as they are."""
+
+    @property
+    def program(self) -> Program:
+        return self.timeline.program
+
+    def housemates(self, value: str) -> tuple[str, ...]:
+        return self.residents[self.homes[value].buffer.name]
+
+    def with_program(self, program: Program) -> State:
+        new = {x: Home.own(t) for x, t in program.tensors.items() if x not in self.homes}
+        return replace(
+            self,
+            timeline=Timeline(program, self.timeline.hosts),
+            homes={**self.homes, **new},
+            residents={**self.residents, **{name: (name,) for name in new}},
+        )
+
+    def is_idle(self, access: Access) -> bool:
+        ranges = self.program.signature.ranges
+        return access.nest is not None and moves_nothing(access.nest, self.homes, ranges)
+
+    def hazards(self, writers: Collection[str], victims: Collection[str]) -> Iterator[Hazard]:
+        writes = [write for value in writers for write in self.timeline.writes[value]]
+        return hazards(self.timeline, self.homes, writes, victims, self.is_idle)
+
+    def any_hazard(self, values: Collection[str]) -> Hazard | None:
+        """Among everything that shares a buffer with one of these values."""
+        groups = dict.fromkeys(map(self.housemates, values))
+        return next((x for group in groups if group[1:] for x in self.hazards(group, group)), None)
+
+    def swaps(self) -> dict[str, tuple[str, str]]:
+        """The handovers that need no copy, because their two buffers can trade places."""
+        found: dict[str, tuple[str, str]] = {}
+        for name, loop in self.handovers.items():
+            nest, scope = self.timeline.nests[name], self.timeline.scopes[name]
+            carried, following = self.homes[nest.outputs[0]], self.homes[nest.reads[0].tensor]
+            lives = (
+                x for y in self.housemates(following.value.name) for x in self.timeline.lives[y]
+            )
+            is_local = loop and all(life.scope[: len(scope)] == scope for life in lives)
+            is_free = all(following.buffer.name != taken for _, taken in found.values())
+            if is_local and is_free and carried.is_whole and following.is_whole and nest.loops:
+                found |= (
+                    {}
+                    if name in self.kept
+                    else {name: (carried.buffer.name, following.buffer.name)}
+                )
+        return found
+
+
+class Move:
+    """One candidate, tried on one state."""
+
+    def __init__(self, candidate: Candidate, state: State) -> None:
+        self.candidate, self.state, self.timeline = candidate, state, state.timeline
+        self.old, self.target = state.homes[candidate.value], state.homes[candidate.destination]
+        self.movers = state.housemates(candidate.value)
+        self.hosts = state.housemates(candidate.destination)
+        self.ranges = state.program.signature.ranges
+
+    @cached_property
+    def home(self) -> Home | None:
+        """Where the value's buffer would go."""
+        place = self.candidate.place
+        if place is None or not self.old.is_whole or self.old.buffer == self.target.buffer:
+            return None
+        return Home.of(self.old.buffer, self.target.buffer, self.target.at(place), self.ranges)
+
+    @cached_property
+    def trial(self) -> State:
+        assert self.home
+        moved = {x: self.state.homes[x].within(self.home, self.ranges) for x in self.movers}
+        return replace(self.state, homes=ChainMap(moved, self.state.homes))  # type: ignore[arg-type]
+
+    def made(self) -> State:
+        residents = {**self.state.residents, self.target.buffer.name: self.hosts + self.movers}
+        del residents[self.old.buffer.name]
+        homes = {**self.state.homes, **{x: self.trial.homes[x] for x in self.movers}}
+        return replace(self.state, homes=homes, residents=residents)
+
+    @cached_property
+    def objections(self) -> dict[Condition, str | None]:
+        found = {Condition.WRITABLE: self.unwritable(), Condition.MOVABLE: self.unmovable()}
+        if self.old.is_whole and self.old.buffer != self.target.buffer:
+            found[Condition.ONE_TO_ONE] = self.crowded()
+        if self.home and not found[Condition.MOVABLE] and not found[Condition.ONE_TO_ONE]:
+            found[Condition.READY] = self.unready()
+            found[Condition.DESTINATION_UNREAD] = _said(self.destroys)
+            found[Condition.VALUE_INTACT] = _said(self.first_hazard(self.hosts, self.movers))
+            found[Condition.PAYS] = self.wasteful()
+        return found
+
+    @property
+    def failing(self) -> set[Condition]:
+        return {condition for condition, objection in self.objections.items() if objection}
+
+    @cached_property
+    def destroys(self) -> Hazard | None:
+        return self.first_hazard(self.movers, self.hosts)
+
+    def first_hazard(self, writers: Collection[str], victims: Collection[str]) -> Hazard | None:
+        found = self.trial.hazards(writers, victims)
+        if UNTRACKED_ROLL in self.state.program.faults:  # WRONG ON PURPOSE: Futhark's bug 1460.
+            found = (hazard for hazard in found if not _is_rolled(hazard.read))
+        return next(found, None)
+
+    def unwritable(self) -> str | None:
+        name = self.target.buffer.name
+        return {
+            "input": f"{name} is an argument, and is not donated",
+            "constant": f"{name} is a constant",
+        }.get(self.state.program.role_of(name))
+
+    def unmovable(self) -> str | None:
+        value, buffer, program = self.candidate.value, self.old.buffer.name, self.state.program
+        named = (self.candidate.copy.name, *self.movers, *self.hosts)
+        if self.state.kept and (kept := next((x for x in named if x in self.state.kept), None)):
+            return f"a step of the schedule keeps {kept} as it is"
+        if self.old.buffer == self.target.buffer:
+            return f"it moves cells from one place in {buffer} to another"
+        if program.role_of(buffer) in ("input", "constant", "donated"):
+            kind = "a constant" if buffer in program.constants else "an argument"
+            return f"{value} is {kind}" if value == buffer else f"{value} lives in {buffer} already"
+        if not self.old.is_whole:
+            return f"{value} lives in {buffer} already"
+        if self.candidate.kind in (Kind.FORWARD, Kind.HAND_OVER):
+            scope = self.timeline.scopes[self.candidate.copy.name]
+            lives = (life for x in self.movers for life in self.timeline.lives[x])
+            if any(life.scope[: len(scope)] != scope for life in lives):
+                return f"{value} is made outside the loop, and every trip needs it"
+        if self.home and not self.home.is_whole:
+            return next(filter(None, map(self.must_stay_whole, self.movers)), None)
+        return None
+
+    def must_stay_whole(self, value: str) -> str | None:
+        program = self.state.program
+        if value in program.results:
+            return f"{value} is a result, so it needs an array of its own"
+        if any(check.tensor == value for check in program.checks):
+            return f"all of {value} is checked as one array"
+        nests = (write.nest for write in self.timeline.writes[value])
+        is_sparse = any(nest and is_sparse_nest(nest, program.tensors) for nest in nests)
+        return f"a sparse nest fills {value} as one array" if is_sparse else None
+
+    def crowded(self) -> str | None:
+        candidate = self.candidate
+        if self.home is None:
+            return f"{candidate.copy.name} does not read each cell of {candidate.value} just once"
+        is_written = sum(len(self.timeline.writes[x]) for x in self.movers) > 1
+        if candidate.kind is not Kind.VIEW or not is_written:
+            return None
+        shared = collision(loops_over(self.old.value.shape), self.home.subscripts, self.ranges)
+        return shared and f"{candidate.value} repeats cells of {candidate.destination}"
+
+    @property
+    def indices(self) -> list[str]:
+        """The tensors that say at run time where the value goes."""
+        return [read.tensor for read in index_loads(self.candidate.place or ())]
+
+    def unready(self) -> str | None:
+        """The index must be made and checked before the value, and last as long as it does."""
+        if not self.indices:
+            return None
+        lives = [life for value in self.movers for life in self.timeline.lives[value]]
+        first, now = min(x.born for x in lives), self.timeline.times[self.candidate.copy.name]
+        for index in self.indices:
+            checks = (
+                self.timeline.times[x.name] for x in self.state.program.checks if x.tensor == index
+            )
+            if any(
+                first <= t < now for t in (*checks, *(x.born for x in self.timeline.lives[index]))
+            ):
+                return f"the index {index} is not known until {self.candidate.value} has been made"
+            if any(life.last > now for life in lives):
+                return f"{self.candidate.value} is read again later, when {index} may be gone"
+        return None
+
+    def wasteful(self) -> str | None:
+        if self.home is None or self.home.is_whole:
+            return None
+        for name, pair in self.state.swaps().items():
+            trips = self.timeline.scopes[name][-1].trips
+            if self.old.buffer.name == pair[0] and trips != 1:
+                return (
+                    f"{self.candidate.value} now swaps two buffers after each trip, and in part of "
+                    f"{self.target.buffer.name} it would have to be copied each time instead"
+                )
+        return None
+
+
+def _said(hazard: Hazard | None) -> str | None:
+    return str(hazard) if hazard else None
+
+
+def _is_rolled(read: Access) -> bool:
+    return any(
+        s.has(Rem, Wrap) and not s.has(Loaded) and s.has(*(loop.symbol for loop in read.loops))
+        for s in read.subscripts
+    )

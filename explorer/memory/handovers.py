@@ -1,0 +1,116 @@
+"""Write out the copies that hand a value over: to a loop's next trip, or to a donated argument.
+
+next a = b                        b_held = b         both happen at once, so b is set aside
+next b = add0          becomes    a      = b_held
+                                  b      = add0
+
+return add0            becomes    x = add0           if x is donated
+                                  return x
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+
+from explorer.errors import Origin
+from explorer.memory.homes import source_of
+from explorer.names import fresh
+from explorer.signature import Tensor
+from explorer.structured.ir import (
+    Check,
+    MapReduce,
+    Op,
+    Program,
+    Write,
+    loops_over,
+    symbols_of,
+    tensors_read,
+)
+from explorer.structured.repeat import Repeat, repeats, rewritten
+
+
+@dataclass
+class Handovers:
+    program: Program
+    nests: dict[str, str | None] = field(default_factory=dict)
+    """Each copy that hands over, and the name of the loop that it ends a trip of."""
+    set_aside: dict[str, str] = field(default_factory=dict)
+    """Each copy that must come before those, and why."""
+
+    def __post_init__(self) -> None:
+        given = self.program
+        self.tensors = dict(given.tensors)
+        self.taken = {*given.tensors, *given.scopes}
+        ops = rewritten(given.ops, lambda op: [op], self.ending_each_trip)
+        results = list(given.results)
+        for argument, position in self.donations().items():
+            if (result := results[position]) != argument:
+                made = (op.origin for op in reversed(given.nests) if result in op.outputs)
+                ops += (self.copy(result, argument, f"{argument}_result", next(made, None)),)
+                self.nests[ops[-1].name], results[position] = None, argument
+        if given.signature.donated:  # A bad index must not leave a donated array half updated.
+            arguments = {tensor.name for tensor in given.signature.inputs}
+            early = [op for op in ops if isinstance(op, Check) and op.tensor in arguments]
+            ops = (*early, *(op for op in ops if not any(op is check for check in early)))
+        self.program = replace(given, tensors=self.tensors, ops=ops, results=tuple(results))
+
+    def new_name(self, wanted: str) -> str:
+        self.taken.add(name := fresh(wanted, self.taken))
+        return name
+
+    def copy(self, source: str, target: str, name: str, origin: Origin | None) -> MapReduce:
+        loops = loops_over(self.tensors[source].shape)
+        cell = symbols_of(loops)
+        write = Write(target, cell, self.tensors[source][cell])
+        name = name if name == target else self.new_name(name)
+        return MapReduce(name, loops, (write,), origins=(origin,) if origin else ())
+
+    def ending_each_trip(self, loop: Repeat[Op]) -> Repeat[Op]:
+        held: list[Op] = []
+        handed: list[Op] = []
+        for name, value in loop.carried.items():
+            if value == name:
+                continue
+            if value in loop.carried:
+                aside = self.new_name(f"{value}_held")
+                self.tensors[aside] = replace(self.tensors[value], name=aside)
+                held.append(self.copy(value, aside, aside, loop.origin))
+                self.set_aside[aside] = f"{name} needs the value that {value} is about to lose"
+                value = aside
+            handed.append(self.copy(value, name, f"{name}_next", loop.origin))
+            self.nests[handed[-1].name] = loop.name
+        return replace(
+            loop, carried={x: x for x in loop.carried}, body=(*loop.body, *held, *handed)
+        )
+
+    def donations(self) -> dict[str, int]:
+        """Which result lives in each donated argument. The closest relatives are paired first."""
+        program = self.program
+        pairs = [
+            (self.distance(argument, result), position, argument)
+            for argument in program.signature.donated
+            for position, result in enumerate(program.results)
+            if _same_type(self.tensors[argument], self.tensors[result])
+        ]
+        paired: dict[str, int] = {}
+        for _, position, argument in sorted(pairs):
+            if argument not in paired and position not in paired.values():
+                paired[argument] = position
+        return paired
+
+    def distance(self, argument: str, result: str) -> int:
+        """0 for the argument itself, 1 for an update of it, 2 for anything computed from it."""
+        updates, computed = {argument}, {argument}
+        for op in self.program.nests:
+            source = source_of(op)
+            if source and source.tensor in updates and not op.is_update:
+                updates.update(op.outputs)
+            if computed.intersection(tensors_read(op)):
+                computed.update(op.outputs)
+        for loop in reversed(repeats(self.program.ops)):
+            computed.update(x for x, value in loop.carried.items() if value in computed)
+        return [result == argument, result in updates, result in computed, True].index(True)
+
+
+def _same_type(a: Tensor, b: Tensor) -> bool:
+    return (a.shape, a.dtype) == (b.shape, b.dtype)

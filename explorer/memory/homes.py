@@ -1,0 +1,128 @@
+"""A home is a buffer, and an index map from a value's cells into it.
+
+    r lives in y[k]                   r[i, j]  is  y[k, i, j]
+    v = r.T                           v[i, j]  is  r[j, i],  and so  y[k, j, i]
+    v = np.roll(r, 1, axis=0)         v[i, j]  is  y[k, (i - 1) % n, j]
+
+Maps compose, so no kind of view needs a case of its own.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache
+
+from explorer.index.arithmetic import Index, Rem, Shape, Subscripts, Symbol, substitute
+from explorer.index.notation import IndexNotation
+from explorer.index.ranges import Ranges
+from explorer.index.simplify import simplify
+from explorer.scalar.expr import TRUE, Load, replace_loaded, unnamed
+from explorer.signature import Tensor
+from explorer.structured.ir import Loop, MapReduce, loops_over, ranges_inside, symbols_of
+
+
+@lru_cache(maxsize=256)
+def coordinates(shape: Shape) -> Subscripts:
+    """i, j, …: the cell of a value, in terms of which its home is written."""
+    return symbols_of(loops_over(shape))
+
+
+@dataclass(frozen=True)
+class Home:
+    value: Tensor
+    buffer: Tensor
+    subscripts: Subscripts
+
+    @classmethod
+    def own(cls, value: Tensor) -> Home:
+        return cls(value, value, coordinates(value.shape))
+
+    @classmethod
+    def of(cls, value: Tensor, buffer: Tensor, subscripts: Subscripts, outside: Ranges) -> Home:
+        """With its map simplified, so that an identity is recognised."""
+        ranges, own = ranges_inside(loops_over(value.shape), outside), coordinates(value.shape)
+        simple = tuple(simplify(s, ranges) for s in subscripts)
+        is_whole = value.shape == buffer.shape and simple == tuple(simplify(s, ranges) for s in own)
+        return cls(value, buffer, own if is_whole else simple)
+
+    @property
+    def is_whole(self) -> bool:
+        shape = self.value.shape
+        return shape == self.buffer.shape and self.subscripts == coordinates(shape)
+
+    def at(self, cell: Sequence[Index]) -> Subscripts:
+        point = dict(zip(coordinates(self.value.shape), cell, strict=True))
+        return tuple(substitute(s, point) for s in self.subscripts)
+
+    def within(self, outer: Home, outside: Ranges) -> Home:
+        """The same value, once its buffer has moved to `outer`."""
+        if outer.is_whole:
+            return Home(self.value, outer.buffer, self.subscripts)
+        return Home.of(self.value, outer.buffer, outer.at(self.subscripts), outside)
+
+    def sides(self, notation: IndexNotation) -> tuple[str, str]:
+        cell = notation.element(self.value.name, coordinates(self.value.shape))
+        return cell, notation.element(self.buffer.name, self.subscripts)
+
+    def __str__(self) -> str:
+        return " → ".join(self.sides(IndexNotation()))
+
+
+Homes = Mapping[str, Home]
+
+
+def at_home(op: MapReduce, homes: Homes, outside: Ranges) -> MapReduce:
+    """Index substitution: the nest, with every access going to the value's home."""
+
+    def moved(access: Load) -> Load:
+        home = homes[access.tensor]
+        loaded = tuple(replace_loaded(s, moved) for s in home.subscripts)
+        cell = replace(home, subscripts=loaded).at(access.subscripts)
+        return Load(home.buffer.name, cell, access.dtype)
+
+    names = (*(read.tensor for read in op.reads), *op.outputs)
+    if all(homes[name].buffer.name == name for name in names):
+        return op
+    op = op.with_reads(moved)
+    cells = ((write, moved(write.cell)) for write in op.writes)
+    writes = tuple(replace(w, tensor=cell.tensor, subscripts=cell.subscripts) for w, cell in cells)
+    return replace(op, writes=writes).simplified(outside)
+
+
+def source_of(op: MapReduce) -> Load | None:
+    """What the nest copies, if that is all that it does."""
+    value = unnamed(op.writes[0].value)
+    is_plain = len(op.writes) == 1 and not op.slots and op.writes[0].when is TRUE
+    return value if is_plain and isinstance(value, Load) else None
+
+
+def moves_nothing(op: MapReduce, homes: Homes, outside: Ranges) -> bool:
+    """Whether it has become y[k, j] = y[k, j]."""
+    source, target = source_of(op), op.writes[0]
+    if source is None or homes[source.tensor].buffer != homes[target.tensor].buffer:
+        return False
+    a, b = (homes[x.tensor].at(x.subscripts) for x in (source, target))
+    ranges = ranges_inside(op.loops, outside)
+    return a == b or all(simplify(x - y, ranges) == 0 for x, y in zip(a, b, strict=True))
+
+
+def inverse(
+    subscripts: Subscripts, shape: Shape, loops: Sequence[Loop]
+) -> dict[Symbol, Index] | None:
+    """Which iteration reads cell (i, j, …), if the read only turns, flips or rolls the array."""
+    point = {loop.symbol: loop.extent - 1 for loop in loops if loop.extent == 1}
+    for subscript, extent, cell in zip(subscripts, shape, coordinates(shape), strict=True):
+        if extent == 1:
+            continue
+        wraps = isinstance(subscript, Rem) and subscript.args[1] == extent
+        line = subscript.args[0] if wraps else subscript
+        loop = next((x for x in loops if line.has(x.symbol) and x.symbol not in point), None)
+        if loop is None or loop.extent != extent or abs(sign := line.coeff(loop.symbol)) != 1:
+            return None
+        if (offset := line - sign * loop.symbol).has(*symbols_of(loops)):
+            return None
+        point[loop.symbol] = (
+            Rem(sign * (cell - offset), extent) if wraps else sign * (cell - offset)
+        )
+    return point if len(point) == len(loops) else None

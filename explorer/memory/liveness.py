@@ -1,0 +1,155 @@
+"""Liveness: a value is alive from the op that writes it to the last op that reads it.
+
+Time is a position in the program's text. A value that a loop reads, but that was made before
+the loop, is needed again on the next trip. So it stays alive until the loop ends.
+
+Some reads have no nest behind them. The results are read on return, a loop reads what it carries
+as each trip starts and ends, and an update "reads" the cells that it leaves as they were.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from explorer.index.arithmetic import Subscripts, loaded_in
+from explorer.memory.homes import source_of
+from explorer.scalar.expr import TRUE
+from explorer.sparsity.order import is_sparse_nest
+from explorer.structured.fusion import uses_as_index
+from explorer.structured.ir import Check, Loop, MapReduce, Op, Program, loops_over, symbols_of
+from explorer.structured.notation import loops_around
+from explorer.structured.repeat import Repeat, Scope
+
+
+@dataclass(frozen=True, eq=False)
+class Access:
+    actor: str
+    """A nest's name, or words for one of the reads that has no nest."""
+    time: int
+    scope: Scope
+    value: str
+    subscripts: Subscripts
+    loops: tuple[Loop, ...]
+    nest: MapReduce | None = None
+    is_ordered: bool = False
+    """Whether it happens in the order of the nest's loops, and before that iteration's write."""
+    spared: MapReduce | None = None
+    """An update that is about to replace some of these cells, so that those do not matter."""
+
+
+@dataclass(eq=False)
+class Life:
+    """One stretch of a value. An update, or a trip of a loop, begins a new one."""
+
+    value: str
+    born: int
+    scope: Scope
+    last: int
+    reads: list[Access] = field(default_factory=list)
+
+
+def overwrites(op: MapReduce) -> bool:
+    """Whether it is an update that is sure to replace each cell that it names, once."""
+    is_blind = all(read.tensor not in op.outputs for read in op.reads)
+    return op.is_update and op.is_map and is_blind and op.writes[0].when is TRUE
+
+
+class Timeline:
+    """`hosts` names the nests that a schedule runs later, inside another, and that other."""
+
+    def __init__(self, program: Program, hosts: Mapping[str, str]) -> None:
+        self.program, self.hosts = program, hosts
+        self.moments = ["call"]
+        self.times: dict[str, int] = {}
+        self.scopes: dict[str, Scope] = {}
+        self.loop_times: dict[Repeat[Op], range] = {}
+        self.lives: dict[str, list[Life]] = defaultdict(list)
+        self.writes: dict[str, list[Access]] = defaultdict(list)
+        self.nests = {op.name: op for op in program.nests}
+        self.updates = {op.outputs[0]: op for op in self.nests.values() if op.is_update}
+
+        self.begin([*(tensor.name for tensor in program.signature.inputs), *program.constants], ())
+        self.block(program.ops, ())
+        self.tick("return")
+        for name in program.results:
+            self.read_whole("the caller", name, ())
+        for life in (life for lives in self.lives.values() for life in lives):
+            life.reads = list(map(self.postponed, life.reads))
+            life.last = max([life.born, *(self.needed_until(life, read) for read in life.reads)])
+
+    @property
+    def now(self) -> int:
+        return len(self.moments) - 1
+
+    def tick(self, moment: str) -> None:
+        self.moments.append(moment)
+
+    def begin(self, values: Sequence[str], scope: Scope) -> None:
+        for value in values:
+            self.lives[value].append(Life(value, self.now, scope, self.now))
+
+    def read_whole(
+        self, actor: str, value: str, scope: Scope, spared: MapReduce | None = None
+    ) -> None:
+        loops = loops_over(self.program.tensors[value].shape)
+        read = Access(actor, self.now, scope, value, symbols_of(loops), loops, spared=spared)
+        self.lives[value][-1].reads.append(read)
+
+    def block(self, ops: Sequence[Op | Repeat[Op]], scope: Scope) -> None:
+        for op in ops:
+            if isinstance(op, Repeat):
+                self.loop(op, scope)
+                continue
+            self.tick(op.name)
+            self.times[op.name], self.scopes[op.name] = self.now, scope
+            if isinstance(op, Check):
+                self.read_whole(op.name, op.tensor, scope)
+            else:
+                self.nest(op, scope)
+
+    def loop(self, loop: Repeat[Op], scope: Scope) -> None:
+        inside = (*scope, loop)
+        self.tick(f"for {loop.counter.name}")
+        start = self.now
+        for name in loop.carried:
+            self.read_whole("the first trip", name, scope)
+        self.begin(list(loop.carried), inside)
+        self.block(loop.body, inside)
+        self.tick(f"end {loop.counter.name}")
+        for name in loop.carried:
+            self.read_whole("the next trip", name, inside)
+        self.begin(list(loop.carried), scope)
+        self.loop_times[loop] = range(start, self.now + 1)
+
+    def nest(self, op: MapReduce, scope: Scope) -> None:
+        is_plain = len(op.writes) == 1 and not is_sparse_nest(op, self.program.tensors)
+        update = self.updates.get(op.outputs[0])
+        spared = update if update and overwrites(update) else None
+        source = source_of(op)
+        is_start = source and not op.is_update and not any(map(loaded_in, source.subscripts))
+        for read in op.reads:
+            # A schedule that is forced must not be able to turn a checked index into another.
+            is_ordered = is_plain and not uses_as_index(op, read.tensor)
+            place = op.name, self.now, scope, read.tensor, read.subscripts, loops_around(op, read)
+            access = Access(*place, op, is_ordered, spared if is_start else None)
+            self.lives[read.tensor][-1].reads.append(access)
+        if op.is_update and self.lives[op.outputs[0]]:
+            self.read_whole(op.name, op.outputs[0], scope, spared)
+        for write in op.writes:
+            place = op.name, self.now, scope, write.tensor, write.subscripts, op.write_loops
+            self.writes[write.tensor].append(Access(*place, op))
+        self.begin(op.outputs, scope)
+
+    def postponed(self, read: Access) -> Access:
+        host = read.actor
+        while host in self.hosts:
+            host = self.hosts[host]
+        if host == read.actor or host not in self.times:
+            return read
+        return replace(read, time=self.times[host], is_ordered=False)
+
+    def needed_until(self, life: Life, read: Access) -> int:
+        again = read.scope[len(life.scope) :]
+        return self.loop_times[again[0]][-1] if again else read.time

@@ -1,0 +1,184 @@
+"""From the chosen homes to the buffered program, with its records and its notes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+
+from explorer.index.arithmetic import loaded_in, product
+from explorer.index.notation import IndexNotation
+from explorer.memory.conditions import State
+from explorer.memory.homes import Home, at_home, coordinates, moves_nothing, source_of
+from explorer.memory.records import BufferedProgram, Lifetime, MemoryPlan, RemainingCopy, Verdict
+from explorer.names import counted
+from explorer.scalar.expr import Load
+from explorer.signature import Decision
+from explorer.structured.fusion import only_reindexes
+from explorer.structured.ir import Check, MapReduce, Op, Program
+from explorer.structured.repeat import Repeat, rewritten
+
+
+def finished(
+    source: Program,
+    before: Program,
+    state: State,
+    verdicts: Sequence[Verdict],
+    reasons: Mapping[str, str],
+    total_updates: Sequence[str],
+) -> BufferedProgram:
+    state = _named_after_results(state)
+    program, homes, ranges = state.program, state.homes, state.program.signature.ranges
+    swaps = state.swaps() if program.signature.in_place else {}
+    removed = [x.name for x in program.nests if x.name in swaps or moves_nothing(x, homes, ranges)]
+    gone = set(removed)
+
+    def placed(op: Op) -> list[Op]:
+        if isinstance(op, Check):
+            return [replace(op, tensor=homes[op.tensor].buffer.name)]
+        return [] if op.name in gone else [at_home(op, homes, ranges)]
+
+    def swapping(loop: Repeat[Op]) -> Repeat[Op]:
+        pairs = (pair for name, pair in swaps.items() if state.handovers[name] == loop.name)
+        starts = {
+            homes[x].buffer.name: state.timeline.writes[x][0].actor
+            for x in loop.carried
+            if homes[x].is_whole
+        }
+        return replace(loop, carried=dict(pairs), filled_by=starts)
+
+    refused = {verdict.copy: verdict.objection for verdict in verdicts}
+    copies = [
+        RemainingCopy(
+            op.name, product(x.extent for x in op.loops), _why(op, program, refused, reasons)
+        )
+        for op in program.nests
+        if op.name not in gone and source_of(op)
+    ]
+    results = tuple(homes[name].buffer.name for name in program.results)
+    lives = state.timeline.lives
+    memory = MemoryPlan(
+        source,
+        before,
+        tuple(home for name, home in homes.items() if home.buffer.name != name),
+        tuple(_aliases(state)),
+        tuple(verdicts),
+        tuple(removed),
+        tuple(total_updates),
+        (*copies, *_copied_results(program, results)),
+        tuple(state.timeline.moments),
+        tuple(Lifetime(homes[x], lives[x][0].born, max(y.last for y in lives[x])) for x in lives),
+        str(hazard) if (hazard := state.any_hazard(list(homes))) else None,
+    )
+    return BufferedProgram(
+        program.signature,
+        {home.buffer.name: home.buffer for home in homes.values()},
+        program.constants,
+        rewritten(program.ops, placed, swapping),
+        results,
+        tuple(_decisions(memory, state, swaps)),
+        faults=program.faults,
+        memory=memory,
+    )
+
+
+def _named_after_results(state: State) -> State:
+    """A buffer that is returned takes the name of the value that it holds by then."""
+    homes, residents, program = dict(state.homes), dict(state.residents), state.program
+    for name in program.results:
+        old = homes[name].buffer.name
+        if program.role_of(old) == "temporary":
+            residents[name] = residents.pop(old)
+            homes |= {x: replace(homes[x], buffer=program.tensors[name]) for x in residents[name]}
+    return replace(state, homes=homes, residents=residents)
+
+
+def _aliases(state: State) -> Iterator[Home]:
+    program = state.program
+    known = {
+        x: home
+        for x, home in state.homes.items()
+        if len(state.timeline.lives[x]) > 1 or state.housemates(x)[1:]
+    }
+    unfused = program.unfused or program
+    for op in filter(only_reindexes, unfused.nests):
+        source, name = op.writes[0].value, op.outputs[0]
+        if isinstance(source, Load) and source.tensor in known and name not in state.homes:
+            view, viewed = unfused.tensors[name], known[source.tensor]
+            own = op.substituted(dict(zip(op.symbols, coordinates(view.shape), strict=True)))
+            cell = viewed.at(own.reads[-1].subscripts)
+            known[name] = Home.of(view, viewed.buffer, cell, program.signature.ranges)
+            yield known[name]
+
+
+def _why(
+    op: MapReduce, program: Program, refused: Mapping[str, str | None], reasons: Mapping[str, str]
+) -> str:
+    source, name = source_of(op), op.outputs[0]
+    assert source
+    if why := reasons.get(op.name) or refused.get(op.name):
+        return why
+    if not op.is_map or any(map(loaded_in, source.subscripts)):
+        return "only the data says which cells it moves"
+    if not program.signature.in_place and (op.is_update or op.name != name):
+        return "in_place=False was given"
+    if name in program.results:
+        return f"{name} is a result, so it needs an array of its own"
+    return f"fusion left {name} to be stored"
+
+
+def _copied_results(program: Program, results: Sequence[str]) -> Iterator[RemainingCopy]:
+    for position, name in enumerate(results):
+        is_given = program.role_of(name) in ("input", "constant")
+        if is_given or name in results[:position]:
+            why = f"{name} is {'not ours to give away' if is_given else 'returned twice'}"
+            title = f"Result {position}" if len(results) > 1 else "The result"
+            yield RemainingCopy(title, program.tensors[name].size, why)
+
+
+def _decisions(
+    memory: MemoryPlan,
+    state: State,
+    swaps: Mapping[str, tuple[str, str]],
+) -> Iterator[Decision]:
+    program, notation = state.program, IndexNotation()
+    if not program.signature.in_place:
+        yield Decision("", False, "Every value has a buffer of its own: in_place=False was given.")
+    elif memory.is_idle and not memory.verdicts:
+        yield Decision(
+            "",
+            False,
+            "There is no update, loop or donated argument, so there is no copy to save.",
+        )
+    for name in memory.total_updates:
+        yield Decision(name, True, f"{name} replaces every cell, so it does not start from a copy.")
+    for verdict in memory.verdicts:
+        home, remarks = (
+            state.homes[verdict.value],
+            "".join(f" For that, {x}." for x in verdict.remarks),
+        )
+        if verdict.objection is None:
+            what = f"{verdict.value} shares the memory of {verdict.destination}"
+            if not home.is_whole:
+                what += " ({} is {})".format(*home.sides(notation))
+            yield Decision(verdict.copy, True, f"{what}, so the copy {verdict.copy} goes.{remarks}")
+        elif verdict.copy in swaps:
+            yield Decision(
+                verdict.copy, False, f"{verdict.value} needs a second buffer: {verdict.objection}."
+            )
+    for name, (a, b) in swaps.items():
+        text = f"{a} and {b} trade places after each trip, so the copy {name} goes."
+        yield Decision(name, True, text)
+    for copy in memory.copies:
+        elements = copy.elements
+        amount = (
+            counted(int(elements), "element")
+            if elements.is_Integer
+            else f"{notation.index(elements)} elements"
+        )
+        each = " on each trip" if state.timeline.scopes.get(copy.name) else ""
+        yield Decision(
+            copy.name, False, f"{copy.name} copies {amount}{each}, because {copy.reason}."
+        )
+    for name in (x for x in program.signature.donated if x not in program.results):
+        text = f"No result lives in the donated {name}: none is left with its shape and dtype."
+        yield Decision(name, False, text)

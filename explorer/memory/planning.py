@@ -1,0 +1,121 @@
+"""The pass: try each candidate in turn, substitute the homes, and say why each copy stays."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping
+
+from explorer import limits
+from explorer.index.arithmetic import Index, evaluator, product
+from explorer.index.ranges import largest
+from explorer.memory import repairs
+from explorer.memory.candidates import Candidate, Kind, candidate, candidates
+from explorer.memory.conditions import Move, State
+from explorer.memory.handovers import Handovers
+from explorer.memory.homes import Home, moves_nothing
+from explorer.memory.liveness import Timeline
+from explorer.memory.outcome import finished
+from explorer.memory.records import BufferedProgram, Condition, Verdict
+from explorer.names import listed
+from explorer.structured.ir import MapReduce, Program, tensors_used, tensors_written
+
+TYPICAL_EXTENT = 1_000
+"""What a symbolic extent counts as, when two copies are compared by size."""
+REPAIRABLE = {Condition.READY, Condition.DESTINATION_UNREAD, Condition.VALUE_INTACT}
+
+
+def bufferize(
+    program: Program, kept: Collection[str] = (), hosts: Mapping[str, str] | None = None
+) -> BufferedProgram:
+    """`kept` and `hosts` are what a schedule asks: see `State` and `Timeline`."""
+    trimmed, total = repairs.without_dead_starts(program)
+    written_out = Handovers(program)
+    handovers = Handovers(trimmed) if total else written_out
+    homes = {name: Home.own(tensor) for name, tensor in handovers.program.tensors.items()}
+    timeline = Timeline(handovers.program, hosts or {})
+    planner = Planner(State(timeline, homes, {x: (x,) for x in homes}, handovers.nests, kept))
+    planner.reasons |= handovers.set_aside
+    if program.signature.in_place:
+        planner.run()
+    return finished(
+        program, written_out.program, planner.state, planner.verdicts, planner.reasons, total
+    )
+
+
+class Planner:
+    def __init__(self, state: State) -> None:
+        self.state = state
+        self.verdicts: list[Verdict] = []
+        self.reasons: dict[str, str] = {}
+        """For the copies that are no candidates, because the pass itself made them."""
+
+    def run(self) -> None:
+        for kind in Kind:
+            for one in candidates(self.state.timeline, self.state.handovers):
+                if one.kind is kind:
+                    self.consider(one.copy.name)
+
+    def move(self, name: str, state: State) -> Move | None:
+        """A repair may have changed the copy, so it is looked up afresh."""
+        found = candidate(state.timeline.nests[name], state.timeline, state.handovers)
+        return Move(found, state) if found else None
+
+    def consider(self, name: str) -> None:
+        move, ranges = self.move(name, self.state), self.state.program.signature.ranges
+        if not move or moves_nothing(move.candidate.copy, self.state.homes, ranges):
+            return
+        one = move.candidate
+        remarks: list[str] = []
+        if one.kind is Kind.VIEW and not self.is_involved(one):
+            return
+        if move.failing and move.failing <= REPAIRABLE:
+            repair = {Kind.CONSUME: self.by_saving, Kind.FORWARD: self.by_hoisting}.get(one.kind)
+            move, remarks = (repair and repair(move)) or (move, [])
+        self.verdicts.append(
+            Verdict(name, one.value, one.destination, move.objections, (*remarks,))
+        )
+        if not move.failing:
+            self.state = move.made()
+
+    def is_involved(self, view: Candidate) -> bool:
+        """Whether it starts an update or views a substituted array. Other views are fusion's."""
+        is_start = len(self.state.timeline.lives[view.value]) > 1
+        return is_start or len(self.state.housemates(view.destination)) > 1
+
+    def by_saving(self, move: Move) -> tuple[Move, list[str]] | None:
+        """Set aside the cells that are still needed, if they are fewer than the whole copy's."""
+        room = _size(move.candidate.copy)
+        reasons: dict[str, str] = {}
+        while move.failing == {Condition.DESTINATION_UNREAD} and len(reasons) < limits.SAVED_READS:
+            assert move.destroys
+            repair = repairs.saved(move.timeline, move.destroys, move.candidate.copy)
+            if not repair or move.destroys.read.actor in reasons:
+                return None
+            program, saver = repair
+            room -= _size(saver)
+            if room < 0 or any(x in move.state.kept for x in tensors_used(saver)):
+                return None
+            reasons[saver.name] = str(move.destroys)
+            move = Move(move.candidate, move.state.with_program(program))
+        touched = (x for saver in reasons for x in tensors_used(move.timeline.nests[saver]))
+        if move.failing or move.state.any_hazard(list(touched)):
+            return None
+        self.reasons |= {saver: f"otherwise {why}" for saver, why in reasons.items()}
+        return move, [f"{x} is set aside first, because otherwise {y}" for x, y in reasons.items()]
+
+    def by_hoisting(self, move: Move) -> tuple[Move, list[str]] | None:
+        one = move.candidate
+        needs = [one.destination, *move.indices]
+        program, moved = repairs.hoisted(move.state.program, one.copy, move.movers, needs)
+        if not moved:
+            return None
+        move = Move(one, move.state.with_program(program))
+        touched = [x for op in moved for x in (*tensors_used(op), *tensors_written(op))]
+        if move.state.any_hazard(touched):
+            return None
+        names = listed([op.name for op in moved])
+        return move, [] if move.failing else [f"{names} now come{'s' * (len(moved) == 1)} first"]
+
+
+def _size(op: MapReduce) -> int:
+    size: Index = product(largest(tuple(loop.extent for loop in op.loops)))
+    return int(evaluator(size)(dict.fromkeys(size.free_symbols, TYPICAL_EXTENT)))

@@ -1,0 +1,146 @@
+"""Small changes that let a large copy go. None of them changes what the program computes.
+
+hoist   r = a @ b               y = copy of x           r can be built in y[k] only if y,
+        y = copy of x     to    check k                 k and the check of k come first
+        check k                 r = a @ b
+
+save    y[k] = y[k, ::-1]       v = y[k, ::-1]          one row is set aside, so the rest
+                          to    y[k] = v                of y need not be copied
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import replace
+
+from explorer.index.arithmetic import counters_in
+from explorer.memory.hazards import Hazard
+from explorer.memory.liveness import Timeline, overwrites
+from explorer.names import fresh
+from explorer.scalar.expr import TRUE, Expr, eager_children, free_symbols, loads, rewrite, walk
+from explorer.signature import Tensor
+from explorer.structured.ir import (
+    Check,
+    Loop,
+    MapReduce,
+    Op,
+    Program,
+    Write,
+    ranges_inside,
+    symbols_of,
+    tensors_used,
+    tensors_written,
+)
+from explorer.structured.repeat import Body, Repeat, rewritten
+from explorer.structured.verify import escapes, gap
+
+Item = Op | Repeat[Op]
+
+
+def without_dead_starts(program: Program) -> tuple[Program, list[str]]:
+    """An update of every cell need not start from a copy. Also gives those updates' names."""
+
+    def covers(op: MapReduce) -> bool:
+        shape, cell = program.tensors[op.outputs[0]].shape, op.writes[0].subscripts
+        same_size = {x.extent for x in op.loops} | {1} == {*shape, 1}
+        return same_size and gap(op.loops, cell, shape, program.signature.ranges) is None
+
+    total = {op.outputs: op.name for op in program.nests if overwrites(op) and covers(op)}
+    if not total or not program.signature.in_place:
+        return program, []
+
+    def changed(op: Op) -> list[Op]:
+        if isinstance(op, Check) or op.outputs not in total:
+            return [op]
+        return [op] if op.is_update else []
+
+    return replace(program, ops=rewritten(program.ops, changed)).pruned(), list(total.values())
+
+
+def _in_block_of(program: Program, name: str, change: Callable[[Body[Op]], Body[Op]]) -> Program:
+    def block(ops: Body[Op]) -> Body[Op]:
+        is_here = any(op.name == name and not isinstance(op, Repeat) for op in ops)
+        return change(ops) if is_here else ops
+
+    ops = rewritten(program.ops, lambda op: [op], lambda loop: replace(loop, body=block(loop.body)))
+    return replace(program, ops=block(ops))
+
+
+def hoisted(
+    program: Program, update: MapReduce, values: Collection[str], needs: Collection[str]
+) -> tuple[Program, list[Item]]:
+    """Move what makes and checks the `needs` of an update above the making of these values.
+
+    Also gives what was moved, which is nothing if they depend on those values.
+    """
+    moved: list[Item] = []
+
+    def reordered(ops: Body[Op]) -> Body[Op]:
+        last = next(n for n, op in enumerate(ops) if op is update)
+        first = next(n for n, op in enumerate(ops) if any(x in values for x in tensors_written(op)))
+        wanted = set(needs)
+        for op in reversed(ops[first:last]):
+            if wanted.intersection([op.tensor] if isinstance(op, Check) else tensors_written(op)):
+                moved.insert(0, op)
+                wanted.update(tensors_used(op))
+        if any(x in values for op in moved for x in tensors_written(op)):
+            moved.clear()
+        staying = (op for op in ops[first:] if not any(op is other for other in moved))
+        return (*ops[:first], *moved, *staying)
+
+    return _in_block_of(program, update.name, reordered), moved
+
+
+def saved(timeline: Timeline, hazard: Hazard, start: MapReduce) -> tuple[Program, MapReduce] | None:
+    """Set aside what a hazard would destroy, before the update that `start` begins."""
+    program, reader = timeline.program, hazard.read.nest
+    if reader is None or reader is start or any(w.when is not TRUE for w in reader.writes):
+        return None
+    if reader is hazard.write.nest and overwrites(reader):
+        part, before, wanted = reader.writes[0].value, reader, f"{reader.name}_value"
+    else:
+        part = program.tensors[hazard.read.value][hazard.read.subscripts]
+        before, wanted = start, f"{hazard.read.value}_saved"
+        is_eager = part in walk(*reader.expressions, into=eager_children)
+        if not is_eager or not _can_be_read(timeline, part, hazard.read.loops, start, reader):
+            return None
+
+    loops = tuple(Loop(x.symbol, x.extent) for x in reader.loops if x.symbol in free_symbols(part))
+    if any(escapes(part, ranges_inside(loops, program.signature.ranges), program.tensors)):
+        return None  # It was in bounds only because one of the other loops has an iteration.
+    name = fresh(wanted, {*program.tensors, *timeline.times})
+    tensor = Tensor(name, tuple(loop.extent for loop in loops), part.dtype)
+    write = Write(name, symbols_of(loops), part)
+    saver = MapReduce(name, loops, (write,), origins=reader.all_origins)
+
+    def changed(op: Op) -> list[Op]:
+        made: list[Op] = [saver] if op is before else []
+        if op is reader:
+            op = reader.mapped(lambda e: rewrite(e, lambda x: write.cell if x is part else x))
+        return [*made, op]
+
+    ops = rewritten(program.ops, changed)
+    return replace(program, ops=ops, tensors={**program.tensors, name: tensor}), saver
+
+
+def _can_be_read(
+    timeline: Timeline, part: Expr, loops: Sequence[Loop], start: MapReduce, reader: MapReduce
+) -> bool:
+    """Whether the counters and the checked indices that it needs exist as early as `start`."""
+    scope, then = timeline.scopes[start.name], timeline.times[start.name]
+    used = counters_in(*free_symbols(part), *(loop.extent for loop in loops))
+    if timeline.scopes[reader.name][: len(scope)] != scope or {*used} - {x.counter for x in scope}:
+        return False
+    until = timeline.times[reader.name]
+    tensors = {read.tensor for read in loads(part)}
+    if any(then <= life.born < until for x in tensors for life in timeline.lives[x]):
+        return False
+    passed, pending = set(), set()
+    for check in (x for x in timeline.program.checks if x.tensor in tensors):
+        bounds = check.tensor, check.requirement.low, check.requirement.high
+        time, around = timeline.times[check.name], timeline.scopes[check.name]
+        if time < then and around == scope[: len(around)]:
+            passed.add(bounds)
+        elif then < time < until:
+            pending.add(bounds)
+    return pending <= passed

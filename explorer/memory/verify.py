@@ -1,0 +1,26 @@
+"""Check the finished buffer plan: no value is read after it was overwritten, and no substituted
+access leaves its buffer."""
+
+from __future__ import annotations
+
+from explorer.errors import BrokenStage
+from explorer.memory.records import BufferedProgram
+from explorer.structured.ir import tensors_used
+from explorer.structured.verify import escapes
+
+
+def verify_consumption(program: BufferedProgram) -> None:
+    if program.memory.fault:
+        raise BrokenStage(
+            f"A value is used after it was consumed: {program.memory.fault}.",
+            "The two share a buffer, and the pass did not see that one is still needed.",
+        )
+
+
+def verify(program: BufferedProgram) -> None:
+    verify_consumption(program)
+    shared = {home.buffer.name for home in program.memory.substitutions}
+    for op in (op for op in program.nests if shared.intersection((*tensors_used(op), *op.outputs))):
+        for expr, ranges in op.accesses(program.signature.ranges):
+            for fault in escapes(expr, ranges, program.tensors):
+                raise BrokenStage(f"{op.name} is unsafe: {fault}.")
