@@ -131,9 +131,9 @@ class Interpreter:
                     thread.env[variable.symbol] = evaluate(value, thread.env)
             case Alloc(buffer, host):
                 for thread in threads:
-                    thread.memory[buffer] = memory = self.memory(buffer)
+                    thread.memory[buffer] = new = self.memory(buffer)
                     if host:
-                        memory.cells = thread.memory[host].cells[: memory.cells.size]
+                        new.cells = thread.memory[host].cells[: new.cells.size]
             case For():
                 self.loop(statement, threads)
             case While(condition, body):
