@@ -86,7 +86,7 @@ def contiguous(call: Call) -> Call:
     arrays = {
         name: array
         if is_sparse(array)
-        else np.require(array, array.dtype.newbyteorder("="), ["C", "A"])
+        else np.require(array, np.dtype(array.dtype.name), ["C", "A"])
         for name, array in call.arrays.items()
     }
     return Call(arrays, call.sizes)

@@ -19,7 +19,7 @@ def random_step(rng, low):
     outer = int(rng.integers(max(len(loops) - 1, 1)))
     names = [other.name for other in low.nests]
     read = [name for name, _ in nest.reads] or ["nothing"]
-    values = [other.name for other in low["structured"].nests]
+    values = [other.name for other in low["structured"].nests] or ["nothing"]
     options = [
         ("split", (loop, pick([1, 2, 3, 4, 8])), {"tail": pick(["guard", "peel"])}),
         ("split", (loop, pick([2, 3, 4])), {"tail": pick(["guard", "peel"])}),

@@ -68,6 +68,7 @@ from explorer.structured.ir import Mode
 
 
 def flatten(program: LoopProgram) -> LoopProgram:
+    shapes = {name: buffer.shape for name, buffer in program.buffers.items()}
     program = with_shared_memory(program)
     guests = (s for s in program.body if isinstance(s, Alloc) and s.host)
     notes = {
@@ -75,7 +76,7 @@ def flatten(program: LoopProgram) -> LoopProgram:
     }
 
     def linear(access: Load) -> Expr:
-        shape = program.buffers[access.tensor].shape
+        shape = shapes[access.tensor]
         if not shape:
             return access
         flat = replace(access, subscripts=(linearize(access.subscripts, shape),))

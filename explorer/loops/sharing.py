@@ -73,7 +73,7 @@ def shared(program: LoopProgram) -> tuple[dict[str, Buffer], dict[str, str]]:
             hosts[name] = host
             del buffers[name]
             if spare[host] < 0:
-                buffers[host] = replace(buffers[host], shape=guest.shape)
+                buffers[host] = replace(buffers[host], shape=(guest.size,))
     return buffers, hosts
 
 

@@ -131,7 +131,7 @@ def _hazard(
     replaced = b.of(update.of(read.spared.writes[0].subscripts)) if read.spared else []
     mentioned = [*known, *written, *wanted, *b.of(update.domain), *replaced]
     space = Space([*a.symbols, *b.symbols, *update.symbols], mentioned)
-    pairs: Set = space.nonnegative(*known) & space.equal(written, wanted)
+    pairs: Set = space.nonnegative(*known, *replaced) & space.equal(written, wanted)
     pairs &= space.precedes(earlier, later)
     if read.spared:
         hit = space.nonnegative(*b.of(update.domain))

@@ -143,11 +143,11 @@ def _decisions(
     program, notation = state.program, IndexNotation()
     if not program.signature.in_place:
         yield Decision("", False, "Every value has a buffer of its own: in_place=False was given.")
-    elif memory.is_idle and not memory.verdicts:
+    elif memory.is_idle and not memory.verdicts and not program.signature.donated:
         yield Decision(
             "",
             False,
-            "There is no update, loop or donated argument, so there is no copy to save.",
+            "No update or loop starts from a copy, and no argument is donated.",
         )
     for name in memory.total_updates:
         yield Decision(name, True, f"{name} replaces every cell, so it does not start from a copy.")

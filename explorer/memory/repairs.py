@@ -133,7 +133,9 @@ def _can_be_read(
         return False
     until = timeline.times[reader.name]
     tensors = {read.tensor for read in loads(part)}
-    if any(then <= life.born < until for x in tensors for life in timeline.lives[x]):
+    if until < then or any(
+        then <= life.born < until for x in tensors for life in timeline.lives[x]
+    ):
         return False
     passed, pending = set(), set()
     for check in (x for x in timeline.program.checks if x.tensor in tensors):
