@@ -56,7 +56,7 @@ class State:
         new = {x: Home.own(t) for x, t in program.tensors.items() if x not in self.homes}
         return replace(
             self,
-            timeline=Timeline(program, self.timeline.hosts),
+            timeline=Timeline(program, self.timeline.hosts, self.timeline),
             homes={**self.homes, **new},
             residents={**self.residents, **{name: (name,) for name in new}},
         )
@@ -69,10 +69,9 @@ class State:
         writes = [write for value in writers for write in self.timeline.writes[value]]
         return hazards(self.timeline, self.homes, writes, victims, self.is_idle)
 
-    def any_hazard(self, values: Collection[str]) -> Hazard | None:
-        """Among everything that shares a buffer with one of these values."""
-        groups = dict.fromkeys(map(self.housemates, values))
-        return next((x for group in groups if group[1:] for x in self.hazards(group, group)), None)
+    def any_hazard(self) -> Hazard | None:
+        groups = (group for group in self.residents.values() if len(group) > 1)
+        return next((hazard for group in groups for hazard in self.hazards(group, group)), None)
 
     def swaps(self) -> dict[str, tuple[str, str]]:
         """The handovers that need no copy, because their two buffers can trade places."""

@@ -10,8 +10,9 @@ as each trip starts and ends, and an update "reads" the cells that it leaves as 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 from explorer.index.arithmetic import Subscripts, loaded_in
 from explorer.memory.homes import source_of
@@ -59,8 +60,13 @@ def overwrites(op: MapReduce) -> bool:
 class Timeline:
     """`hosts` names the nests that a schedule runs later, inside another, and that other."""
 
-    def __init__(self, program: Program, hosts: Mapping[str, str]) -> None:
+    def __init__(
+        self, program: Program, hosts: Mapping[str, str], earlier: Timeline | None = None
+    ) -> None:
         self.program, self.hosts = program, hosts
+        self.patterns: dict[str, tuple[MapReduce, list[tuple[Any, ...]]]] = (
+            earlier.patterns if earlier else {}
+        )
         self.moments = ["call"]
         self.times: dict[str, int] = {}
         self.scopes: dict[str, Scope] = {}
@@ -124,23 +130,31 @@ class Timeline:
         self.loop_times[loop] = range(start, self.now + 1)
 
     def nest(self, op: MapReduce, scope: Scope) -> None:
-        is_plain = len(op.writes) == 1 and not is_sparse_nest(op, self.program.tensors)
+        if self.patterns.get(op.name, (None,))[0] is not op:
+            self.patterns[op.name] = op, list(self.reads_of(op))
+        for tensor, *pattern in self.patterns[op.name][1]:
+            self.lives[tensor][-1].reads.append(Access(op.name, self.now, scope, tensor, *pattern))
+        if op.is_update and self.lives[op.outputs[0]]:
+            self.read_whole(op.name, op.outputs[0], scope, self.spared(op))
+        for write in op.writes:
+            place = op.name, self.now, scope, write.tensor, write.subscripts, op.write_loops
+            self.writes[write.tensor].append(Access(*place, op))
+        self.begin(op.outputs, scope)
+
+    def spared(self, op: MapReduce) -> MapReduce | None:
         update = self.updates.get(op.outputs[0])
-        spared = update if update and overwrites(update) else None
+        return update if update and overwrites(update) else None
+
+    def reads_of(self, op: MapReduce) -> Iterator[tuple[Any, ...]]:
+        """For each read, the fields of its `Access` that do not depend on where the nest stands."""
+        is_plain = len(op.writes) == 1 and not is_sparse_nest(op, self.program.tensors)
         source = source_of(op)
         is_start = source and not op.is_update and not any(map(loaded_in, source.subscripts))
         for read in op.reads:
             # A schedule that is forced must not be able to turn a checked index into another.
             is_ordered = is_plain and not uses_as_index(op, read.tensor)
-            place = op.name, self.now, scope, read.tensor, read.subscripts, loops_around(op, read)
-            access = Access(*place, op, is_ordered, spared if is_start else None)
-            self.lives[read.tensor][-1].reads.append(access)
-        if op.is_update and self.lives[op.outputs[0]]:
-            self.read_whole(op.name, op.outputs[0], scope, spared)
-        for write in op.writes:
-            place = op.name, self.now, scope, write.tensor, write.subscripts, op.write_loops
-            self.writes[write.tensor].append(Access(*place, op))
-        self.begin(op.outputs, scope)
+            spared = self.spared(op) if is_start else None
+            yield read.tensor, read.subscripts, loops_around(op, read), op, is_ordered, spared
 
     def postponed(self, read: Access) -> Access:
         host = read.actor

@@ -67,7 +67,7 @@ def finished(
         (*copies, *_copied_results(program, results)),
         tuple(state.timeline.moments),
         tuple(Lifetime(homes[x], lives[x][0].born, max(y.last for y in lives[x])) for x in lives),
-        str(hazard) if (hazard := state.any_hazard(list(homes))) else None,
+        str(hazard) if (hazard := state.any_hazard()) else None,
     )
     return BufferedProgram(
         program.signature,

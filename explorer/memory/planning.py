@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping
+from itertools import chain
 
 from explorer import limits
 from explorer.index.arithmetic import Index, evaluator, product
@@ -96,8 +97,7 @@ class Planner:
                 return None
             reasons[saver.name] = str(move.destroys)
             move = Move(move.candidate, move.state.with_program(program))
-        touched = (x for saver in reasons for x in tensors_used(move.timeline.nests[saver]))
-        if move.failing or move.state.any_hazard(list(touched)):
+        if move.failing:
             return None
         self.reasons |= {saver: f"otherwise {why}" for saver, why in reasons.items()}
         return move, [f"{x} is set aside first, because otherwise {y}" for x, y in reasons.items()]
@@ -110,8 +110,10 @@ class Planner:
             return None
         move = Move(one, move.state.with_program(program))
         touched = [x for op in moved for x in (*tensors_used(op), *tensors_written(op))]
-        if move.state.any_hazard(touched):
-            return None
+        for value in dict.fromkeys(touched):
+            own, others = [value], move.state.housemates(value)
+            if any(chain(move.state.hazards(own, others), move.state.hazards(others, own))):
+                return None
         names = listed([op.name for op in moved])
         return move, [] if move.failing else [f"{names} now come{'s' * (len(moved) == 1)} first"]
 

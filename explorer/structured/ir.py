@@ -15,7 +15,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import dropwhile
 from typing import ClassVar, TypeAlias
 
@@ -143,7 +143,7 @@ class MapReduce:
     def symbols(self) -> tuple[Symbol, ...]:
         return tuple(loop.symbol for loop in self.loops)
 
-    @property
+    @cached_property
     def outputs(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys(write.tensor for write in self.writes))
 
@@ -155,7 +155,7 @@ class MapReduce:
     def is_update(self) -> bool:
         return self.combiner is not None and not self.slots
 
-    @property
+    @cached_property
     def write_loops(self) -> tuple[Loop, ...]:
         """The loops around the epilogue."""
         return tuple(loop for loop in self.loops if loop.role is not Role.REDUCTION)
@@ -236,6 +236,7 @@ class MapReduce:
         return replace(op, slots=slots)
 
 
+@lru_cache(maxsize=1024)
 def loops_over(outputs: Shape, inner: Shape = (), role: Role = Role.REDUCTION) -> tuple[Loop, ...]:
     """Loops named i, j, k, …, output loops first."""
     kinds = [(n, Role.OUTPUT) for n in outputs] + [(n, role) for n in inner]
