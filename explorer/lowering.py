@@ -37,6 +37,7 @@ from explorer.index.arithmetic import Sizes
 from explorer.loops.cache import Cache
 from explorer.loops.ir import LoopProgram
 from explorer.measure import Cost, Timing, race
+from explorer.memory_report import MemoryReport
 from explorer.names import counted, listed
 from explorer.nest import MergeLattice, Nest
 from explorer.pipeline import Pass, passes
@@ -156,6 +157,13 @@ class Lowering(Schedulable):
         shared = self._stages[: self._stages.index(self[first_changed])]
         return type(self)(self._fn, self._examples, self._traced, self._pipeline, plan, shared)
 
+    def _with_options(self, **options: Any) -> Lowering:
+        """The same trace with another `in_place` or `donated`, and with no schedule."""
+        graph = replace(self._traced.graph, signature=replace(self._signature, **options))
+        return Lowering(
+            self._fn, self._examples, replace(self._traced, graph=graph), self._pipeline
+        )
+
     @property
     def stages(self) -> tuple[Stage, ...]:
         return self._stages
@@ -217,6 +225,20 @@ class Lowering(Schedulable):
         parts = self._loops("loops").sparse
         return tuple(
             MergeLattice(x, self._traced.colours) for x in (parts.lattices if parts else ())
+        )
+
+    @cached_property
+    def memory(self) -> MemoryReport:
+        """Where each value lives, and why each copy stays. It shows a broken plan too."""
+
+        def cost(in_place: bool) -> Cost:
+            if in_place == self._signature.in_place:
+                return self.cost()
+            other: Lowering = eval(self.script, {"low": self._with_options(in_place=in_place)})
+            return other.cost()
+
+        return MemoryReport(
+            self._plan.buffered, self._traced.colours, lambda: self._loops("loops"), cost
         )
 
     def check(self, *arrays: Any) -> Report:

@@ -14,6 +14,7 @@ from explorer.arguments import bind
 from explorer.backend.compiler import openmp_flags
 from explorer.backend.emit import CProgram
 from explorer.draw import html
+from explorer.draw.buffered import buffered_picture
 from explorer.draw.colours import AxisColours
 from explorer.draw.graph import graph_picture
 from explorer.draw.loops import c_picture, loops_picture
@@ -39,6 +40,7 @@ from explorer.storage.importing import sparse
 from explorer.structured import notation as structured_notation
 from explorer.structured import verify as structured_verify
 from explorer.structured.ir import Program
+from explorer.structured.repeat import repeats
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,7 +53,8 @@ class Traced:
     @cached_property
     def colours(self) -> AxisColours:
         names = (x.name for node in self.graph.nodes for nest in node.nests for x in nest.loops)
-        return AxisColours([*names, *LOOP_NAMES])
+        counters = (loop.counter.name for loop in repeats(self.graph.body))
+        return AxisColours([*names, *counters, *LOOP_NAMES])
 
     def as_returned(self, results: list[Any]) -> Any:
         """The results as the function would return them. NumPy gives rank 0 as a scalar."""
@@ -182,9 +185,11 @@ class Stage:
         colours = self._traced.colours
         match ir := self._ir:
             case Graph():
-                return render(graph_picture(ir))
+                return render(graph_picture(ir, colours))
             case ScheduledProgram():
                 return render(scheduled_picture(ir, colours))
+            case BufferedProgram():
+                return render(buffered_picture(ir, colours))
             case Program():
                 return render(structured_picture(ir, colours))
             case LoopProgram():

@@ -4,6 +4,9 @@ model        boxes, cards and edges
 colours      one colour for each axis
 graph        the view of a graph
 structured   the view of map-reduces
+buffered     the same, under what in-place lowering did
+plans        a memory plan's listing, before and after
+lifetimes    which value is in which buffer, and when
 loops        the view of loops, and of their C
 schedule     the view of steps, and of a dependence
 sparse       a merge lattice, and a cycle of loops

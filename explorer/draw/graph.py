@@ -1,10 +1,30 @@
-"""The graph as data flow: one box for each op, and an arrow for each use of a value."""
+"""The graph as data flow: one box for each op, and an arrow for each use of a value.
+
+A sequential loop is a frame around its body. Each carried array enters at the top, and its next
+value goes back there from the bottom.
+"""
 
 from __future__ import annotations
 
 from explorer import limits
-from explorer.draw.model import Box, Card, Edge, Picture, Row, card, escape, shortened
-from explorer.graph.ir import Graph, Node, constant_text
+from explorer.draw.colours import AxisColours
+from explorer.draw.model import (
+    Box,
+    Card,
+    Edge,
+    Frame,
+    Markup,
+    Picture,
+    Row,
+    card,
+    escape,
+    shortened,
+)
+from explorer.graph.ir import CARRY, Graph, Node, constant_text
+from explorer.structured.notation import HANDOVER
+from explorer.structured.repeat import Body, Repeat, leaves, repeats
+
+LOOP_LEGEND = "A frame is a loop, traced once. A dashed arrow carries a value to the next trip."
 
 
 def _box(node: Node, declined: list[str]) -> Box:
@@ -13,28 +33,74 @@ def _box(node: Node, declined: list[str]) -> Box:
     return Box(f"<b>{escape(node.name)}</b>", escape(node.result.type_text), rows)
 
 
-def graph_picture(graph: Graph) -> Picture:
-    legend = ["A rounded box is one NumPy call. An arrow is a value that it uses."]
-    picture = Picture(legend, across=len(graph.nodes) <= 2)
-    tensors, shown = graph.tensors, graph.nodes[: limits.DRAWN_NODES]
-    if len(shown) < len(graph.nodes):
-        legend.append(
-            f"These are the first {len(shown)} of {len(graph.nodes):,} ops. The text has all."
-        )
+class GraphView:
+    def __init__(self, graph: Graph, colours: AxisColours) -> None:
+        self.graph, self.markup, self.tensors = graph, Markup(colours), graph.tensors
+        self.shown = set(graph.nodes[: limits.DRAWN_NODES])
+        legend = ["A rounded box is one NumPy call. An arrow is a value that it uses."]
+        self.picture = Picture(legend, across=len(graph.body) == len(graph.nodes) <= 2)
+        self.keys: dict[str, str] = {}
+        """The node that each value now comes from."""
 
-    keys = {tensor.name: picture.add(card(tensor, "input")) for tensor in graph.signature.inputs}
-    used = {name for node in shown for name in node.operands} | set(graph.results)
-    for name, array in graph.constants.items():
-        if name in used:
-            values = escape(shortened(constant_text(array), 44))
-            keys[name] = picture.add(card(tensors[name], "constant", values))
-    for node in shown:
-        declined = [d.text for d in graph.decisions if d.subject == node.name and not d.taken]
-        keys[node.name] = picture.add(_box(node, declined))
-        picture.edges += [Edge(keys[operand], keys[node.name]) for operand in node.operands]
-    for position, name in enumerate(graph.results):
-        if name in keys:
-            title = f"result {position}" if len(graph.results) > 1 else "result"
-            result = picture.add(Card(title, [escape(tensors[name].type_text)], "output"))
-            picture.edges.append(Edge(keys[name], result))
-    return picture
+    def drawn(self) -> Picture:
+        graph, picture, keys = self.graph, self.picture, self.keys
+        for tensor in graph.signature.inputs:
+            role = "donated" if tensor.name in graph.signature.donated else "input"
+            keys[tensor.name] = picture.add(card(tensor, role))
+        used = {name for node in self.shown for name in node.operands} | set(graph.results)
+        used |= {name for loop in repeats(graph.body) for name in loop.carried.values()}
+        for name, array in graph.constants.items():
+            if name in used:
+                values = escape(shortened(constant_text(array), 44))
+                keys[name] = picture.add(card(self.tensors[name], "constant", values))
+        picture.frames = [x for x in self.block(graph.body) if isinstance(x, Frame)]
+        picture.legend += [LOOP_LEGEND] * bool(picture.frames)
+        if len(self.shown) < len(graph.nodes):
+            picture.legend.append(
+                f"These are the first {len(self.shown)} of {len(graph.nodes):,} ops. "
+                "The text has all."
+            )
+        for position, name in enumerate(graph.results):
+            if name in keys:
+                title = f"result {position}" if len(graph.results) > 1 else "result"
+                result = picture.add(Card(title, [escape(self.tensors[name].type_text)], "output"))
+                picture.edges.append(Edge(keys[name], result))
+        return picture
+
+    def block(self, body: Body[Node]) -> list[str | Frame]:
+        members: list[str | Frame] = []
+        for item in body:
+            if isinstance(item, Repeat):
+                if self.shown.issuperset(leaves(item.body)[:1]):
+                    members.append(self.loop(item))
+            elif item in self.shown and item.kind == CARRY:
+                self.keys[item.name] = self.keys[item.operands[0]]
+            elif item in self.shown:
+                members.append(self.node(item))
+        return members
+
+    def node(self, node: Node) -> str:
+        declined = [d.text for d in self.graph.decisions if d.subject == node.name and not d.taken]
+        key = self.keys[node.name] = self.picture.add(_box(node, declined))
+        self.picture.edges += [Edge(self.keys[x], key) for x in node.operands if x in self.keys]
+        return key
+
+    def loop(self, loop: Repeat[Node]) -> Frame:
+        picture, keys = self.picture, self.keys
+        tops = {x: picture.add(card(self.tensors[x], "temporary", "carried")) for x in loop.carried}
+        picture.edges += [Edge(keys[x], tops[x], "", "first trip") for x in tops if x in keys]
+        keys |= tops
+        members = [*tops.values(), *self.block(loop.body)]
+        ends = {}
+        for name, value in loop.carried.items():
+            if value in keys:
+                ends[name] = picture.add(Box(escape(HANDOVER.format(name, value)), ""))
+                picture.edges.append(Edge(keys[value], ends[name]))
+                picture.edges.append(Edge(ends[name], tops[name], "", "next trip", goes_back=True))
+        keys |= ends
+        colour = self.markup.colours.of(loop.counter.name)
+        return Frame(loop.heading(self.markup), colour, [*members, *ends.values()])
+
+
+def graph_picture(graph: Graph, colours: AxisColours) -> Picture:
+    return GraphView(graph, colours).drawn()

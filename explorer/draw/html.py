@@ -79,7 +79,13 @@ def listing(
     colours: AxisColours | None = None,
     tensors: Iterable[str] = (),
 ) -> str:
-    """Highlighted code, with loop variables in the colours that the diagrams give them."""
+    return f'<pre style="{PAPER}">{highlighted(source, language, colours, tensors)}</pre>'
+
+
+def highlighted(
+    source: str, language: str, colours: AxisColours | None, tensors: Iterable[str]
+) -> str:
+    """Code for a white ground, with loop variables in the colours that the diagrams give them."""
     not_loops = set(tensors)
 
     def span(kind: object, text: str) -> str:
@@ -89,4 +95,4 @@ def listing(
         return f'<span style="{style}">{html.escape(text)}</span>' if style else html.escape(text)
 
     tokens = get_lexer_by_name(language).get_tokens(source)
-    return f'<pre style="{PAPER}">{"".join(span(kind, text) for kind, text in tokens)}</pre>'
+    return "".join(span(kind, text) for kind, text in tokens)

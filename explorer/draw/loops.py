@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from itertools import groupby
 
 from explorer.backend.emit import CProgram
 from explorer.draw.colours import AxisColours
 from explorer.draw.model import Box, Markup, Picture, Row, coloured, escape
-from explorer.draw.nests import Access, NestView, nests_picture
-from explorer.index.arithmetic import Index, linearize, loaded_in, substitute
+from explorer.draw.nests import Access, LoopView, NestView, View, nests_picture
+from explorer.index.arithmetic import Counter, Index, counters_in, linearize, loaded_in, substitute
 from explorer.index.ranges import Ranges
 from explorer.index.simplify import simplify
 from explorer.loops.ir import (
@@ -25,10 +26,11 @@ from explorer.loops.ir import (
     Nest,
     Statement,
     Store,
+    Swap,
     While,
     blocks,
     evaluated,
-    in_context,
+    everywhere,
     statements,
 )
 from explorer.loops.notation import headline
@@ -56,6 +58,15 @@ def _one_for_each_tensor(accesses: list[Access]) -> list[Access]:
     return list(first.values())
 
 
+def _is_sequential(statement: Statement) -> bool:
+    return isinstance(statement, For) and isinstance(statement.symbol, Counter)
+
+
+def _varies(loop: For) -> bool:
+    """Whether its length depends on the trip of a sequential loop."""
+    return bool(counters_in(loop.stop - loop.start))
+
+
 class LoopsView:
     def __init__(
         self, program: LoopProgram, markup: Markup, spell: Callable[[Statement], str]
@@ -63,10 +74,11 @@ class LoopsView:
         self.program = program
         self.markup = markup
         self.spell = spell
+        self.contexts = {id(statement): context for statement, context in everywhere(program)}
 
     def picture(self) -> Picture:
         program = self.program
-        views = [self.nest(s) for s in program.body if isinstance(s, Nest | Copy)]
+        views = list(self.views(tuple(s for s in program.body if isinstance(s, Nest | Copy))))
 
         def in_memory(tensor: Tensor) -> Tensor:
             return (
@@ -84,54 +96,79 @@ class LoopsView:
             role_of,
             list(SPARSE_LEGEND if program.sparse else LEGEND),
             in_memory,
+            {s.buffer: s.host for s in program.body if isinstance(s, Alloc) and s.host},
         )
+
+    def views(self, block: Block) -> Iterator[View]:
+        """The block is the program's, or a sequential loop's."""
+        for stands_alone, run in groupby(block, lambda s: isinstance(s, Nest | Copy | For)):
+            if not stands_alone:
+                yield self.between_nests(tuple(run))
+                continue
+            for statement in run:
+                if isinstance(statement, For):
+                    yield self.sequential(statement)
+                elif isinstance(statement, Nest) and any(map(_is_sequential, statement.body)):
+                    yield from self.views(statement.body)
+                elif isinstance(statement, Nest | Copy):
+                    yield self.nest(statement)
+
+    def sequential(self, loop: For) -> LoopView:
+        remark, colour = self.loop_remark(loop), self.markup.colours.of(loop.symbol.name)
+        return LoopView(self.spell(loop), remark, colour, list(self.views(loop.body)))
+
+    def between_nests(self, block: Block) -> NestView:
+        swaps = [(s.first, s.second) for s in block if isinstance(s, Swap)]
+        view = NestView("", (), "", hands_over=swaps)
+        view.children = self.block(block, view, set())
+        return view
+
+    def loop_remark(self, loop: For) -> str:
+        span = loop.stop - loop.start
+        if loaded_in(span):
+            return escape(loop.kind)
+        most = self.markup.index(self.contexts[id(loop)].ranges.bounds(span)[1])
+        return f"{escape(loop.kind)}, {'≤ ' * _varies(loop)}{most}×"
+
+    def copy_accesses(self, copy: Copy, port: str) -> list[Access]:
+        moved = self.markup.count(self.program.buffers[copy.target].size, "element")
+        return [Access(copy.source, port, "", ""), Access(copy.target, port, "", moved, True)]
 
     def nest(self, nest: Nest | Copy) -> NestView:
         if isinstance(nest, Copy):
-            moved = self.markup.count(self.program.buffers[nest.target].size, "element")
-            accesses = [
-                Access(nest.source, "p1", "", ""),
-                Access(nest.target, "p1", "", moved, True),
-            ]
+            accesses = self.copy_accesses(nest, "p1")
             return NestView(
                 nest.target, (), "a copy", [Row(self.spell(nest) or " ", "", "p1")], accesses
             )
         inside = list(statements(nest.body))
         loops = dict.fromkeys(self.markup.symbol(s.symbol) for s in inside if isinstance(s, For))
         view = NestView(nest.name, nest.origins, f"for {', '.join(loops)}" if loops else "no loops")
-        contexts = {
-            id(s): c for s, c in in_context(nest.body, Context((), self.program.signature.ranges))
-        }
         local = {s.buffer for s in inside if isinstance(s, Alloc)}
-        view.children = self.block(nest.body, view, contexts, local)
+        view.children = self.block(nest.body, view, local)
         if nest.is_sparse:
             view.accesses = _one_for_each_tensor(view.accesses)
         return view
 
-    def block(
-        self, block: Block, view: NestView, contexts: dict[int, Context], local: set[str]
-    ) -> list[Box | Row]:
+    def block(self, block: Block, view: NestView, local: set[str]) -> list[Box | Row]:
         children: list[Box | Row] = []
         for statement in block:
-            text, context, port = self.spell(statement), contexts[id(statement)], view.new_port()
+            text, context, port = (
+                self.spell(statement),
+                self.contexts[id(statement)],
+                view.new_port(),
+            )
             cells = [(read, False) for read in loads(*evaluated(statement))]
             cells += [(statement.cell, True)] if isinstance(statement, Store) else []
             view.accesses += [
                 self.access(c, w, port, context) for c, w in cells if c.tensor not in local
             ]
-            inner = [self.block(body, view, contexts, local) for body in blocks(statement)]
+            if isinstance(statement, Copy):
+                view.accesses += self.copy_accesses(statement, port)
+            inner = [self.block(body, view, local) for body in blocks(statement)]
             match statement:
-                case For(symbol, start, stop):
-                    is_known = not loaded_in(stop - start)
-                    trips = (
-                        f", {self.markup.index(context.ranges.bounds(stop - start)[1])}×"
-                        if is_known
-                        else ""
-                    )
+                case For(symbol):
                     colour = self.markup.colours.of(symbol.name)
-                    children.append(
-                        Box(text, f"{escape(statement.kind)}{trips}", inner[0], colour, port)
-                    )
+                    children.append(Box(text, self.loop_remark(statement), inner[0], colour, port))
                 case While():
                     children.append(Box(text, escape(statement.kind), inner[0], port=port))
                 case If(otherwise=otherwise):
@@ -151,6 +188,8 @@ class LoopsView:
                     children.append(Box(title, "computed here", inner[0]))
                 case Alloc(name) if not self.program.buffers[name].shape:
                     pass
+                case Swap():
+                    children.append(Row(text, "no copy", port))
                 case _ if text:
                     is_hoisted = (
                         isinstance(statement, Let) and "_base" in statement.variable.symbol.name
@@ -163,6 +202,7 @@ class LoopsView:
             return Access(cell.tensor, port, self.markup.value(cell), "", writes)
         count = self.markup.count(context.most_trips, "store" if writes else "load")
         is_conditional = any(isinstance(around, If | While) for around in context.around)
+        is_conditional |= any(map(_varies, context.loops))
         remark = ", ".join(
             filter(None, (self.stride(cell, context), ("≤ " if is_conditional else "") + count))
         )

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from explorer.draw.colours import AxisColours
-from explorer.index.arithmetic import Index, Size, Symbol
+from explorer.index.arithmetic import Counter, Index, Size, Symbol
 from explorer.names import counted
 from explorer.scalar.notation import Notation
 from explorer.signature import Tensor
@@ -42,8 +42,8 @@ class Markup(Notation):
         return escape(text)
 
     def symbol(self, symbol: Symbol) -> str:
-        colour = None if isinstance(symbol, Size) else self.colours.of(symbol.name)
-        return coloured(escape(symbol.name), colour)
+        is_loop = isinstance(symbol, Counter) or not isinstance(symbol, Size)
+        return coloured(escape(symbol.name), self.colours.of(symbol.name) if is_loop else None)
 
     def count(self, number: Index, noun: str) -> str:
         return counted(int(number), noun) if number.is_Integer else f"{self.index(number)} {noun}s"
@@ -87,6 +87,17 @@ class Edge:
     label: str = ""
     remark: str = ""
     is_alarm: bool = False
+    goes_back: bool = False
+    """Whether it leads to a loop's next trip, against the flow."""
+
+
+@dataclass(frozen=True)
+class Frame:
+    """A sequential loop, drawn around the nodes with these keys and around the loops inside it."""
+
+    title: str
+    colour: str | None
+    members: list[str | Frame] = field(default_factory=list)
 
 
 @dataclass
@@ -98,6 +109,7 @@ class Picture:
     edges: list[Edge] = field(default_factory=list)
     column: list[str] = field(default_factory=list)
     """Nodes that stand one below another, in program order."""
+    frames: list[Frame] = field(default_factory=list)
 
     def add(self, node: Box | Card) -> str:
         key = f"n{len(self.nodes)}"

@@ -1,19 +1,23 @@
 """The layout that every stage after the graph shares.
 
 Nests stand in a column, in program order. What a nest reads is on its left and what it writes
-on its right, and each access is an edge to the very statement that makes it. A large program
-shrinks to one box for each nest.
+on its right, and each access is an edge to the very statement that makes it. A sequential loop
+is a box around its nests. A large program shrinks to one box for each nest.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import product, takewhile
+from typing import cast
 
 from explorer import limits
-from explorer.draw.model import Box, Edge, Picture, Row, card, escape, shortened
+from explorer.draw.model import Box, Edge, Frame, Picture, Row, card, escape, shortened
 from explorer.errors import Origin
 from explorer.signature import Tensor
+
+LOOP_LEGEND = "The nests inside a sequential loop run in order, once on each trip."
 
 
 @dataclass(frozen=True)
@@ -25,14 +29,18 @@ class Access:
     writes: bool = False
 
 
-@dataclass
+@dataclass(eq=False)
 class NestView:
+    """One with no name is a few statements between nests, such as the swap that ends a trip."""
+
     name: str
     origins: Sequence[Origin]
     summary: str
     children: list[Box | Row] = field(default_factory=list)
     accesses: list[Access] = field(default_factory=list)
     ports: int = 0
+    hands_over: Sequence[tuple[str, str]] = ()
+    """Each tensor that takes a new value here without being stored to, and where from."""
 
     def new_port(self) -> str:
         self.ports += 1
@@ -46,63 +54,175 @@ class NestView:
         return list(dict.fromkeys(a.tensor for a in self.accesses if a.writes == written))
 
 
+@dataclass(eq=False)
+class LoopView:
+    """A sequential loop."""
+
+    title: str
+    remark: str
+    colour: str | None
+    body: Sequence[View]
+
+
+View = NestView | LoopView
+
+
+def _in_order(
+    views: Sequence[View], around: tuple[LoopView, ...] = ()
+) -> Iterator[tuple[NestView, tuple[LoopView, ...]]]:
+    for view in views:
+        if isinstance(view, LoopView):
+            yield from _in_order(view.body, (*around, view))
+        else:
+            yield view, around
+
+
+def _with_ports_after(prefix: str, node: Box | Row) -> Box | Row:
+    """The nests of one loop share a Graphviz node, so their ports must differ."""
+    if isinstance(node, Box):
+        node = replace(node, children=[_with_ports_after(prefix, x) for x in node.children])
+    return replace(node, port=node.port and prefix + node.port)
+
+
+class Flow:
+    """The nests in program order, and which of them pass a tensor to which."""
+
+    def __init__(self, views: Sequence[View]) -> None:
+        self.loops = dict(_in_order(views))
+        self.views = list(self.loops)
+        self.numbers = {view: n for n, view in enumerate((x for x in self.views if x.name), 1)}
+
+    def prefix(self, view: NestView) -> str:
+        return f"s{self.views.index(view)}" if self.loops[view] else ""
+
+    def boxes(self, view: View) -> list[Box | Row]:
+        if isinstance(view, LoopView):
+            inside = [box for inner in view.body for box in self.boxes(inner)]
+            return [Box(view.title, view.remark, inside, view.colour)]
+        children = [_with_ports_after(self.prefix(view), child) for child in view.children]
+        if not view.name:
+            return children
+        return [view.box(f"{self.numbers[view]}. " * (len(self.numbers) > 1), children)]
+
+    def share_a_loop(self, a: NestView, b: NestView) -> bool:
+        return bool(self.loops[a]) and self.loops[a][:1] == self.loops[b][:1]
+
+    def readers(self, view: NestView, name: str) -> list[str]:
+        later = self.views[self.views.index(view) + 1 :]
+        found = [str(self.numbers[x]) for x in later if x.name and name in x.tensors(False)]
+        is_handed = any(name == value for x in later for _, value in x.hands_over)
+        is_again = self.loops[view] and any(
+            name in x.tensors(False) and self.is_from_the_last_trip(x, name)
+            for x in self.views
+            if x not in later and self.share_a_loop(x, view)
+        )
+        found += ["the next trip"] * bool(is_again or (is_handed and self.loops[view]))
+        return [f"read in {', '.join(found)}"] if found else []
+
+    def writers(self, name: str) -> list[NestView]:
+        return [x for x in self.views if name in (*x.tensors(True), *dict(x.hands_over))]
+
+    def is_from_the_last_trip(self, view: NestView, name: str) -> bool:
+        """Whether some loop around the nest writes the tensor, and never before the nest."""
+        now, writers = self.views.index(view), self.writers(name)
+        times = (
+            [self.views.index(x) for x in writers if loop in self.loops[x]]
+            for loop in self.loops[view]
+        )
+        return any(inside and inside[0] >= now for inside in times)
+
+    def sources(self, view: NestView, name: str) -> list[str]:
+        earlier = [x for x in self.writers(name) if self.views.index(x) < self.views.index(view)]
+        found = [str(self.numbers.get(x, "the loop")) for x in earlier[-1:]]
+        found += ["the last trip"] * self.is_from_the_last_trip(view, name)
+        return [f"from {' or '.join(found)}"] if found else []
+
+
 def nests_picture(
-    views: Sequence[NestView],
+    views: Sequence[View],
     tensors: Mapping[str, Tensor],
     role_of: Callable[[str], str],
     legend: list[str],
     describe: Callable[[Tensor], Tensor] = lambda tensor: tensor,
+    hosts: Mapping[str, str] | None = None,
 ) -> Picture:
-    if len(views) > limits.DRAWN_NESTS:
-        return _collapsed(views, tensors, role_of)
-    picture = Picture(legend)
-    writers: dict[str, int] = {}
-    for number, view in enumerate(views, start=1):
-        nest = picture.add(view.box(f"{number}. " if len(views) > 1 else "", view.children))
-        picture.column.append(nest)
-        for written in (False, True):
+    """`hosts` names, for a tensor with no memory of its own, the one whose memory it uses."""
+    flow, hosts = Flow(views), hosts or {}
+    if len(flow.numbers) > limits.DRAWN_NESTS:
+        return _collapsed(views, flow, tensors, role_of)
+    picture = Picture(legend + [LOOP_LEGEND] * any(flow.loops.values()))
+
+    def add_card(view: NestView, name: str, written: bool) -> str:
+        others = flow.readers(view, name) if written else flow.sources(view, name)
+        lines = [", ".join([role_of(name), *others])]
+        if name in view.tensors(not written):
+            lines.append("the same memory that it reads" if written else "overwritten here")
+        lines += [f"in the memory of {escape(hosts[name])}"] if name in hosts else []
+        return picture.add(card(describe(tensors[name]), role_of(name), *lines))
+
+    for top in views:
+        if not (boxes := flow.boxes(top)):
+            continue
+        is_bare = isinstance(top, NestView) and not top.name
+        node = picture.add(Box("", "", boxes) if is_bare else cast(Box, boxes[0]))
+        picture.column.append(node)
+        for (view, _), written in product(_in_order([top]), (False, True)):
             for name in view.tensors(written):
-                remarks = [role_of(name)]
-                readers = [
-                    str(n)
-                    for n, v in enumerate(views, 1)
-                    if n > number and name in v.tensors(False)
-                ]
-                remarks += [f"read in {', '.join(readers)}"] if written and readers else []
-                remarks += [f"from {writers[name]}"] if name in writers else []
-                key = picture.add(card(describe(tensors[name]), role_of(name), ", ".join(remarks)))
+                key = add_card(view, name, written)
                 for access in (a for a in view.accesses if (a.tensor, a.writes) == (name, written)):
-                    ends = (key, f"{nest}:{access.port}")
-                    picture.edges.append(
-                        Edge(*(ends[::-1] if written else ends), access.label, access.remark)
-                    )
-        writers |= dict.fromkeys(view.tensors(written=True), number)
+                    ends = (key, f"{node}:{flow.prefix(view)}{access.port}")
+                    tail, head = ends[::-1] if written else ends
+                    picture.edges.append(Edge(tail, head, access.label, access.remark))
     if not views:
         picture.legend = ["There are no loops: nothing is left to compute."]
         for name, tensor in tensors.items():
-            if role_of(name) in ("input", "constant", "output"):
+            if role_of(name) in ("input", "donated", "constant", "output"):
                 picture.add(card(describe(tensor), role_of(name)))
     return picture
 
 
 def _collapsed(
-    views: Sequence[NestView], tensors: Mapping[str, Tensor], role_of: Callable[[str], str]
+    views: Sequence[View], flow: Flow, tensors: Mapping[str, Tensor], role_of: Callable[[str], str]
 ) -> Picture:
-    shown = views[: limits.DRAWN_NODES]
-    which = f"The first {len(shown)} of " if len(shown) < len(views) else ""
+    shown, total = min(len(flow.numbers), limits.DRAWN_NODES), len(flow.numbers)
+    which = f"The first {shown} of " if shown < total else ""
     picture = Picture(
-        [f"{which}{len(views):,} nests, one box each. The text has their statements."], across=False
+        [f"{which}{total:,} nests, one box each. The text has their statements."], across=False
     )
+    drawn = set(takewhile(lambda view: flow.numbers.get(view, 0) <= shown, flow.views))
+    last_writers = {name: view for view in flow.views for name in view.tensors(written=True)}
     sources: dict[str, str] = {}
-    for number, view in enumerate(shown, start=1):
-        nest = picture.add(view.box(f"{number}. ", [Row(view.summary)]))
+    keys: list[str] = []
+
+    def add_nest(view: NestView) -> str:
+        box = view.box(f"{flow.numbers.get(view)}. ", [Row(view.summary)])
+        keys.append(nest := picture.add(box if view.name else Box("", "", view.children)))
         for name in view.tensors(written=False):
             if name not in sources:
                 sources[name] = picture.add(card(tensors[name], role_of(name)))
             label = next(access.label for access in view.accesses if access.tensor == name)
             picture.edges.append(Edge(sources[name], nest, label))
+        handed = dict.fromkeys(sources[x] for _, x in view.hands_over if x in sources)
+        picture.edges += [Edge(key, nest) for key in handed]
+        sources.update({name: nest for name, _ in view.hands_over})
         for name in view.tensors(written=True):
+            if name in sources and name not in view.tensors(written=False):
+                picture.edges.append(Edge(sources[name], nest, "", "then overwritten"))
             sources[name] = nest
-            if role_of(name) == "output":
-                picture.edges.append(Edge(nest, picture.add(card(tensors[name], "output"))))
+            if role_of(name) in ("output", "donated") and last_writers[name] is view:
+                picture.edges.append(Edge(nest, picture.add(card(tensors[name], role_of(name)))))
+        return nest
+
+    def block(body: Sequence[View]) -> Iterator[str | Frame]:
+        for view in body:
+            if isinstance(view, LoopView):
+                start, members = len(keys), list(block(view.body))
+                if members:
+                    back = Edge(keys[-1], keys[start], "", "next trip", goes_back=True)
+                    picture.edges.append(back)
+                    yield Frame(view.title, view.colour, members)
+            elif view in drawn and (view.name or view.hands_over):
+                yield add_nest(view)
+
+    picture.frames = [member for member in block(views) if isinstance(member, Frame)]
     return picture

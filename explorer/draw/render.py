@@ -17,7 +17,7 @@ import graphviz
 
 from explorer.draw import html
 from explorer.draw.colours import ALARM, FAINT, INK, ROLES, RULE, tint
-from explorer.draw.model import Box, Card, Picture, Row
+from explorer.draw.model import Box, Card, Frame, Picture, Row
 
 ROW_WIDTH = 60
 LABEL_WIDTH = 28
@@ -79,7 +79,7 @@ def _port(name: str) -> str:
 
 def _wrapped(markup: str, width: int) -> list[str]:
     """Break a long formula at the spaces that are inside the fewest brackets."""
-    words = re.findall(r"(?:<font.*?</font>|<b>.*?</b>|\S)+", markup)
+    words = re.findall(r"(?:<s>.*?</s>|<font.*?</font>|<b>.*?</b>|\S)+", markup)
     shown = [unescape(re.sub("<[^>]*>", "", word)) for word in words]
     if len(" ".join(shown)) <= width or len(words) < 2:
         return [markup]
@@ -138,6 +138,18 @@ def _lines(lines: list[str], align: str = "center") -> str:
     return f'<<table border="0" cellspacing="0" cellpadding="1">{rows}</table>>'
 
 
+def _add_frame(parent: Any, frame: Frame, name: str) -> None:
+    colour = frame.colour or RULE
+    look = {"style": "rounded,filled", "color": colour, "fillcolor": tint(colour), "penwidth": "2"}
+    label = {"label": _lines([frame.title]), "labelloc": "t", "margin": "12"}
+    with parent.subgraph(name=name, graph_attr=look | label) as cluster:
+        for number, member in enumerate(frame.members):
+            if isinstance(member, Frame):
+                _add_frame(cluster, member, f"{name}_{number}")
+            else:
+                cluster.node(member)
+
+
 def render(picture: Picture) -> Diagram:
     diagram = Diagram(
         graph_attr=FONT
@@ -155,6 +167,8 @@ def render(picture: Picture) -> Diagram:
     )
     for key, node in picture.nodes.items():
         diagram.node(key, f"<{_card(node) if isinstance(node, Card) else _table(node)}>")
+    for number, frame in enumerate(picture.frames):
+        _add_frame(diagram, frame, f"cluster{number}")
     if len(picture.column) > 1:
         with diagram.subgraph(graph_attr={"rank": "same"}) as column:
             for above, below in pairwise(picture.column):
@@ -169,5 +183,7 @@ def render(picture: Picture) -> Diagram:
         tail, head = (
             end + side * (":" in end) for end, side in ((edge.tail, ":e"), (edge.head, ":w"))
         )
+        if edge.goes_back:  # Laid out as if it went forwards, so that the order of the rest holds.
+            tail, head, style = head, tail, style | {"dir": "back", "style": "dashed"}
         diagram.edge(tail, head, **style)
     return diagram

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from explorer.draw.colours import AxisColours
 from explorer.draw.model import Box, Markup, Picture, Row, escape
-from explorer.draw.nests import Access, NestView, nests_picture
+from explorer.draw.nests import Access, LoopView, NestView, View, nests_picture
 from explorer.index.arithmetic import (
     Clamp,
     FloorDiv,
@@ -18,10 +18,11 @@ from explorer.index.arithmetic import (
     loaded_in,
     product,
 )
+from explorer.memory.records import SWAP, BufferedProgram
 from explorer.scalar.expr import IndexValue, Load, loads
-from explorer.structured.ir import Check, Loop, MapReduce, Program, Role
-from explorer.structured.notation import Clause, check_text, clauses
-from explorer.structured.repeat import leaves
+from explorer.structured.ir import Check, Loop, MapReduce, Op, Program, Role
+from explorer.structured.notation import HANDOVER, Clause, check_text, clauses
+from explorer.structured.repeat import Body, Repeat
 
 ORDER = {
     Role.OUTPUT: "output loops",
@@ -115,10 +116,25 @@ def _check_view(check: Check, markup: Markup) -> NestView:
     )
 
 
+def _loop_view(loop: Repeat[Op], markup: Markup, swaps: bool) -> LoopView:
+    body, pairs = _views(loop.body, markup, swaps), list(loop.carried.items())
+    if pairs:
+        wording, remark = (SWAP, "no copy") if swaps else (HANDOVER, "for the next trip")
+        rows: list[Box | Row] = [Row(escape(wording.format(*pair)), remark) for pair in pairs]
+        body.append(NestView("", (), "", rows, hands_over=pairs))
+    colour = markup.colours.of(loop.counter.name)
+    return LoopView(loop.heading(markup), "sequential", colour, body)
+
+
+def _views(ops: Body[Op], markup: Markup, swaps: bool) -> list[View]:
+    def view(op: Op | Repeat[Op]) -> View:
+        if isinstance(op, Repeat):
+            return _loop_view(op, markup, swaps)
+        return _check_view(op, markup) if isinstance(op, Check) else _view(op, markup)
+
+    return list(map(view, ops))
+
+
 def structured_picture(program: Program, colours: AxisColours) -> Picture:
-    markup = Markup(colours)
-    views = [
-        _check_view(op, markup) if isinstance(op, Check) else _view(op, markup)
-        for op in leaves(program.ops)
-    ]
+    views = _views(program.ops, Markup(colours), swaps=isinstance(program, BufferedProgram))
     return nests_picture(views, program.tensors, program.role_of, list(LEGEND))
