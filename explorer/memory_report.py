@@ -16,11 +16,11 @@ from explorer.draw.lifetimes import Chart
 from explorer.draw.plans import Listing
 from explorer.errors import BrokenStage, ExplorerError
 from explorer.index.notation import IndexNotation
-from explorer.loops.ir import LoopProgram
+from explorer.loops.ir import Copy, LoopProgram, Nest, everywhere
 from explorer.loops.sharing import shared
 from explorer.measure import Cost
 from explorer.memory.homes import Home
-from explorer.memory.records import BufferedProgram, Condition, Verdict
+from explorer.memory.records import BufferedProgram, Condition, RemainingCopy, Verdict
 
 MOST_ROWS = 16
 """Past these, HTML folds the rest away, and text leaves it out."""
@@ -102,6 +102,19 @@ def _homes(title: str, header: Sequence[str], homes: Sequence[Home], if_empty: s
     return Entries(title, header, rows, {x: pair[1] for x, pair in sides.items()}, if_empty)
 
 
+def _odd_trip_copies(loops: LoopProgram | None) -> Iterator[tuple[RemainingCopy, bool]]:
+    """Those that the loops stage adds, each with whether a sequential loop repeats it."""
+    for copy, context in everywhere(loops) if loops else ():
+        nests = [x.name for x in context.around if isinstance(x, Nest)]
+        if loops and nests and isinstance(copy, Copy):
+            why = (
+                f"after an odd number of swaps the value must end in {copy.source}, "
+                f"so it starts in {copy.target}"
+            )
+            name = f"{nests[-1]} ({copy.source})"
+            yield RemainingCopy(name, loops.buffers[copy.source].size, why), bool(context.loops)
+
+
 def _question(verdict: Verdict) -> str:
     return f"{verdict.value} in {verdict.destination}?"
 
@@ -158,6 +171,14 @@ class MemoryReport:
         return self._plan.fault
 
     @cached_property
+    def _lowered(self) -> LoopProgram | None:
+        """A plan that is rejected never becomes loops."""
+        try:
+            return self._loops()
+        except BrokenStage:
+            return None
+
+    @cached_property
     def listing(self) -> Part:
         """The program with every copy written out, beside the buffered one."""
         listing = Listing(self._program, self._colours)
@@ -201,24 +222,21 @@ class MemoryReport:
     @cached_property
     def copies(self) -> Entries:
         """From each copy that stays to its reason."""
-        rows = {}
-        for copy in self._plan.copies:
-            amount = IndexNotation().index(copy.elements)
-            each = " on each trip" * bool(self._program.scopes.get(copy.name))
+        planned = ((x, bool(self._program.scopes.get(x.name))) for x in self._plan.copies)
+        rows, reasons = {}, {}
+        for copy, is_repeated in (*planned, *_odd_trip_copies(self._lowered)):
+            amount, each = IndexNotation().index(copy.elements), " on each trip" * is_repeated
+            reasons[copy.name] = copy.reason
             cells = [html.code(copy.name), html.escape(amount + each), html.escape(copy.reason)]
             noun = "element" if copy.elements == 1 else "elements"
             rows[copy.name] = f"{copy.name}: {amount} {noun}{each}, because {copy.reason}", cells
-        reasons = {copy.name: copy.reason for copy in self._plan.copies}
         header = ("copy", "elements", "because")
         return Entries("Copies that stay", header, rows, reasons, "None.")
 
     @cached_property
     def lifetimes(self) -> Part:
         """Which value is in which buffer, and when."""
-        try:
-            hosts = shared(self._loops())[1]
-        except BrokenStage:  # A rejected plan never reaches the flat stage.
-            hosts = {}
+        hosts = shared(self._lowered)[1] if self._lowered else {}
         chart = Chart(self._program, hosts, self._colours)
         lines = _first(chart.lines())
         return Part("Lifetimes", lines, html.image(chart.svg, f"Lifetimes. {'. '.join(lines)}"))
@@ -229,7 +247,7 @@ class MemoryReport:
         signature, lines, rows, given = self._program.signature, [], [], []
         for in_place in (True, False):
             label = f"in_place={in_place}"
-            cells = [html.code(label) + " (this one)" * (in_place == signature.in_place)]
+            cells = [html.code(label) + "&nbsp;(this&nbsp;one)" * (in_place == signature.in_place)]
             try:
                 cost = self._cost(in_place)
                 size, copied = f"{cost.temporary_bytes:,}", f"{cost.copied:,}"

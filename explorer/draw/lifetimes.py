@@ -9,7 +9,8 @@ A bar runs from the nest that writes a value to the last that reads it.
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from html import escape
 
 from explorer.draw.colours import FAINT, INK, ROLES, RULE, AxisColours, tint
@@ -23,7 +24,7 @@ MOST_BUFFERS = 16
 LONGEST_NAME = 28
 LETTER = 6.7
 """The width of a character of an 11-pixel monospace font."""
-LANE, MARGIN, TIME_WIDTH = 22, 12, 680
+LANE, MARGIN, TIME_WIDTH = 22, 12, 760
 
 
 def _text(x: float, y: float, text: str, colour: str = INK, more: str = "") -> str:
@@ -35,6 +36,17 @@ def _rectangle(x: float, y: float, width: float, height: float, look: str) -> st
     return f'<rect x="{x:g}" y="{y:g}" width="{width:g}" height="{height:g}" {look}/>'
 
 
+def _joined(lifetimes: Sequence[Lifetime]) -> list[Lifetime]:
+    """Stretches of one value that touch make one bar."""
+    bars: list[Lifetime] = []
+    for life in lifetimes:
+        if bars and bars[-1].home == life.home and life.first <= bars[-1].last:
+            bars[-1] = replace(bars[-1], last=max(bars[-1].last, life.last))
+        else:
+            bars.append(life)
+    return bars
+
+
 class Chart:
     """`hosts` names the buffer whose memory a temporary takes over in the flat stage."""
 
@@ -43,7 +55,7 @@ class Chart:
     ) -> None:
         self.program, self.hosts, self.colours = program, hosts, colours
         self.buffers: dict[str, list[Lifetime]] = {}
-        for life in sorted(program.memory.lifetimes, key=lambda life: life.first):
+        for life in sorted(_joined(program.memory.lifetimes), key=lambda life: life.first):
             name = life.home.buffer.name
             self.buffers.setdefault(hosts.get(name, name), []).append(life)
         self.moments = program.memory.moments[:MOST_MOMENTS]
@@ -51,7 +63,7 @@ class Chart:
         self.rows = early[:MOST_BUFFERS]
         labels = (len(label) for name in self.rows for label in self.labels(name))
         self.left = 2 * MARGIN + LETTER * max(labels, default=0) + 12
-        self.step = min(96, max(22, TIME_WIDTH // len(self.moments)))
+        self.step = min(104, max(22, TIME_WIDTH // len(self.moments)))
 
     def labels(self, buffer: str) -> list[str]:
         pairs = (pair for loop in repeats(self.program.ops) for pair in loop.carried.items())
@@ -62,8 +74,8 @@ class Chart:
     def caption(self, life: Lifetime) -> str:
         home = life.home
         if not home.is_whole:
-            return " → ".join(home.sides(IndexNotation()))
-        return home.value.name + " (reuses it)" * (home.buffer.name in self.hosts)
+            return f"{home.value.name} at [{IndexNotation().indices(home.subscripts)}]"
+        return home.value.name
 
     def lines(self) -> list[str]:
         moments = self.program.memory.moments
@@ -109,7 +121,7 @@ class Chart:
         memory = self.program.memory
         yield "A row is a buffer. A bar is a value, from the nest that writes it to its last use."
         if memory.substitutions:
-            yield "Bars that overlap in one row use different cells, or read a cell before writing it."
+            yield "Where bars overlap in a row, neither may write a cell that the other needs."
         if memory.removed:
             yield "A name that is struck out is a copy that went."
         if self.hosts:

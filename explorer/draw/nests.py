@@ -112,7 +112,7 @@ class Flow:
         found = [str(self.numbers[x]) for x in later if x.name and name in x.tensors(False)]
         is_handed = any(name == value for x in later for _, value in x.hands_over)
         is_again = self.loops[view] and any(
-            name in x.tensors(False) and self.is_from_the_last_trip(x, name)
+            name in x.tensors(False) and self.is_carried(x, name)
             for x in self.views
             if x not in later and self.share_a_loop(x, view)
         )
@@ -122,7 +122,7 @@ class Flow:
     def writers(self, name: str) -> list[NestView]:
         return [x for x in self.views if name in (*x.tensors(True), *dict(x.hands_over))]
 
-    def is_from_the_last_trip(self, view: NestView, name: str) -> bool:
+    def is_carried(self, view: NestView, name: str) -> bool:
         """Whether some loop around the nest writes the tensor, and never before the nest."""
         now, writers = self.views.index(view), self.writers(name)
         times = (
@@ -134,7 +134,8 @@ class Flow:
     def sources(self, view: NestView, name: str) -> list[str]:
         earlier = [x for x in self.writers(name) if self.views.index(x) < self.views.index(view)]
         found = [str(self.numbers.get(x, "the loop")) for x in earlier[-1:]]
-        found += ["the last trip"] * self.is_from_the_last_trip(view, name)
+        if self.is_carried(view, name):
+            found = [*(found or ["the call"]), "the trip before"]
         return [f"from {' or '.join(found)}"] if found else []
 
 
@@ -154,7 +155,8 @@ def nests_picture(
 
     def add_card(view: NestView, name: str, written: bool) -> str:
         others = flow.readers(view, name) if written else flow.sources(view, name)
-        lines = [", ".join([role_of(name), *others])]
+        lines = [role_of(name), *others]
+        lines = lines if flow.loops[view] else [", ".join(lines)]
         if name in view.tensors(not written):
             lines.append("the same memory that it reads" if written else "overwritten here")
         lines += [f"in the memory of {escape(hosts[name])}"] if name in hosts else []

@@ -75,8 +75,8 @@ class Listing:
     @property
     def pairs(self) -> Iterator[Pair]:
         """Each nest beside what became of it. One that was moved or added stands alone."""
-        keys = ([line.key for line in side] for side in (self.before, self.after))
-        for tag, a, b, c, d in SequenceMatcher(None, *keys, autojunk=False).get_opcodes():
+        was, now = ([line.key for line in side] for side in (self.before, self.after))
+        for tag, a, b, c, d in SequenceMatcher(None, was, now, autojunk=False).get_opcodes():
             old, new = self.before[a:b], self.after[c:d]
             if tag == "equal" or not any(line.nest for line in new):
                 yield from zip_longest(old, new)

@@ -66,7 +66,7 @@ def finished(
         tuple(total_updates),
         (*copies, *_copied_results(program, results)),
         tuple(state.timeline.moments),
-        tuple(Lifetime(homes[x], lives[x][0].born, max(y.last for y in lives[x])) for x in lives),
+        tuple(Lifetime(homes[x], life.born, life.last) for x in lives for life in lives[x]),
         str(hazard) if (hazard := state.any_hazard()) else None,
     )
     return BufferedProgram(
