@@ -19,14 +19,18 @@ from explorer.lowering import Lowering, lower
 
 Program = Callable[..., Any]
 PROGRAMS: dict[str, tuple[Program, tuple[Spec, ...]]] = {}
+DONATED: dict[str, tuple[int, ...]] = {}
 
 
-def example(*inputs: tuple[int | str, ...] | Spec) -> Callable[[Program], Program]:
+def example(
+    *inputs: tuple[int | str, ...] | Spec, donate: tuple[int, ...] = ()
+) -> Callable[[Program], Program]:
     """A bare shape is float32."""
 
     def register(fn: Program) -> Program:
         specs = (x if isinstance(x, Spec) else spec(x, "float32") for x in inputs)
         PROGRAMS[fn.__name__] = fn, tuple(specs)
+        DONATED[fn.__name__] = donate
         return fn
 
     return register
@@ -187,6 +191,33 @@ def top_k(x: Any) -> Any:
     return ex.top_k(x, 2)
 
 
+@example((6,), donate=(0,))
+def shift(x: Any) -> Any:
+    """An update of a donated array, which reads each cell before it overwrites it."""
+    doubled = x[1:] * 2
+    return ex.update(x, np.s_[:-1], doubled)
+
+
+@example((4, 3), (3, 3))
+def fill_rows(x: Any, a: Any) -> Any:
+    """A loop that builds each row where it belongs, and copies nothing."""
+    empty = np.zeros_like(x)
+    return ex.loop(x.shape[0], lambda t, y: ex.update(y, t, a @ x[t]), empty)
+
+
+@example((8,))
+def stencil(u: Any) -> Any:
+    """Time steps on a ring: two buffers trade places, however many steps there are."""
+    return ex.loop(6, lambda t, v: (np.roll(v, 1) + np.roll(v, -1)) / 2, u)
+
+
+@example((3, 4), spec((), "int64"), (5, 4), donate=(0,))
+def forward(y: Any, k: Any, a: Any) -> Any:
+    """A loop whose result only ends up in y[k], so the whole loop runs there."""
+    row = ex.loop(4, lambda t, r: r * 2 + a[t + 1], a[0])
+    return ex.update(y, k, row)
+
+
 @example(spec((4, 5), "float32", "csr"), (5,))
 def spmv(a: Any, x: Any) -> Any:
     """A sparse matrix times a vector: the inner loop visits stored entries only."""
@@ -212,7 +243,7 @@ class NoSuchExample(ExplorerError, KeyError, AttributeError):
 @cache
 def _lowered(name: str) -> Lowering:
     fn, specs = PROGRAMS[name]
-    return lower(fn, *specs)
+    return lower(fn, *specs, donate=DONATED[name])
 
 
 class Gallery(Mapping[str, Lowering]):

@@ -16,13 +16,15 @@ With them:
     builder.py    the inputs and steps, and the forms that add to them
     editor.py     a map-reduce's fields beside its picture
     costs.py      a schedule's counts beside the earlier ones
-    panels.py     the tabs: stages.py, schedule.py, results.py, reductions.py, indexed.py, sparse.py
+    panels.py     the tabs: stages.py, schedule.py, memory.py, results.py, reductions.py,
+                  indexed.py, sparse.py
     app.py        all of it together
 """
 
 from explorer.ui.app import Explorer
 from explorer.ui.editor import map_editor
 from explorer.ui.indexed import gather_panel, scatter_panel
+from explorer.ui.memory import MemoryPanel
 from explorer.ui.reductions import reduction_panel
 from explorer.ui.routines import routine_picture
 from explorer.ui.schedule import schedule_panel
@@ -30,6 +32,7 @@ from explorer.ui.sparse import sparse_panel
 
 __all__ = [
     "Explorer",
+    "MemoryPanel",
     "gather_panel",
     "map_editor",
     "reduction_panel",

@@ -12,9 +12,10 @@ from explorer.errors import UnsupportedError
 from explorer.lowering import Lowering
 from explorer.ui.builder import InputAdder, OpAdder, ValueList
 from explorer.ui.indexed import GatherPanel, ScatterPanel
+from explorer.ui.memory import MemoryTab
 from explorer.ui.panels import Panels
 from explorer.ui.parts import button, make_root, on_change, row, set_visible, styled
-from explorer.ui.program import Program
+from explorer.ui.program import Program, options_of
 from explorer.ui.reductions import ReductionPanel
 from explorer.ui.results import RunPanel
 from explorer.ui.schedule import SchedulePanel
@@ -24,6 +25,7 @@ from explorer.ui.stages import StagePanel
 PANELS = (
     StagePanel,
     SchedulePanel,
+    MemoryTab,
     RunPanel,
     ReductionPanel,
     ScatterPanel,
@@ -54,15 +56,17 @@ class State:
             source = self.program.source
         else:
             assert self.lowering
-            where = "\n\n# Where low is this function, lowered as you lowered it:" * bool(
-                self.script
-            )
+            options = ", ".join(options_of(self.lowering))
+            how = f"with {options}" if options else "as you lowered it"
+            where = f"\n\n# Lowered {how}." * bool(options)
+            if self.script:
+                where = f"\n\n# Where low is this function, lowered {how}:"
             source = f"{self.lowering._source()}{where}\n"
         return source + f"low = {self.script}\n" * bool(self.script)
 
     def drops_schedule_of(self, earlier: State) -> bool:
         traced = [state.lowering and state.lowering._traced for state in (self, earlier)]
-        return bool(earlier.script) and traced[0] is not traced[1]
+        return earlier.script not in ("", self.script) and traced[0] is not traced[1]
 
     @property
     def example(self) -> str:

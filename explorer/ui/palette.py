@@ -201,6 +201,12 @@ def take(ask: Ask, x: Value) -> str:
     return f"np.take({x.name}, {index.name}, axis={ask.python('axis', _longest_axis(x))})"
 
 
+@op("index: update", "updated")
+def update(ask: Ask, x: Value) -> str:
+    cells = ask.subscripts("subscripts", ":-1")
+    return f"ex.update({x.name}, np.s_{cells}, {ask.python('value', f'{x.name}[1:] * 2')})"
+
+
 def _index_along(ask: Ask, x: Value) -> Value:
     shape = tuple(2 if axis == _longest_axis(x) else n for axis, n in enumerate(x.shape))
     return ask.partner("indices", Value("index", shape, "int64"))

@@ -28,6 +28,17 @@ LINE_WIDTH = 64
 FORMATS = (DENSE, *MATRIX_FORMATS, COMPRESSED)
 
 
+def _options(inputs: Sequence[str], in_place: bool, donated: Sequence[str]) -> list[str]:
+    positions = tuple(inputs.index(name) for name in donated)
+    return ["in_place=False"] * (not in_place) + [f"donate={positions}"] * bool(positions)
+
+
+def options_of(lowering: Lowering) -> list[str]:
+    """What `ex.lower` was told about memory, as keyword arguments."""
+    signature = lowering._signature
+    return _options([x.name for x in signature.inputs], signature.in_place, signature.donated)
+
+
 @dataclass(frozen=True)
 class Value:
     """An input, or what a step computes."""
@@ -90,6 +101,8 @@ class Program:
     inputs: tuple[Value, ...] = ()
     steps: tuple[Step, ...] = ()
     out_format: Any = DENSE
+    in_place: bool = True
+    donated: tuple[str, ...] = ()
 
     @classmethod
     def from_gallery(cls, name: str) -> Program:
@@ -98,7 +111,7 @@ class Program:
         inputs = (
             Value(x, s.shape, s.dtype.name, format=str(s.format or DENSE)) for x, s in parameters
         )
-        program = cls(name, tuple(inputs))
+        program = cls(name, tuple(inputs), donated=gallery.examples[name]._signature.donated)
         count = len(gallery.examples[name]._traced.graph.results)
         results = [f"result{n}" for n in range(count)] if count > 1 else ["result"]
         for statement in ast.walk(ast.parse(inspect.getsource(function))):
@@ -115,11 +128,12 @@ class Program:
     @classmethod
     def behind(cls, lowering: Lowering) -> Program | None:
         """The steps of a lowering that was built here or comes from the gallery."""
+        signature = lowering._signature
+        program: Program | None = getattr(lowering._fn, "built_from", None)
         for name, (function, specs) in gallery.PROGRAMS.items():
             if function is lowering._fn and all(map(operator.is_, specs, lowering._examples)):
-                out_format = lowering._signature.out_format or DENSE
-                return replace(cls.from_gallery(name), out_format=out_format)
-        return getattr(lowering._fn, "built_from", None)
+                program = replace(cls.from_gallery(name), out_format=signature.out_format or DENSE)
+        return program and replace(program, in_place=signature.in_place, donated=signature.donated)
 
     @property
     def names(self) -> list[str]:
@@ -161,6 +175,7 @@ class Program:
             self,
             inputs=tuple(value for value in self.inputs if value.name != name),
             steps=tuple(step for step in self.steps if name not in step.names),
+            donated=tuple(other for other in self.donated if other != name),
         )
 
     @cached_property
@@ -198,6 +213,8 @@ class Program:
         body.append(f"return {', '.join(results)}" if results else "...")
         specs = [f"    {value.spec}," for value in self.inputs]
         specs += [f"    out_format={self.out_format!r},"] * (self.out_format != DENSE)
+        options = _options([value.name for value in self.inputs], self.in_place, self.donated)
+        specs += [f"    {option}," for option in options]
         lines = [
             *("import numpy as np", "import explorer as ex", ""),
             f"def {self.name}({', '.join(value.name for value in self.inputs)}):",

@@ -20,14 +20,14 @@ from explorer.graph.tracer import HANDLERS, METHODS
 from explorer.scalar.typing import DTYPES
 
 MODULES = ("np", "ex")
-NUMPY_NAMES = {"inf", "nan", "pi", "e", "newaxis", *DTYPES} | {
+NUMPY_NAMES = {"inf", "nan", "pi", "e", "newaxis", "s_", *DTYPES} | {
     name
     for name, value in vars(np).items()
     if isinstance(value, np.ufunc) or any(value is function for function in HANDLERS)
 }
 EXPLORER_NAMES = {
     *("constant", "conv", "gather", "gather_along", "generate", "map_reduce", "name", "pool"),
-    *("scatter", "scatter_along", "top_k"),
+    *("scatter", "scatter_along", "top_k", "loop", "update"),
 }
 DOTTED_NAMES = {
     *(f"np.{name}" for name in NUMPY_NAMES),

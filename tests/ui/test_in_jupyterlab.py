@@ -85,6 +85,21 @@ def test_change_a_routine_and_see_the_sum_change(lab):
     assert lab.errors == []
 
 
+def test_switch_off_in_place_and_forget_a_roll(lab):
+    page = lab.open("import explorer as ex\nex.explore(ex.examples.stencil)")
+    app = page.locator(".lx-root")
+    app.get_by_role("tab", name="Memory").click()
+    expect(app.locator(".lx-memory")).to_contain_text("swap loop0 and")
+    app.get_by_label("Wrong on purpose: forget").check()
+    expect(app.locator(".lx-memory")).to_contain_text("the verifier rejects it")
+    expect(app.locator(".lx-python")).to_contain_text('miscompile("untracked roll")')
+    app.get_by_label("in_place", exact=True).uncheck()
+    expect(app.locator(".lx-python")).to_contain_text("in_place=False")
+    expect(app.locator(".lx-memory")).to_contain_text("in_place=False was given")
+    assert app.evaluate("root => root.scrollWidth <= root.clientWidth")
+    assert lab.errors == []
+
+
 def test_step_through_a_merge_and_switch_on_the_open_chain(lab):
     page = lab.open("from explorer.ui import sparse_panel\nsparse_panel()")
     panel = page.locator(".lx-root")

@@ -1,0 +1,114 @@
+"""`low.memory`, with switches for what decides it: `in_place`, `donate`, and a known mistake."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import Any
+
+import ipywidgets as widgets
+
+from explorer.draw import html
+from explorer.errors import IllegalSchedule, UnsupportedError
+from explorer.lowering import Lowering
+from explorer.schedule.plan import Plan
+from explorer.structured.ir import UNTRACKED_ROLL
+from explorer.ui.panels import Panel
+from explorer.ui.parts import Message, make_root, on_change, refill, row, styled
+from explorer.ui.program import options_of
+
+MISTAKE = f'miscompile("{UNTRACKED_ROLL}")'
+SWITCH = "Wrong on purpose: forget that a roll aliases its source"
+WRONG = f"This pass is wrong on purpose: {MISTAKE} makes the mistake of Futhark's bug 1460."
+HARMLESS = " Here it does no harm, because nothing overwrites what a roll still reads."
+
+
+def _calls(lowering: Lowering) -> list[str]:
+    return [step.call for step in lowering._plan.steps]
+
+
+def _switched(
+    lowering: Lowering, in_place: bool, donated: tuple[str, ...], is_wrong: bool
+) -> Lowering:
+    """The schedule is applied again, and is dropped if the new plan refuses it."""
+    signature = lowering._signature
+    if (in_place, set(donated)) == (signature.in_place, set(signature.donated)):
+        low = lowering._with_plan(Plan(lowering._plan.fused))
+    else:
+        low = lowering._with_options(in_place=in_place, donated=donated)
+    steps = [call for call in _calls(lowering) if call != MISTAKE]
+    with suppress(IllegalSchedule):
+        low = eval(".".join(["low", *steps]), {"low": low})
+    return low.miscompile(UNTRACKED_ROLL) if is_wrong else low
+
+
+class MemoryTab(Panel):
+    """`.lowering` is the one that the switches describe."""
+
+    title = "Memory"
+
+    def __init__(self, hand_back: Callable[[Lowering], None]) -> None:
+        super().__init__(hand_back)
+        self.donate: dict[str, Any] = {}
+        """A switch for each argument that can be donated."""
+        self.in_place, self.fault = self._switch("in_place"), self._switch(SWITCH)
+        self._donations, self._is_showing = row(), False
+        self.message, self.warning = Message(), styled(widgets.HTML(), "message")
+        self.report = styled(widgets.HTML(), "memory")
+        switches = styled(row(self.in_place, self._donations, self.fault), "stepper", "switches")
+        self.children = [switches, self.warning, self.message, self.report]
+
+    def _switch(self, description: str) -> Any:
+        return on_change(widgets.Checkbox(description=description, indent=False), self._change)
+
+    def show(self, lowering: Lowering) -> None:
+        self.lowering, signature = lowering, lowering._signature
+        self._offer([x.name for x in signature.inputs if not (x.format or signature.out_format)])
+        self._is_showing = True
+        self.in_place.value, self.fault.value = signature.in_place, MISTAKE in _calls(lowering)
+        for name, switch in self.donate.items():
+            switch.value = name in signature.donated
+        self._is_showing = False
+        self.warning.value = self.report.value = ""
+        with self.message.catching():
+            said = html.escape(WRONG + HARMLESS * (not lowering.memory.fault))
+            self.warning.value = f'<div role="status">{said}</div>' * self.fault.value
+            self.report.value = lowering.memory._repr_html_()
+
+    def _offer(self, names: Sequence[str]) -> None:
+        if list(self.donate) != names:
+            self.donate = {name: self._switch(f"donate {name}") for name in names}
+            refill(self._donations, self.donate.values())
+
+    def _change(self) -> None:
+        if not self._is_showing:
+            donated = tuple(name for name, switch in self.donate.items() if switch.value)
+            with self.message.catching():
+                self.hand_back(
+                    _switched(self.lowering, self.in_place.value, donated, self.fault.value)
+                )
+
+
+class MemoryPanel(MemoryTab):
+    """The Memory tab on its own. `.lowering` follows its switches."""
+
+    def __init__(self, low: Lowering) -> None:
+        if not isinstance(low, Lowering):
+            raise UnsupportedError(
+                f"The memory panel opens a lowering, not a {type(low).__name__}.",
+                "Write MemoryPanel(ex.lower(fn, *examples)).",
+            )
+        super().__init__(self.show)
+        self.python = styled(widgets.HTML(), "python")
+        self.children = [self.children[0], self.python, *self.children[1:]]
+        make_root(self)
+        self.show(low)
+
+    def show(self, lowering: Lowering) -> None:
+        super().show(lowering)
+        arguments = ", ".join([lowering._signature.name, "...", *options_of(lowering)])
+        call = ".".join([f"ex.lower({arguments})", *_calls(lowering)])
+        self.python.value = html.listing(call, "python")
+
+    def __repr__(self) -> str:
+        return "<memory panel>"
