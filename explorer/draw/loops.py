@@ -58,8 +58,11 @@ def _one_for_each_tensor(accesses: list[Access]) -> list[Access]:
     return list(first.values())
 
 
-def _is_sequential(statement: Statement) -> bool:
-    return isinstance(statement, For) and isinstance(statement.symbol, Counter)
+def _is_sequential(nest: Nest) -> bool:
+    """Of a loop with one trip, the flat stage leaves only the nests that were inside."""
+    kinds = set(map(type, nest.body))
+    has_counter = any(isinstance(s, For) and isinstance(s.symbol, Counter) for s in nest.body)
+    return has_counter or kinds - {Let, Swap} == {Nest}
 
 
 def _varies(loop: For) -> bool:
@@ -108,7 +111,7 @@ class LoopsView:
             for statement in run:
                 if isinstance(statement, For):
                     yield self.sequential(statement)
-                elif isinstance(statement, Nest) and any(map(_is_sequential, statement.body)):
+                elif isinstance(statement, Nest) and _is_sequential(statement):
                     yield from self.views(statement.body)
                 elif isinstance(statement, Nest | Copy):
                     yield self.nest(statement)
