@@ -25,6 +25,7 @@ from explorer.memory.records import BufferedProgram, Condition, RemainingCopy, V
 MOST_ROWS = 16
 """Past these, HTML folds the rest away, and text leaves it out."""
 MOST_VERDICTS = 8
+MOST_FOLDED = 64
 CELL = "text-align:left;vertical-align:top;max-width:none;padding:3px 10px"
 
 
@@ -92,8 +93,10 @@ def _table(heading: str, rows: Sequence[str], most: int = MOST_ROWS) -> str:
 
     if len(rows) <= most + 2:
         return table(rows)
-    summary = f"<summary>{len(rows) - most:,} more</summary>"
-    return f"{table(rows[:most])}<details>{summary}{table(rows[most:])}</details>"
+    rest, folded = rows[most:], rows[most:][:MOST_FOLDED]
+    which = f"The next {len(folded)} of " if len(folded) < len(rest) else ""
+    summary = f"<summary>{which}{len(rest):,} more</summary>"
+    return f"{table(rows[:most])}<details>{summary}{table(folded)}</details>"
 
 
 def _homes(title: str, header: Sequence[str], homes: Sequence[Home], if_empty: str) -> Entries:

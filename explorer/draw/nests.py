@@ -53,6 +53,10 @@ class NestView:
     def tensors(self, written: bool) -> list[str]:
         return list(dict.fromkeys(a.tensor for a in self.accesses if a.writes == written))
 
+    @property
+    def changed(self) -> list[str]:
+        return [*self.tensors(written=True), *dict(self.hands_over)]
+
 
 @dataclass(eq=False)
 class LoopView:
@@ -120,7 +124,7 @@ class Flow:
         return [f"read in {', '.join(found)}"] if found else []
 
     def writers(self, name: str) -> list[NestView]:
-        return [x for x in self.views if name in (*x.tensors(True), *dict(x.hands_over))]
+        return [x for x in self.views if name in x.changed]
 
     def is_carried(self, view: NestView, name: str) -> bool:
         """Whether some loop around the nest writes the tensor, and never before the nest."""
@@ -192,7 +196,7 @@ def _collapsed(
         [f"{which}{total:,} nests, one box each. The text has their statements."], across=False
     )
     drawn = set(takewhile(lambda view: flow.numbers.get(view, 0) <= shown, flow.views))
-    last_writers = {name: view for view in flow.views for name in view.tensors(written=True)}
+    last_writers = {name: view for view in flow.views for name in view.changed}
     sources: dict[str, str] = {}
     keys: list[str] = []
 
@@ -206,9 +210,8 @@ def _collapsed(
             picture.edges.append(Edge(sources[name], nest, label))
         handed = dict.fromkeys(sources[x] for _, x in view.hands_over if x in sources)
         picture.edges += [Edge(key, nest) for key in handed]
-        sources.update({name: nest for name, _ in view.hands_over})
-        for name in view.tensors(written=True):
-            if name in sources and name not in view.tensors(written=False):
+        for name in view.changed:
+            if view.name and name in sources and name not in view.tensors(written=False):
                 picture.edges.append(Edge(sources[name], nest, "", "then overwritten"))
             sources[name] = nest
             if role_of(name) in ("output", "donated") and last_writers[name] is view:

@@ -101,7 +101,8 @@ def text(program: Program, handover: str = HANDOVER) -> str:
 def _nest_lines(op: MapReduce, program: Program) -> Iterator[str]:
     notation = Notation()
     outputs = ", ".join(f"{name}: {program.tensors[name].type_text}" for name in op.outputs)
-    yield f"{outputs} = map_reduce"
+    is_elsewhere = not op.name.startswith(op.outputs)  # It writes in another value's buffer.
+    yield f"{outputs} = map_reduce" + f"    # {op.name}" * is_elsewhere
     guards = [("where", notation.value(guard)) for guard in op.guards]
     yield from (f"  {label:<10} {row}" for label, row in loops_text(op, notation) + guards)
     for loop in op.loops:
