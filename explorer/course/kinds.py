@@ -55,10 +55,11 @@ def program(
     reference: Callee,
     cases: Iterable[Case],
     rules: Sequence[Rule] = (),
+    donate: Sequence[int] = (),
     hints: Sequence[str] = (),
 ) -> Decorator:
     """Like `function`, but the answer is lowered, and its dtype and the rules count too."""
-    return lambda solution: Program(solution, reference, cases, hints, rules)
+    return lambda solution: Program(solution, reference, cases, hints, rules, donate)
 
 
 def schedule(
@@ -192,8 +193,10 @@ class Program(Function):
         cases: Iterable[Case],
         hints: Sequence[str],
         rules: Sequence[Rule],
+        donate: Sequence[int],
     ) -> None:
         super().__init__(solution, reference, cases, hints)
+        self._donate = tuple(donate)
         self._rules = tuple(rules)
         self._lowerings: dict[object, Lowering] = {}
 
@@ -201,7 +204,7 @@ class Program(Function):
         """Cases that differ only in their values share a lowering."""
         specs = tuple(map(spec_of, case))
         if specs not in self._lowerings:
-            self._lowerings[specs] = lower(answer, *case)
+            self._lowerings[specs] = lower(answer, *case, donate=self._donate)
         return self._lowerings[specs]
 
     def _run(self, answer: Callee, case: Case) -> Any:

@@ -223,6 +223,41 @@ MISTAKES = {
         ("[1, 2]", "[2, 2]", "only once"),
         ("[0]", "0", "three lists of coordinates"),
     ],
+    "needs_copy": [
+        ("x[0]': True", "x[0]': False", "5 of 6 are right, but 'x - x[0]' is not False"),
+        ("x[-1]': False", "x[-1]': True", "'x - x[-1]' is not True"),
+        ("max()': False", "max()': True", "'x - x.max()' is not True"),
+        ("x[:3] * 2)': True", "x[:3] * 2)': False", "x[:3] * 2)' is not False"),
+    ],
+    "odd_shares": [
+        ("total = x.sum()", "total = x[1::2].sum()", "is 1.0, and should be 0.8"),
+        ("odd / total", "odd / odd.sum()", "is 1.0, and should be 0.8"),
+        (
+            "total = x.sum()\n    odd = ex.update(x, np.s_[::2], 0)",
+            "odd = ex.update(x, np.s_[::2], 0)\n    total = x.sum()",
+            "would overwrite x[0] at (i=0) before sum0 reads",
+        ),
+        ("odd = ex.update(x, np.s_[::2], 0)", "x[::2] = 0; odd = x", "It stops at line 3"),
+    ],
+    "shift_right": [
+        ("np.s_[:0:-1], x[-2::-1]", "np.s_[1:], x[:-1]", "would overwrite x[1] at (i=0)"),
+        ("x[-2::-1]", "x[:-1]", "Element [1] of the result is 8.0, and should be 2.0"),
+        ("np.s_[:0:-1], x[-2::-1]", "np.s_[:-1], x[1:]", "Element [0] of the result is 8.0"),
+    ],
+    "tangle": [
+        ("1, 2, 0, 0", "0, 0, 1, 2", "takes the order [0, 3, 2, 1]"),
+        ("1, 2, 0, 0", "1, 2, 3, 3", "takes the order [0, 1, 2, 3]"),
+        ("1, 2, 0, 0", "1, 2, 3, 0", "it is a permutation"),
+        ("1, 2, 0, 0", "1, 0, 0, 0", "cells 0 and 1 trade places"),
+        ("1, 2, 0, 0", "1, 2, 0, 4", "each from 0 to 3"),
+        ("1, 2, 0, 0", "1, 2, 0", "four integers"),
+    ],
+    "mirror_sum": [
+        ("(len(x) + 1) // 2", "len(x) // 2", "Element [1] of the result is 4.0, and should be 8.0"),
+        ("y[::-1][half:]", "x[::-1][half:]", "Element [1] of the result is 1.0, and should be 5.0"),
+        ("y[::-1][half:]", "x[half:] + x[::-1][half:]", "and the budget is 0. The copy"),
+        ("(len(x) + 1) // 2", "len(x)", "would overwrite x[0] at (i=0)"),
+    ],
     "legal": [
         ("parallel j_o': False", "parallel j_o': True", "parallel j_o' is not True"),
         ("j_i, j_o': True", "j_i, j_o': False", "j_i, j_o' is not False"),
@@ -250,12 +285,22 @@ MISTAKES = {
             "its span is 66, and the budget is 20",
         ),
     ],
+    "slide_by_columns": [
+        ('.reverse("j")', "", "(i=0, j=1) reads x[1, 1], and (i=1, j=0) overwrites it"),
+        ('reverse("j")', 'reverse("i")', "Cannot"),
+        ('.reorder("j", "i")', "", "after writing x[0, 4] it leaves column 4 unfinished"),
+        ('reverse("j").reorder("j", "i")', 'reorder("j", "i", force=True)', "is illegal"),
+    ],
 }
 
 
 def nan_then_value_then_earliest(state):
     value, position = state
     return np.isnan(value), np.nan_to_num(value), -position
+
+
+def double_into_next(t, x):
+    return ex.update(x, len(x) - 1 - t, x[len(x) - 2 - t] * 2)
 
 
 def defined(name, code):
@@ -303,6 +348,10 @@ def test_a_plausible_mistake_is_explained(name, old, new, feedback):
         ("argmax_merge", lambda a, i, b, j: max((a, i), (b, j), key=nan_then_value_then_earliest)),
         ("lattice", ("cba", "cb", "ca")),
         ("expose", ([7], np.array([4, 7]), [3])),
+        ("odd_shares", lambda x: np.where(np.arange(len(x)) % 2, x, 0) / x.sum()),
+        ("shift_right", lambda x: ex.loop(len(x) - 1, double_into_next, x)),
+        ("tangle", np.array([3, 3, 1, 2])),
+        ("slide_by_columns", lambda low: low.reverse("j").reorder("j", "i").reverse("i")),
         ("wide_histogram", lambda b: (b.reshape(8, 8, 1) == np.arange(3)).sum(1).sum(0) * 1.0),
     ],
 )

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from itertools import combinations, permutations, product
+from itertools import combinations, groupby, permutations, product
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,7 @@ import numpy as np
 import explorer as ex
 from explorer import course
 from explorer.course.cases import Case
+from explorer.course.order import visits
 
 
 def _is_legal(step: Callable[[], ex.Lowering]) -> bool:
@@ -113,3 +114,30 @@ def wide_histogram(bins: Any) -> Any:
     rows = bins.reshape(8, 8)
     private = ex.scatter_along(np.zeros((8, 3)), rows, np.ones((8, 8)), axis=1, combine="add")
     return private.sum(axis=0)
+
+
+def slide(x: Any) -> Any:
+    return ex.update(x, np.s_[:-1, 1:], x[1:, :-1] * 2)
+
+
+def _writes_whole_columns(low: ex.Lowering, case: Case) -> str | None:
+    written = visits(low, "x", case)[1::2]  # Each iteration reads one cell, then writes one.
+    if not written:
+        return "it no longer writes x in place"
+    for column, run in groupby(written, key=lambda cell: cell[1]):
+        if len(cells := list(run)) < len(case[0]) - 1:
+            return f"after writing x{list(cells[-1])} it leaves column {column} unfinished"
+    return None
+
+
+@course.schedule(
+    start=lambda: ex.lower(slide, np.arange(20.0).reshape(4, 5), donate=(0,)),
+    rules=[course.at_most(temporary_bytes=0), _writes_whole_columns],
+    hints=[
+        "Each column is made from the old values of the column on its left. Which column is "
+        "safe to overwrite first?",
+        "Reverse a loop, and then reorder. Every step must be legal, so their order matters.",
+    ],
+)
+def slide_by_columns(low: Any) -> Any:
+    return low.reverse("j").reorder("j", "i")
