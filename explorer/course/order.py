@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from explorer.arguments import bind, contiguous
+from explorer.arguments import bind, contiguous, with_copies_of
 from explorer.course.cases import Case
 from explorer.draw.colours import tint
 from explorer.draw.grids import MOST_BOXES, Block, Box, CellPicture, grid, sheet
@@ -40,7 +40,7 @@ def visits(low: Lowering, tensor: str, case: Case) -> list[Cell]:
         if event != "iteration" and name == tensor:
             cells.append(cell)
 
-    call = contiguous(bind(low._signature, case))
+    call = with_copies_of(contiguous(bind(low._signature, case)), low._signature.donated)
     interpret.run(_loops(low, tensor), call, observe, lockstep=False)
     return cells
 

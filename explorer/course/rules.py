@@ -67,6 +67,7 @@ MEASURES: dict[str, Measure] = {
     "steps": lambda low, case: len(low._plan.steps),
     **{name: _cost(name) for name in COSTS},
 }
+SPOKEN = {"span": "span", "copied": "count of copied elements"}
 
 
 def _measure(name: str) -> Measure:
@@ -95,7 +96,7 @@ def at_most(**budgets: int | Callable[..., Any]) -> Rule:
             spent = measures[name](low, case)
             allowed = budget(*case) if callable(budget) else budget
             if spent > allowed:
-                what = name if name == "span" else f"count of {name.replace('_', ' ')}"
+                what = SPOKEN.get(name, f"count of {name.replace('_', ' ')}")
                 return f"its {what} is {spent:,}, and the budget is {allowed:,}"
         return None
 

@@ -256,7 +256,7 @@ MISTAKES = {
         ("(len(x) + 1) // 2", "len(x) // 2", "Element [1] of the result is 4.0, and should be 8.0"),
         ("y[::-1][half:]", "x[::-1][half:]", "Element [1] of the result is 1.0, and should be 5.0"),
         ("y[::-1][half:]", "x[half:] + x[::-1][half:]", "and the budget is 0. The copy"),
-        ("(len(x) + 1) // 2", "len(x)", "would overwrite x[0] at (i=0)"),
+        ("(len(x) + 1) // 2", "len(x)", "count of temporary bytes is 16"),
     ],
     "legal": [
         ("parallel j_o': False", "parallel j_o': True", "parallel j_o' is not True"),
@@ -287,7 +287,7 @@ MISTAKES = {
     ],
     "slide_by_columns": [
         ('.reverse("j")', "", "(i=0, j=1) reads x[1, 1], and (i=1, j=0) overwrites it"),
-        ('reverse("j")', 'reverse("i")', "Cannot"),
+        ('reverse("j")', 'reverse("i")', "Cannot reverse loop i"),
         ('.reorder("j", "i")', "", "after writing x[0, 4] it leaves column 4 unfinished"),
         ('reverse("j").reorder("j", "i")', 'reorder("j", "i", force=True)', "is illegal"),
     ],

@@ -16,15 +16,13 @@ VECTORS = [(np.arange(1.0, n + 1) ** 2,) for n in (2, 3, 4, 7, 8)]
 
 
 def _and_why(budget: Rule) -> Rule:
-    """A budget whose complaint ends with the pass's reason for the first copy that stays."""
+    """A budget whose complaint ends with the pass's reason for each copy that stays."""
 
     def rule(low: ex.Lowering, case: Case) -> str | None:
         program, complaint = low["buffered"]._ir, budget(low, case)
         assert isinstance(program, BufferedProgram)
-        if complaint and program.memory.copies:
-            copy = program.memory.copies[0]
-            return f"{complaint}. The copy {copy.name} stays, because {copy.reason}"
-        return complaint
+        reasons = (f"The copy {x.name} stays, because {x.reason}" for x in program.memory.copies)
+        return complaint and ". ".join([complaint, *reasons])
 
     return rule
 
@@ -91,7 +89,7 @@ def _is_right_in_place(index: Sequence[int], order: Sequence[int]) -> bool:
 
 
 def _why_no_copy(answer: Any) -> str | None:
-    is_list = isinstance(answer, list | tuple | np.ndarray) and len(answer) == 4
+    is_list = np.iterable(answer) and len(list(answer)) == 4
     if not is_list or not all(isinstance(n, int | np.integer) and 0 <= n < 4 for n in answer):
         return "The answer must be a list of four integers, each from 0 to 3"
     index = [int(n) for n in answer]
