@@ -12,7 +12,7 @@ from dataclasses import replace
 from itertools import takewhile
 from typing import Any
 
-from explorer.arguments import bind
+from explorer.arguments import bind, with_copies_of
 from explorer.draw.cursors import Cursor, MergeLoop, Run, Step
 from explorer.errors import UnsupportedError
 from explorer.index.arithmetic import Symbol, loaded_in
@@ -91,6 +91,7 @@ class Recorder:
         self.steps: list[Step] = []
         self.cursors: dict[tuple[str, str], Cursor] = {}
         self.count = 0
+        call = with_copies_of(call, self.program.signature.donated)
         results = interpret.run(self.program, call, self.observe, False, self.visit)
         if self.steps:
             self.finish_statement()
