@@ -25,6 +25,8 @@ from explorer.errors import CompileError, NoCompiler
 # No contraction, so that C rounds as the interpreter does. No vectorising of the compiler's
 # own, which would hide what a schedule did.
 FLAGS = ("-std=c11", "-O2", "-ffp-contract=off", "-fno-math-errno", "-fno-tree-vectorize")
+# With AVX-512, gcc 12 can put a small array in the red zone, less aligned than it then assumes.
+TARGETS = (("-march=native", "-mno-red-zone"), ("-march=native",), ("-mcpu=native",), ())
 HOW_TO_GET_ONE = (
     "Install one (Debian or Ubuntu: sudo apt install gcc; Fedora: sudo dnf install gcc; "
     "macOS: xcode-select --install), or name one in the CC environment variable."
@@ -46,7 +48,7 @@ def find_compiler() -> Compiler:
 def _probe(chosen: str, path: str) -> Compiler:
     candidates = [shlex.split(chosen)] if chosen.strip() else [["cc"], ["gcc"], ["clang"]]
     for command in (c for c in candidates if shutil.which(c[0], path=path)):
-        for target in (["-march=native"], ["-mcpu=native"], []):
+        for target in TARGETS:
             probe = _run([*command, *target, "-dM", "-E", "-x", "c", os.devnull])
             if probe.returncode == 0 and "__STDC__" in probe.stdout:
                 return Compiler((*command, *target), "\n".join(sorted(probe.stdout.splitlines())))

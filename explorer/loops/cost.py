@@ -16,11 +16,13 @@ import numpy as np
 import sympy
 
 from explorer.index.arithmetic import (
+    ONE,
     Index,
     Sizes,
     Symbol,
     as_index,
     concrete,
+    counters_in,
     evaluator,
     substitute,
 )
@@ -102,11 +104,30 @@ def times_in_loops(context: Context, sizes: Sizes, updates_applied: Callable[[st
             facts += facts_of(around.condition)
         if isinstance(around, For):
             facts += [around.symbol - around.start, around.stop - 1 - around.symbol]
+    if not any(isinstance(x, If) for x in context.around) and _is_polynomial(context):
+        return _summed(context.loops, sizes)
     spans = {x.symbol: concrete(context.ranges.bounds(x.symbol), sizes) for x in context.loops}
     box = {symbol: range(low, high + 1) for symbol, (low, high) in spans.items()}
     plain = {symbol: sympy.Dummy(integer=True) for symbol in box}  # A counter's range has sizes.
     known = [substitute(fact, {**sizes, **plain}) for fact in facts]
     return _points({plain[symbol]: span for symbol, span in box.items()}, known)
+
+
+def _is_polynomial(context: Context) -> bool:
+    """Whether some loop's length follows a counter, and all are affine and never negative."""
+    lengths = [loop.stop - loop.start for loop in context.loops]
+    is_affine = not any(length.atoms(sympy.Function) for length in lengths)
+    is_triangular = is_affine and bool(counters_in(*lengths))
+    return is_triangular and all(Ranges().is_nonnegative(x) for x in lengths if counters_in(x))
+
+
+def _summed(loops: list[For], sizes: Sizes) -> int:
+    total, plain = ONE, {loop.symbol: sympy.Dummy(integer=True) for loop in loops}
+    for loop in reversed(loops):
+        start, stop = (substitute(end, {**sizes, **plain}) for end in (loop.start, loop.stop))
+        last = max(stop, start) - 1 if (stop - start).is_Integer else stop - 1
+        total = sympy.summation(total, (plain[loop.symbol], start, last))
+    return int(total)
 
 
 def _points(box: Box, facts: list[Index]) -> int:

@@ -14,6 +14,7 @@ hazards      whether a write would destroy a cell that is still to be read
 candidates   the copies that might go, and how
 conditions   whether one may go: a verdict on each condition
 repairs      small changes to the program that let one go
+borders      copying only the cells that an update keeps
 planning     the pass itself
 outcome      the buffered program, and the reason for each copy that stays
 verify       nothing is read after it was overwritten

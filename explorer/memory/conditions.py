@@ -215,7 +215,7 @@ class Move:
             if any(
                 first <= t < now for t in (*checks, *(x.born for x in self.timeline.lives[index]))
             ):
-                return f"the index {index} is not known until {self.candidate.value} has been made"
+                return f"the index {index} is made or checked only after {self.candidate.value}"
             if any(life.last > now for life in lives):
                 return f"{self.candidate.value} is read again later, when {index} may be gone"
         return None

@@ -55,11 +55,18 @@ class Hazard:
         def when(access: Access, point: Point) -> str:
             return f" at {describe_point(point)}" if point and access.nest else ""
 
-        reader = "it" if self.read.nest is self.write.nest else self.read.actor
         given = f", when {describe_point(self.sizes)[1:-1]}" if self.sizes else ""
+        write = f"{self.write.actor} would overwrite {self.cell}"
+        is_own = self.read.nest is self.write.nest
+        if is_own and not self.read.is_ordered:
+            return (
+                f"{write}, which it also reads; a nest that is sparse, has several results or "
+                "takes an index from that cell may not read first"
+            )
+        reader = "it" if is_own else self.read.actor
         return (
-            f"{self.write.actor} would overwrite {self.cell}{when(self.write, self.written_at)} "
-            f"before {reader} reads {self.read.value} there{when(self.read, self.read_at)}{given}"
+            f"{write}{when(self.write, self.written_at)} before {reader} "
+            f"reads the old value{when(self.read, self.read_at)}{given}"
         )
 
 

@@ -7,9 +7,17 @@ from dataclasses import replace
 
 from explorer.index.arithmetic import loaded_in, product
 from explorer.index.notation import IndexNotation
+from explorer.memory.borders import trimmed
 from explorer.memory.conditions import State
 from explorer.memory.homes import Home, at_home, coordinates, moves_nothing, source_of
-from explorer.memory.records import BufferedProgram, Lifetime, MemoryPlan, RemainingCopy, Verdict
+from explorer.memory.records import (
+    BufferedProgram,
+    Condition,
+    Lifetime,
+    MemoryPlan,
+    RemainingCopy,
+    Verdict,
+)
 from explorer.names import counted
 from explorer.scalar.expr import Load
 from explorer.signature import Decision
@@ -30,12 +38,17 @@ def finished(
     program, homes, ranges = state.program, state.homes, state.program.signature.ranges
     swaps = state.swaps() if program.signature.in_place else {}
     removed = [x.name for x in program.nests if x.name in swaps or moves_nothing(x, homes, ranges)]
-    gone = set(removed)
+    gone, in_place = set(removed), program.signature.in_place
+    parts = {
+        op.name: trimmed(op, state.timeline) if in_place and op.name not in state.kept else [op]
+        for op in program.nests
+        if op.name not in gone
+    }
 
     def placed(op: Op) -> list[Op]:
         if isinstance(op, Check):
             return [replace(op, tensor=homes[op.tensor].buffer.name)]
-        return [] if op.name in gone else [at_home(op, homes, ranges)]
+        return [at_home(part, homes, ranges) for part in parts.get(op.name, ())]
 
     def swapping(loop: Repeat[Op]) -> Repeat[Op]:
         pairs = (pair for name, pair in swaps.items() if state.handovers[name] == loop.name)
@@ -46,13 +59,12 @@ def finished(
         }
         return replace(loop, carried=dict(pairs), filled_by=starts)
 
-    refused = {verdict.copy: verdict.objection for verdict in verdicts}
+    reasons = {**{v.copy: _refusal(v) for v in verdicts if v.objection}, **reasons}
     copies = [
-        RemainingCopy(
-            op.name, product(x.extent for x in op.loops), _why(op, program, refused, reasons)
-        )
+        RemainingCopy(op.name, size, reasons.get(op.name) or _why(op, source, state))
         for op in program.nests
-        if op.name not in gone and source_of(op)
+        if op.name in parts and source_of(op)
+        for size in [sum(product(x.extent for x in part.loops) for part in parts[op.name])]
     ]
     results = tuple(homes[name].buffer.name for name in program.results)
     lives = state.timeline.lives
@@ -110,20 +122,30 @@ def _aliases(state: State) -> Iterator[Home]:
             yield known[name]
 
 
-def _why(
-    op: MapReduce, program: Program, refused: Mapping[str, str | None], reasons: Mapping[str, str]
-) -> str:
-    source, name = source_of(op), op.outputs[0]
+def _refusal(verdict: Verdict) -> str:
+    failed = next(condition for condition, why in verdict.objections.items() if why)
+    if failed in (Condition.DESTINATION_UNREAD, Condition.VALUE_INTACT):
+        return f"if {verdict.value} shared the memory of {verdict.destination}, {verdict.objection}"
+    return verdict.objections[Condition.MOVABLE] or str(verdict.objection)
+
+
+def _why(op: MapReduce, fused: Program, state: State) -> str:
+    """For a copy that was no candidate."""
+    source, name, program = source_of(op), op.outputs[0], state.program
     assert source
-    if why := reasons.get(op.name) or refused.get(op.name):
-        return why
     if not op.is_map or any(map(loaded_in, source.subscripts)):
         return "only the data says which cells it moves"
     if not program.signature.in_place and (op.is_update or op.name != name):
         return "in_place=False was given"
     if name in program.results:
         return f"{name} is a result, so it needs an array of its own"
-    return f"fusion left {name} to be stored"
+    if name in state.kept:
+        return f"a step of the schedule stores {name}"
+    if name in fused.carried:
+        return f"{name} is handed to the next trip as one array"
+    if any(check.tensor == name for check in program.checks):
+        return f"all of {name} is checked as one array"
+    return "its readers do not read through it" if fused.unfused else "fuse=False was given"
 
 
 def _copied_results(program: Program, results: Sequence[str]) -> Iterator[RemainingCopy]:
@@ -160,13 +182,15 @@ def _decisions(
             what = f"{verdict.value} shares the memory of {verdict.destination}"
             if not home.is_whole:
                 what += " ({} is {})".format(*home.sides(notation))
-            yield Decision(verdict.copy, True, f"{what}, so the copy {verdict.copy} goes.{remarks}")
+            yield Decision(
+                verdict.copy, True, f"{what}, so the copy {verdict.copy} is removed.{remarks}"
+            )
         elif verdict.copy in swaps:
             yield Decision(
-                verdict.copy, False, f"{verdict.value} needs a second buffer: {verdict.objection}."
+                verdict.copy, False, f"{verdict.value} needs a second buffer: {_refusal(verdict)}."
             )
     for name, (a, b) in swaps.items():
-        text = f"{a} and {b} trade places after each trip, so the copy {name} goes."
+        text = f"{a} and {b} trade places after each trip, so the copy {name} is removed."
         yield Decision(name, True, text)
     for copy in memory.copies:
         elements = copy.elements
@@ -179,6 +203,9 @@ def _decisions(
         yield Decision(
             copy.name, False, f"{copy.name} copies {amount}{each}, because {copy.reason}."
         )
-    for name in (x for x in program.signature.donated if x not in program.results):
-        text = f"No result lives in the donated {name}: none is left with its shape and dtype."
-        yield Decision(name, False, text)
+    for name in program.signature.donated:
+        if name in program.results:
+            yield Decision(name, True, f"The call returns a result in the donated {name}.")
+        else:
+            text = f"No result lives in the donated {name}: none is left with its shape and dtype."
+            yield Decision(name, False, text)

@@ -6,9 +6,8 @@ from collections.abc import Collection, Mapping
 from itertools import chain
 
 from explorer import limits
-from explorer.index.arithmetic import Index, evaluator, product
-from explorer.index.ranges import largest
 from explorer.memory import repairs
+from explorer.memory.borders import size_of, trimmed
 from explorer.memory.candidates import Candidate, Kind, candidate, candidates
 from explorer.memory.conditions import Move, State
 from explorer.memory.handovers import Handovers
@@ -17,10 +16,8 @@ from explorer.memory.liveness import Timeline
 from explorer.memory.outcome import finished
 from explorer.memory.records import BufferedProgram, Condition, Verdict
 from explorer.names import listed
-from explorer.structured.ir import MapReduce, Program, tensors_used, tensors_written
+from explorer.structured.ir import Program, tensors_used, tensors_written
 
-TYPICAL_EXTENT = 1_000
-"""What a symbolic extent counts as, when two copies are compared by size."""
 REPAIRABLE = {Condition.READY, Condition.DESTINATION_UNREAD, Condition.VALUE_INTACT}
 
 
@@ -83,8 +80,8 @@ class Planner:
         return is_start or len(self.state.housemates(view.destination)) > 1
 
     def by_saving(self, move: Move) -> tuple[Move, list[str]] | None:
-        """Set aside the cells that are still needed, if they are fewer than the whole copy's."""
-        room = _size(move.candidate.copy)
+        """Set aside the cells that are still needed, if they are fewer than the copy's."""
+        room = size_of(*trimmed(move.candidate.copy, move.timeline))
         reasons: dict[str, str] = {}
         while move.failing == {Condition.DESTINATION_UNREAD} and len(reasons) < limits.SAVED_READS:
             assert move.destroys
@@ -92,7 +89,7 @@ class Planner:
             if not repair or move.destroys.read.actor in reasons:
                 return None
             program, saver = repair
-            room -= _size(saver)
+            room -= size_of(saver)
             if room < 0 or any(x in move.state.kept for x in tensors_used(saver)):
                 return None
             reasons[saver.name] = str(move.destroys)
@@ -116,8 +113,3 @@ class Planner:
                 return None
         names = listed([op.name for op in moved])
         return move, [] if move.failing else [f"{names} now come{'s' * (len(moved) == 1)} first"]
-
-
-def _size(op: MapReduce) -> int:
-    size: Index = product(largest(tuple(loop.extent for loop in op.loops)))
-    return int(evaluator(size)(dict.fromkeys(size.free_symbols, TYPICAL_EXTENT)))

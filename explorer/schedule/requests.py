@@ -9,6 +9,7 @@ from itertools import product
 
 from explorer import limits
 from explorer.errors import IllegalSchedule
+from explorer.memory.homes import source_of
 from explorer.names import listed
 from explorer.scalar.expr import count_ops
 from explorer.schedule.dependence import Conflict, Order, broken_in_place, judge
@@ -93,6 +94,11 @@ class Request:
         started |= {x for loop in repeats(values.ops) for x in loop.carried}
         started |= set(values.signature.donated)
         minor = {op.name for op in values.nests if not op.is_update and op.outputs[0] in started}
+        minor |= {
+            x.name
+            for x in map(self.shown, candidates)
+            if x.name not in values.scopes and source_of(x)
+        }
         main = [x for x in candidates if self.shown(x).name not in minor] or candidates
         if len(main) > 1:
             names = [self.shown(name).name for name in main]

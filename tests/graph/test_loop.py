@@ -124,3 +124,19 @@ def test_a_bad_loop_is_refused_alike_on_plain_and_traced_arrays(fn, words):
 def test_what_one_traced_trip_cannot_stand_for_is_refused(fn, words):
     with pytest.raises(ex.ExplorerError, match=words):
         ex.lower(fn, integers(4))
+
+
+@pytest.mark.parametrize("shape", [(4,), ("N",)])
+def test_a_roll_may_follow_t(shape):
+    def fn(x):
+        return ex.loop(5, lambda t, y: y + np.roll(x, t - 2) * np.roll(x, t), x)
+
+    agrees(fn, integers(4), low=ex.lower(fn, ex.spec(shape, "float32")))
+
+
+def test_a_triangle_of_trips_is_counted_in_closed_form():
+    def fn(x):
+        return ex.loop(x.shape[0], lambda t, y: ex.update(y, np.s_[t:], y[t:] * 2), x)
+
+    n = 10**9
+    assert ex.lower(fn, ex.spec((n,), "float32")).cost().flops == n * (n + 1) // 2

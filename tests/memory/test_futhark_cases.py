@@ -109,7 +109,10 @@ def reversed_into_itself(y):
 
 def test_a_reversal_into_itself_is_refused():
     low = lowered(reversed_into_itself, y := np.array([1, 2, 3, 4]), donate=(0,))
-    assert "would overwrite y[0] at (i=0) before it reads y there at (i=3)" in low["buffered"].notes
+    assert (
+        "would overwrite y[0] at (i=0) before it reads the old value at (i=3)"
+        in low["buffered"].notes
+    )
     assert low.cost().temporary_bytes == y.nbytes
     same(low(y), [4, 3, 2, 1])
 
@@ -158,7 +161,8 @@ def test_a_rotated_or_transposed_array_is_copied_once_before_it_is_consumed(
     m = sums(*shape)
     low = lowered(turning(view, trips), m, fuse=fuse)
     same(low(m), expected)
-    first_value, each_trip = m.size, m.size + shape[1]  # The view, and the folded iota.
+    view_cells = shape[1] if shape[0] == 2 else m.size  # Of two rows, only the kept one is copied.
+    first_value, each_trip = m.size, view_cells + shape[1]  # The folded iota is a copy too.
     assert low.cost().copied == first_value + trips * each_trip
     assert low.cost().temporary_bytes <= m.nbytes
 

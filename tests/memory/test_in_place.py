@@ -129,13 +129,15 @@ def test_a_stencil_uses_two_buffers_for_any_number_of_steps(steps, donate):
         inside = np.s_[1:-1, 1:-1]
         return ex.loop(steps, lambda t, u: ex.update(u, inside, u[:-2, 1:-1] - u[1:-1, 2:]), u)
 
-    u = integers(5, 8, dtype="int64")
+    u = integers(7, 10, dtype="int64")
     for fn in (ring, plate):
         low = ex.lower(fn, u, donate=donate)
         same(low(u.copy()), fn(u))
         assert 0 < low.cost().temporary_bytes <= u.nbytes
         compile_strictly(low.c, "-c")
-    assert ex.lower(ring, u, donate=donate).cost().copied == u.size * (not donate or steps % 2)
+    first, border = u.size * (not donate or steps % 2), u.size - u[1:-1, 1:-1].size
+    assert ex.lower(ring, u, donate=donate).cost().copied == first
+    assert ex.lower(plate, u, donate=donate).cost().copied == first + steps * border
 
 
 @pytest.mark.parametrize("rows", [0, 1, 2, 3])

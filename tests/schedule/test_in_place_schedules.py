@@ -107,3 +107,13 @@ def test_nests_inside_a_loop_take_steps_and_the_loop_itself_does_not():
     agrees(fn, a, x, low=low.reorder("k", "j").vectorize("j").parallel("i"))
     with pytest.raises(ex.IllegalSchedule, match="each trip needs what the one before it made"):
         low.parallel("t")
+
+
+def test_a_small_array_on_the_stack_is_aligned_as_the_c_compiler_assumes():
+    def fn(x, a):
+        return ex.loop(4, lambda t, c: ex.update(c, t + 1, a @ c[t]), x)
+
+    x, a = integers(5, 6, dtype="float64"), integers(6, 6, dtype="float64")
+    agrees(
+        fn, x, a, low=ex.lower(fn, x, a).tile("i", "j", 2, 4, nest="matmul0").materialize("slice0")
+    )

@@ -117,9 +117,10 @@ def _store(y: Tracer, result: Tracer, spreads: bool) -> Tracer:
     fits = spreads or result.extents == y.extents
     if not fits or not np.can_cast(result.dtype, y.dtype, "same_kind"):
         raise ShapeError(
-            f"A {result.tensor.type_text} result does not fit in place in a "
-            f"{y.tensor.type_text} array.",
-            "Make a new array instead: write y = y + v for y += v.",
+            f"The result, {result.tensor.type_text}, does not fit in place in "
+            f"{y.tensor.type_text}.",
+            "In place, the shape and dtype stay. Convert or reduce the right-hand side, or make a "
+            "new array: y = y + v.",
         )
     converted = result.astype(y.dtype, copy=False)
     y.become(converted if converted.extents == y.extents else update(y, ..., converted))

@@ -166,7 +166,7 @@ def _assigned(value: Any, dtype: DType, picked: Selection) -> Tracer | np.generi
     except (OverflowError, ValueError):
         raise DomainError(
             f"The value {value!r} does not fit in {dtype}.",
-            "Widen the array first, with .astype(np.int64) or .astype(np.float64).",
+            "Give a number, and for a large one widen the array first, with .astype(np.float64).",
         ) from None
     return tensor_of(converted[0]) if converted.ndim > 1 else dtype.type(converted[0])
 

@@ -21,6 +21,7 @@ from explorer.graph.build import (
     axes_of,
     axis_of,
     broadcast_shapes,
+    extent_of,
     fill,
     record,
     shape_of,
@@ -176,18 +177,23 @@ def flip(m: Tracer, axis: Any = None) -> Tracer:
 def roll(a: Tracer, shift: Any, axis: Any = None) -> Any:
     if axis is None and a.ndim != 1:
         return roll(a.ravel(), shift).reshape(a.shape)
-    shifts = [0] * a.ndim
-    for amount, along in np.broadcast(shift, 0 if axis is None else axis):
-        shifts[axis_of(along, a.ndim)] += operator.index(amount)
+    shifts = [ZERO] * a.ndim
+    amounts = np.array([extent_of(n) for n in (shift if np.iterable(shift) else [shift])], object)
+    for amount, along in np.broadcast(amounts, 0 if axis is None else axis):
+        shifts[axis_of(along, a.ndim)] += amount
 
-    def rolled(s: Index, extent: Index, amount: int) -> Index:
+    def rolled(s: Index, extent: Index, amount: Index) -> Index:
         if extent.is_Integer or amount == 0:
             return Rem(s - amount, extent) if amount else s
-        recording.require(extent - abs(amount), "This roll is longer than its axis.")
-        return Wrap(s - amount if amount > 0 else s - amount - extent, extent)
+        for room in (extent - amount, extent + amount):
+            recording.require(room, "This roll is longer than its axis.")
+        if recording.is_certain(amount):
+            return Wrap(s - amount, extent)
+        back = s - amount - extent
+        return Wrap(back if recording.is_certain(-amount) else Wrap(back, extent), extent)
 
     axes = tuple(n for n, amount in enumerate(shifts) if amount) or (0,)
-    options = {"shift": tuple(shifts[n] for n in axes), "axis": axes}
+    options = {"shift": tuple(public(shifts[n]) for n in axes), "axis": axes}
     return view(np.roll, a, a.extents, lambda cell: map(rolled, cell, a.extents, shifts), **options)
 
 
