@@ -16,11 +16,11 @@ from explorer.draw.lifetimes import Chart
 from explorer.draw.plans import Listing
 from explorer.errors import BrokenStage, ExplorerError
 from explorer.index.notation import IndexNotation
-from explorer.loops.ir import Copy, LoopProgram, Nest, everywhere
+from explorer.loops.ir import LoopProgram
 from explorer.loops.sharing import shared
 from explorer.measure import Cost
 from explorer.memory.homes import Home
-from explorer.memory.records import BufferedProgram, Condition, RemainingCopy, Verdict
+from explorer.memory.records import BufferedProgram, Condition, Verdict
 
 MOST_ROWS = 16
 """Past these, HTML folds the rest away, and text leaves it out."""
@@ -103,19 +103,6 @@ def _homes(title: str, header: Sequence[str], homes: Sequence[Home], if_empty: s
     sides = {home.value.name: home.sides(IndexNotation()) for home in homes}
     rows = {x: (" → ".join(pair), list(map(html.code, pair))) for x, pair in sides.items()}
     return Entries(title, header, rows, {x: pair[1] for x, pair in sides.items()}, if_empty)
-
-
-def _odd_trip_copies(loops: LoopProgram | None) -> Iterator[tuple[RemainingCopy, bool]]:
-    """Those that the loops stage adds, each with whether a sequential loop repeats it."""
-    for copy, context in everywhere(loops) if loops else ():
-        nests = [x.name for x in context.around if isinstance(x, Nest)]
-        if loops and nests and isinstance(copy, Copy):
-            why = (
-                f"after an odd number of swaps the value must end in {copy.source}, "
-                f"so it starts in {copy.target}"
-            )
-            name = f"{nests[-1]} ({copy.source})"
-            yield RemainingCopy(name, loops.buffers[copy.source].size, why), bool(context.loops)
 
 
 def _question(verdict: Verdict) -> str:
@@ -225,10 +212,9 @@ class MemoryReport:
     @cached_property
     def copies(self) -> Entries:
         """From each copy that stays to its reason."""
-        planned = ((x, bool(self._program.scopes.get(x.name))) for x in self._plan.copies)
         rows, reasons = {}, {}
-        for copy, is_repeated in (*planned, *_odd_trip_copies(self._lowered)):
-            amount, each = IndexNotation().index(copy.elements), " on each trip" * is_repeated
+        for copy in self._plan.copies:
+            amount, each = IndexNotation().index(copy.elements), " on each trip" * copy.is_repeated
             reasons[copy.name] = copy.reason
             cells = [html.code(copy.name), html.escape(amount + each), html.escape(copy.reason)]
             noun = "element" if copy.elements == 1 else "elements"

@@ -149,4 +149,8 @@ def _result(value: Any, fn: Callable[..., Any]) -> str:
             f"{function_name(fn)} returns {returned} where an array belongs.",
             "Return one array, or a flat tuple of arrays.",
         )
-    return tensor_of(value).tensor.name
+    try:
+        return tensor_of(value).tensor.name
+    except ExplorerError as error:
+        error.origin = None  # The function has returned, so the line would be its caller's.
+        raise

@@ -9,6 +9,7 @@ epilogue  y[i] = acc / 3                      acc += x[i, k]
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
 from functools import reduce
@@ -45,12 +46,10 @@ from explorer.structured.ir import (
     RACE,
     Check,
     Loop,
-    MapReduce,
     Op,
     Program,
     loops_over,
     symbols_of,
-    tensors_used,
     tensors_written,
 )
 from explorer.structured.repeat import Body, Repeat, Scope, most_trips
@@ -117,21 +116,13 @@ class ProgramBuilder:
         self.decisions[Decision(subject, True, text)] = None
 
     def block(self, ops: Body[Op], scope: Scope) -> Block:
-        before: list[list[Statement]] = [[] for _ in ops]
-        last_user: dict[str, int] = {}
-        for place, op in enumerate(ops):
-            if isinstance(op, Repeat):
-                for first, second in op.carried.items():
-                    start = last_user.get(first, place)
-                    fills = ops[start].name == op.filled_by.get(first) and not _reads(
-                        ops[start], first
-                    )
-                    before[start if fills else place] += self.evening(op, first, second, fills)
-            last_user |= dict.fromkeys((*tensors_used(op), *tensors_written(op)), place)
-        pairs = zip(before, ops, strict=True)
-        return tuple(chain(*((*extra, self.statement(op, scope)) for extra, op in pairs)))
+        before: dict[str, Block] = defaultdict(tuple)
+        for loop in (op for op in ops if isinstance(op, Repeat)):
+            for first, second in loop.carried.items():
+                before[loop.filled_by.get(first, loop.name)] += self.evening(loop, first, second)
+        return tuple(chain(*((*before.pop(op.name, ()), self.statement(op, scope)) for op in ops)))
 
-    def evening(self, loop: Repeat[Op], first: str, second: str, is_fresh: bool) -> Block:
+    def evening(self, loop: Repeat[Op], first: str, second: str) -> Block:
         """One more swap if the trips are odd, so that each buffer ends under its own name.
 
         It is free before the carried array is filled. After that, the contents must come along.
@@ -139,6 +130,7 @@ class ProgramBuilder:
         odd = simplified(InRange(Rem(loop.trips, 2), ONE, None), self.program.signature.ranges)
         if odd is FALSE:
             return ()
+        is_fresh = first in loop.filled_by
         how = "" if is_fresh else ", which takes one copy"
         text = f"For an odd number of trips, {first} and {second} start out swapped{how}."
         self.note(loop.name, text)
@@ -174,11 +166,6 @@ class ProgramBuilder:
         always = (loop for loop in op.loops if loop.name not in skipping)
         self.least_iterations.append((op.name, iterations(always)))
         return nest
-
-
-def _reads(op: Op | Repeat[Op], tensor: str) -> bool:
-    nests = op.with_producers() if isinstance(op, MapReduce) else [op]
-    return any(tensor in tensors_used(nest) for nest in nests)
 
 
 def _storage(program: Program) -> Storage:

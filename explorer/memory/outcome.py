@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from explorer.index.arithmetic import loaded_in, product
+from explorer.index.arithmetic import Rem, loaded_in, product
 from explorer.index.notation import IndexNotation
 from explorer.memory.borders import trimmed
 from explorer.memory.conditions import State
@@ -22,8 +22,8 @@ from explorer.names import counted
 from explorer.scalar.expr import Load
 from explorer.signature import Decision
 from explorer.structured.fusion import only_reindexes
-from explorer.structured.ir import Check, MapReduce, Op, Program
-from explorer.structured.repeat import Repeat, rewritten
+from explorer.structured.ir import Check, MapReduce, Op, Program, tensors_read
+from explorer.structured.repeat import Body, Repeat, rewritten, scoped
 
 
 def finished(
@@ -52,20 +52,22 @@ def finished(
 
     def swapping(loop: Repeat[Op]) -> Repeat[Op]:
         pairs = (pair for name, pair in swaps.items() if state.handovers[name] == loop.name)
-        starts = {
-            homes[x].buffer.name: state.timeline.writes[x][0].actor
-            for x in loop.carried
-            if homes[x].is_whole
-        }
+        starts = dict(_fresh_starts(loop, state, gone))
         return replace(loop, carried=dict(pairs), filled_by=starts)
 
     reasons = {**{v.copy: _refusal(v) for v in verdicts if v.objection}, **reasons}
     copies = [
-        RemainingCopy(op.name, size, reasons.get(op.name) or _why(op, source, state))
+        RemainingCopy(
+            op.name,
+            size,
+            reasons.get(op.name) or _why(op, source, state),
+            bool(program.scopes[op.name]),
+        )
         for op in program.nests
         if op.name in parts and source_of(op)
         for size in [sum(product(x.extent for x in part.loops) for part in parts[op.name])]
     ]
+    ops = rewritten(program.ops, placed, swapping)
     results = tuple(homes[name].buffer.name for name in program.results)
     lives = state.timeline.lives
     memory = MemoryPlan(
@@ -76,7 +78,7 @@ def finished(
         tuple(verdicts),
         tuple(removed),
         tuple(total_updates),
-        (*copies, *_copied_results(program, results)),
+        (*copies, *_odd_trip_copies(ops, state), *_copied_results(program, results)),
         tuple(state.timeline.moments),
         tuple(Lifetime(homes[x], life.born, life.last) for x in lives for life in lives[x]),
         str(hazard) if (hazard := state.any_hazard()) else None,
@@ -85,7 +87,7 @@ def finished(
         program.signature,
         {home.buffer.name: home.buffer for home in homes.values()},
         program.constants,
-        rewritten(program.ops, placed, swapping),
+        ops,
         results,
         tuple(_decisions(memory, state, swaps)),
         faults=program.faults,
@@ -148,6 +150,27 @@ def _why(op: MapReduce, fused: Program, state: State) -> str:
     return "its readers do not read through it" if fused.unfused else "fuse=False was given"
 
 
+def _fresh_starts(loop: Repeat[Op], state: State, gone: set[str]) -> Iterator[tuple[str, str]]:
+    """The carried buffers that a nest fills without reading them, each with that nest."""
+    for home in (state.homes[name] for name in loop.carried):
+        start = state.timeline.nests[state.timeline.writes[home.value.name][0].actor]
+        read = [state.homes[x].buffer for x in tensors_read(start)]
+        if start.name not in gone and home.buffer not in read:
+            yield home.buffer.name, start.name
+
+
+def _odd_trip_copies(ops: Body[Op], state: State) -> Iterator[RemainingCopy]:
+    for loop, scope in scoped(ops):
+        if isinstance(loop, Repeat) and Rem(loop.trips, 2) != 0:
+            for first in (name for name in loop.carried if name not in loop.filled_by):
+                why = (
+                    f"after an odd number of swaps the value must end in {first}, "
+                    f"so it starts in {loop.carried[first]}"
+                )
+                size = state.program.tensors[first].size
+                yield RemainingCopy(f"{loop.name}_odd ({first})", size, why, bool(scope))
+
+
 def _copied_results(program: Program, results: Sequence[str]) -> Iterator[RemainingCopy]:
     for position, name in enumerate(results):
         is_given = program.role_of(name) in ("input", "constant")
@@ -199,7 +222,7 @@ def _decisions(
             if elements.is_Integer
             else f"{notation.index(elements)} elements"
         )
-        each = " on each trip" if state.timeline.scopes.get(copy.name) else ""
+        each = " on each trip" if copy.is_repeated else ""
         yield Decision(
             copy.name, False, f"{copy.name} copies {amount}{each}, because {copy.reason}."
         )

@@ -46,6 +46,7 @@ class RemainingCopy:
     elements: Index
     """Each time that it runs."""
     reason: str
+    is_repeated: bool = False
 
 
 @dataclass(frozen=True)
