@@ -106,7 +106,7 @@ def _homes(title: str, header: Sequence[str], homes: Sequence[Home], if_empty: s
 
 
 def _question(verdict: Verdict) -> str:
-    return f"{verdict.value} in {verdict.destination}?"
+    return f"{verdict.value} in {verdict.destination}, to save {verdict.copy}?"
 
 
 def _outcome(verdict: Verdict, removed: Sequence[str]) -> str:

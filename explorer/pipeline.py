@@ -58,7 +58,7 @@ def passes(folding: bool, fusing: bool, plan: Plan | None = None) -> tuple[Pass,
             "buffered",
             "Where each value lives: updates done in place, and the reason for every copy.",
             lambda fused: bufferize(replace(fused, faults=plan.faults) if plan else fused),
-            "no copy is made that could be saved",
+            "no update or loop starts from a copy, and no argument is donated",
         ),
         Pass(
             "scheduled",

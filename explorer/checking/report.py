@@ -132,9 +132,11 @@ def check(
             if worst[stage.name].status is Status.WRONG:  # One example of that is enough.
                 broken = broken or (stage.name if stage.name in unsafe else "")
                 continue
+            is_rejected = True  # By its verifier, before any input is tried.
             try:
-                verdict = _verdict(stage._ir, call, expected, tolerance, broken)
-                as_c |= {stage.name} if running.runs_as_c(stage._ir, call.sizes) else set()
+                ir, is_rejected = stage._ir, False
+                verdict = _verdict(ir, call, expected, tolerance, broken)
+                as_c |= {stage.name} if running.runs_as_c(ir, call.sizes) else set()
             except BrokenStage as error:
                 verdict = (
                     Verdict(Status.NOT_RUN, f"{broken} is broken")
@@ -147,7 +149,7 @@ def check(
                 if len(labels) > 1:
                     continue  # An input of our own that runs into the declared difference.
                 verdict = replace(verdict, detail=f"{verdict.detail}; {SKIPPED_NAN}")
-            if verdict.status is Status.WRONG:
+            if verdict.status is Status.WRONG and not is_rejected:
                 verdict = replace(verdict, detail=f"on {label}, {verdict.detail}")
             worst[stage.name] = max(worst[stage.name], verdict, key=lambda v: v.severity)
     return Report(tuple(_row(name, v, name in as_c) for name, v in worst.items()), tuple(labels))

@@ -29,7 +29,10 @@ def buffered_picture(program: BufferedProgram, colours: AxisColours) -> Picture:
         for op in removed_nests(program)
     ]
     staying = [
-        Row(escape(f"{x.name}: {x.reason}"), markup.count(x.elements, "element"))
+        Row(
+            escape(f"{x.name}: {x.reason}"),
+            markup.count(x.elements, "element") + " a trip" * x.is_repeated,
+        )
         for x in memory.copies
     ]
     parts = [

@@ -13,9 +13,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
-from explorer.index.arithmetic import Index, Rem, Shape, Subscripts, Symbol, substitute
+from explorer.index.arithmetic import Index, Rem, Shape, Subscripts, Symbol, Wrap, substitute
 from explorer.index.notation import IndexNotation
 from explorer.index.ranges import Ranges
+from explorer.index.sets import counterexample
 from explorer.index.simplify import simplify
 from explorer.scalar.expr import TRUE, Load, replace_loaded, unnamed
 from explorer.signature import Tensor
@@ -104,7 +105,10 @@ def moves_nothing(op: MapReduce, homes: Homes, outside: Ranges) -> bool:
         return False
     a, b = (homes[x.tensor].at(x.subscripts) for x in (source, target))
     ranges = ranges_inside(op.loops, outside)
-    return a == b or all(simplify(x - y, ranges) == 0 for x, y in zip(a, b, strict=True))
+    gaps = [gap for x, y in zip(a, b, strict=True) if (gap := simplify(x - y, ranges)) != 0]
+    if not all(gap.has(Rem, Wrap) for gap in gaps):
+        return False
+    return counterexample(ranges, *gaps, *(-gap for gap in gaps)) is None  # A roll, rolled back.
 
 
 def inverse(

@@ -188,12 +188,6 @@ def _decisions(
     program, notation = state.program, IndexNotation()
     if not program.signature.in_place:
         yield Decision("", False, "Every value has a buffer of its own: in_place=False was given.")
-    elif memory.is_idle and not memory.verdicts and not program.signature.donated:
-        yield Decision(
-            "",
-            False,
-            "No update or loop starts from a copy, and no argument is donated.",
-        )
     for name in memory.total_updates:
         yield Decision(name, True, f"{name} replaces every cell, so it does not start from a copy.")
     for verdict in memory.verdicts:

@@ -161,7 +161,9 @@ def test_a_rotated_or_transposed_array_is_copied_once_before_it_is_consumed(
     m = sums(*shape)
     low = lowered(turning(view, trips), m, fuse=fuse)
     same(low(m), expected)
-    view_cells = shape[1] if shape[0] == 2 else m.size  # Of two rows, only the kept one is copied.
+    view_cells = (
+        shape[1] if fuse and shape[0] == 2 else m.size
+    )  # Of two rows, only the kept one is copied.
     first_value, each_trip = m.size, view_cells + shape[1]  # The folded iota is a copy too.
     assert low.cost().copied == first_value + trips * each_trip
     assert low.cost().temporary_bytes <= m.nbytes
@@ -269,3 +271,11 @@ def test_forgetting_that_a_roll_aliases_its_source_is_caught_by_the_verifier():
         wrong(sums(3, 2))
     assert "broken" in repr(wrong) and low.check().ok
     assert ex.lower(turning(np.transpose, 3), sums(3, 3)).miscompile("untracked roll").check().ok
+
+
+@pytest.mark.parametrize("view", [np.transpose, np.flip, lambda r: np.roll(r.T, 1, axis=0)])
+def test_a_value_is_forwarded_through_a_view_on_its_way_to_the_slice(view):
+    x = integers(2, 3)
+    y = integers(4, *view(x).shape)
+    low = lowered(lambda y, x: ex.update(y, 1, view(np.cumsum(x, axis=1))), y, x, donate=(0,))
+    assert traffic(low) == (0, 0)

@@ -218,3 +218,9 @@ def test_the_schedule_panel_outlives_a_refused_count():
     assert "simulation" in panel.costs.message.value
     panel.steps.buttons['split("i", 2)'].click()
     assert panel.lowering.script == 'low.split("i", 2)'
+
+
+def test_stepping_leaves_a_donated_argument_as_it_was():
+    a, y = ex.sparse(np.eye(3), "csr"), np.ones(3)
+    sparse_panel(ex.lower(lambda y, a: a @ y + 1, y, a, donate=(0,)), y, a)
+    assert y.tolist() == [1, 1, 1]
