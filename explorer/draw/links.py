@@ -1,0 +1,32 @@
+"""Links: one name for a thing, wherever it is shown, so that all its showings light up together.
+
+An element of a page lists what it is and what it belongs to, in a `data-links` attribute, or in
+the classes of an SVG shape. A link is only letters, digits and dashes, whatever the learner's
+names are.
+"""
+
+from __future__ import annotations
+
+from hashlib import blake2s
+
+
+def _link(kind: str, *names: object) -> str:
+    return f"{kind}-{blake2s(repr(names).encode(), digest_size=5).hexdigest()}"
+
+
+def op(value: str) -> str:
+    """One of the learner's ops, by the name of the value that it makes: `Origin.value`."""
+    return _link("op", value)
+
+
+def tensor(name: str) -> str:
+    return _link("tensor", name)
+
+
+def loop(nest: str, name: str) -> str:
+    return _link("loop", nest, name)
+
+
+def access(nest: str, tensor: str, writes: bool) -> str:
+    """A nest's reads, or its writes, of one tensor."""
+    return _link("access", nest, tensor, writes)
