@@ -26,7 +26,7 @@ KERNEL_IS_READY = """() => {
 class Lab:
     def __init__(self, browser, folder, url, token):
         self.browser, self.folder, self.url, self.token = browser, folder, url, token
-        self.errors = []
+        self.errors, self.outside_requests = [], []
 
     def open(self, *cells, height=1000):
         """A page 1280 pixels wide, on a new notebook whose cells have been started."""
@@ -36,11 +36,24 @@ class Lab:
         nbformat.write(notebook, self.folder / f"{name}.ipynb")
         page = self.browser.new_page(viewport={"width": 1280, "height": height})
         page.set_default_timeout(PATIENCE_SECONDS * 1000)
+        page.on("request", lambda request: self._note(request.url))
+        page.on("websocket", lambda socket: self._note(socket.url.replace("ws", "http", 1)))
         page.goto(f"{self.url}lab/workspaces/{name}/tree/{name}.ipynb?token={self.token}")
         page.wait_for_function(KERNEL_IS_READY)
         page.on("pageerror", lambda error: self.errors.append(str(error)))
         self.command(page, "notebook:run-all-cells")
         return page
+
+    def _note(self, url):
+        if not url.startswith((self.url, "data:", "blob:")):
+            self.outside_requests.append(url)
+
+    def close_pages(self):
+        """Their kernels stop too."""
+        for context in self.browser.contexts:
+            for kernel in context.request.get(f"{self.url}api/kernels?token={self.token}").json():
+                context.request.delete(f"{self.url}api/kernels/{kernel['id']}?token={self.token}")
+            context.close()
 
     @staticmethod
     def command(page, name, **arguments):
@@ -91,10 +104,22 @@ def _address(server, runtime, log):
 
 
 @pytest.fixture(scope="module")
-def lab(tmp_path_factory):
+def shared_lab(tmp_path_factory):
+    """One to a module: while Playwright runs, no other test can start it or an event loop."""
     chromium = shutil.which("chromium") or shutil.which("chromium-browser")
     if not chromium:
         (pytest.fail if os.environ.get("CI") else pytest.skip)("There is no chromium on the PATH.")
     expect.set_options(timeout=PATIENCE_SECONDS * 1000)
     with running_lab(tmp_path_factory.mktemp("lab"), chromium) as running:
         yield running
+
+
+@pytest.fixture
+def lab(shared_lab):
+    """A test fails if its pages raise a JS error, or ask anything but the Lab for something."""
+    shared_lab.errors, shared_lab.outside_requests = [], []
+    yield shared_lab
+    errors, outside_requests = list(shared_lab.errors), list(shared_lab.outside_requests)
+    shared_lab.close_pages()
+    assert errors == []
+    assert outside_requests == []
