@@ -263,18 +263,22 @@ class Lowering(Schedulable):
             )
         return report
 
-    def _check_a_small_instance(self) -> Report:
+    def _small_instance(self) -> Lowering:
+        """The same function and schedule, with each large extent made small."""
         examples = small_examples(self._examples, self._traced.graph)
+        given = {x: getattr(self._signature, x) for x in ("out_format", "donated", "in_place")}
+        small: Lowering = eval(self.script, {"low": _lower(self._fn, examples, self._pipeline, given)})
+        return small
+
+    def _check_a_small_instance(self) -> Report:
         try:
-            given = {x: getattr(self._signature, x) for x in ("out_format", "donated", "in_place")}
-            small = _lower(self._fn, examples, self._pipeline, given)
-            small = eval(self.script, {"low": small})
+            small = self._small_instance()
         except ExplorerError as error:
             raise UnsupportedError(
                 f"This is too large to check densely, and a smaller instance fails: {error.cause}",
                 "Take the function's sizes from its arguments, or lower it on small examples.",
             ) from error
-        report: Report = small._check(())
+        report = small._check(())
         instance = header(small._signature)[0]
         caveat = "It is too large to densify, so this was a small instance, on other values: "
         caveat += f"{instance}."

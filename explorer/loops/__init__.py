@@ -11,6 +11,7 @@ sharing        dead temporaries lend their memory
 lanes          guards moved out of vector loops
 dead_code      removing what no result depends on
 interpret      its meaning
+events         a run as a list of steps, for playback
 verify         scopes, types and bounds
 cost           exact counts of loads, stores and ops
 cache          a model of a cache

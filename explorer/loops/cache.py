@@ -1,6 +1,7 @@
 """A small model of a cache: whole lines, and the least recently used one leaves first."""
 
 from __future__ import annotations
+from explorer.index.arithmetic import Sizes
 
 import math
 from collections import OrderedDict, defaultdict
@@ -33,36 +34,52 @@ class Cache:
             )
 
 
-def misses(program: LoopProgram, call: Call, cache: Cache, visit: interpret.Visitor) -> int:
+class Simulation:
     """The cache starts empty. Buffers lie end to end, each from the start of a line, and a
     write brings its line in as a read does. A rank-0 accumulator is a register."""
-    ways = cache.ways or cache.size // cache.line
-    sets: dict[int, OrderedDict[int, None]] = defaultdict(OrderedDict)
-    layout, end, missed = {}, 0, 0
-    for name, buffer in program.buffers.items():
-        if buffer.shape or buffer.role != "accumulator":
-            strides = concrete(row_major_strides(buffer.shape), call.sizes)
-            layout[name] = end, [stride * buffer.dtype.itemsize for stride in strides]
-            size = math.prod(concrete(buffer.shape, call.sizes)) * buffer.dtype.itemsize
-            end += -(-size // cache.line) * cache.line
 
-    def touch(event: str, name: str, cell: tuple[int, ...]) -> None:
-        nonlocal missed
-        if event != "iteration" and name in layout:
-            start, strides = layout[name]
-            line = (start + sum(s * n for s, n in zip(cell, strides, strict=True))) // cache.line
-            held = sets[line % (cache.size // cache.line // ways)]
-            missed += line not in held
-            held[line] = None
-            held.move_to_end(line)
-            if len(held) > ways:
-                held.popitem(last=False)
+    def __init__(self, program: LoopProgram, sizes: Sizes, cache: Cache) -> None:
+        self.line, self.ways = cache.line, cache.ways or cache.size // cache.line
+        self.set_count = cache.size // cache.line // self.ways
+        self.sets: dict[int, OrderedDict[int, None]] = defaultdict(OrderedDict)
+        self.layout, end, self.misses = {}, 0, 0
+        for name, buffer in program.buffers.items():
+            if buffer.shape or buffer.role != "accumulator":
+                strides = concrete(row_major_strides(buffer.shape), sizes)
+                self.layout[name] = end, [stride * buffer.dtype.itemsize for stride in strides]
+                size = math.prod(concrete(buffer.shape, sizes)) * buffer.dtype.itemsize
+                end += -(-size // cache.line) * cache.line
+
+    def touch(self, name: str, cell: tuple[int, ...]) -> bool:
+        """Whether this access misses."""
+        if name not in self.layout:
+            return False
+        start, strides = self.layout[name]
+        line = (start + sum(s * n for s, n in zip(cell, strides, strict=True))) // self.line
+        held = self.sets[line % self.set_count]
+        self.misses += (is_miss := line not in held)
+        held[line] = None
+        held.move_to_end(line)
+        if len(held) > self.ways:
+            held.popitem(last=False)
+        return is_miss
+
+    def swap(self, statement: Swap) -> None:
+        a, b = statement.first, statement.second
+        self.layout[a], self.layout[b] = self.layout[b], self.layout[a]
+
+
+def misses(program: LoopProgram, call: Call, cache: Cache, visit: interpret.Visitor) -> int:
+    simulation = Simulation(program, call.sizes, cache)
+
+    def observe(event: str, name: str, cell: tuple[int, ...]) -> None:
+        if event != "iteration":
+            simulation.touch(name, cell)
 
     def follow_swaps(statement: Statement, threads: list[interpret.Thread]) -> None:
         visit(statement, threads)
         if isinstance(statement, Swap):
-            a, b = statement.first, statement.second
-            layout[a], layout[b] = layout[b], layout[a]
+            simulation.swap(statement)
 
-    interpret.run(program, call, touch, lockstep=False, visit=follow_swaps)
-    return missed
+    interpret.run(program, call, observe, lockstep=False, visit=follow_swaps)
+    return simulation.misses

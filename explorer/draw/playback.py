@@ -1,0 +1,159 @@
+"""A recorded run, as the data that player.js plays.
+
+Cells are numbered through all the buffers in turn, and values in the order that they were made.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from itertools import accumulate
+from typing import Any
+
+import numpy as np
+
+from explorer.draw import links
+from explorer.draw.colours import AxisColours
+from explorer.loops.cache import Cache
+from explorer.loops.events import Cell, Run, Step, Value
+from explorer.loops.ir import (
+    Alloc,
+    Block,
+    For,
+    If,
+    Let,
+    LoopProgram,
+    Nest,
+    Statement,
+    Store,
+    Swap,
+    While,
+    blocks,
+    evaluated,
+    everywhere,
+)
+from explorer.loops.notation import headline
+from explorer.scalar.expr import loads
+from explorer.scalar.notation import Notation
+
+
+def number(value: Any) -> str:
+    """Short enough for a cell."""
+    if isinstance(value, bool | np.bool_):
+        return str(bool(value))
+    return f"{value + 0:.3g}" if isinstance(value, float | np.floating) else str(value)
+
+
+def _listing(block: Block, program: LoopProgram, depth: int) -> Iterator[tuple[Statement | None, str]]:
+    for statement in block:
+        if isinstance(statement, Alloc) and not program.buffers[statement.buffer].shape:
+            continue
+        mode = f"  # {statement.kind}" if isinstance(statement, For | While) else ""
+        line = headline(statement, program, Notation()) + ":" * bool(blocks(statement)) + mode
+        yield statement, "  " * depth + line
+        for position, inner in enumerate(blocks(statement)):
+            yield from [(None, "  " * depth + "else:")] if position and inner else []
+            yield from _listing(inner, program, depth + 1)
+
+
+def _links(program: LoopProgram) -> dict[int, list[str]]:
+    """For each statement: what it is, and then the ops that it came from."""
+    found = {}
+    for statement, context in everywhere(program):
+        nest = next((x.name for x in reversed(context.around) if isinstance(x, Nest)), "")
+        own = [links.loop(nest, statement.symbol.name)] if isinstance(statement, For) else []
+        own += [links.access(nest, statement.cell.tensor, True)] if isinstance(statement, Store) else []
+        own += [links.access(nest, read.tensor, False) for read in loads(*evaluated(statement))]
+        origins = statement.origins if isinstance(statement, Store | Let | Nest) else ()
+        found[id(statement)] = list(dict.fromkeys([*own, *(links.op(x.value) for x in origins)]))
+    return found
+
+
+class Encoder:
+    def __init__(self, run: Run) -> None:
+        self.run = run
+        sizes = map(math.prod, run.shapes.values())
+        self.starts = dict(zip(run.shapes, accumulate(sizes, initial=0), strict=False))
+        self.buffers = {name: position for position, name in enumerate(run.shapes)}
+        self.numbers: dict[Value, int] = {}
+        self.values: list[list[Any]] = []
+        self.lines = list(_listing(run.program.body, run.program, 0))
+        self.line_of = {id(statement): n for n, (statement, _) in enumerate(self.lines)}
+
+    def cell(self, cell: Cell) -> int:
+        position = 0
+        for subscript, extent in zip(cell[1], self.run.shapes[cell[0]], strict=True):
+            position = position * extent + subscript
+        return self.starts[cell[0]] + position
+
+    def value(self, value: Value) -> int:
+        """Its place among `values`, each of which is [text, the cell that it was given in, sources]."""
+        if value not in self.numbers:
+            sources = sorted(set(map(self.value, value.sources)))
+            self.numbers[value] = len(self.values)
+            text = "" if value.number is None else number(value.number)
+            self.values.append([text, self.cell(value.given) if value.given else -1, sources])
+        return self.numbers[value]
+
+    def step(self, step: Step) -> dict[str, Any]:
+        statement = step.statement
+        spans = {s.name: f"{n[0]}…{n[-1]}" if n[1:] else str(n[0]) for s, n in step.counters.items()}
+        touches = [
+            [
+                self.cell(touch.cell),
+                self.value(touch.written) if touch.written else -1,
+                sum(is_miss << n for n, is_miss in enumerate(touch.misses)),
+            ]
+            for touch in step.touches
+        ]
+        outcomes = ", ".join(map(number, step.outcomes))
+        encoded = {
+            "line": self.line_of[id(statement)],
+            "counters": spans,
+            "touches": touches,
+            "cleared": [self.buffers[name] for name in step.cleared],
+            "swap": [self.buffers[x] for x in (statement.first, statement.second)]
+            if isinstance(statement, Swap)
+            else [],
+            "says": f"{statement.variable.symbol.name} = {outcomes}"
+            if isinstance(statement, Let)
+            else f"the test is {outcomes}" * isinstance(statement, If | While),
+        }
+        return {key: value for key, value in encoded.items() if value or key == "line"}
+
+
+def playback(run: Run, caches: Sequence[Cache], colours: AxisColours) -> dict[str, Any]:
+    encoder, program = Encoder(run), run.program
+    given = list(map(encoder.value, run.given))
+    steps = list(map(encoder.step, run.steps))
+    linked = _links(program)
+    used = {touch.cell[0] for step in run.steps for touch in step.touches}
+    writers: dict[str, list[str]] = {}
+    for statement, _ in encoder.lines:
+        if isinstance(statement, Store):
+            own = linked[id(statement)]
+            writers[statement.cell.tensor] = [own[0], *(x for x in own if x.startswith("op-"))]
+    buffers = [
+        {
+            "name": name,
+            "role": buffer.role,
+            "type": f"{buffer.dtype.name}{list(run.shapes[name])}",
+            "shape": run.shapes[name],
+            "start": encoder.starts[name],
+            "shown": buffer.is_given or name in used,
+            "inMemory": bool(buffer.shape) or buffer.role != "accumulator",
+            "links": [links.tensor(name), *writers.get(name, ())],
+        }
+        for name, buffer in program.buffers.items()
+    ]
+    counters = {name for step in steps for name in step.get("counters", ())}
+    return {
+        "lines": [{"text": text, "links": linked.get(id(s), [])} for s, text in encoder.lines],
+        "buffers": buffers,
+        "given": given,
+        "values": encoder.values,
+        "steps": steps,
+        "colours": {name: colours.of(name) for name in sorted(counters)},
+        "caches": [f"{cache.size:,} B, lines of {cache.line} B" for cache in caches],
+        "failure": run.failure,
+    }
