@@ -267,7 +267,9 @@ class Lowering(Schedulable):
         """The same function and schedule, with each large extent made small."""
         examples = small_examples(self._examples, self._traced.graph)
         given = {x: getattr(self._signature, x) for x in ("out_format", "donated", "in_place")}
-        small: Lowering = eval(self.script, {"low": _lower(self._fn, examples, self._pipeline, given)})
+        small: Lowering = eval(
+            self.script, {"low": _lower(self._fn, examples, self._pipeline, given)}
+        )
         return small
 
     def _check_a_small_instance(self) -> Report:

@@ -44,7 +44,9 @@ def number(value: Any) -> str:
     return f"{value + 0:.3g}" if isinstance(value, float | np.floating) else str(value)
 
 
-def _listing(block: Block, program: LoopProgram, depth: int) -> Iterator[tuple[Statement | None, str]]:
+def _listing(
+    block: Block, program: LoopProgram, depth: int
+) -> Iterator[tuple[Statement | None, str]]:
     for statement in block:
         if isinstance(statement, Alloc) and not program.buffers[statement.buffer].shape:
             continue
@@ -62,7 +64,11 @@ def _links(program: LoopProgram) -> dict[int, list[str]]:
     for statement, context in everywhere(program):
         nest = next((x.name for x in reversed(context.around) if isinstance(x, Nest)), "")
         own = [links.loop(nest, statement.symbol.name)] if isinstance(statement, For) else []
-        own += [links.access(nest, statement.cell.tensor, True)] if isinstance(statement, Store) else []
+        own += (
+            [links.access(nest, statement.cell.tensor, True)]
+            if isinstance(statement, Store)
+            else []
+        )
         own += [links.access(nest, read.tensor, False) for read in loads(*evaluated(statement))]
         origins = statement.origins if isinstance(statement, Store | Let | Nest) else ()
         found[id(statement)] = list(dict.fromkeys([*own, *(links.op(x.value) for x in origins)]))
@@ -87,7 +93,7 @@ class Encoder:
         return self.starts[cell[0]] + position
 
     def value(self, value: Value) -> int:
-        """Its place among `values`, each of which is [text, the cell that it was given in, sources]."""
+        """Its place in `values`, whose rows are [text, the cell it was given in, sources]."""
         if value not in self.numbers:
             sources = sorted(set(map(self.value, value.sources)))
             self.numbers[value] = len(self.values)
@@ -97,7 +103,9 @@ class Encoder:
 
     def step(self, step: Step) -> dict[str, Any]:
         statement = step.statement
-        spans = {s.name: f"{n[0]}…{n[-1]}" if n[1:] else str(n[0]) for s, n in step.counters.items()}
+        spans = {
+            s.name: f"{n[0]}…{n[-1]}" if n[1:] else str(n[0]) for s, n in step.counters.items()
+        }
         touches = [
             [
                 self.cell(touch.cell),

@@ -1,7 +1,6 @@
 """A small model of a cache: whole lines, and the least recently used one leaves first."""
 
 from __future__ import annotations
-from explorer.index.arithmetic import Sizes
 
 import math
 from collections import OrderedDict, defaultdict
@@ -9,7 +8,7 @@ from dataclasses import dataclass
 from numbers import Integral
 
 from explorer.errors import UnsupportedError
-from explorer.index.arithmetic import concrete, row_major_strides
+from explorer.index.arithmetic import Sizes, concrete, row_major_strides
 from explorer.loops import interpret
 from explorer.loops.ir import LoopProgram, Statement, Swap
 from explorer.signature import Call

@@ -104,23 +104,31 @@ class Run:
 def _taking_turns(block: Block) -> Block:
     inside = (with_blocks(statement, _taking_turns) for statement in block)
     return tuple(
-        replace(s, mode=Mode.SERIAL, purpose=s.kind) if isinstance(s, For) and s.mode is Mode.PARALLEL else s
+        replace(s, mode=Mode.SERIAL, purpose=s.kind)
+        if isinstance(s, For) and s.mode is Mode.PARALLEL
+        else s
         for s in inside
     )
 
 
 class Recorder:
     def __init__(self, program: LoopProgram, caches: Sequence[Cache]) -> None:
-        self.program = program if program.races else replace(program, body=_taking_turns(program.body))
+        self.program = (
+            program if program.races else replace(program, body=_taking_turns(program.body))
+        )
         self.caches = caches
         self.loops = {id(s): context.loops for s, context in everywhere(self.program)}
 
     def execute(self, call: Call) -> list[Array]:
         """Runs the program, and leaves the record of it in `run`."""
-        shapes = {x: concrete(buffer.shape, call.sizes) for x, buffer in self.program.buffers.items()}
+        shapes = {
+            x: concrete(buffer.shape, call.sizes) for x, buffer in self.program.buffers.items()
+        }
         for name, shape in shapes.items():
             if (size := int(np.prod(shape, dtype=object))) > limits.PLAYED_CELLS:
-                raise TooLong(f"{name} has {size:,} cells, and {limits.PLAYED_CELLS:,} can be drawn.")
+                raise TooLong(
+                    f"{name} has {size:,} cells, and {limits.PLAYED_CELLS:,} can be drawn."
+                )
         self.run = Run(self.program, shapes, [], [])
         self.simulations = [Simulation(self.program, call.sizes, cache) for cache in self.caches]
         self.holders: dict[int, tuple[Memory, dict[tuple[int, ...], Value]]] = {}
@@ -156,6 +164,9 @@ class Recorder:
             raise TooLong(f"This run has more than {limits.PLAYED_STEPS:,} steps to play.")
         if isinstance(statement, Alloc):
             self.cleared.append(statement.buffer)
+        if isinstance(statement, For):  # An earlier let may have had its name.
+            for thread in threads:
+                thread.env.pop((Value, statement.symbol), None)
         is_silent = isinstance(statement, For) and not loads(*evaluated(statement))
         if is_silent or isinstance(statement, Alloc | Nest) or not threads:
             return
@@ -164,13 +175,14 @@ class Recorder:
         counters = {s: list(dict.fromkeys(int(t.env[s]) for t in threads)) for s in around}
         self.run.steps.append(step := Step(statement, counters, self.cleared))
         self.cleared = []
-        for simulation in self.simulations if isinstance(statement, Swap) else ():
-            simulation.swap(statement)  # type: ignore[arg-type]
+        if isinstance(statement, Swap):
+            for simulation in self.simulations:
+                simulation.swap(statement)
         for thread in threads:
             self.foresee(step, thread)
 
     def foresee(self, step: Step, thread: Thread) -> None:
-        """Work out what the statement will be made from, while the cells are still as they were."""
+        """Work out what the statement is made from, while the cells are still as they were."""
         quiet = thread.env | reading(lambda name, cell: thread.memory[name].cells[cell])
         made = Value()
         match step.statement:

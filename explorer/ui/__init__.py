@@ -25,6 +25,7 @@ from explorer.ui.app import Explorer
 from explorer.ui.editor import map_editor
 from explorer.ui.indexed import gather_panel, scatter_panel
 from explorer.ui.memory import MemoryPanel
+from explorer.ui.playback import playback_panel
 from explorer.ui.reductions import reduction_panel
 from explorer.ui.routines import routine_picture
 from explorer.ui.schedule import schedule_panel
@@ -35,6 +36,7 @@ __all__ = [
     "MemoryPanel",
     "gather_panel",
     "map_editor",
+    "playback_panel",
     "reduction_panel",
     "routine_picture",
     "scatter_panel",

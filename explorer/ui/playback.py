@@ -1,7 +1,6 @@
 """Step, play and scrub through a small run. The browser does the playing."""
 
 from __future__ import annotations
-from explorer.checking.shrinking import is_too_large_to_densify
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -13,15 +12,17 @@ import ipywidgets as widgets
 import traitlets
 
 from explorer.arguments import bind, with_copies_of
+from explorer.checking.shrinking import is_too_large_to_densify
 from explorer.draw import html
 from explorer.draw.playback import playback
-from explorer.errors import DomainError, ExplorerError, OutOfBounds
+from explorer.errors import DomainError, ExplorerError, OutOfBounds, UnsupportedError
 from explorer.loops.cache import Cache
 from explorer.loops.events import Recorder, Run, TooLong
 from explorer.lowering import Lowering
 from explorer.running import run_loops
 from explorer.structured.notation import header
 from explorer.ui.panels import Panel
+from explorer.ui.parts import make_root
 
 CACHES = (Cache(64, 16), Cache(256, 32), Cache(1024, 64), Cache(4096, 64))
 
@@ -80,3 +81,19 @@ class PlaybackPanel(Panel):
             raise
         self.remark.value = html.paragraph(remark) if remark else ""
         self.player.run = playback(run, CACHES, lowering._traced.colours)
+
+    def __repr__(self) -> str:
+        return "<playback panel>"
+
+
+def playback_panel(low: Lowering) -> PlaybackPanel:
+    """The explorer's Play tab on its own."""
+    if not isinstance(low, Lowering):
+        raise UnsupportedError(
+            f"The playback panel opens a lowering, not a {type(low).__name__}.",
+            "Write playback_panel(ex.lower(fn, *examples)).",
+        )
+    panel = PlaybackPanel(lambda lowering: None)
+    make_root(panel)
+    panel.show(low)
+    return panel

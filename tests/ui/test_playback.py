@@ -82,7 +82,9 @@ def test_the_misses_that_are_played_are_those_that_cost_counts(name):
 def test_lanes_step_together_and_a_forced_race_is_played_as_it_is_checked():
     low = ex.lower(lambda x: x.sum(0), x := integers(3, 4))
     lanes = recorded(low.reorder("j", "i").vectorize("i")).steps
-    assert [len(step.counters[max(step.counters, key=lambda s: s.name == "i")]) for step in lanes] == [4] * 5
+    assert [
+        len(step.counters[max(step.counters, key=lambda s: s.name == "i")]) for step in lanes
+    ] == [4] * 5
     racing = low.parallel("j", force=True)
     same(result_of(recorded(racing)), racing["scheduled"].run(x))
     assert not np.array_equal(result_of(recorded(racing)), x.sum(0))
