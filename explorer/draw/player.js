@@ -64,7 +64,11 @@ function origins(run, value) {
 class Player {
   constructor(host, run, settings) {
     Object.assign(this, { host, run, settings, position: 0, timer: null, picked: null, cells: [] });
-    this.lines = run.lines.map((line) => element("div", { "data-links": line.links.join(" ") }, line.text));
+    this.lines = run.lines.map(({ text, links }) => {
+      const line = element("div", { "data-links": links.join(" ") }, text.trimStart());
+      line.style.setProperty("--indent", `${text.search(/\S/)}ch`);
+      return line;
+    });
     this.listing = element("div", { className: "lx-play-listing", tabIndex: 0, "aria-label": "The loops" }, ...this.lines);
     this.counters = element("span", { className: "lx-play-counters" });
     this.sentence = element("span", { className: "lx-play-sentence" });
@@ -207,20 +211,20 @@ class Player {
     return `${parts.filter(Boolean).join("; ") || "the run stops"}. ${ending}`;
   }
 
-  // A cell that is not written yet stands for the value that it ends with.
+  // A result's cell, or one that is not written yet, stands for the value that it ends with.
   explainPick(state) {
     const { run, picked } = this;
     if (picked === null) {
       this.answer.textContent = "Click a cell to see which input cells make it.";
       return new Set();
     }
+    const { name, buffer } = this.cells[picked];
     const now = state.held[picked];
-    const isComputed = now >= 0 && run.values[now][1] !== picked;
-    const value = isComputed ? now : replay(run, run.steps.length, 0).held[picked];
-    const { name } = this.cells[picked];
+    const isResult = ["output", "donated"].includes(buffer.role);
+    const value = isResult || now < 0 ? replay(run, run.steps.length, 0).held[picked] : now;
     const sources = value < 0 ? new Set() : origins(run, value);
     const names = [...sources].sort((a, b) => a - b).map((cell) => this.cells[cell].name);
-    const made = `${name} = ${run.values[value]?.[0]} ${isComputed ? "was" : "will be"} made from`;
+    const made = `${name} = ${run.values[value]?.[0]} ${value === now ? "was" : "will be"} made from`;
     if (value < 0) this.answer.textContent = `${name} is never written.`;
     else if (run.values[value][1] === picked) this.answer.textContent = `${name} is given, and never changes.`;
     else if (names.length) this.answer.textContent = `${made} the ringed cells, as they were given: ${few(names)}.`;

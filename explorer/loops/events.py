@@ -197,7 +197,7 @@ class Recorder:
         thread.observe = partial(self.observe, step, thread, made)
 
     def sources(self, root: Expr, thread: Thread, env: dict[Any, Any]) -> Iterator[Value]:
-        """A pad or a concatenation reads on both sides, but only the side that it selects counts."""
+        """A pad or a concatenation reads on both sides, but only the selected side counts."""
 
         def used(node: Expr) -> tuple[Expr, ...]:
             match node:

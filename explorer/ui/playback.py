@@ -9,6 +9,7 @@ from typing import Any
 
 import anywidget
 import ipywidgets as widgets
+import numpy as np
 import traitlets
 
 from explorer.arguments import bind, with_copies_of
@@ -16,10 +17,12 @@ from explorer.checking.shrinking import is_too_large_to_densify
 from explorer.draw import html
 from explorer.draw.playback import playback
 from explorer.errors import DomainError, ExplorerError, OutOfBounds, UnsupportedError
+from explorer.graph.tracing import Spec
 from explorer.loops.cache import Cache
 from explorer.loops.events import Recorder, Run, TooLong
 from explorer.lowering import Lowering
 from explorer.running import run_loops
+from explorer.storage.importing import is_sparse, sparse
 from explorer.structured.notation import header
 from explorer.ui.panels import Panel
 from explorer.ui.parts import make_root
@@ -27,10 +30,24 @@ from explorer.ui.parts import make_root
 CACHES = (Cache(64, 16), Cache(256, 32), Cache(1024, 64), Cache(4096, 64))
 
 
+def easy_arguments(lowering: Lowering) -> list[Any]:
+    """The examples. Floats that had to be made up are small whole numbers, to follow by eye."""
+
+    def whole(array: Any) -> Any:
+        dense = np.asarray(array)
+        rounded = np.copysign(np.ceil(2 * np.abs(dense)), dense)
+        return sparse(rounded, array.format) if is_sparse(array) else rounded
+
+    pairs = zip(lowering._examples, lowering.arguments, strict=True)
+    return [
+        whole(x) if isinstance(given, Spec) and x.dtype.kind == "f" else x for given, x in pairs
+    ]
+
+
 def recorded(lowering: Lowering) -> Run:
     program = lowering._loops("loops")
     recorder, donated = Recorder(program, CACHES), program.signature.donated
-    call = bind(lowering._signature, lowering.arguments)
+    call = bind(lowering._signature, easy_arguments(lowering))
     with suppress(OutOfBounds, DomainError):  # The run is played up to the check that fails.
         run_loops(program, call, lambda plain: recorder.execute(with_copies_of(plain, donated)))
     return recorder.run

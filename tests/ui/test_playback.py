@@ -8,7 +8,7 @@ from helpers import integers, same
 
 import explorer as ex
 from explorer.draw.playback import playback
-from explorer.ui.playback import CACHES, PlaybackPanel, playable, recorded
+from explorer.ui.playback import CACHES, PlaybackPanel, easy_arguments, playable, recorded
 
 
 def replayed(run):
@@ -41,7 +41,7 @@ def test_every_example_plays_to_numpys_result(name):
     low = ex.examples[name]
     run, remark = playable(low)
     low = low._small_instance() if remark else low
-    expected = low._fn(*(np.array(argument) for argument in low.arguments))
+    expected = low._fn(*(np.array(argument) for argument in easy_arguments(low)))
     if not run.program.sparse or not run.program.sparse.storage.sparse_results:
         same(result_of(run), expected[0] if isinstance(expected, tuple) else expected, rtol=1e-4)
     assert json.loads(json.dumps(playback(run, CACHES, low._traced.colours)))["steps"]
@@ -82,9 +82,7 @@ def test_the_misses_that_are_played_are_those_that_cost_counts(name):
 def test_lanes_step_together_and_a_forced_race_is_played_as_it_is_checked():
     low = ex.lower(lambda x: x.sum(0), x := integers(3, 4))
     lanes = recorded(low.reorder("j", "i").vectorize("i")).steps
-    assert [
-        len(step.counters[max(step.counters, key=lambda s: s.name == "i")]) for step in lanes
-    ] == [4] * 5
+    assert [sum(bool(touch.written) for touch in step.touches) for step in lanes] == [4] * 5
     racing = low.parallel("j", force=True)
     same(result_of(recorded(racing)), racing["scheduled"].run(x))
     assert not np.array_equal(result_of(recorded(racing)), x.sum(0))
