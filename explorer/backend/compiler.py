@@ -95,14 +95,15 @@ def _scratch() -> tempfile.TemporaryDirectory[str]:
 def build(source: str, extra_flags: tuple[str, ...] = (), afresh: bool = False) -> Path:
     """The shared library for this source, compiled unless the cache has it."""
     compiler = find_compiler()
-    command = [*compiler.command, *FLAGS, *extra_flags, "-shared", "-fPIC"]
+    command = [*compiler.command, *FLAGS, *extra_flags, "-pipe", "-shared", "-fPIC"]
     key = hashlib.sha256("\0".join([source, compiler.macros, *command]).encode()).hexdigest()
     library = cache_folder() / f"{key[:32]}.so"
     if afresh or not library.exists():
         with tempfile.TemporaryDirectory(dir=library.parent) as private:
             code, made = Path(private, "kernel.c"), Path(private, "kernel.so")
             code.write_text(source, encoding="utf-8")
-            result = _run([*command, str(code), "-o", str(made), "-lm"])
+            libraries = ["-lm"] * ("<math.h>" in source)
+            result = _run([*command, str(code), "-o", str(made), *libraries])
             if result.returncode != 0:
                 raise CompileError(
                     f"{command[0]} rejected the generated C:\n{result.stderr.strip()[:2000]}",

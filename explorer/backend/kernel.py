@@ -20,9 +20,15 @@ from explorer.signature import Call
 
 
 @lru_cache(maxsize=256)
-def _load(source: str, prototype: str, flags: tuple[str, ...]) -> tuple[Any, Any]:
+def _declared(prototype: str) -> Any:
     ffi = cffi.FFI()
     ffi.cdef(prototype)
+    return ffi
+
+
+@lru_cache(maxsize=256)
+def _load(source: str, prototype: str, flags: tuple[str, ...]) -> tuple[Any, Any]:
+    ffi = _declared(prototype)
     for afresh in (False, True):
         try:
             # A library that is unloaded while its threads live takes Python down with it.

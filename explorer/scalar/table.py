@@ -79,11 +79,11 @@ def _bitwise(name: str, sign: str, on_bools: str) -> ScalarOp:
 
 
 def _extreme(name: str, sign: str, on_bools: str, ignores_nan: bool = False) -> ScalarOp:
-    why, nan = ("ignores a NaN", "b") if ignores_nan else ("lets a NaN win", "a")
+    why, nan = ("ignores a NaN", "b") if ignores_nan else ("lets a NaN win, which alone differs from itself", "a")
     return ScalarOp(
         name,
         {
-            "f": Helper(why, f"return a {sign} b || isnan({nan}) ? a : b;"),
+            "f": Helper(why, f"return a {sign} b || {nan} != {nan} ? a : b;"),
             "iu": Helper("", f"return a {sign} b ? a : b;"),
             "b": Operator(on_bools, Binding.LOGIC),
         },

@@ -1,9 +1,8 @@
 /* layer, lowered from NumPy. Arrays are contiguous and row-major. */
-#include <math.h>
 #include <stdint.h>
 
-/* NumPy's maximum lets a NaN win. */
-static inline float maximum_f32(float a, float b) { return a > b || isnan(a) ? a : b; }
+/* NumPy's maximum lets a NaN win, which alone differs from itself. */
+static inline float maximum_f32(float a, float b) { return a > b || a != a ? a : b; }
 
 void layer_kernel(
     const float *restrict x,  /* input, float32[4, 3] */

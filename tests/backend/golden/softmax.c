@@ -5,8 +5,8 @@
 #include <stdint.h>
 #include <stdlib.h>
 
-/* NumPy's maximum lets a NaN win. */
-static inline float maximum_f32(float a, float b) { return a > b || isnan(a) ? a : b; }
+/* NumPy's maximum lets a NaN win, which alone differs from itself. */
+static inline float maximum_f32(float a, float b) { return a > b || a != a ? a : b; }
 
 /* Never asks for 0 bytes, for which malloc may return NULL. */
 static inline void *allocate(int64_t bytes) { return malloc(bytes > 0 ? (size_t)bytes : 1); }
