@@ -2,10 +2,21 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from importlib import import_module
 from textwrap import shorten
 from typing import Any
+
+
+@dataclass(frozen=True)
+class Span:
+    """A piece of a source file. Each end is a line, and a column in bytes."""
+
+    file: str
+    start: tuple[int, int]
+    stop: tuple[int, int]
+    context: range
+    """The lines of the function that it is in."""
 
 
 @dataclass(frozen=True)
@@ -17,6 +28,7 @@ class Origin:
     statement: str
     line: int
     function: str
+    span: Span | None = field(default=None, compare=False, repr=False)
 
     @property
     def place(self) -> str:

@@ -13,7 +13,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from explorer import running
+from explorer import running, viewing
 from explorer.arguments import bind, contiguous, densified, unfit_to_overwrite, with_copies_of
 from explorer.backend.emit import CProgram
 from explorer.backend.kernel import Kernel
@@ -333,14 +333,8 @@ class Lowering(Schedulable):
                 f"A lowering cannot be saved as {path}.",
                 'End the name in .html. For one diagram, use low["loops"].save("loops.svg").',
             )
-        sections = {"python": html.listing(self._source(), "python")}
-        for stage in self._stages:
-            is_open = " open" if stage.name == "c" else ""
-            text = f"<details{is_open}><summary>Text</summary>{stage._listing()}</details>"
-            sections[stage.name] = (
-                html.paragraph(stage.summary) + stage._image() + html.bullets(stage.notes) + text
-            )
-        save_file(path, page(self._signature.name, sections).encode())
+        frame = viewing.frame(self._fn, self._stages, with_sheets=True)
+        save_file(path, page(self._signature.name, frame).encode())
 
     def _source(self) -> str:
         try:

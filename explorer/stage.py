@@ -18,6 +18,7 @@ from explorer.draw.buffered import buffered_picture
 from explorer.draw.colours import AxisColours
 from explorer.draw.graph import graph_picture
 from explorer.draw.loops import c_picture, loops_picture
+from explorer.draw.model import Picture
 from explorer.draw.render import Diagram, layout, render
 from explorer.draw.schedule import scheduled_picture
 from explorer.draw.structured import structured_picture
@@ -181,20 +182,24 @@ class Stage:
         return self._previous.nests if self._previous else ()
 
     @property
-    def diagram(self) -> Diagram:
+    def _picture(self) -> Picture:
         colours = self._traced.colours
         match ir := self._ir:
             case Graph():
-                return render(graph_picture(ir, colours))
+                return graph_picture(ir, colours)
             case ScheduledProgram():
-                return render(scheduled_picture(ir, colours))
+                return scheduled_picture(ir, colours)
             case BufferedProgram():
-                return render(buffered_picture(ir, colours))
+                return buffered_picture(ir, colours)
             case Program():
-                return render(structured_picture(ir, colours))
+                return structured_picture(ir, colours)
             case LoopProgram():
-                return render(loops_picture(ir, colours))
-        return render(c_picture(ir, colours))
+                return loops_picture(ir, colours)
+        return c_picture(ir, colours)
+
+    @property
+    def diagram(self) -> Diagram:
+        return render(self._picture)
 
     @cached_property
     def svg(self) -> str:

@@ -12,5 +12,11 @@ schedule     the view of steps, and of a dependence
 sparse       a merge lattice, and a cycle of loops
 render       from the model to DOT, SVG and PNG
 html         small pieces of HTML that show in any notebook
+links        one name for a thing, wherever it is shown
+provenance   the links of each part of each IR
+source       the learner's Python, with links
+listings     a stage's text, its index maps and the C, with links
+diff         what changed between two texts
+viewer       the linked panes, with viewer.js and viewer.css
 page         every stage in one offline page
 """

@@ -7,6 +7,7 @@ value goes back there from the bottom.
 from __future__ import annotations
 
 from explorer import limits
+from explorer.draw import provenance
 from explorer.draw.colours import AxisColours
 from explorer.draw.model import (
     Box,
@@ -28,9 +29,10 @@ LOOP_LEGEND = "A frame is a loop, traced once. A dashed arrow carries a value to
 
 
 def _box(node: Node, declined: list[str]) -> Box:
-    rows = [Row(escape(shortened(node.call_text, 56)), f"line {node.origin.line}")]
+    own = provenance.of_node(node)
+    rows = [Row(escape(shortened(node.call_text, 56)), f"line {node.origin.line}", links=own)]
     rows += [Row("", escape(shortened(text, 80))) for text in declined]
-    return Box(f"<b>{escape(node.name)}</b>", escape(node.result.type_text), rows)
+    return Box(f"<b>{escape(node.name)}</b>", escape(node.result.type_text), rows, links=own)
 
 
 class GraphView:
@@ -63,7 +65,8 @@ class GraphView:
         for position, name in enumerate(graph.results):
             if name in keys:
                 title = f"result {position}" if len(graph.results) > 1 else "result"
-                result = picture.add(Card(title, [escape(self.tensors[name].type_text)], "output"))
+                lines = [escape(self.tensors[name].type_text)]
+                result = picture.add(Card(title, lines, "output", provenance.of_tensor(name)))
                 picture.edges.append(Edge(keys[name], result))
         return picture
 
@@ -82,7 +85,12 @@ class GraphView:
     def node(self, node: Node) -> str:
         declined = [d.text for d in self.graph.decisions if d.subject == node.name and not d.taken]
         key = self.keys[node.name] = self.picture.add(_box(node, declined))
-        self.picture.edges += [Edge(self.keys[x], key) for x in node.operands if x in self.keys]
+        own = provenance.of_node(node)
+        self.picture.edges += [
+            Edge(self.keys[x], key, links=provenance.of_access(node.name, x, False, own))
+            for x in node.operands
+            if x in self.keys
+        ]
         return key
 
     def loop(self, loop: Repeat[Node]) -> Frame:
@@ -99,7 +107,8 @@ class GraphView:
                 picture.edges.append(Edge(ends[name], tops[name], "", "next trip", goes_back=True))
         keys |= ends
         colour = self.markup.colours.of(loop.counter.name)
-        return Frame(loop.heading(self.markup), colour, [*members, *ends.values()])
+        members += ends.values()
+        return Frame(loop.heading(self.markup), colour, members, provenance.of_repeat(loop))
 
 
 def graph_picture(graph: Graph, colours: AxisColours) -> Picture:

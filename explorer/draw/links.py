@@ -1,15 +1,20 @@
 """Links: one name for a thing, wherever it is shown, so that all its showings light up together.
 
-An element of a page lists what it is and what it belongs to, in a `data-links` attribute, or in
-the classes of an SVG shape. A link is only letters, digits and dashes, whatever the learner's
-names are.
+An element of a page lists what it is and then what it belongs to, in a `data-links` attribute.
+If it starts with several links of one kind, it is all of those. A link is only letters, digits and
+dashes, whatever the learner's names are.
 """
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+from functools import lru_cache
 from hashlib import blake2s
 
+Links = tuple[str, ...]
 
+
+@lru_cache(maxsize=4096)
 def _link(kind: str, *names: object) -> str:
     return f"{kind}-{blake2s(repr(names).encode(), digest_size=5).hexdigest()}"
 
@@ -30,3 +35,17 @@ def loop(nest: str, name: str) -> str:
 def access(nest: str, tensor: str, writes: bool) -> str:
     """A nest's reads, or its writes, of one tensor."""
     return _link("access", nest, tensor, writes)
+
+
+def nest(name: str) -> str:
+    return _link("nest", name)
+
+
+def statement(nest: str, ops: Iterable[str], accesses: Iterable[str], names: str = "") -> str:
+    """A statement is known from stage to stage by its ops' links and its accesses' links."""
+    return _link("statement", nest, *sorted({*ops, *accesses}), names)
+
+
+def attribute(links: Iterable[str]) -> str:
+    listed = " ".join(dict.fromkeys(links))
+    return f' data-links="{listed}"' if listed else ""

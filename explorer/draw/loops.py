@@ -11,6 +11,7 @@ from explorer.backend.emit import CProgram
 from explorer.draw.colours import AxisColours
 from explorer.draw.model import Box, Markup, Picture, Row, coloured, escape
 from explorer.draw.nests import Access, LoopView, NestView, View, nests_picture
+from explorer.draw.provenance import Statements
 from explorer.index.arithmetic import Counter, Index, counters_in, linearize, loaded_in, substitute
 from explorer.index.ranges import Ranges
 from explorer.index.simplify import simplify
@@ -77,6 +78,7 @@ class LoopsView:
         self.program = program
         self.markup = markup
         self.spell = spell
+        self.links = Statements(program)
         self.contexts = {id(statement): context for statement, context in everywhere(program)}
 
     def picture(self) -> Picture:
@@ -118,7 +120,9 @@ class LoopsView:
 
     def sequential(self, loop: For) -> LoopView:
         remark, colour = self.loop_remark(loop), self.markup.colours.of(loop.symbol.name)
-        return LoopView(self.spell(loop), remark, colour, list(self.views(loop.body)))
+        return LoopView(
+            self.spell(loop), remark, colour, list(self.views(loop.body)), self.links[loop]
+        )
 
     def between_nests(self, block: Block) -> NestView:
         swaps = [(s.first, s.second) for s in block if isinstance(s, Swap)]
@@ -135,13 +139,21 @@ class LoopsView:
 
     def copy_accesses(self, copy: Copy, port: str) -> list[Access]:
         moved = self.markup.count(self.program.buffers[copy.target].size, "element")
-        return [Access(copy.source, port, "", ""), Access(copy.target, port, "", moved, True)]
+        ends = (copy.source, "", False), (copy.target, moved, True)
+        return [
+            Access(name, port, "", remark, writes, self.links.of_access(copy, name, writes))
+            for name, remark, writes in ends
+        ]
 
     def nest(self, nest: Nest | Copy) -> NestView:
         if isinstance(nest, Copy):
             accesses = self.copy_accesses(nest, "p1")
             return NestView(
-                nest.target, (), "a copy", [Row(self.spell(nest) or " ", "", "p1")], accesses
+                nest.target,
+                (),
+                "a copy",
+                [Row(self.spell(nest) or " ", "", "p1", self.links[nest])],
+                accesses,
             )
         inside = list(statements(nest.body))
         loops = dict.fromkeys(self.markup.symbol(s.symbol) for s in inside if isinstance(s, For))
@@ -163,19 +175,29 @@ class LoopsView:
             cells = [(read, False) for read in loads(*evaluated(statement))]
             cells += [(statement.cell, True)] if isinstance(statement, Store) else []
             view.accesses += [
-                self.access(c, w, port, context) for c, w in cells if c.tensor not in local
+                replace(
+                    self.access(cell, writes, port, context),
+                    links=self.links.of_access(statement, cell.tensor, writes),
+                )
+                for cell, writes in cells
+                if cell.tensor not in local
             ]
             if isinstance(statement, Copy):
                 view.accesses += self.copy_accesses(statement, port)
             inner = [self.block(body, view, local) for body in blocks(statement)]
+            own = self.links[statement]
             match statement:
                 case For(symbol):
                     colour = self.markup.colours.of(symbol.name)
-                    children.append(Box(text, self.loop_remark(statement), inner[0], colour, port))
+                    children.append(
+                        Box(text, self.loop_remark(statement), inner[0], colour, port, own)
+                    )
                 case While():
-                    children.append(Box(text, escape(statement.kind), inner[0], port=port))
+                    children.append(
+                        Box(text, escape(statement.kind), inner[0], port=port, links=own)
+                    )
                 case If(otherwise=otherwise):
-                    children.append(Box(text, "", inner[0], port=port))
+                    children.append(Box(text, "", inner[0], port=port, links=own))
                     first = inner[1][0] if inner[1] else None
                     if (
                         isinstance(first, Box)
@@ -188,16 +210,16 @@ class LoopsView:
                         children.append(Box("else", "", inner[1]))
                 case Nest():
                     title = f"<b>{escape(statement.name)}</b>"
-                    children.append(Box(title, "computed here", inner[0]))
+                    children.append(Box(title, "computed here", inner[0], links=own))
                 case Alloc(name) if not self.program.buffers[name].shape:
                     pass
                 case Swap():
-                    children.append(Row(text, "no copy", port))
+                    children.append(Row(text, "no copy", port, own))
                 case _ if text:
                     is_hoisted = (
                         isinstance(statement, Let) and "_base" in statement.variable.symbol.name
                     )
-                    children.append(Row(text, "hoisted" if is_hoisted else "", port))
+                    children.append(Row(text, "hoisted" if is_hoisted else "", port, own))
         return children
 
     def access(self, cell: Load, writes: bool, port: str, context: Context) -> Access:

@@ -7,6 +7,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from explorer.draw.colours import AxisColours
+from explorer.draw.links import Links
+from explorer.draw.provenance import of_tensor
 from explorer.index.arithmetic import Counter, Index, Size, Symbol
 from explorer.names import counted
 from explorer.scalar.notation import Notation
@@ -54,6 +56,7 @@ class Row:
     text: str
     remark: str = ""
     port: str = ""
+    links: Links = ()
 
 
 @dataclass(frozen=True)
@@ -63,6 +66,7 @@ class Box:
     children: Sequence[Box | Row] = ()
     colour: str | None = None
     port: str = ""
+    links: Links = ()
 
 
 @dataclass(frozen=True)
@@ -72,10 +76,12 @@ class Card:
     title: str
     lines: Sequence[str]
     role: str
+    links: Links = ()
 
 
 def card(tensor: Tensor, role: str, *remarks: str) -> Card:
-    return Card(escape(tensor.name), [escape(tensor.type_text), *(remarks or [role])], role)
+    lines = [escape(tensor.type_text), *(remarks or [role])]
+    return Card(escape(tensor.name), lines, role, of_tensor(tensor.name))
 
 
 @dataclass(frozen=True)
@@ -89,6 +95,7 @@ class Edge:
     is_alarm: bool = False
     goes_back: bool = False
     """Whether it leads to a loop's next trip, against the flow."""
+    links: Links = ()
 
 
 @dataclass(frozen=True)
@@ -98,6 +105,7 @@ class Frame:
     title: str
     colour: str | None
     members: list[str | Frame] = field(default_factory=list)
+    links: Links = ()
 
 
 @dataclass

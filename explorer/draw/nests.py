@@ -13,7 +13,9 @@ from itertools import product, takewhile
 from typing import cast
 
 from explorer import limits
+from explorer.draw.links import Links
 from explorer.draw.model import Box, Edge, Frame, Picture, Row, card, escape, shortened
+from explorer.draw.provenance import of_nest
 from explorer.errors import Origin
 from explorer.signature import Tensor
 
@@ -27,6 +29,7 @@ class Access:
     label: str
     remark: str
     writes: bool = False
+    links: Links = ()
 
 
 @dataclass(eq=False)
@@ -48,7 +51,8 @@ class NestView:
 
     def box(self, number: str, children: Sequence[Box | Row]) -> Box:
         source = max((origin.expression for origin in self.origins), key=len, default="")
-        return Box(f"{number}<b>{escape(self.name)}</b>", escape(shortened(source, 44)), children)
+        title, remark = f"{number}<b>{escape(self.name)}</b>", escape(shortened(source, 44))
+        return Box(title, remark, children, links=of_nest(self.name, self.origins))
 
     def tensors(self, written: bool) -> list[str]:
         return list(dict.fromkeys(a.tensor for a in self.accesses if a.writes == written))
@@ -66,6 +70,7 @@ class LoopView:
     remark: str
     colour: str | None
     body: Sequence[View]
+    links: Links = ()
 
 
 View = NestView | LoopView
@@ -102,7 +107,7 @@ class Flow:
     def boxes(self, view: View) -> list[Box | Row]:
         if isinstance(view, LoopView):
             inside = [box for inner in view.body for box in self.boxes(inner)]
-            return [Box(view.title, view.remark, inside, view.colour)]
+            return [Box(view.title, view.remark, inside, view.colour, links=view.links)]
         children = [_with_ports_after(self.prefix(view), child) for child in view.children]
         if not view.name:
             return children
@@ -178,7 +183,9 @@ def nests_picture(
                 for access in (a for a in view.accesses if (a.tensor, a.writes) == (name, written)):
                     ends = (key, f"{node}:{flow.prefix(view)}{access.port}")
                     tail, head = ends[::-1] if written else ends
-                    picture.edges.append(Edge(tail, head, access.label, access.remark))
+                    picture.edges.append(
+                        Edge(tail, head, access.label, access.remark, links=access.links)
+                    )
     if not views:
         picture.legend = ["There are no loops: nothing is left to compute."]
         for name, tensor in tensors.items():
@@ -206,8 +213,8 @@ def _collapsed(
         for name in view.tensors(written=False):
             if name not in sources:
                 sources[name] = picture.add(card(tensors[name], role_of(name)))
-            label = next(access.label for access in view.accesses if access.tensor == name)
-            picture.edges.append(Edge(sources[name], nest, label))
+            access = next(access for access in view.accesses if access.tensor == name)
+            picture.edges.append(Edge(sources[name], nest, access.label, links=access.links))
         handed = dict.fromkeys(sources[x] for _, x in view.hands_over if x in sources)
         picture.edges += [Edge(key, nest) for key in handed]
         for name in view.changed:
@@ -225,7 +232,7 @@ def _collapsed(
                 if members:
                     back = Edge(keys[-1], keys[start], "", "next trip", goes_back=True)
                     picture.edges.append(back)
-                    yield Frame(view.title, view.colour, members)
+                    yield Frame(view.title, view.colour, members, view.links)
             elif view in drawn and (view.name or view.hands_over):
                 yield add_nest(view)
 

@@ -1,33 +1,30 @@
-"""Every stage in one HTML page that needs no kernel and no network."""
+"""The stage viewer as one HTML page that needs no kernel and no network."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from html import escape
 
-from explorer.draw.html import escape
+from explorer.draw.viewer import asset
 
 STYLE = """
-body { font: 16px/1.5 system-ui, sans-serif; color: #1B1F23; background: white;
-       max-width: 72rem; margin: 0 auto; padding: 0 1rem 4rem; }
-nav { position: sticky; top: 0; background: white; padding: .6rem 0;
-      border-bottom: 1px solid #C9CED4; }
-nav a { margin-right: 1.2rem; color: #0072B2; }
-section { scroll-margin-top: 3rem; }
-pre, code { font-size: 14px; }
+:root { color-scheme: light dark; }
+body { font: 14px/1.45 system-ui, sans-serif; max-width: 110rem; margin: 0 auto; padding: 0 1rem; }
+h1 { font-size: 20px; margin: 10px 0; }
+"""
+START = """
+const element = document.querySelector(".lv-viewer");
+const viewer = new Viewer(element, (stage) => viewer.show(stage));
+viewer.show(viewer.stages[0]);
 """
 
 
-def page(title: str, sections: Mapping[str, str]) -> str:
-    """`sections` maps each heading to its HTML."""
-    links = "".join(f'<a href="#s{n}">{escape(name)}</a>' for n, name in enumerate(sections))
-    body = "".join(
-        f'<section id="s{n}"><h2>{escape(name)}</h2>{content}</section>'
-        for n, (name, content) in enumerate(sections.items())
-    )
-    plain_title = title.replace("&", "&amp;").replace("<", "&lt;")
+def page(title: str, frame: str) -> str:
+    """Without scripts, the stages stand one below another."""
     return (
-        f'<!doctype html>\n<html lang="en"><head><meta charset="utf-8"><title>{plain_title}</title>'
+        f'<!doctype html>\n<html lang="en"><head><meta charset="utf-8">'
+        f'<title>{escape(title)}</title><link rel="icon" href="data:,">'
         f'<meta name="viewport" content="width=device-width, initial-scale=1">'
-        f"<style>{STYLE}</style>"
-        f"</head><body><h1>{escape(title)}</h1><nav>{links}</nav>{body}</body></html>\n"
+        f'<style>{STYLE}{asset("viewer.css")}</style></head><body class="lv-page">'
+        f'<h1>{escape(title)}</h1><div class="lv-viewer">{frame}</div>'
+        f'<script type="module">{asset("viewer.js")}{START}</script></body></html>\n'
     )

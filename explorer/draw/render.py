@@ -17,6 +17,7 @@ import graphviz
 
 from explorer.draw import html
 from explorer.draw.colours import ALARM, FAINT, INK, ROLES, RULE, tint
+from explorer.draw.links import Links
 from explorer.draw.model import Box, Card, Frame, Picture, Row
 
 ROW_WIDTH = 60
@@ -48,13 +49,17 @@ def layout(source: str, kind: str) -> bytes:
     return bytes(graph.draw(format=kind, prog="dot"))
 
 
+def _svg(source: str) -> str:
+    document = layout(source, "svg").decode()
+    return document[document.index("<svg") :]
+
+
 class Diagram(graphviz.Digraph):
     """A Digraph that displays and pipes without a `dot` executable."""
 
     @property
     def svg(self) -> str:
-        document = layout(self.source, "svg").decode()
-        return document[document.index("<svg") :]
+        return _svg(self.source)
 
     def pipe(
         self, format: str | None = None, *args: Any, encoding: str | None = None, **kwargs: Any
@@ -75,6 +80,15 @@ def _small(markup: str) -> str:
 
 def _port(name: str) -> str:
     return f' port="{name}"' if name else ""
+
+
+def _href(links: Links) -> str:
+    """An address is the only mark on a table that Graphviz passes on to the SVG."""
+    return f' href="#{" ".join(dict.fromkeys(links))}"' if links else ""
+
+
+def _classes(links: Links) -> dict[str, str]:
+    return {"class": " ".join(dict.fromkeys(links))} if links else {}
 
 
 def _wrapped(markup: str, width: int) -> list[str]:
@@ -104,14 +118,15 @@ def _heading(text: str, remark: str) -> str:
     )
 
 
-def _table(node: Box | Row) -> str:
+def _table(node: Box | Row, linked: bool) -> str:
+    href = _href(node.links) * linked
     if isinstance(node, Row):
         return (
             f'<table border="1" color="#C9CED4" bgcolor="white" cellborder="0" cellspacing="0" '
-            f'cellpadding="3">{_heading(node.text, node.remark)}</table>'
+            f'cellpadding="3"{href}>{_heading(node.text, node.remark)}</table>'
         )
     rows = "".join(
-        f'<tr><td colspan="2" cellpadding="0"{_port(child.port)}>{_table(child)}</td></tr>'
+        f'<tr><td colspan="2" cellpadding="0"{_port(child.port)}>{_table(child, linked)}</td></tr>'
         for child in node.children
     )
     colours = (
@@ -119,17 +134,17 @@ def _table(node: Box | Row) -> str:
     )
     return (
         f'<table border="1" style="rounded" {colours} cellborder="0" cellspacing="4" '
-        f'cellpadding="1">{_heading(node.title, node.remark)}{rows}</table>'
+        f'cellpadding="1"{href}>{_heading(node.title, node.remark)}{rows}</table>'
     )
 
 
-def _card(card: Card) -> str:
+def _card(card: Card, linked: bool) -> str:
     first, *rest = card.lines
     lines = [f"<b>{card.title}</b>", first, *map(_small, rest)]
     rows = "".join(f"<tr><td> {line} </td></tr>" for line in lines)
     return (
         f'<table border="1" color="{RULE}" bgcolor="{ROLES[card.role]}" cellborder="0" '
-        f'cellspacing="0" cellpadding="2">{rows}</table>'
+        f'cellspacing="0" cellpadding="2"{_href(card.links) * linked}>{rows}</table>'
     )
 
 
@@ -138,19 +153,28 @@ def _lines(lines: list[str], align: str = "center") -> str:
     return f'<<table border="0" cellspacing="0" cellpadding="1">{rows}</table>>'
 
 
-def _add_frame(parent: Any, frame: Frame, name: str) -> None:
+def _add_frame(parent: Any, frame: Frame, name: str, linked: bool) -> None:
     colour = frame.colour or RULE
     look = {"style": "rounded,filled", "color": colour, "fillcolor": tint(colour), "penwidth": "2"}
     label = {"label": _lines([frame.title]), "labelloc": "t", "margin": "12"}
+    label |= _classes(frame.links * linked)
     with parent.subgraph(name=name, graph_attr=look | label) as cluster:
         for number, member in enumerate(frame.members):
             if isinstance(member, Frame):
-                _add_frame(cluster, member, f"{name}_{number}")
+                _add_frame(cluster, member, f"{name}_{number}", linked)
             else:
                 cluster.node(member)
 
 
-def render(picture: Picture) -> Diagram:
+def linked_svg(picture: Picture) -> str:
+    """SVG to put inline in a page, with each shape's links in `data-links`."""
+    svg = _svg(render(picture, linked=True).source).replace("</a>", "</g>")
+    svg = re.sub(r'<a xlink:href="#([^"]*)"[^>]*>', r'<g data-links="\1">', svg)
+    svg = re.sub(r'(<g id="\w+" class="(?:edge|cluster)) ', r'\1" data-links="', svg)
+    return re.sub(r'(?<=<g) id="[^"]*"|<title>.*?</title>|<!--.*?-->', "", svg)
+
+
+def render(picture: Picture, linked: bool = False) -> Diagram:
     diagram = Diagram(
         graph_attr=FONT
         | {
@@ -166,9 +190,10 @@ def render(picture: Picture) -> Diagram:
         edge_attr=FONT | {"color": FAINT, "arrowsize": "0.7"},
     )
     for key, node in picture.nodes.items():
-        diagram.node(key, f"<{_card(node) if isinstance(node, Card) else _table(node)}>")
+        table = _card(node, linked) if isinstance(node, Card) else _table(node, linked)
+        diagram.node(key, f"<{table}>")
     for number, frame in enumerate(picture.frames):
-        _add_frame(diagram, frame, f"cluster{number}")
+        _add_frame(diagram, frame, f"cluster{number}", linked)
     if len(picture.column) > 1:
         with diagram.subgraph(graph_attr={"rank": "same"}) as column:
             for above, below in pairwise(picture.column):
@@ -180,6 +205,7 @@ def render(picture: Picture) -> Diagram:
         lines = [*label, *map(_small, remark)]
         style = {"label": _lines(lines)} if lines else {}
         style |= {"color": ALARM, "penwidth": "2"} if edge.is_alarm else {}
+        style |= _classes(edge.links * linked)
         tail, head = (
             end + side * (":" in end) for end, side in ((edge.tail, ":e"), (edge.head, ":w"))
         )

@@ -5,6 +5,7 @@ from __future__ import annotations
 from explorer.draw.colours import ALARM, AxisColours
 from explorer.draw.loops import loops_picture
 from explorer.draw.model import Box, Card, Edge, Markup, Picture, Row, escape
+from explorer.draw.provenance import of_step
 from explorer.index.ranges import Ranges
 from explorer.index.sets import Point
 from explorer.loops.lower import lower_to_loops
@@ -81,6 +82,7 @@ def _step_box(number: int, step: Step, markup: Markup) -> Box:
         f"step {number}" + (", forced" if step.forced else ""),
         rows,
         ALARM if step.forced else None,
+        links=of_step(step),
     )
 
 

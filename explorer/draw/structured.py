@@ -5,6 +5,7 @@ Each edge is an index map, and says in words what the map does.
 
 from __future__ import annotations
 
+from explorer.draw import provenance
 from explorer.draw.colours import AxisColours
 from explorer.draw.model import Box, Markup, Picture, Row, escape
 from explorer.draw.nests import Access, LoopView, NestView, View, nests_picture
@@ -76,7 +77,7 @@ def _view(op: MapReduce, markup: Markup) -> NestView:
     view = NestView(op.name, op.all_origins, bounds(op.loops) or "no loops")
 
     def row(clause: Clause) -> Row:
-        port = view.new_port()
+        port, own = view.new_port(), provenance.of_clause(op, clause)
         loops = op.loops if clause.part == "combine" else op.write_loops
         written = [clause.target] if isinstance(clause.target, Load) else []
         targets = [IndexValue(s) for cell in written for s in cell.subscripts]
@@ -87,10 +88,10 @@ def _view(op: MapReduce, markup: Markup) -> NestView:
             ):
                 point = markup.indices(x.symbol for x in loops)
                 label = f"({point}) ↦ [{markup.indices(cell.subscripts)}]"
-                view.accesses.append(
-                    Access(cell.tensor, port, label, _character(cell, loops, markup), is_write)
-                )
-        return Row(clause.text(markup), clause.part * (clause.part != "body"), port)
+                remark = _character(cell, loops, markup)
+                links = provenance.of_access(op.name, cell.tensor, is_write, own)
+                view.accesses.append(Access(cell.tensor, port, label, remark, is_write, links))
+        return Row(clause.text(markup), clause.part * (clause.part != "body"), port, own)
 
     def around(role: Role, children: list[Box | Row]) -> list[Box | Row]:
         loops = [loop for loop in op.loops if loop.role is role]
@@ -98,7 +99,8 @@ def _view(op: MapReduce, markup: Markup) -> NestView:
             return children
         law = f": {escape(op.combiner.name)}" if op.combiner and role is not Role.OUTPUT else ""
         colour = markup.colours.of(loops[0].name)
-        return [Box(f"for {bounds(loops)}", ORDER[role] + law, children, colour)]
+        own = provenance.of_loops(op, loops)
+        return [Box(f"for {bounds(loops)}", ORDER[role] + law, children, colour, links=own)]
 
     rows = [(clause.part, row(clause)) for clause in clauses(op)]
     init: list[Box | Row] = [r for part, r in rows if part == "init"]
@@ -110,9 +112,11 @@ def _view(op: MapReduce, markup: Markup) -> NestView:
 
 def _check_view(check: Check, markup: Markup) -> NestView:
     text = check_text(check, markup)
-    access = Access(check.tensor, "p1", "", "every element")
+    own = provenance.of_check(check)
+    links = provenance.of_access(check.name, check.tensor, False, own)
+    access = Access(check.tensor, "p1", "", "every element", links=links)
     return NestView(
-        check.name, [check.requirement.origin], text, [Row(text, "or stop", "p1")], [access]
+        check.name, [check.requirement.origin], text, [Row(text, "or stop", "p1", own)], [access]
     )
 
 
@@ -123,7 +127,7 @@ def _loop_view(loop: Repeat[Op], markup: Markup, swaps: bool) -> LoopView:
         rows: list[Box | Row] = [Row(escape(wording.format(*pair)), remark) for pair in pairs]
         body.append(NestView("", (), "", rows, hands_over=pairs))
     colour = markup.colours.of(loop.counter.name)
-    return LoopView(loop.heading(markup), "sequential", colour, body)
+    return LoopView(loop.heading(markup), "sequential", colour, body, provenance.of_repeat(loop))
 
 
 def _views(ops: Body[Op], markup: Markup, swaps: bool) -> list[View]:

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 from types import CodeType, FrameType, TracebackType
 
-from explorer.errors import Origin
+from explorer.errors import Origin, Span
 
 LIBRARIES = (
     *("numpy", "scipy", "contextlib", "copy"),
@@ -53,6 +53,20 @@ def _positions(code: CodeType, filename: str) -> list[tuple[int | None, ...]]:
     return list(code.co_positions())
 
 
+@lru_cache(maxsize=64)
+def lines_of(code: CodeType) -> range:
+    ends = (last or 0 for _, last, _, _ in _positions(code, code.co_filename))
+    return range(code.co_firstlineno, max(code.co_firstlineno, *ends) + 1)
+
+
+def span_of(code: CodeType, instruction: int) -> Span:
+    line, last_line, start, stop = (
+        n or 0 for n in _positions(code, code.co_filename)[instruction // 2]
+    )
+    context = range(line, last_line + 1) if code.co_name == "<module>" else lines_of(code)
+    return Span(code.co_filename, (line, start), (last_line, stop), context)
+
+
 def _origin(frame: FrameType, instruction: int) -> Origin:
     code = frame.f_code
     line, last_line, start, stop = _positions(code, code.co_filename)[instruction // 2]
@@ -61,7 +75,8 @@ def _origin(frame: FrameType, instruction: int) -> Origin:
     encoded = [row.encode() for row in rows] or [b""]  # Columns count bytes.
     encoded[-1] = encoded[-1][:stop]
     expression = " ".join(b"".join(encoded)[start:].decode(errors="replace").split())
-    return Origin("", expression, "".join(rows[:1]).strip(), line, code.co_name)
+    statement = "".join(rows[:1]).strip()
+    return Origin("", expression, statement, line, code.co_name, span_of(code, instruction))
 
 
 def variable_holding(value: object) -> str | None:

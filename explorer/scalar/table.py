@@ -79,7 +79,11 @@ def _bitwise(name: str, sign: str, on_bools: str) -> ScalarOp:
 
 
 def _extreme(name: str, sign: str, on_bools: str, ignores_nan: bool = False) -> ScalarOp:
-    why, nan = ("ignores a NaN", "b") if ignores_nan else ("lets a NaN win, which alone differs from itself", "a")
+    why, nan = (
+        ("ignores a NaN", "b")
+        if ignores_nan
+        else ("lets a NaN win, which alone differs from itself", "a")
+    )
     return ScalarOp(
         name,
         {

@@ -1,18 +1,37 @@
-"""Step through the stages: each one's diagram, notes, index maps and text."""
+"""Step through the stages in the linked viewer, and see an index map cell by cell."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
+import anywidget
 import ipywidgets as widgets
+import traitlets
 
-from explorer.draw import html
+from explorer import viewing
 from explorer.draw.cells import map_picture
+from explorer.draw.viewer import asset
+from explorer.errors import ExplorerError
 from explorer.index.notation import IndexNotation
 from explorer.lowering import Lowering
 from explorer.nest import Nest
 from explorer.ui.panels import Panel
-from explorer.ui.parts import Message, button, full_size_box, offer, row, set_visible, styled
+from explorer.ui.parts import Message, offer, row, set_visible, styled
+
+
+class Viewer(anywidget.AnyWidget):
+    """Only the stage on show is built. The browser keeps each sheet until the next edition."""
+
+    _esm = asset("viewer.js")
+    _css = asset("viewer.css")
+    stage = traitlets.Unicode("graph").tag(sync=True)
+    edition = traitlets.Int(0).tag(sync=True)
+    """How many lowerings it has shown."""
+    frame = traitlets.Unicode().tag(sync=True)
+    sheet = traitlets.Unicode().tag(sync=True)
+
+    def __repr__(self) -> str:
+        return "<stage viewer>"
 
 
 class Maps(widgets.VBox):
@@ -48,33 +67,25 @@ class StagePanel(Panel):
 
     def __init__(self, hand_back: Callable[[Lowering], None]) -> None:
         super().__init__(hand_back)
-        self.stage = widgets.ToggleButtons()
-        self.previous = button("◀ Previous", lambda: self._move(-1))
-        self.next = button("Next ▶", lambda: self._move(1))
-        self.message, self.maps = Message(), Maps()
-        self.view, self.other_view = styled(widgets.HTML(), "stage"), widgets.HTML()
-        self.full_size = full_size_box(self)
-        stepper = styled(row(self.previous, self.stage, self.next, self.full_size), "stepper")
-        self.children = [stepper, self.message, self.view, self.maps, self.other_view]
+        self.viewer, self.message, self.maps = Viewer(), Message(), Maps()
+        self.cells = widgets.Accordion([self.maps], titles=["An index map, cell by cell"])
+        self.viewer.observe(self._show_stage, "stage")
+        self.cells.observe(self._show_stage, "selected_index")
+        self.children = [self.message, self.viewer, self.cells]
 
     def show(self, lowering: Lowering) -> None:
         self._lowering = lowering
-        offer(self.stage, [stage.name for stage in lowering.stages], self._show_stage)
-
-    def _move(self, by: int) -> None:
-        self.stage.index = min(max(self.stage.index + by, 0), len(self.stage.options) - 1)
+        with self.viewer.hold_sync():
+            self.viewer.frame = viewing.frame(lowering._fn, lowering.stages)
+            self.viewer.edition += 1
+            self._show_stage()
 
     def _show_stage(self, _change: object = None) -> None:
-        stage = self._lowering[self.stage.value]
-        is_c = stage is self._lowering.stages[-1]
-        self.previous.disabled, self.next.disabled = self.stage.index == 0, is_c
         with self.message.catching():
-            try:
-                self.view.value = stage._repr_html_()
-            except Exception:
-                self.view.value = self.other_view.value = ""
-                self.maps.show(())
-                raise
-            title, other = ("Diagram", stage._image()) if is_c else ("Text", stage._listing())
-            self.other_view.value = html.paragraph(title, bold=True) + other
-            self.maps.show(stage.nests)
+            stage = self._lowering[self.viewer.stage]
+            self.viewer.sheet = viewing.sheet(stage)
+            if self.cells.selected_index is not None:
+                try:
+                    self.maps.show(stage.nests)
+                except ExplorerError:  # The sheet says why.
+                    self.maps.show(())

@@ -95,7 +95,7 @@ def test_saving_explains_what_went_wrong(tmp_path):
 def test_the_saved_page_has_every_stage_and_asks_the_network_for_nothing(tmp_path):
     ex.examples.softmax.save(tmp_path / "page.html")
     page = (tmp_path / "page.html").read_text()
-    assert page.count("<img") == len(ex.examples.softmax.stages)
+    assert page.count("<svg") == len(ex.examples.softmax.stages)
     assert all(
         link.startswith(("data:", "#")) for link in re.findall(r'(?:src|href)="([^"]*)', page)
     )

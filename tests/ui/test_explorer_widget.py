@@ -68,24 +68,21 @@ def test_every_example_steps_to_its_c(name):
     app = Explorer()
     app.example.value = name
     panel = app.panels.select("Stages")
+    panel.cells.selected_index = 0
     for stage in app.lowering.stages:
-        assert panel.view.value == stage._repr_html_()
+        panel.viewer.stage = stage.name
+        assert stage.summary in panel.viewer.sheet and "<svg" in panel.viewer.sheet
         assert panel.message.value == ""
         assert panel.maps.formulas.value in [nest._repr_latex_() for nest in stage.nests]
-        panel.next.click()
-    assert panel.next.disabled
-    assert "#" in panel.view.value and "include" in panel.view.value
+    assert "#" in panel.viewer.frame and "include" in panel.viewer.frame
 
 
 def test_the_stage_stays_chosen_while_the_program_grows():
     app = Explorer(ex.examples.matmul)
     panel = app.panels.select("Stages")
-    panel.stage.value = "loops"
+    panel.viewer.stage = "loops"
     add_step(app, "elementwise: function", function="tanh")
-    assert panel.view.value == app.lowering["loops"]._repr_html_()
-    assert "tanh" in app.lowering["loops"].text
-    panel.previous.click()
-    assert panel.stage.value != "loops"
+    assert 'data-sheet="loops"' in panel.viewer.sheet and "tanh" in panel.viewer.sheet
 
 
 @pytest.mark.parametrize(
@@ -133,9 +130,11 @@ def test_awkward_names_work_and_markup_stays_text():
     add_step(app, "generic: any expression", expression="ex.name(int + 1, '<b>&')", name="exp")
     assert app.lowering.check().ok
     panel = app.panels.select("Stages")
-    shown = [app.python, panel.view, panel.other_view, panel.maps.formulas, panel.maps.picture]
+    panel.cells.selected_index = 0
+    shown = [app.python, panel.maps.formulas, panel.maps.picture]
     assert not any("<b>&" in widget.value for widget in shown)
-    assert "&lt;b&gt;&amp;" in panel.other_view.value
+    assert "&lt;b&gt;&amp;" in panel.viewer.sheet
+    assert "<b>&" not in panel.viewer.frame + panel.viewer.sheet
 
 
 def test_removing_and_undoing():
@@ -179,8 +178,7 @@ def test_only_running_needs_a_compiler(monkeypatch, tmp_path):
     app = Explorer()
     add_step(app, "elementwise: tensor and number", number="12345")
     stages = app.panels.select("Stages")
-    stages.stage.value = "c"
-    assert "12345" in stages.view.value
+    assert "12345" in stages.viewer.frame
     panel = app.panels.select("Run")
     panel.run.click()
     assert "not run" in panel.report.value
@@ -190,9 +188,9 @@ def test_only_running_needs_a_compiler(monkeypatch, tmp_path):
 def test_two_explorers_do_not_interfere():
     first, second = Explorer(ex.examples.matmul), Explorer(ex.examples.matmul)
     add_step(first, "view: flip")
-    first.panels.select("Stages").next.click()
+    first.panels.select("Stages").viewer.stage = "folded"
     assert second.lowering is ex.examples.matmul
-    assert second.panels.select("Stages").stage.index == 0
+    assert second.panels.select("Stages").viewer.stage == "graph"
     assert repr(first) == repr(second)
 
 

@@ -18,14 +18,14 @@ def test_build_an_op_by_clicking_step_to_the_c_and_see_it_match(lab):
     expect(app.get_by_label("with", exact=True)).to_be_visible()
     app.get_by_role("button", name="Add step").click()
     expect(app.locator(".lx-python")).to_contain_text("product = x @ w")
-    expect(app.locator(".lx-maps mjx-container")).to_be_visible()
+    expect(app.locator(".lv-maps")).to_be_visible()
 
-    stages = app.locator(".widget-toggle-button:visible").all_inner_texts()
+    stages = app.locator("[data-stage]").all_inner_texts()
     for name in stages[1:]:
-        app.get_by_role("button", name="Next").click()
-        expect(app.locator(".lx-stage b").first).to_have_text(name.strip())
-    expect(app.locator(".lx-stage pre")).to_contain_text("#include")
-    expect(app.locator(".lx-stage pre")).to_contain_text("x @ w")
+        app.get_by_role("button", name="Next stage").click()
+        expect(app.locator(".lv-shown .lv-summary b").first).to_have_text(name.strip())
+    expect(app.locator(".lv-c")).to_contain_text("#include")
+    expect(app.locator(".lv-c")).to_contain_text("x @ w")
 
     app.get_by_role("tab", name="Run").click()
     app.get_by_role("button", name="Run and compare with NumPy").click()

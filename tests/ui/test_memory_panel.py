@@ -70,9 +70,9 @@ def test_every_tab_opens_on_loops_updates_and_donations(name):
     for title in app.panels.titles:
         app.panels.select(title)
     stages = app.panels.select("Stages")
-    for stage in stages.stage.options:
-        stages.stage.value = stage
-        assert stages.message.value == ""
+    for stage in app.lowering.stages:
+        stages.viewer.stage = stage.name
+        assert stages.message.value == "" and "<svg" in stages.viewer.sheet
     schedule = app.panels.select("Schedule")
     for nest in schedule.nest.options:
         schedule.nest.value = nest

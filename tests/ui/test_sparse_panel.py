@@ -140,9 +140,9 @@ def test_sparse_examples_load_step_schedule_and_run(name):
     app.example.value = name
     assert app.lowering["loops"].text == ex.examples[name]["loops"].text
     stages = app.panels.select("Stages")
-    while not stages.next.disabled:
-        stages.next.click()
-        assert stages.message.value == ""
+    for stage in app.lowering.stages:
+        stages.viewer.stage = stage.name
+        assert stages.message.value == "" and "<svg" in stages.viewer.sheet
     schedule = app.panels.select("Schedule")
     for loop in schedule.loop.options:
         schedule.loop.value = loop

@@ -1,0 +1,139 @@
+"""A stage's text, its index maps and the C, as HTML whose lines carry links."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from html import escape
+from itertools import groupby
+from typing import Any
+
+from explorer.backend.emit import CProgram
+from explorer.draw import links, provenance
+from explorer.draw.colours import AxisColours
+from explorer.draw.links import Links
+from explorer.graph.ir import Graph
+from explorer.index.arithmetic import Index, Symbol
+from explorer.loops.ir import Block, If, LoopProgram, blocks
+from explorer.scalar.expr import Load, loads
+from explorer.scalar.notation import Notation
+from explorer.schedule.plan import Step
+from explorer.structured.ir import Check, MapReduce, Op, Program
+from explorer.structured.notation import clauses, loops_around
+from explorer.structured.repeat import Body, Repeat
+
+
+def lines(markup: str, linked: Sequence[Links]) -> str:
+    """`linked` is for the last lines of the code. The heading above those has no links."""
+    rows = markup.removesuffix("\n").split("\n")
+    padded = [()] * (len(rows) - len(linked)) + list(linked)
+    pairs = zip(rows, padded, strict=True)
+    shown = "".join(f"<div{links.attribute(own)}>{row or ' '}</div>" for row, own in pairs)
+    return f'<div class="lv-code">{shown}</div>'
+
+
+def line_links(
+    ir: Graph | Program | LoopProgram | CProgram, steps: Sequence[Step] = ()
+) -> list[Links]:
+    """For each line of the IR's text, from the end of its heading on."""
+    match ir:
+        case CProgram():
+            statements = provenance.Statements(ir.loops, steps)
+            return [statements[line.statement] for line in ir.lines]
+        case LoopProgram():
+            body = _of_block(ir.body, provenance.Statements(ir))
+        case Graph():
+            body = _of_body(ir.body, lambda node: [provenance.of_node(node)])
+        case Program():
+            body = _of_body(ir.ops, _of_op)
+    constants = () if isinstance(ir, LoopProgram) else ir.constants
+    return [*map(provenance.of_tensor, constants), *body, tuple(map(links.tensor, ir.results))]
+
+
+def _of_body(body: Body[Any], of_op: Callable[[Any], Iterable[Links]]) -> Iterator[Links]:
+    for item in body:
+        if isinstance(item, Repeat):
+            yield provenance.of_repeat(item)
+            yield from _of_body(item.body, of_op)
+            yield from map(provenance.of_tensor, item.carried)
+        else:
+            yield from of_op(item)
+
+
+def _of_op(op: Op) -> Iterator[Links]:
+    if isinstance(op, Check):
+        yield provenance.of_check(op)
+        return
+    yield provenance.of_nest(op.name, op.all_origins)
+    for _, run in groupby(op.loops, key=lambda loop: loop.role):
+        yield provenance.of_loops(op, list(run))
+    yield from [()] * len(op.guards)
+    for loop in op.loops:
+        for producer in loop.producers:
+            yield provenance.of_loops(op, [loop])
+            yield from _of_op(producer)
+    yield from (provenance.of_clause(op, clause) for clause in clauses(op))
+
+
+def _of_block(block: Block, statements: provenance.Statements) -> Iterator[Links]:
+    for statement in block:
+        yield statements[statement]
+        for position, inner in enumerate(blocks(statement)):
+            if position and inner and not (len(inner) == 1 and isinstance(inner[0], If)):
+                yield statements[statement]  # The line `else:`.
+            yield from _of_block(inner, statements)
+
+
+class MapNotation(Notation):
+    """Formulas in HTML. Each loop variable is in its colour, and is a link to its loop."""
+
+    times = "·"
+
+    def __init__(self, op: MapReduce, colours: AxisColours) -> None:
+        self._loops = {
+            loop.symbol: f'<b style="color:{colours.of(loop.name) or "inherit"}"'
+            f"{links.attribute([links.loop(op.name, loop.name)])}>{escape(loop.name)}</b>"
+            for loop in op.loops
+        }
+
+    def sign(self, text: str) -> str:
+        return escape({"<=": "≤", ">=": "≥"}.get(text, text))
+
+    def name(self, text: str) -> str:
+        return escape(text)
+
+    def symbol(self, symbol: Symbol) -> str:
+        return self._loops.get(symbol) or escape(symbol.name)
+
+    def element(self, tensor: str, subscripts: Iterable[Index]) -> str:
+        name = f"<span{links.attribute(provenance.of_tensor(tensor))}>{escape(tensor)}</span>"
+        return name + (f"[{inside}]" if (inside := self.indices(subscripts)) else "")
+
+
+def index_maps(nests: Sequence[MapReduce], colours: AxisColours) -> str:
+    """One row for each access: reads (i, j, k) ↦ x[i, k]."""
+    rows = "".join(row for op in nests for row in _map_rows(op, MapNotation(op, colours)))
+    return f'<div class="lv-code">{rows}</div>' if rows else "<p>There are no loops.</p>"
+
+
+def _map_rows(op: MapReduce, notation: MapNotation) -> Iterator[str]:
+    in_steps = loads(*(slot.step for slot in op.slots))
+
+    def row(cell: Load, writes: bool) -> str:
+        origins = op.step_origins if cell in in_steps and not writes else op.origins
+        own = provenance.of_access(op.name, cell.tensor, writes, provenance.of_ops(origins))
+        point = notation.indices(loop.symbol for loop in loops_around(op, cell))
+        verb = "writes" if writes else "reads "
+        return (
+            f"<div{links.attribute(own)}>  <i>{verb}</i> ({point}) ↦ {notation.value(cell)}</div>"
+        )
+
+    bounds = ", ".join(
+        f"<span{links.attribute(provenance.of_loops(op, [loop]))}>"
+        f"{notation.symbol(loop.symbol)} &lt; {notation.index(loop.extent)}</span>"
+        for loop in op.loops
+    )
+    own = links.attribute(provenance.of_nest(op.name, op.all_origins))
+    yield f"<div><b{own}>{escape(op.name)}</b>: {bounds or 'no loops'}</div>"
+    yield from (f"<div>  <i>where </i> {notation.value(guard)}</div>" for guard in op.guards)
+    yield from (row(read, False) for read in op.reads)
+    yield from (row(write.cell, True) for write in op.writes)

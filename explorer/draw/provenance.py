@@ -1,0 +1,189 @@
+"""The links of each part of each IR, read from the origins that the passes keep.
+
+    acc += x[i, k] * w[k, j]      is a statement, which belongs to the op matmul0,
+                                  to its accesses of x and of w, and to those tensors
+
+Fusion renames nests, and a schedule renames loops. So the parts of the C also list the names that
+they had before, and light up in every stage.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from explorer.draw import links
+from explorer.draw.links import Links
+from explorer.errors import Origin
+from explorer.graph.ir import Node
+from explorer.index.arithmetic import Symbol
+from explorer.loops import ir
+from explorer.scalar.expr import IndexValue, Load, free_symbols, loads
+from explorer.schedule.plan import Step
+from explorer.structured.ir import Check, Loop, MapReduce
+from explorer.structured.notation import Clause
+from explorer.structured.repeat import Repeat
+
+Use = tuple[str, bool]
+"""A tensor, and whether it is written."""
+
+
+def of_ops(origins: Iterable[Origin]) -> Links:
+    return tuple(links.op(origin.value) for origin in origins)
+
+
+def of_tensor(name: str) -> Links:
+    return links.tensor(name), links.op(name)
+
+
+def of_node(node: Node) -> Links:
+    return *of_ops([node.origin]), links.tensor(node.name)
+
+
+def of_repeat(loop: Repeat[Any]) -> Links:
+    return links.loop(loop.name, loop.counter.name), *of_ops([loop.origin])
+
+
+def of_nest(name: str, origins: Iterable[Origin]) -> Links:
+    return links.nest(name), *of_ops(origins)
+
+
+def of_check(check: Check) -> Links:
+    ops = of_ops([check.requirement.origin])
+    return _of_statement(check.name, ops, [(check.tensor, False)])
+
+
+def of_loops(op: MapReduce, loops: Sequence[Loop]) -> Links:
+    origins = op.step_origins if all(loop.carries for loop in loops) else op.all_origins
+    return *(links.loop(op.name, loop.name) for loop in loops), *of_ops(origins)
+
+
+def of_access(nest: str, tensor: str, writes: bool, within: Links) -> Links:
+    """`within` is the links of the statement that makes it."""
+    ops = (link for link in within if link.startswith("op-"))
+    return links.access(nest, tensor, writes), links.tensor(tensor), *ops
+
+
+def of_clause(op: MapReduce, clause: Clause) -> Links:
+    written = [clause.target] if isinstance(clause.target, Load) else []
+    targets = [IndexValue(s) for cell in written for s in cell.subscripts]
+    uses = [(read.tensor, False) for read in loads(clause.when, clause.value, *targets)]
+    return _of_statement(
+        op.name, of_ops(clause.origins), uses + [(x.tensor, True) for x in written]
+    )
+
+
+def of_step(step: Step) -> Links:
+    """The loops that it made or changed."""
+    if not (step.before and step.after):
+        return ()
+    pairs = zip(step.after.loops, (*step.before.loops, *step.after.loops), strict=False)
+    changed = [new for new, old in pairs if new != old]
+    changed = [x for x in changed if x not in step.before.loops] or changed
+    return of_loops(step.after, changed or step.after.loops)
+
+
+def _of_statement(nest: str, ops: Links, uses: Sequence[Use], names: str = "") -> Links:
+    accesses = [links.access(nest, *use) for use in uses]
+    tensors = (links.tensor(name) for name, _ in uses)
+    return links.statement(nest, ops, accesses, names), *ops, *accesses, *tensors
+
+
+class Statements:
+    """The links of every statement of a loop program. `steps` is the schedule behind it."""
+
+    def __init__(self, program: ir.LoopProgram, steps: Sequence[Step] = ()) -> None:
+        self._program, self._steps = program, steps
+        self._links: dict[int, Links] = {}
+        self._nests: dict[int, str] = {}
+        self._users: dict[object, list[Origin]] = defaultdict(list)
+        self._wholes: dict[str, str] = {}
+        """For pos, crd and values, the sparse tensor that they store."""
+        if program.sparse:
+            storage = program.sparse.storage
+            self._wholes |= {x.name: name for name, a in storage.inputs.items() for x in a.parts}
+            self._wholes |= {x.name: a.tensor.name for a in storage.sparse_results for x in a.parts}
+        self._block(program.body, ir.Nest("", (), ()), "")
+
+    def __getitem__(self, statement: ir.Statement | None) -> Links:
+        if isinstance(statement, ir.Alloc) and self._is_tensor(statement.buffer):
+            return of_tensor(statement.buffer)
+        return self._links.get(id(statement), ())
+
+    def of_access(self, statement: ir.Statement, tensor: str, writes: bool) -> Links:
+        nest, whole = self._nests[id(statement)], self._wholes.get(tensor, tensor)
+        own = of_access(nest, tensor, writes, self[statement])
+        return *own, links.access(nest, whole, writes), links.tensor(whole)
+
+    def _is_tensor(self, buffer: str) -> bool:
+        return self._program.buffers[buffer].role != "accumulator"
+
+    def _block(self, block: ir.Block, nest: ir.Nest, anchor: str) -> list[Origin]:
+        """Backwards, so that a hoisted index belongs to the ops that use it."""
+        found: list[Origin] = []
+        for statement in reversed(block):
+            around = (statement, _anchor(statement)) if isinstance(statement, ir.Nest) else None
+            inside = [
+                origin
+                for body in ir.blocks(statement)
+                for origin in self._block(body, *around or (nest, anchor))
+            ]
+            own = getattr(statement, "origins", ())
+            found += (*own, *inside)
+            defined = statement.variable.symbol if isinstance(statement, ir.Let) else None
+            users = self._users[nest.name, defined]
+            origins = list(dict.fromkeys(own or inside or users or nest.origins))
+            for symbol in free_symbols(*ir.evaluated(statement)):
+                self._users[nest.name, symbol] += origins
+            self._nests[id(statement)] = nest.name
+            self._links[id(statement)] = self._of(statement, nest.name, anchor, origins)
+        return found
+
+    def _of(self, statement: ir.Statement, nest: str, anchor: str, origins: list[Origin]) -> Links:
+        ops, uses = of_ops(origins), self._uses(statement)
+        earlier = [links.access(origin.value, *use) for origin in origins for use in uses]
+        match statement:
+            case ir.Alloc():
+                return ()
+            case ir.Nest(name):
+                return of_nest(name, origins)
+            case ir.For(symbol):
+                names = self._lineage(nest, symbol)
+                former = (links.loop(owner, name) for owner in (nest, anchor) for name in names)
+                accesses = _of_statement(nest, ops, uses)[1:]
+                return links.loop(nest, symbol.name), *accesses, *former, *earlier
+            case ir.Let(variable):
+                names = self._lineage(nest, variable.symbol)  # A sparse loop's variable is read.
+                former = (links.loop(owner, name) for owner in (nest, anchor) for name in names)
+                return *_of_statement(nest, ops, uses, names[0]), *former, *earlier
+        kind = "" if isinstance(statement, ir.Store) else type(statement).__name__
+        return *_of_statement(nest, ops, uses, kind), *earlier
+
+    def _uses(self, statement: ir.Statement) -> list[Use]:
+        uses = [(read.tensor, False) for read in loads(*ir.evaluated(statement))]
+        match statement:
+            case ir.Store(cell):
+                uses.append((cell.tensor, True))
+            case ir.Copy(first, second) | ir.Swap(first, second):
+                uses += [(first, False), (second, True)]
+        uses = [use for use in uses if self._is_tensor(use[0])]
+        return uses + [(self._wholes[x], writes) for x, writes in uses if x in self._wholes]
+
+    def _lineage(self, nest: str, symbol: Symbol) -> list[str]:
+        """The loop's name, and those of the loops that it was split or collapsed from."""
+        names = [symbol.name]
+        for step in reversed(self._steps):
+            if step.after and step.after.name == nest:
+                names += [
+                    old.name
+                    for old, new in step.substitution.items()
+                    if any(part.name in names for part in new.free_symbols)
+                ]
+        return names
+
+
+def _anchor(nest: ir.Nest) -> str:
+    """The op whose loops these were before fusion: the last one behind the first store."""
+    stores = (s for s in ir.statements(nest.body) if isinstance(s, ir.Store) and s.origins)
+    return next((store.origins[-1].value for store in stores), nest.name)
