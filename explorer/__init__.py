@@ -56,10 +56,10 @@ from explorer.storage.matrix_market import read_matrix
 
 
 def explore(low: Lowering | None = None) -> Any:
-    """The explorer widget, on this lowering or ready to build one."""
+    """The explorer widget, on this lowering or on an example to start from."""
     from explorer.ui import Explorer  # Widgets take a while to import, and scripts need none.
 
-    return Explorer(low)
+    return Explorer(examples["layer"] if low is None else low)
 
 
 __all__ = [

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable, Iterable, Sequence
+from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
@@ -32,6 +33,8 @@ from explorer.structured.evaluate import work
 SKIPPED_NAN = "NumPy meets a NaN on the way, and sparse code takes absent * inf and absent / 0 as 0"
 DATA_ERRORS = (IndexError, ValueError, OverflowError)
 """What NumPy raises for a bad index or exponent. A stage must then raise too."""
+WATCHER: ContextVar[Callable[[str, str], None]] = ContextVar("watcher", default=lambda *_: None)
+"""Is told each input's label and each stage's name as their turn comes, to show progress."""
 
 
 @dataclass(frozen=True)
@@ -132,6 +135,7 @@ def check(
             if worst[stage.name].status is Status.WRONG:  # One example of that is enough.
                 broken = broken or (stage.name if stage.name in unsafe else "")
                 continue
+            WATCHER.get()(label, stage.name)
             is_rejected = True  # By its verifier, before any input is tried.
             try:
                 ir, is_rejected = stage._ir, False

@@ -4,6 +4,8 @@ Without widgets:
 
     syntax.py     what may be typed into a field
     program.py    the program being built, and the Python that it stands for
+    editing.py    changing an earlier step or input, and keeping the later steps
+    history.py    the states that undo and redo move through
     entries.py    how an op asks for its fields
     palette.py    each op's fields, their defaults, and the expression that they make
     attempts.py   which schedule steps apply to a loop, found by trying them
@@ -16,8 +18,10 @@ With them:
     builder.py    the inputs and steps, and the forms that add to them
     editor.py     a map-reduce's fields beside its picture
     costs.py      a schedule's counts beside the earlier ones
-    panels.py     the tabs: stages.py, schedule.py, memory.py, results.py, reductions.py,
-                  indexed.py, sparse.py
+    waiting.py    how long a run will take, and how far it has got
+    stages.py     the viewer, which is always on show
+    panels.py     the tabs above it: builder.py, schedule.py, memory.py, results.py, compare.py,
+                  and the demos, reductions.py, indexed.py and sparse.py
     app.py        all of it together
 """
 

@@ -1,8 +1,9 @@
-"""The explorer: a program at the top, and panels that show its lowering beneath."""
+"""The explorer: a toolbar, one tool at a time, and the stage viewer beneath whichever it is."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from functools import partial
 
 import ipywidgets as widgets
 
@@ -10,71 +11,26 @@ from explorer import gallery
 from explorer.draw import html
 from explorer.errors import UnsupportedError
 from explorer.lowering import Lowering
-from explorer.ui.builder import InputAdder, OpAdder, ValueList
+from explorer.pipeline import passes
+from explorer.ui.builder import InputAdder, OpAdder, ProgramPanel, ValueList
+from explorer.ui.compare import ComparePanel
+from explorer.ui.history import History, calls_of, rescheduled
 from explorer.ui.indexed import GatherPanel, ScatterPanel
 from explorer.ui.memory import MemoryTab
-from explorer.ui.panels import Panels
-from explorer.ui.parts import button, make_root, on_change, row, set_visible, styled
-from explorer.ui.program import Program, options_of
+from explorer.ui.panels import Page, Panel, Panels
+from explorer.ui.parts import Message, button, make_root, on_change, row, set_class, styled
+from explorer.ui.program import Program, passes_of
 from explorer.ui.reductions import ReductionPanel
 from explorer.ui.results import RunPanel
 from explorer.ui.schedule import SchedulePanel
 from explorer.ui.sparse import SparsePanel
 from explorer.ui.stages import StagePanel
 
-PANELS = (
-    StagePanel,
-    SchedulePanel,
-    MemoryTab,
-    RunPanel,
-    ReductionPanel,
-    ScatterPanel,
-    GatherPanel,
-    SparsePanel,
-)
-NOT_EDITABLE = (
-    "This function was written in code, so change it there. "
-    "To build one by clicking, choose an example or press New."
-)
-DROPPED = "The program changed, so its schedule was dropped: {}. Undo brings both back."
-
-
-@dataclass(frozen=True)
-class State:
-    program: Program | None
-    """None for a function that the learner wrote in code."""
-    lowering: Lowering | None
-
-    @property
-    def script(self) -> str:
-        """The schedule, if there is one."""
-        return self.lowering.script if self.lowering and self.lowering._plan.steps else ""
-
-    @property
-    def python(self) -> str:
-        if self.program:
-            source = self.program.source
-        else:
-            assert self.lowering
-            options = ", ".join(options_of(self.lowering))
-            how = f"with {options}" if options else "as you lowered it"
-            where = f"\n\n# Lowered {how}." * bool(options)
-            if self.script:
-                where = f"\n\n# Where low is this function, lowered {how}:"
-            source = f"{self.lowering._source()}{where}\n"
-        return source + f"low = {self.script}\n" * bool(self.script)
-
-    def drops_schedule_of(self, earlier: State) -> bool:
-        traced = [state.lowering and state.lowering._traced for state in (self, earlier)]
-        return earlier.script not in ("", self.script) and traced[0] is not traced[1]
-
-    @property
-    def example(self) -> str:
-        """The name of the example that this is, until it is edited."""
-        name = self.program.name if self.program else ""
-        return (
-            name if name in gallery.PROGRAMS and self.program == Program.from_gallery(name) else ""
-        )
+PANELS: tuple[type[Panel], ...] = (SchedulePanel, MemoryTab, RunPanel)
+"""The tools between Program and Compare."""
+DEMOS: tuple[type[Panel], ...] = (ReductionPanel, ScatterPanel, GatherPanel, SparsePanel)
+WELCOME = "Step through the stages below, or change the program and watch them follow."
+DROPPED = "These schedule steps no longer apply, and were dropped: {}. Undo brings them back."
 
 
 class Explorer(widgets.VBox):
@@ -86,76 +42,120 @@ class Explorer(widgets.VBox):
                 f"The explorer opens a lowering, not a {type(low).__name__}.",
                 "Write ex.explore(ex.lower(fn, *examples)), or ex.explore() to build one.",
             )
-        self._history: list[State] = []
-        self._in_forms: Program | None = None
-        self.notice = styled(widgets.HTML(), "message")
-        examples = [("Choose an example…", ""), *((name, name) for name in gallery.examples)]
-        self.example = on_change(widgets.Dropdown(options=examples), self._load_example)
-        self.clear = button("New", lambda: self._propose(Program()), tooltip="Start from nothing")
-        self.undo = button("Undo", self._undo)
-        self.values = ValueList(self._propose)
-        self.inputs, self.ops = InputAdder(self._propose), OpAdder(self._propose)
+        self._history = history = History(self._show)
+        self._is_showing = False
+        examples = [("choose…", ""), *((name, name) for name in gallery.examples)]
+        self.example = widgets.Dropdown(options=examples, description="example")
+        on_change(self.example, self._action(self._load_example))
+        start_again = partial(history.start, Program(), "started a new program")
+        self.clear = button("New", self._action(start_again), tooltip="Start from nothing")
+        self.undo = button("Undo", self._action(history.undo))
+        self.redo = button("Redo", self._action(history.redo))
+        self.fold, self.fuse = (
+            on_change(
+                widgets.Checkbox(True, description=x, indent=False), self._action(self._passes)
+            )
+            for x in ("fold", "fuse")
+        )
+        self.status = styled(widgets.HTML(), "status")
+        self.taller = widgets.ToggleButton(description="Taller", tooltip="Show all of the tool")
+        on_change(self.taller, lambda: set_class(self.panels, "taller", self.taller.value))
+        self.message, self.notice = Message(), styled(widgets.HTML(), "message")
         self.python = styled(widgets.HTML(), "python")
-        self.panels = Panels([panel(self._open) for panel in PANELS])
 
-        self._not_editable = widgets.HTML(html.paragraph(NOT_EDITABLE))
-        listing = widgets.VBox(
-            [row(self.example, self.clear, self.undo), self._not_editable, self.values]
-        )
-        program = widgets.VBox(
-            [styled(widgets.Box([listing, self.python]), "program"), self.inputs, self.ops]
-        )
-        self._fold = widgets.Accordion([program], titles=["Program"], selected_index=0)
-        super().__init__([self._fold, self.notice, self.panels])
+        viewer = styled(Page(StagePanel, history.open), "viewer-page")
+        tools = [
+            Page(ProgramPanel, history),
+            *(Page(panel, history.open) for panel in PANELS),
+            Page(ComparePanel, history),
+            styled(Panels([Page(demo, history.open) for demo in DEMOS], "Demos"), "demos"),
+        ]
+        self.panels = styled(Panels(tools, always=viewer), "tools")
+        controls = self.example, self.clear, self.undo, self.redo, self.fold, self.fuse
+        toolbar = styled(row(*controls, self.status, self.taller), "toolbar")
+        source = widgets.Accordion([self.python], titles=["The Python that rebuilds this"])
+        super().__init__([toolbar, self.message, self.notice, self.panels, viewer, source])
         make_root(self)
         if low is None:
-            self._propose(Program())
+            start_again()
         else:
-            self._open(low)
+            history.open(low)
 
     @property
     def lowering(self) -> Lowering | None:
         """None until the program has a step."""
-        return self._history[-1].lowering
+        return self._history.now.lowering
 
     @property
     def source(self) -> str:
         """The Python that is shown."""
-        return self._history[-1].python
+        return self._history.now.python
 
-    def _propose(self, program: Program) -> None:
-        state = State(program, program.lowering)
-        _ = program.values  # Traced before anything changes, in case it fails.
-        self._enter(state)
+    @property
+    def values(self) -> ValueList:
+        return self._builder().values
 
-    def _open(self, lowering: Lowering) -> None:
-        self._enter(State(Program.behind(lowering), lowering))
+    @property
+    def inputs(self) -> InputAdder:
+        return self._builder().inputs
+
+    @property
+    def ops(self) -> OpAdder:
+        return self._builder().ops
+
+    def _builder(self) -> ProgramPanel:
+        """Reaching for a part of the Program tab brings it into view, and so up to date."""
+        panel = self.panels.select(ProgramPanel.title)
+        assert isinstance(panel, ProgramPanel)
+        return panel
+
+    def _action(self, act: Callable[[], None]) -> Callable[[], None]:
+        """What a control does when the learner, and not `_show_toolbar`, changes it."""
+
+        def guarded() -> None:
+            if not self._is_showing:
+                with self.message.catching():
+                    act()
+                self._show_toolbar()
+
+        return guarded
 
     def _load_example(self) -> None:
-        if self.example.value not in ("", self._history[-1].example):
-            self._propose(Program.from_gallery(self.example.value))
+        if name := self.example.value:
+            self._history.start(Program.from_gallery(name), f"opened {name}")
 
-    def _undo(self) -> None:
-        if len(self._history) > 1:
-            self._history.pop()
-            self._enter(self._history.pop())
+    def _passes(self) -> None:
+        if old := self.lowering:
+            pipeline = partial(passes, self.fold.value, self.fuse.value)
+            new = Lowering(old._fn, old._examples, old._traced, pipeline)
+            _ = new["scheduled"]._ir  # Sparse formats may allow no loop order without the pass.
+            self._history.open(rescheduled(new, calls_of(old))[0])
 
-    def _enter(self, state: State) -> None:
-        earlier = self._history[-1] if self._history else state
-        self._history.append(state)
-        dropped = html.escape(DROPPED.format(earlier.script))
-        self.notice.value = f'<div role="status">{dropped}</div>' * state.drops_schedule_of(earlier)
-        self.example.value = state.example
-        self.undo.disabled = len(self._history) == 1
+    def _show(self) -> None:
+        state = self._history.now
+        self.panels.show(state)
+        self._show_toolbar()
+        self.message.report(None)
+        dropped = html.escape(DROPPED.format(", ".join(state.dropped)))
+        self.notice.value = f'<div role="status">{dropped}</div>' * bool(state.dropped)
         self.python.value = html.listing(state.python, "python")
-        set_visible(self._not_editable, state.program is None)
-        program = state.program or Program()
-        for part in (self.values, self.inputs, self.ops):
-            set_visible(part, state.program)
-            if program != self._in_forms:  # A schedule step leaves a half-filled form alone.
-                part.show(program)
-        self._in_forms = program
-        self.panels.show(state.lowering)
+
+    def _show_toolbar(self) -> None:
+        past, undone, state = self._history.past, self._history.undone, self._history.now
+        self._is_showing = True
+        self.example.value = state.example
+        self.fold.value, self.fuse.value = (
+            passes_of(self.lowering) if self.lowering else (True, True)
+        )
+        self._is_showing = False
+        self.fold.disabled = self.fuse.disabled = self.lowering is None
+        # A disabled button would lose the keyboard's focus, so these only look it.
+        set_class(self.undo, "idle", len(past) == 1)
+        set_class(self.redo, "idle", not undone)
+        self.undo.tooltip = f"Undo: {state.change}" if len(past) > 1 else "Nothing to undo"
+        self.redo.tooltip = f"Redo: {undone[-1].change}" if undone else "Nothing to redo"
+        is_new = len(past) == 1 and self.lowering
+        self.status.value = html.escape(WELCOME if is_new else f"You {state.change}.")
 
     def __repr__(self) -> str:
         return "<explorer>"

@@ -67,6 +67,13 @@ class Lacking:
     step: str
     reason: str
 
+    @property
+    def label(self) -> str:
+        return self.step
+
+    def outcome(self) -> IllegalSchedule:
+        return IllegalSchedule(self.reason, "")
+
 
 def nests_of(lowering: Lowering) -> dict[str, MapReduce]:
     """The nests that a step can name. A pack's copy and a routine's shares and merges are not."""
@@ -144,7 +151,7 @@ class Versions:
         return self._seen["low"]
 
     def holds(self, lowering: Lowering) -> bool:
-        return lowering._traced is self.unscheduled._traced
+        return lowering["fused"] is self.unscheduled["fused"]
 
     def add(self, lowering: Lowering) -> None:
         self._seen[lowering.script] = lowering

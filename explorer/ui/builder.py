@@ -1,8 +1,8 @@
-"""The program's inputs and steps, and the forms that add to them."""
+"""The Program tab: the inputs and steps, and the forms that add to them or change them."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -10,113 +10,174 @@ from typing import Any
 import ipywidgets as widgets
 
 from explorer.draw import html
+from explorer.lowering import Lowering
 from explorer.names import fresh, listed
 from explorer.scalar.typing import DTYPES
 from explorer.storage.formats import DENSE
-from explorer.ui import syntax
+from explorer.ui import editing, syntax
 from explorer.ui.editor import last_step_pictures
-from explorer.ui.entries import Field, blaming
+from explorer.ui.entries import Field, blaming, commas
 from explorer.ui.forms import Form
+from explorer.ui.history import History
 from explorer.ui.palette import PALETTE
-from explorer.ui.parts import Message, button, on_change, refill, row, styled
+from explorer.ui.panels import Panel
+from explorer.ui.parts import Message, Pool, button, on_change, row, set_class, set_visible, styled
 from explorer.ui.program import FORMATS, Program, Value
 from explorer.ui.syntax import BadEntry
 
-Propose = Callable[[Program], None]
-"""Makes a program the current one, or raises and changes nothing."""
+Propose = Callable[[Program, str], None]
+"""Makes a program the current one and says what changed, or raises and changes nothing."""
 RESULT = "result format"
+NOT_EDITABLE = (
+    "This function was written in code, so change it there. The other tabs work on it. "
+    "To build one by clicking, choose an example or press New."
+)
+
+
+class FormatChoice(widgets.Dropdown):
+    """A format that is refused springs back."""
+
+    options: tuple[tuple[str, Any], ...]
+
+    def __init__(self, choose: Callable[[Any], None]) -> None:
+        super().__init__()
+        self._now, self._is_showing = DENSE, False
+        on_change(self, lambda: self._chosen(choose))
+
+    def show(self, label: str, formats: Sequence[str], now: Any) -> None:
+        options = tuple((str(x), x) for x in dict.fromkeys([*formats, now]))
+        self._now, self._is_showing = now, True
+        with self.hold_sync():
+            if options != self.options:
+                self.options = options
+            self.description, self.value = label, now
+        self._is_showing = False
+
+    def _chosen(self, choose: Callable[[Any], None]) -> None:
+        if not self._is_showing and self.value != self._now:
+            choose(self.value)
+            self.value = self._now
+
+
+class ValueRow(widgets.HBox):
+    def __init__(self, owner: ValueList) -> None:
+        self.name = ""
+        self.edit = styled(button("", lambda: owner.edit(self.name)), "icon", "edit")
+        self.remove = styled(button("", lambda: owner.remove(self.name)), "icon", "remove")
+        self.text = widgets.HTML()
+        self.format = FormatChoice(lambda format: owner.store_as(self.name, format))
+        super().__init__([self.edit, self.remove, self.text, self.format])
+        styled(self, "value")
+
+    def show(self, value: Value, expression: str | None) -> None:
+        self.name = name = value.name
+        self.edit.description = self.edit.tooltip = f"Edit {name}"
+        self.remove.description = self.remove.tooltip = f"Remove {name}"
+        about = f"{value.type_text}, as {value.traced_name}" if expression else "input"
+        text = f" = {expression}" if expression else f": {value.type_text}"
+        self.text.value = (
+            f"<b>{html.escape(name)}</b>{html.escape(text)} <i>{html.escape(about)}</i>"
+        )
+        self.text.tooltip = f"{name}{text} ({about})"
+        set_visible(self.format, value.rank and not expression)
+        self.format.show(f"format of {name}", value.formats, value.format)
 
 
 class ValueList(widgets.VBox):
-    def __init__(self, propose: Propose) -> None:
-        self._propose = propose
-        self._rows = widgets.VBox()
+    def __init__(self, propose: Propose, edit: Callable[[str], None]) -> None:
+        self._propose, self.edit = propose, edit
+        self._program, self._doomed = Program(), [""]
+        self._rows = Pool(widgets.VBox(), partial(ValueRow, self))
+        self._result = styled(FormatChoice(partial(self.store_as, RESULT)), "result-format")
+        self.editors: dict[str, Any] = {}
         self.removers: dict[str, Any] = {}
         self.formats: dict[str, Any] = {}
         """A choice for each input that is not a scalar, and under RESULT one for the results."""
         self.message = Message()
-        super().__init__([self._rows, self.message])
-
-    def show(self, program: Program) -> None:
-        self.message.report(None)
-        self.removers = {
-            name: button("✕", partial(self._remove, program, name), tooltip=f"Remove {name}")
-            for name in program.names
-        }
-
-        self.formats = {
-            x.name: self._choice(x.formats, x.format, partial(program.with_format, x.name))
-            for x in program.inputs
-            if x.rank
-        }
-        for name, choice in self.formats.items():
-            choice.tooltip = f"Format of {name}"
-
-        def line(value: Value) -> Any:
-            role = "input" if value in program.inputs else f"as {value.traced_name}"
-            text = (
-                f"<b>{html.escape(value.name)}</b>: {html.escape(value.type_text)} "
-                f"<i>{html.escape(role)}</i>"
-            )
-            parts = [self.removers[value.name], widgets.HTML(text), self.formats.get(value.name)]
-            return styled(widgets.HBox(list(filter(None, parts))), "value")
-
-        rows = [line(value) for value in program.values]
-        if program.steps or program.out_format != DENSE:
-            choice = self._choice(
-                FORMATS, program.out_format, lambda x: replace(program, out_format=x)
-            )
-            choice.description, self.formats[RESULT] = RESULT, choice
-            rows.append(styled(row(choice), "result-format"))
-        refill(self._rows, rows)
-
-    def _choice(self, formats: Sequence[str], now: Any, changed: Callable[[Any], Program]) -> Any:
-        """A format that is refused springs back, and the reason stays."""
-        options = [(str(x), x) for x in dict.fromkeys([*formats, now])]
-        choice = widgets.Dropdown(options=options, value=now)
-
-        def choose() -> None:
-            if choice.value != now:
-                with self.message.catching():
-                    try:
-                        self._propose(changed(choice.value))
-                    except Exception:
-                        choice.value = now
-                        raise
-
-        return on_change(choice, choose)
-
-    def _remove(self, program: Program, name: str) -> None:
-        with self.message.catching():
-            self._propose(program.without(name))
-
-
-class InputAdder(widgets.VBox):
-    def __init__(self, propose: Propose) -> None:
-        self._propose = propose
-        self._program = Program()
-        self.form = Form()
-        self.add = button("Add input", self._add)
-        super().__init__([styled(widgets.HBox([self.form, self.add]), "adder")])
+        self.remove_all = button("", self._remove_all, button_style="danger")
+        super().__init__([self._rows.box, self.message, row(self.remove_all), self._result])
 
     def show(self, program: Program) -> None:
         self._program = program
-        name = next((name for name in "xwbcd" if name not in program.names), "x")
+        self.message.report(None)
+        set_visible(self.remove_all, False)
+        expressions = {name: step.expression for step in program.steps for name in step.names}
+        rows = dict(zip(program.names, self._rows.take(len(program.names)), strict=True))
+        for value in program.values:
+            rows[value.name].show(value, expressions.get(value.name))
+        self.editors = {name: line.edit for name, line in rows.items()}
+        self.removers = {name: line.remove for name, line in rows.items()}
+        self.formats = {x.name: rows[x.name].format for x in program.inputs if x.rank}
+        self.formats[RESULT] = self._result
+        self._result.show(RESULT, FORMATS, program.out_format)
+        set_visible(self._result, program.steps or program.out_format != DENSE)
+
+    def mark(self, names: Sequence[str]) -> None:
+        """Show which values are being edited."""
+        for line in self._rows.box.children:
+            set_class(line, "editing", line.name in names)
+
+    def store_as(self, name: str, format: Any) -> None:
+        set_visible(self.remove_all, False)
+        with self.message.catching():
+            if name == RESULT:
+                self._propose(
+                    replace(self._program, out_format=format), f"made the result {format}"
+                )
+            else:
+                self._propose(self._program.with_format(name, format), f"made {name} {format}")
+
+    def remove(self, name: str) -> None:
+        self._doomed = [name, *self._program.dependents(name)]
+        self.remove_all.description = f"Remove {listed(self._doomed)}"
+        set_visible(self.remove_all, len(self._doomed) > 1)
+        with self.message.catching():
+            self._propose(self._program.without(name), f"removed {name}")
+
+    def _remove_all(self) -> None:
+        with self.message.catching():
+            program = self._program
+            for name in reversed(self._doomed):
+                program = program.without(name)
+            self._propose(program, f"removed {listed(self._doomed)}")
+
+
+class InputAdder(widgets.VBox):
+    def __init__(self, propose: Propose, cancel: Callable[[], None]) -> None:
+        self._propose = propose
+        self._program = Program()
+        self._edited: Value | None = None
+        self.form = Form()
+        self.add, self.cancel = button("Add input", self._add), button("Cancel", cancel)
+        super().__init__([styled(widgets.HBox([self.form, self.add, self.cancel]), "adder")])
+
+    def show(self, program: Program, edited: Value | None = None) -> None:
+        self._program, self._edited = program, edited
+        name = fresh(
+            next((name for name in "xwbcd" if name not in program.names), "x"), program.names
+        )
         typed = {"shape": "3, 4", "dtype": "float32", "format": DENSE} | self.form.typed
+        if edited:
+            name = edited.name
+            typed = {"shape": commas(edited.shape), "dtype": edited.dtype, "format": edited.format}
+        formats = dict.fromkeys([*FORMATS, typed["format"]])
         self.form.show(
             [
-                Field("input name", fresh(name, program.names)),
+                Field("input name", name),
                 Field("shape", typed["shape"]),
                 Field("dtype", typed["dtype"], tuple(zip(DTYPES, DTYPES, strict=True))),
-                Field("format", typed["format"], tuple(zip(FORMATS, FORMATS, strict=True))),
+                Field("format", typed["format"], tuple(zip(formats, formats, strict=True))),
             ]
         )
+        self.add.description = "Save input" if edited else "Add input"
+        set_visible(self.cancel, edited)
 
     def _add(self) -> None:
-        typed = self.form.typed
+        typed, program, old = self.form.typed, self._program, self._edited
         with self.form.catching():
             with blaming("input name"):
-                name = syntax.identifier(typed["input name"], self._program.names)
+                taken = [name for name in program.names if not old or name != old.name]
+                name = syntax.identifier(typed["input name"], taken)
             with blaming("shape"):
                 shape = syntax.shape(typed["shape"])
             value = Value(name, shape, typed["dtype"], format=typed["format"])
@@ -126,36 +187,57 @@ class InputAdder(widgets.VBox):
                         f"{value.format} does not fit a tensor of rank {value.rank}.",
                         f"Choose {listed(value.formats, 'or')}.",
                     )
-            self._propose(self._program.with_input(value))
+            if old:
+                self._propose(
+                    editing.with_input_changed(program, old.name, value), f"changed {name}"
+                )
+            else:
+                self._propose(program.with_input(value), f"added {name}")
 
 
 class OpAdder(widgets.VBox):
-    def __init__(self, propose: Propose) -> None:
+    def __init__(self, propose: Propose, cancel: Callable[[], None]) -> None:
         self._propose = propose
-        self._program = Program()
+        self._program = self._start = Program()
+        """The form may use the values of `_start`, which ends before a step that is edited."""
+        self._position: int | None = None
         self.op = on_change(widgets.Dropdown(options=list(PALETTE), description="op"), self._reset)
         self.form = Form(self._changed)
         self.add = button("Add step", self._add, button_style="primary")
+        self.cancel = button("Cancel", cancel)
         self.picture = styled(widgets.HTML(), "pictures")
-        controls = widgets.HBox([styled(row(self.op), "field"), self.form, self.add])
+        controls = widgets.HBox([styled(row(self.op), "field"), self.form, self.add, self.cancel])
         super().__init__([styled(controls, "adder"), self.picture])
 
-    def show(self, program: Program) -> None:
-        self._program = program
-        self._reset()
+    def show(self, program: Program, position: int | None = None) -> None:
+        """With a position, the form is that step's."""
+        self._program, self._position = program, position
+        self._start = program if position is None else editing.before(program, position)
+        self.add.description = "Add step" if position is None else "Save step"
+        set_visible(self.cancel, position is not None)
+        typed: Mapping[str, str] = {}
+        if position is not None:
+            self.op.value, typed = editing.form_of(program, position)
+        self._reset(typed)
 
-    def _reset(self, operand: str | None = None) -> None:
-        self.form.show(PALETTE[self.op.value].fields(self._program, operand))
+    def _reset(self, typed: Mapping[str, str] | None = None) -> None:
+        """The fields that are not given get defaults to suit those that are."""
+        fields = PALETTE[self.op.value].fields(self._start, typed or {})
+        if self._position is not None:
+            names = self._program.steps[self._position].names
+            if len(names) > fields[-1].default.count(","):
+                fields[-1] = replace(fields[-1], default=commas(names))
+        self.form.show(fields)
         self._preview()
 
     def _changed(self, label: str) -> None:
         if label == "operand":
-            self._reset(self.form.typed[label])
+            self._reset({label: self.form.typed[label]})
         else:
             self._preview()
 
     def _candidate(self) -> Program:
-        return PALETTE[self.op.value].applied(self._program, self.form.typed)
+        return PALETTE[self.op.value].applied(self._start, self.form.typed)
 
     def _preview(self) -> None:
         """Where the learner writes the index maps, draw them before the step is added."""
@@ -169,4 +251,59 @@ class OpAdder(widgets.VBox):
 
     def _add(self) -> None:
         with self.form.catching():
-            self._propose(self._candidate())
+            program = self._candidate()
+            names = listed(program.steps[-1].names)
+            if self._position is None:
+                self._propose(program, f"added {names}")
+            else:
+                changed = editing.with_step_changed(self._program, self._position, program)
+                self._propose(changed, f"changed {names}")
+
+
+class ProgramPanel(Panel):
+    title = "Program"
+    needs_lowering = False
+
+    def __init__(self, history: History) -> None:
+        super().__init__(history.open)
+        self._history = history
+        self._program: Program | None = None
+        self.values = ValueList(self._propose, self._edit)
+        self.inputs = InputAdder(self._propose, self._edit)
+        self.ops = OpAdder(self._propose, self._edit)
+        self._not_editable = widgets.HTML(html.paragraph(NOT_EDITABLE))
+        forms = widgets.VBox([self.ops, self.inputs])
+        self._parts = styled(widgets.Box([self.values, forms]), "program")
+        self.children = [self._not_editable, self._parts]
+
+    def show(self, lowering: Lowering | None) -> None:
+        program = self._history.now.program
+        set_visible(self._not_editable, not program)
+        set_visible(self._parts, program)
+        if program and program != self._program:  # A schedule step leaves a half-filled form alone.
+            self._program = program
+            self.values.show(program)
+            self._edit()
+
+    def show_nothing(self) -> None:
+        self.show(None)
+
+    def _propose(self, program: Program, change: str) -> None:
+        if program == self._program:
+            self._edit()
+        else:
+            self._history.edit(program, change)
+
+    def _edit(self, name: str = "") -> None:
+        """Open the form of this value, or with no name, the forms that add."""
+        program = self._program or Program()
+        value = next((x for x in program.inputs if x.name == name), None)
+        position = next((n for n, step in enumerate(program.steps) if name in step.names), None)
+        with self.values.message.catching():
+            self.inputs.show(program, value)
+            self.ops.show(program, position)
+        set_visible(self.ops, not value)
+        set_visible(self.inputs, position is None)
+        self.values.mark([name] if position is None else program.steps[position].names)
+        if name:
+            (self.inputs.form.controls["shape"] if value else self.ops.op).focus()

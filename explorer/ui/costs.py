@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 
 import ipywidgets as widgets
 
 from explorer.draw import html
 from explorer.loops.cache import Cache
 from explorer.lowering import Lowering
-from explorer.ui.parts import Message, button, on_change, row, styled
+from explorer.ui.parts import button, on_change, row, styled
+from explorer.ui.waiting import Progress, seconds_to_check, seconds_to_simulate, seconds_to_time
 
 COUNTS = ("loads", "stores", "flops", "temporary_bytes", "accumulator_bytes", "copied")
 CACHES = (Cache(), Cache(32768, 64), Cache(1024, 64), Cache(256, 32), Cache(64, 16))
@@ -20,29 +21,44 @@ class Costs(widgets.VBox):
     def __init__(self) -> None:
         self._versions: Mapping[str, Lowering] = {}
         self.columns: dict[str, list[str]] = {}
-        self.table, self.message = styled(widgets.HTML(), "costs"), Message()
+        self.table, self.progress = styled(widgets.HTML(), "costs"), Progress()
+        self.message = self.progress.message
         self.report = widgets.HTML()
         caches = [(f"{cache.size:,} B, lines of {cache.line}", cache) for cache in CACHES]
-        self.cache = on_change(widgets.Dropdown(options=caches), self._change_cache)
-        self.misses = button("Count cache misses", lambda: self._run(self._misses))
-        self.time = button("Time it", lambda: self._run(self._times))
-        self.check = button("Check against NumPy", lambda: self._run(self._check))
-        controls = row(self.misses, self.cache, self.time, self.check)
-        super().__init__([self.table, controls, self.message, self.report])
+        self.cache = on_change(
+            widgets.Dropdown(options=caches, description="cache"), self._change_cache
+        )
+        self.misses = button(
+            "Count cache misses", lambda: self._run(self._misses, seconds_to_simulate)
+        )
+        self.time = button("Time it", lambda: self._run(self._times, seconds_to_time))
+        self.check = button("Check against NumPy", lambda: self._run(self._check, seconds_to_check))
+        controls = styled(row(self.cache, self.misses, self.time, self.check), "toolbar")
+        super().__init__([self.table, controls, self.progress, self.report])
 
     def show(self, versions: Mapping[str, Lowering]) -> None:
         """One row for each version. The last is the current one."""
         self._versions, self.columns = versions, {}
-        self._run(self._counts)
+        self.table.value = ""
+        self._run(self._counts, lambda x: seconds_to_simulate(x) if x._signature.is_sparse else 0)
 
-    def _run(self, measure: Callable[[], str]) -> None:
+    def _run(self, measure: Callable[[], str], seconds: Callable[[Lowering], float]) -> None:
         """`measure` adds its columns, and returns what to say beneath them."""
-        self.report.value, said = html.paragraph("Working…"), ""
-        with self.message.catching():
-            said = measure()
-        self.report.value = said
-        rows = zip(self._versions, *self.columns.values(), strict=True)
-        self.table.value = html.table(["", *self.columns], rows) if self.columns else ""
+
+        def job() -> None:
+            try:
+                self.report.value = measure()
+            finally:
+                rows = zip(self._versions, *self.columns.values(), strict=True)
+                self.table.value = html.table(["", *self.columns], rows) if self.columns else ""
+
+        self.report.value = ""
+        self.progress.start(job, lambda: sum(map(seconds, self._versions.values())))
+
+    def _each(self, doing: str) -> Iterator[Lowering]:
+        for done, (name, lowering) in enumerate(self._versions.items()):
+            self.progress.report(f"{doing}: {name}", done / len(self._versions))
+            yield lowering
 
     def _column(self, title: str, counts: list[int]) -> None:
         cells = [f"{count:,}" for count in counts]
@@ -61,7 +77,9 @@ class Costs(widgets.VBox):
 
     def _misses(self) -> str:
         self.columns.pop(MISSES, None)
-        costs = (lowering.cost(cache=self.cache.value) for lowering in self._versions.values())
+        costs = (
+            lowering.cost(cache=self.cache.value) for lowering in self._each("Simulating the cache")
+        )
         self._column(MISSES, [cost.cache_misses for cost in costs])
         return html.paragraph(
             "Order matters only when the buffers, accumulator arrays included, overflow the cache."
@@ -69,14 +87,14 @@ class Costs(widgets.VBox):
 
     def _change_cache(self) -> None:
         if MISSES in self.columns:
-            self._run(self._misses)
+            self._run(self._misses, seconds_to_simulate)
 
     def _times(self) -> str:
-        timings = [lowering.time() for lowering in self._versions.values()]
+        timings = [lowering.time() for lowering in self._each("Compiling and timing")]
         self.columns["time"] = [f"{1e3 * timing.seconds:.3g}&nbsp;ms" for timing in timings]
         caveat = "Each call checks its arguments, which is most of the time on small arrays."
         return html.paragraph(f"{timings[-1]!r}. {caveat}")
 
     def _check(self) -> str:
         *_, current = self._versions.values()
-        return current.check()._repr_html_()
+        return self.progress.check(current)._repr_html_()

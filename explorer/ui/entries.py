@@ -40,14 +40,17 @@ class Ask:
     typed: Mapping[str, str]
     fields: list[Field] = field(default_factory=list)
     new_inputs: list[Value] = field(default_factory=list)
+    answers: dict[str, str] = field(default_factory=dict)
+    """What would make the same step again, once its new inputs exist."""
 
     @property
     def scope(self) -> list[str]:
         return [*self.program.names, *(value.name for value in self.new_inputs)]
 
     def text(self, label: str, default: object, choices: Sequence[tuple[str, str]] = ()) -> str:
-        self.fields.append(Field(label, str(default), tuple(choices)))
-        return self.typed.get(label, str(default))
+        self.answers[label] = self.typed.get(label, str(default))
+        self.fields.append(Field(label, self.answers[label], tuple(choices)))
+        return self.answers[label]
 
     def choice(self, label: str, *choices: str) -> str:
         return self.text(label, choices[0], [(choice, choice) for choice in choices])
@@ -82,8 +85,12 @@ class Ask:
         chosen = self.text(label, default, self._choices(wanted, offered))
         if chosen == NEW:
             self.new_inputs.append(self._new(wanted))
+            self.answers[label] = self.new_inputs[-1].name
             return self.new_inputs[-1]
-        return next(value for value in offered if value.name == chosen)
+        for value in offered:
+            if value.name == chosen:
+                return value
+        raise BadEntry(f"{chosen} cannot be the {label}.", "Choose another value.")
 
     def optional_value(self, label: str, wanted: Value) -> Value | None:
         """As `value`, where the learner starts with none."""
@@ -141,9 +148,9 @@ class Op:
     least_rank: int | None = 1
     """Of its first operand, or None if it takes none."""
 
-    def fields(self, program: Program, operand: str | None = None) -> list[Field]:
-        """The form, with defaults that suit this operand."""
-        ask = Ask(program, {"operand": operand} if operand else {})
+    def fields(self, program: Program, typed: Mapping[str, str] | None = None) -> list[Field]:
+        """The form, with defaults that suit what has been typed."""
+        ask = Ask(program, typed or {})
         self._asked(ask)
         return ask.fields
 
@@ -152,7 +159,7 @@ class Op:
         name, expression = self._asked(ask)
         for value in ask.new_inputs:
             program = program.with_input(value)
-        return program.with_step(name, expression)
+        return program.with_step(name, expression, self.title, ask.answers)
 
     def _asked(self, ask: Ask) -> tuple[str, str]:
         operand = Value("x", (3, 4))

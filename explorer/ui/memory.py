@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from typing import Any
 
 import ipywidgets as widgets
 
 from explorer.draw import html
-from explorer.errors import IllegalSchedule, UnsupportedError
+from explorer.errors import UnsupportedError
 from explorer.lowering import Lowering
 from explorer.schedule.plan import Plan
 from explorer.structured.ir import UNTRACKED_ROLL
+from explorer.ui.history import calls_of, rescheduled
 from explorer.ui.panels import Panel
 from explorer.ui.parts import Message, make_root, on_change, refill, row, styled
 from explorer.ui.program import options_of
@@ -23,22 +23,17 @@ WRONG = f"This pass is wrong on purpose: {MISTAKE} makes the mistake of Futhark'
 HARMLESS = " Here it does no harm, because nothing overwrites what a roll still reads."
 
 
-def _calls(lowering: Lowering) -> list[str]:
-    return [step.call for step in lowering._plan.steps]
-
-
 def _switched(
     lowering: Lowering, in_place: bool, donated: tuple[str, ...], is_wrong: bool
 ) -> Lowering:
-    """The schedule is applied again, and is dropped if the new plan refuses it."""
+    """The schedule is applied again, as far as the new plan allows."""
     signature = lowering._signature
     if (in_place, set(donated)) == (signature.in_place, set(signature.donated)):
         low = lowering._with_plan(Plan(lowering._plan.fused))
     else:
         low = lowering._with_options(in_place=in_place, donated=donated)
-    steps = [call for call in _calls(lowering) if call != MISTAKE]
-    with suppress(IllegalSchedule):
-        low = eval(".".join(["low", *steps]), {"low": low})
+    steps = [call for call in calls_of(lowering) if call != MISTAKE]
+    low, _ = rescheduled(low, steps)
     return low.miscompile(UNTRACKED_ROLL) if is_wrong else low
 
 
@@ -65,7 +60,7 @@ class MemoryTab(Panel):
         self.lowering, signature = lowering, lowering._signature
         self._offer([x.name for x in signature.inputs if not (x.format or signature.out_format)])
         self._is_showing = True
-        self.in_place.value, self.fault.value = signature.in_place, MISTAKE in _calls(lowering)
+        self.in_place.value, self.fault.value = signature.in_place, MISTAKE in calls_of(lowering)
         for name, switch in self.donate.items():
             switch.value = name in signature.donated
         self._is_showing = False
@@ -107,7 +102,7 @@ class MemoryPanel(MemoryTab):
     def show(self, lowering: Lowering) -> None:
         super().show(lowering)
         arguments = ", ".join([lowering._signature.name, "...", *options_of(lowering)])
-        call = ".".join([f"ex.lower({arguments})", *_calls(lowering)])
+        call = ".".join([f"ex.lower({arguments})", *calls_of(lowering)])
         self.python.value = html.listing(call, "python")
 
     def __repr__(self) -> str:

@@ -16,7 +16,11 @@ from explorer.ui.program import Value
 Expression = Callable[[Ask, Value], str]
 PALETTE: dict[str, Op] = {}
 
-FUNCTIONS = ("exp", "log", "sqrt", "tanh", "sin", "cos", "abs", "negative", "floor", "isnan")
+ANY_EXPRESSION = "generic: any expression"
+FUNCTIONS = (
+    *("exp", "log", "sqrt", "tanh", "sin", "cos", "abs", "negative", "square", "sign"),
+    *("floor", "ceil", "rint", "isnan", "isfinite", "logical_not"),
+)
 OPERATORS = ("+", "-", "*", "/", "//", "%", "**", "<", "<=", "==", "!=", ">", "&", "|", "^")
 REDUCTIONS = ("sum", "prod", "mean", "max", "min", "var", "std", "any", "all")
 
@@ -82,6 +86,16 @@ def astype(ask: Ask, x: Value) -> str:
     return f"{x.name}.astype({ask.choice('dtype', *reversed(DTYPES))!r})"
 
 
+@op("elementwise: clip", "clipped", least_rank=0)
+def clip(ask: Ask, x: Value) -> str:
+    return f"np.clip({x.name}, {ask.python('low', 0)}, {ask.python('high', 1)})"
+
+
+@op("elementwise: triangle", "triangle", least_rank=2)
+def triangle(ask: Ask, x: Value) -> str:
+    return f"np.{ask.choice('keep', 'tril', 'triu')}({x.name}, {ask.python('diagonal', 0)})"
+
+
 @op("reduce: sum, max, mean, …", "reduced")
 def reduce(ask: Ask, x: Value) -> str:
     kind, axis = ask.choice("reduction", *REDUCTIONS), ask.python("axis", x.rank - 1)
@@ -107,6 +121,18 @@ def cumsum(ask: Ask, x: Value) -> str:
     return f"np.cumsum({x.name}, axis={ask.python('axis', x.rank - 1)})"
 
 
+@op("reduce: your own reducer", "reduced")
+def own_reducer(ask: Ask, x: Value) -> str:
+    identity = ask.python("identity", 0.0)
+    step = ask.python("step, of s and e", "s + e * e", ["s", "e"])
+    merge = ask.python("merge, of s and r", "s + r", ["s", "r"])
+    finish = ask.python("finish, of s", "np.sqrt(s)", ["s"])
+    reducer = (
+        f"ex.Reducer({identity}, lambda s, e: {step}, lambda s, r: {merge}, lambda s: {finish})"
+    )
+    return f"ex.reduce({x.name}, {reducer}, axis={ask.python('axis', x.rank - 1)})"
+
+
 def _right_factor(ask: Ask, x: Value) -> Value:
     wanted = Value("w", (x.shape[-1], 5), x.dtype)
     return ask.partner("with", wanted, lambda w: w.rank == 2 and w.shape[0] == x.shape[-1])
@@ -122,6 +148,11 @@ def einsum(ask: Ask, x: Value) -> str:
     w, (*rows, column, inner) = _right_factor(ask, x), _letters(x.rank + 1)
     default = f"{''.join(rows)}{inner},{inner}{column}->{''.join(rows)}{column}"
     return f"np.einsum({ask.text('subscripts', default)!r}, {x.name}, {w.name})"
+
+
+@op("product: outer", "product")
+def outer(ask: Ask, x: Value) -> str:
+    return f"np.multiply.outer({x.name}, {ask.partner('with', Value('b', (2,), x.dtype)).name})"
 
 
 @op("view: transpose", "transposed")
@@ -146,6 +177,21 @@ def flip(ask: Ask, x: Value) -> str:
     return f"np.flip({x.name}, axis={ask.python('axis', x.rank - 1)})"
 
 
+@op("view: roll", "rolled")
+def roll(ask: Ask, x: Value) -> str:
+    return f"np.roll({x.name}, {ask.python('shift', 1)}, axis={ask.python('axis', x.rank - 1)})"
+
+
+@op("view: tile", "tiled")
+def tile(ask: Ask, x: Value) -> str:
+    return f"np.tile({x.name}, {ask.axes('repeats', [1] * (x.rank - 1) + [2])})"
+
+
+@op("view: diagonal", "diagonal", least_rank=2)
+def diagonal(ask: Ask, x: Value) -> str:
+    return f"np.diagonal({x.name}, {ask.python('offset', 0)})"
+
+
 @op("view: broadcast", "repeated", least_rank=0)
 def broadcast(ask: Ask, x: Value) -> str:
     return f"np.broadcast_to({x.name}, {ask.axes('shape', [2, *_extents(x)])})"
@@ -160,7 +206,7 @@ def sliding_window(ask: Ask, x: Value) -> str:
 @op("join: pad", "padded")
 def pad(ask: Ask, x: Value) -> str:
     widths = ask.axes("before and after", [(0, 0)] * (x.rank - 1) + [(2, 1)])
-    mode = ask.choice("mode", "constant", "edge", "reflect", "wrap")
+    mode = ask.choice("mode", "constant", "edge", "reflect", "symmetric", "wrap")
     return f"np.pad({x.name}, {widths}, mode={mode!r})"
 
 
@@ -339,6 +385,33 @@ def map_reduce_of_two(ask: Ask, x: Value) -> str:
     return _map_reduce(ask, outputs, {inner: _extents(x)[-1]}, reads, "acc + a * b", bias)
 
 
-@op("generic: any expression", "y", least_rank=0)
-def any_expression(ask: Ask, x: Value) -> str:
-    return ask.python("expression", f"{x.name} * {x.name} + 1")
+@op("loop: repeat a body", "carried", least_rank=0)
+def loop(ask: Ask, x: Value) -> str:
+    trips, body = ask.python("trips", 3), ask.python("body, of t and v", "v + v", ["t", "v"])
+    return f"ex.loop({trips}, lambda t, v: {body}, {x.name})"
+
+
+@op("loop: fill row by row", "filled")
+def fill(ask: Ask, x: Value) -> str:
+    trips = ask.python("trips", _extents(x)[0])
+    cells = ask.python("row, of t", "t", ["t"])
+    value = ask.python("value, of t and v", f"{x.name}[t] + v[t - 1]", ["t", "v"])
+    body = f"lambda t, v: ex.update(v, {cells}, {value})"
+    return f"ex.loop({trips}, {body}, np.zeros_like({x.name}))"
+
+
+@op("make: constant", "table", least_rank=None)
+def constant(ask: Ask, _: Value) -> str:
+    with blaming("values"):
+        return f"ex.constant({syntax.numbers(ask.text('values', '[1, 2, 3]'))})"
+
+
+@op("make: full_like", "filled", least_rank=0)
+def full_like(ask: Ask, x: Value) -> str:
+    return f"np.full_like({x.name}, {ask.python('value', 1)})"
+
+
+@op(ANY_EXPRESSION, "y", least_rank=None)
+def any_expression(ask: Ask, _: Value) -> str:
+    x = ask.program.names[-1] if ask.program.names else "ex.constant([1, 2, 3])"
+    return ask.python("expression", f"{x} * {x} + 1")

@@ -1,19 +1,29 @@
-"""The tabs under the program. To add one, subclass `Panel` and list it in `app.PANELS`."""
+"""The tabs above the viewer. To add one, subclass `Panel` and list it in `app.PANELS`.
+
+A panel is not made until it comes into view, and hears of no change while it is out of view.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import Any
 
 import ipywidgets as widgets
 
 from explorer.draw import html
 from explorer.lowering import Lowering
-from explorer.ui.parts import Message, set_visible
+from explorer.ui.history import State
+from explorer.ui.parts import Message, set_class, set_visible, styled
+
+NOTHING_YET = "Nothing is lowered yet. Press Add step under Program, or choose an example."
 
 
 class Panel(widgets.VBox):
     title = ""
     needs_lowering = True
+    is_tall = False
+    """Otherwise it scrolls, so that the viewer stays on the screen."""
 
     def __init__(self, hand_back: Callable[[Lowering], None]) -> None:
         """The panel calls `hand_back` to make another lowering the explorer's current one."""
@@ -27,36 +37,73 @@ class Panel(widgets.VBox):
         """Called instead, on a panel that does not need a lowering, when there is none."""
 
 
+class Page(widgets.VBox):
+    """A panel, beneath a place for whatever stops it from showing."""
+
+    def __init__(self, kind: type[Panel], argument: Any) -> None:
+        self._kind, self._argument, self.title = kind, argument, kind.title
+        self._shown: Lowering | State | None = None
+        self.message = Message()
+        super().__init__([self.message])
+        set_class(styled(self, "page"), "tall", kind.is_tall)
+
+    @cached_property
+    def panel(self) -> Panel:
+        panel = self._kind(self._argument)
+        self.children = [self.message, panel]
+        return panel
+
+    def holds(self, title: str) -> bool:
+        return title == self.title
+
+    def select(self, title: str) -> Panel:
+        return self.panel
+
+    def show(self, state: State) -> None:
+        if self._shown is (subject := state.lowering or state):
+            return
+        self._shown = subject
+        with self.message.catching():
+            set_visible(self.panel, state.lowering or not self.panel.needs_lowering)
+            if state.lowering:
+                self.panel.show(state.lowering)
+            elif self.panel.needs_lowering:
+                self.message.value = html.paragraph(NOTHING_YET)
+            else:
+                self.panel.show_nothing()
+
+
 class Panels(widgets.Tab):
-    def __init__(self, panels: Sequence[Panel]) -> None:
-        self._panels = panels
-        self._lowering: Lowering | None = None
-        self._shown: dict[Panel, Lowering | None] = {}
-        self._messages = [Message() for _ in panels]
-        pages = [widgets.VBox(pair) for pair in zip(self._messages, panels, strict=True)]
-        super().__init__(pages, titles=[panel.title for panel in panels])
+    """Tabs, of which one may be a further set of tabs."""
+
+    selected_index: int
+
+    def __init__(
+        self, pages: Sequence[Page | Panels], title: str = "", always: Page | None = None
+    ) -> None:
+        """`always` is in view whichever tab is, and is the first to hear of a change."""
+        self.title, self._always = title, [always] if always else []
+        self._state: State | None = None
+        super().__init__(pages, titles=[page.title for page in pages])
         self.observe(lambda _: self._refresh(), "selected_index")
+
+    def holds(self, title: str) -> bool:
+        return title == self.title or any(page.holds(title) for page in self.children)
 
     def select(self, title: str) -> Panel:
         """Bring a panel into view."""
-        self.selected_index = self.titles.index(title)
-        return self._panels[self.titles.index(title)]  # type: ignore[no-any-return]
+        if title == self.title:
+            title = self.children[self.selected_index].title
+        (page,) = (page for page in (*self._always, *self.children) if page.holds(title))
+        if page in self.children:
+            self.selected_index = self.children.index(page)
+        return page.select(title)
 
-    def show(self, lowering: Lowering | None) -> None:
-        self._lowering = lowering
+    def show(self, state: State) -> None:
+        self._state = state
         self._refresh()
 
     def _refresh(self) -> None:
-        panel, message = self._panels[self.selected_index], self._messages[self.selected_index]
-        if self._lowering is None and panel.needs_lowering:
-            set_visible(panel, False)
-            message.value = html.paragraph("Choose an example, or add a step, to see it lowered.")
-            return
-        set_visible(panel, True)
-        with message.catching():
-            if panel not in self._shown or self._shown[panel] is not self._lowering:
-                if self._lowering is None:
-                    panel.show_nothing()
-                else:
-                    panel.show(self._lowering)
-                self._shown[panel] = self._lowering
+        if self._state:
+            for page in (*self._always, self.children[self.selected_index]):
+                page.show(self._state)

@@ -52,8 +52,10 @@ def offer(
     wishes = [selector.value] * keep + [default, *options]
     with suppress(ValueError):
         selector.unobserve(show, "value")
-    selector.options = options
-    selector.value = next((wish for wish in wishes if wish in options), None)
+    with selector.hold_sync():
+        if tuple(options) != selector.options:
+            selector.options = options
+        selector.value = next((wish for wish in wishes if wish in options), None)
     selector.observe(show, "value")
     show()
 
@@ -66,8 +68,32 @@ def full_size_box(pictures: Any) -> Any:
     )
 
 
+def set_class(widget: Any, name: str, is_on: object) -> None:
+    (widget.add_class if is_on else widget.remove_class)(f"lx-{name}")
+
+
 def set_visible(widget: Any, visible: object) -> None:
-    (widget.remove_class if visible else widget.add_class)("lx-hidden")
+    set_class(widget, "hidden", not visible)
+
+
+def side_by_side(columns: dict[str, str]) -> str:
+    cells = (
+        f"<div>{html.paragraph(name, bold=True)}{body}</div>" for name, body in columns.items()
+    )
+    return f'<div class="lx-columns">{"".join(cells)}</div>'
+
+
+class Pool:
+    """A box whose children are used again. That is quick, and they keep the keyboard's focus."""
+
+    def __init__(self, box: Any, make: Callable[[], Any]) -> None:
+        self.box, self._make = box, make
+        self._made: list[Any] = []
+
+    def take(self, count: int) -> list[Any]:
+        self._made += [self._make() for _ in range(count - len(self._made))]
+        self.box.children = self._made[:count]
+        return self._made[:count]
 
 
 def refill(box: Any, children: Iterable[Any]) -> None:

@@ -11,9 +11,9 @@ import hashlib
 import inspect
 import linecache
 import operator
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cache, cached_property, partial
 from typing import Any
 
 from explorer import gallery
@@ -28,15 +28,27 @@ LINE_WIDTH = 64
 FORMATS = (DENSE, *MATRIX_FORMATS, COMPRESSED)
 
 
-def _options(inputs: Sequence[str], in_place: bool, donated: Sequence[str]) -> list[str]:
+def _options(
+    inputs: Sequence[str], fold: bool, fuse: bool, in_place: bool, donated: Sequence[str]
+) -> list[str]:
     positions = tuple(inputs.index(name) for name in donated)
-    return ["in_place=False"] * (not in_place) + [f"donate={positions}"] * bool(positions)
+    switches = {"fold": fold, "fuse": fuse, "in_place": in_place}
+    off = [f"{name}=False" for name, is_on in switches.items() if not is_on]
+    return off + [f"donate={positions}"] * bool(positions)
+
+
+def passes_of(lowering: Lowering) -> tuple[bool, bool]:
+    """Whether it folds, and whether it fuses."""
+    assert isinstance(lowering._pipeline, partial)
+    fold, fuse = lowering._pipeline.args
+    return bool(fold), bool(fuse)
 
 
 def options_of(lowering: Lowering) -> list[str]:
-    """What `ex.lower` was told about memory, as keyword arguments."""
+    """What `ex.lower` was told about passes and memory, as keyword arguments."""
     signature = lowering._signature
-    return _options([x.name for x in signature.inputs], signature.in_place, signature.donated)
+    inputs = [x.name for x in signature.inputs]
+    return _options(inputs, *passes_of(lowering), signature.in_place, signature.donated)
 
 
 @dataclass(frozen=True)
@@ -79,12 +91,15 @@ class Step:
     names: tuple[str, ...]
     """Several, where the expression has several results, as `ex.top_k` does."""
     expression: str
+    op: str = field(default="", compare=False)
+    typed: Mapping[str, str] = field(default_factory=dict, compare=False)
+    """The form that made it, if one did: the op's title, and what was in its fields."""
 
-    @property
+    @cached_property
     def uses(self) -> set[str]:
         return syntax.free_names(syntax.parse(self.expression))
 
-    @property
+    @cached_property
     def lines(self) -> list[str]:
         """A long call has one argument to a line."""
         targets = ", ".join(self.names)
@@ -103,8 +118,11 @@ class Program:
     out_format: Any = DENSE
     in_place: bool = True
     donated: tuple[str, ...] = ()
+    fold: bool = True
+    fuse: bool = True
 
     @classmethod
+    @cache
     def from_gallery(cls, name: str) -> Program:
         function, specs = gallery.PROGRAMS[name]
         parameters = zip(inspect.signature(function).parameters, specs, strict=True)
@@ -133,7 +151,10 @@ class Program:
         for name, (function, specs) in gallery.PROGRAMS.items():
             if function is lowering._fn and all(map(operator.is_, specs, lowering._examples)):
                 program = replace(cls.from_gallery(name), out_format=signature.out_format or DENSE)
-        return program and replace(program, in_place=signature.in_place, donated=signature.donated)
+        fold, fuse = passes_of(lowering)
+        return program and replace(
+            program, fold=fold, fuse=fuse, in_place=signature.in_place, donated=signature.donated
+        )
 
     @property
     def names(self) -> list[str]:
@@ -161,10 +182,22 @@ class Program:
         inputs = (replace(x, format=format) if x.name == name else x for x in self.inputs)
         return replace(self, inputs=tuple(inputs))
 
-    def with_step(self, name: str, expression: str) -> Program:
+    def with_step(
+        self, name: str, expression: str, op: str = "", typed: Mapping[str, str] | None = None
+    ) -> Program:
         tree = syntax.expression(expression, self.names)
-        step = Step(syntax.identifiers(name, self.names), ast.unparse(tree))
+        step = Step(syntax.identifiers(name, self.names), ast.unparse(tree), op, typed or {})
         return replace(self, steps=(*self.steps, step))
+
+    def dependents(self, name: str) -> list[str]:
+        """The first name of each step that needs this value, however indirectly."""
+        needed = set(next((step.names for step in self.steps if name in step.names), (name,)))
+        found = []
+        for step in self.steps:
+            if step.uses & needed:
+                needed.update(step.names)
+                found.append(step.names[0])
+        return found
 
     def without(self, name: str) -> Program:
         """The results of one step go together."""
@@ -213,7 +246,9 @@ class Program:
         body.append(f"return {', '.join(results)}" if results else "...")
         specs = [f"    {value.spec}," for value in self.inputs]
         specs += [f"    out_format={self.out_format!r},"] * (self.out_format != DENSE)
-        options = _options([value.name for value in self.inputs], self.in_place, self.donated)
+        options = _options(
+            [value.name for value in self.inputs], self.fold, self.fuse, self.in_place, self.donated
+        )
         specs += [f"    {option}," for option in options]
         lines = [
             *("import numpy as np", "import explorer as ex", ""),

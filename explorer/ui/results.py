@@ -13,7 +13,8 @@ from explorer.draw import html
 from explorer.lowering import Lowering
 from explorer.storage.arrays import SparseArray
 from explorer.ui.panels import Panel
-from explorer.ui.parts import Message, button, row, sentence, styled
+from explorer.ui.parts import button, row, sentence, side_by_side, styled
+from explorer.ui.waiting import Progress, seconds_to_check, seconds_to_run
 
 
 class RunPanel(Panel):
@@ -21,25 +22,37 @@ class RunPanel(Panel):
 
     def __init__(self, hand_back: Callable[[Lowering], None]) -> None:
         super().__init__(hand_back)
-        self.run = button("Run and compare with NumPy", self._run, button_style="primary")
-        self.message = Message()
+        self.run = button("Run and compare with NumPy", self._check, button_style="primary")
+        self.run.tooltip = "Check every stage, on the examples and on awkward inputs"
+        self.run_c = button("Run only the C", self._run_c, tooltip="Once, on the examples")
+        self.progress = Progress()
         self.report, self.values = styled(widgets.HTML(), "report"), widgets.HTML()
-        self.children = [row(self.run), self.message, self.report, self.values]
+        self.verdict = widgets.HTML()
+        controls = styled(row(self.run, self.run_c, self.verdict), "toolbar")
+        self.children = [controls, self.progress, self.values, self.report]
 
     def show(self, lowering: Lowering) -> None:
         self._lowering = lowering
-        self.report.value = self.values.value = ""
-        self.message.report(None)
+        self.report.value = self.values.value = self.verdict.value = ""
+        self.progress.clear()
 
-    def _run(self) -> None:
-        lowering = self._lowering
-        self.show(lowering)
-        self.report.value = html.paragraph("Running…")
-        with self.message.catching():
-            self.report.value = lowering.check()._repr_html_()
-            self.values.value = _values(lowering)
-        if not self.values.value:
-            self.report.value = ""
+    def _run_c(self) -> None:
+        self.show(self._lowering)
+        self.progress.start(self._show_values, lambda: seconds_to_run(self._lowering))
+
+    def _check(self) -> None:
+        self.show(self._lowering)
+        self.progress.start(self._show_report, lambda: seconds_to_check(self._lowering))
+
+    def _show_values(self) -> None:
+        self.progress.report("Compiling and running the C")
+        self.values.value = _values(self._lowering)
+
+    def _show_report(self) -> None:
+        report = self.progress.check(self._lowering)
+        self.report.value = report._repr_html_()
+        self.verdict.value = f"{html.GOOD if report else html.BAD} {html.escape(report.summary)}"
+        self._show_values()
 
 
 def _values(lowering: Lowering) -> str:
@@ -48,8 +61,8 @@ def _values(lowering: Lowering) -> str:
     inputs = {name: _printed(value) for name, value in zip(names, arguments, strict=True)}
     dense = tuple(x.to_dense() if isinstance(x, SparseArray) else x for x in arguments)
     results = {"C": _outcome(lowering, arguments), "NumPy": _outcome(lowering._fn, dense)}
-    folded_away = f"<details><summary>Inputs</summary>{_side_by_side(inputs)}</details>"
-    return _side_by_side(results) + folded_away
+    folded_away = f"<details><summary>Inputs</summary>{side_by_side(inputs)}</details>"
+    return side_by_side(results) + folded_away
 
 
 def _outcome(function: Callable[..., Any], arguments: tuple[Any, ...]) -> str:
@@ -69,10 +82,3 @@ def _printed(value: Any) -> str:
         array, max_line_width=56, precision=4, threshold=200, suppress_small=True
     )
     return html.listing(f"{array.dtype.name}{list(array.shape)}\n{text}")
-
-
-def _side_by_side(columns: dict[str, str]) -> str:
-    cells = (
-        f"<div>{html.paragraph(name, bold=True)}{body}</div>" for name, body in columns.items()
-    )
-    return f'<div class="lx-columns">{"".join(cells)}</div>'

@@ -9,7 +9,7 @@ from __future__ import annotations
 import ast
 import keyword
 import unicodedata
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -27,7 +27,7 @@ NUMPY_NAMES = {"inf", "nan", "pi", "e", "newaxis", "s_", *DTYPES} | {
 }
 EXPLORER_NAMES = {
     *("constant", "conv", "gather", "gather_along", "generate", "map_reduce", "name", "pool"),
-    *("scatter", "scatter_along", "top_k", "loop", "update"),
+    *("scatter", "scatter_along", "top_k", "loop", "update", "reduce", "Reducer", "if_static"),
 }
 DOTTED_NAMES = {
     *(f"np.{name}" for name in NUMPY_NAMES),
@@ -140,6 +140,22 @@ def free_names(node: ast.AST) -> set[str]:
         return {node.id}
     inside = {name for child in ast.iter_child_nodes(node) for name in free_names(child)}
     return inside - set(_parameters(node)) if isinstance(node, ast.Lambda) else inside
+
+
+def renamed(text: str, names: Mapping[str, str]) -> str:
+    """A lambda's own parameters keep their names."""
+
+    def rename(node: ast.AST, bound: Collection[str]) -> None:
+        if isinstance(node, ast.Name) and node.id not in bound:
+            node.id = names.get(node.id, node.id)
+            if node.id in bound:
+                raise BadEntry(f"It has a {node.id} of its own.", "Choose another name.")
+        own = _parameters(node) if isinstance(node, ast.Lambda) else []
+        for child in ast.iter_child_nodes(node):
+            rename(child, [*bound, *own])
+
+    rename(tree := parse(text), ())
+    return ast.unparse(tree)
 
 
 def _parameters(function: ast.Lambda) -> list[str]:

@@ -1,0 +1,94 @@
+"""The Compare tab: the current lowering beside another, with their costs, loops and C."""
+
+from __future__ import annotations
+
+import difflib
+from html import escape
+
+import ipywidgets as widgets
+
+from explorer.draw import html
+from explorer.lowering import Lowering
+from explorer.schedule.plan import Plan
+from explorer.ui.costs import Costs
+from explorer.ui.history import History
+from explorer.ui.panels import Panel
+from explorer.ui.parts import Message, button, offer, row, side_by_side, styled
+from explorer.ui.program import options_of
+
+SHADES = {"-": "#FFE0E0", "+": "#DAF5DC"}
+UNSCHEDULED = "no schedule"
+
+
+def difference(before: str, after: str, legend: str) -> str:
+    def shaded(line: str) -> str:
+        shade = SHADES.get(line[0], "none")
+        return f'<span style="background:{shade}">{escape(line)}</span>'
+
+    lines = difflib.unified_diff(before.splitlines(), after.splitlines(), lineterm="")
+    changes = ["⋮" if x.startswith("@@") else x for x in list(lines)[2:]]
+    if not changes:
+        return html.paragraph("The C is the same.")
+    listing = "\n".join(map(shaded, changes))
+    return f'{html.paragraph(legend)}<pre style="{html.PAPER}">{listing}</pre>'
+
+
+def _script(lowering: Lowering) -> str:
+    arguments = ", ".join([lowering._signature.name, "...", *options_of(lowering)])
+    return html.listing(f"ex.lower({arguments}){lowering.script.removeprefix('low')}", "python")
+
+
+class ComparePanel(Panel):
+    title = "Compare"
+    is_tall = True
+
+    def __init__(self, history: History) -> None:
+        super().__init__(history.open)
+        self._history = history
+        self._pinned: dict[str, Lowering] = {}
+        self.other = widgets.Dropdown(description="compare with")
+        self.pin = button("Pin the current one", self._pin, tooltip="Keep it to compare with")
+        self.restore = button(
+            "Go back to A", lambda: self.hand_back(self._others[self.other.value])
+        )
+        self.message, self.costs = Message(), Costs()
+        self.scripts = styled(widgets.HTML(), "python")
+        self.loops, self.changes = widgets.HTML(), styled(widgets.HTML(), "view")
+        controls = styled(row(self.other, self.pin, self.restore), "toolbar")
+        self.children = [controls, self.message, self.scripts, self.costs, self.loops, self.changes]
+
+    def show(self, lowering: Lowering) -> None:
+        self._lowering = lowering
+        self._offer()
+
+    def _offer(self, choice: str | None = None) -> None:
+        earlier = {
+            f"{number}: {state.change}": state.lowering
+            for number, state in enumerate(self._history.past[:-1], 1)
+            if state.lowering
+        }
+        plain = self._lowering._with_plan(Plan(self._lowering._plan.fused))
+        self._others = {UNSCHEDULED: plain, **self._pinned, **dict(reversed(earlier.items()))}
+        offer(self.other, list(self._others), self._compare, choice, keep=not choice)
+
+    def _pin(self) -> None:
+        """A pin outlasts an undo, which the history does not."""
+        label = f"pin {len(self._pinned) + 1}: {self._history.now.change}"
+        self._pinned[label] = self._lowering
+        self._offer(label)
+
+    def _compare(self, _change: object = None) -> None:
+        a, b = self._others[self.other.value], self._lowering
+        self.scripts.value = side_by_side(
+            {f"A, {self.other.value}": _script(a), "B, now": _script(b)}
+        )
+        self.costs.show({"A": a, "B": b})
+        loops = changes = ""
+        with self.message.catching():
+            loops = side_by_side(
+                {"A's loops": a["loops"]._image(), "B's loops": b["loops"]._image()}
+            )
+            changes = difference(
+                a.c, b.c, "Only A's C has the lines marked -, and only B's those with +."
+            )
+        self.loops.value, self.changes.value = loops, changes

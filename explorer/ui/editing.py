@@ -1,0 +1,79 @@
+"""Changing a step or an input that later steps may depend on.
+
+    product = x @ w                          mapped = x @ w.T
+    biased = product + b        becomes      biased = mapped + b
+
+The later steps are kept, and follow a change of name. If one no longer traces, the edit is refused.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+
+from explorer.errors import ExplorerError
+from explorer.ui import syntax
+from explorer.ui.palette import ANY_EXPRESSION, PALETTE
+from explorer.ui.program import Program, Step, Value
+from explorer.ui.syntax import BadEntry
+
+
+def before(program: Program, position: int) -> Program:
+    return replace(program, steps=program.steps[:position])
+
+
+def form_of(program: Program, position: int) -> tuple[str, Mapping[str, str]]:
+    """The op and the fields that make a step. One from an example has only its expression."""
+    step = program.steps[position]
+    if step.op:
+        with suppress(ExplorerError):  # A value that the form names may have been renamed.
+            if PALETTE[step.op].applied(before(program, position), step.typed).steps[-1] == step:
+                return step.op, step.typed
+    return ANY_EXPRESSION, {"expression": step.expression, "name": ", ".join(step.names)}
+
+
+def with_step_changed(program: Program, position: int, start: Program) -> Program:
+    """`start` is the program up to and including the new step."""
+    names = dict(zip(program.steps[position].names, start.steps[-1].names, strict=False))
+    return _continued(start, program.steps[position + 1 :], names)
+
+
+def with_input_changed(program: Program, name: str, value: Value) -> Program:
+    start = replace(
+        program,
+        inputs=tuple(value if x.name == name else x for x in program.inputs),
+        steps=(),
+        donated=tuple(value.name if x == name else x for x in program.donated),
+    )
+    return _continued(start, program.steps, {name: value.name})
+
+
+def _continued(start: Program, later: Sequence[Step], names: Mapping[str, str]) -> Program:
+    _ = start.values
+    programs = [start]
+    for step in later:
+        try:
+            text = syntax.renamed(step.expression, names)
+            programs.append(
+                programs[-1].with_step(", ".join(step.names), text, step.op, step.typed)
+            )
+        except BadEntry as error:
+            raise _breaks(step, error) from None
+    try:
+        _ = programs[-1].values
+    except Exception:
+        for step, program in zip(later, programs[1:], strict=True):
+            try:
+                _ = program.values
+            except Exception as error:
+                raise _breaks(step, error) from None
+    return programs[-1]
+
+
+def _breaks(step: Step, error: Exception) -> BadEntry:
+    cause = error.cause if isinstance(error, ExplorerError) else f"{str(error).rstrip('.')}."
+    return BadEntry(
+        f"That would break {', '.join(step.names)} = {step.expression}. {cause}",
+        "Change or remove that step first.",
+    )

@@ -1,0 +1,126 @@
+"""Work that takes a while: how long it will take, and how far it has got.
+
+The estimates multiply trip counts by round figures for a laptop. They tell a second from a minute.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import ipywidgets as widgets
+
+from explorer import limits, running
+from explorer.arguments import bytes_needed
+from explorer.checking.report import WATCHER, Report
+from explorer.checking.shrinking import is_too_large_to_densify
+from explorer.draw import html
+from explorer.loops import interpret
+from explorer.lowering import Lowering
+from explorer.measure import TIMING_ROUNDS
+from explorer.names import counted
+from explorer.ui.parts import Message, button, row, set_visible, styled
+
+PATIENCE_SECONDS = 5
+COMPILED_STATEMENT, INTERPRETED_STATEMENT, BYTE = 1e-9, 5e-6, 2e-9
+CHECKED_INPUTS = 3
+
+
+def _statements(lowering: Lowering) -> int:
+    return interpret.work(lowering._loops("loops"), lowering._sizes(()))
+
+
+def _is_large_and_sparse(lowering: Lowering) -> bool:
+    """Trip counts say little about such a program, and check() takes a small instance of it."""
+    graph, sizes = lowering._traced.graph, lowering._sizes(())
+    return lowering._signature.is_sparse and is_too_large_to_densify(graph, sizes)
+
+
+def seconds_to_run(lowering: Lowering) -> float:
+    if _is_large_and_sparse(lowering):
+        return 0
+    size = bytes_needed(running.tensors_of(lowering._traced.graph), lowering._sizes(()))
+    return _statements(lowering) * COMPILED_STATEMENT + size * BYTE
+
+
+def seconds_to_time(lowering: Lowering) -> float:
+    return TIMING_ROUNDS[0] * seconds_to_run(lowering)
+
+
+def seconds_to_check(lowering: Lowering) -> float:
+    return CHECKED_INPUTS * len(lowering.stages) * seconds_to_run(lowering)
+
+
+def seconds_to_simulate(lowering: Lowering) -> float:
+    """A dense program past the limit is refused at once, and a sparse one when it gets there."""
+    statements = _statements(lowering)
+    if statements > limits.SIMULATED_STATEMENTS:
+        statements = limits.SIMULATED_STATEMENTS * lowering._signature.is_sparse
+    return statements * INTERPRETED_STATEMENT
+
+
+def _duration(seconds: float) -> str:
+    unit, size = next(x for x in (("hour", 3600), ("minute", 60), ("second", 1)) if seconds >= x[1])
+    return counted(round(seconds / size), unit)
+
+
+class Progress(widgets.VBox):
+    """Runs a job, and shows what it is doing or why it failed. A long job waits for a click."""
+
+    def __init__(self) -> None:
+        self._waiting: Callable[[], None] | None = None
+        self._bar = widgets.FloatProgress(max=1)
+        self.text, self.message = widgets.HTML(), Message()
+        self.go_ahead = button("Go ahead", self._go_ahead, button_style="warning")
+        line = styled(row(self._bar, self.text, self.go_ahead), "progress")
+        super().__init__([line, self.message])
+        self.clear()
+
+    def clear(self) -> None:
+        self._waiting, self.text.value = None, ""
+        self.message.report(None)
+        set_visible(self._bar, False)
+        set_visible(self.go_ahead, False)
+
+    def start(self, job: Callable[[], None], estimate: Callable[[], float]) -> None:
+        self.clear()
+        with self.message.catching():
+            seconds, self._waiting = estimate(), job
+            if seconds <= PATIENCE_SECONDS:
+                self._go_ahead()
+                return
+            self._say(f"This may take about {_duration(seconds)}. Interrupt the kernel to stop it.")
+            set_visible(self.go_ahead, True)
+
+    def report(self, doing: str, done: float = 0) -> None:
+        self._say(f"{doing}…")
+        self._bar.value = done
+        set_visible(self._bar, True)
+
+    def check(self, lowering: Lowering) -> Report:
+        """The bar fills once for each input."""
+        names = [stage.name for stage in lowering.stages]
+
+        def watch(label: str, stage: str) -> None:
+            self.report(f"Checking {stage} on {label}", names.index(stage) / len(names))
+
+        token = WATCHER.set(watch)
+        try:
+            return lowering.check()
+        finally:
+            WATCHER.reset(token)
+
+    def _say(self, text: str) -> None:
+        self.text.value = f'<span role="status">{html.escape(text)}</span>'
+
+    def _go_ahead(self) -> None:
+        job = self._waiting
+        self.clear()
+        if job:
+            self.report("Working")
+            try:
+                with self.message.catching():
+                    job()
+                self.text.value = ""
+            except KeyboardInterrupt:
+                self._say("Stopped.")
+            set_visible(self._bar, False)
