@@ -20,8 +20,8 @@ With them:
     costs.py      a schedule's counts beside the earlier ones
     waiting.py    how long a run will take, and how far it has got
     stages.py     the viewer, which is always on show
-    panels.py     the tabs above it: builder.py, schedule.py, memory.py, results.py, compare.py,
-                  and the demos, reductions.py, indexed.py and sparse.py
+    panels.py     the tabs above it: builder.py, schedule.py, playback.py, memory.py, results.py,
+                  compare.py, and the demos, reductions.py, indexed.py and sparse.py
     app.py        all of it together
 """
 

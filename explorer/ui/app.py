@@ -19,6 +19,7 @@ from explorer.ui.indexed import GatherPanel, ScatterPanel
 from explorer.ui.memory import MemoryTab
 from explorer.ui.panels import Page, Panel, Panels
 from explorer.ui.parts import Message, button, make_root, on_change, row, set_class, styled
+from explorer.ui.playback import PlaybackPanel
 from explorer.ui.program import Program, passes_of
 from explorer.ui.reductions import ReductionPanel
 from explorer.ui.results import RunPanel
@@ -26,10 +27,12 @@ from explorer.ui.schedule import SchedulePanel
 from explorer.ui.sparse import SparsePanel
 from explorer.ui.stages import StagePanel
 
-PANELS: tuple[type[Panel], ...] = (SchedulePanel, MemoryTab, RunPanel)
+PANELS: tuple[type[Panel], ...] = (SchedulePanel, PlaybackPanel, MemoryTab, RunPanel)
 """The tools between Program and Compare."""
 DEMOS: tuple[type[Panel], ...] = (ReductionPanel, ScatterPanel, GatherPanel, SparsePanel)
-WELCOME = "Step through the stages below, or change the program and watch them follow."
+STAGE_FOR = {"Schedule": "loops", "Play": "loops", "Memory": "buffered"}
+"""Opening one of these tools moves the viewer on, if it is too early to show the tool's effect."""
+WELCOME = "Step through the stages below, then try an edit."
 DROPPED = "These schedule steps no longer apply, and were dropped: {}. Undo brings them back."
 
 
@@ -71,6 +74,7 @@ class Explorer(widgets.VBox):
             styled(Panels([Page(demo, history.open) for demo in DEMOS], "Demos"), "demos"),
         ]
         self.panels = styled(Panels(tools, always=viewer), "tools")
+        self.panels.observe(lambda _: self._follow_tool(), "selected_index")
         controls = self.example, self.clear, self.undo, self.redo, self.fold, self.fuse
         toolbar = styled(row(*controls, self.status, self.taller), "toolbar")
         source = widgets.Accordion([self.python], titles=["The Python that rebuilds this"])
@@ -119,6 +123,14 @@ class Explorer(widgets.VBox):
                 self._show_toolbar()
 
         return guarded
+
+    def _follow_tool(self) -> None:
+        wanted = STAGE_FOR.get(self.panels.titles[self.panels.selected_index])
+        if wanted and self.lowering:
+            panel = self.panels.select(StagePanel.title)
+            assert isinstance(panel, StagePanel)
+            order = [stage.name for stage in self.lowering.stages]
+            panel.viewer.stage = max(panel.viewer.stage, wanted, key=order.index)
 
     def _load_example(self) -> None:
         if name := self.example.value:

@@ -59,7 +59,9 @@ def seconds_to_simulate(lowering: Lowering) -> float:
 
 
 def _duration(seconds: float) -> str:
-    unit, size = next(x for x in (("hour", 3600), ("minute", 60), ("second", 1)) if seconds >= x[1])
+    unit, size = next(
+        (x for x in (("hour", 3600), ("minute", 60)) if seconds >= x[1]), ("second", 1)
+    )
     return counted(round(seconds / size), unit)
 
 

@@ -41,7 +41,7 @@ def test_every_op_is_one_click_from_nothing(title):
 
 
 def test_a_chain_of_ops_computes_what_its_fields_say():
-    app = ex.explore()
+    app = Explorer()
     add_input(app, "a", "M, 3")
     add_input(app, "b", "3, 2")
     add_step(app, "product: matmul")
@@ -96,10 +96,11 @@ def test_the_stage_stays_chosen_while_the_program_grows():
 )
 def test_a_bad_field_gets_a_sentence_beside_it_and_loses_nothing(label, text, words):
     app = Explorer(ex.examples.matmul)
+    before = app.lowering
     add_step(app, "reduce: cumsum", **{label: text})
     assert words in said(app.ops.form.messages[label])
     assert app.ops.form.typed[label] == text
-    assert app.lowering is ex.examples.matmul
+    assert app.lowering is before
     fill(app.ops.form, axis="0", name="running")
     app.ops.add.click()
     assert "running = np.cumsum(result, axis=0)" in app.source
@@ -108,9 +109,10 @@ def test_a_bad_field_gets_a_sentence_beside_it_and_loses_nothing(label, text, wo
 @pytest.mark.parametrize(("axis", "words"), [("7", "7"), ("1 // 0", "ZeroDivisionError")])
 def test_a_refused_step_gets_a_sentence_and_loses_nothing(axis, words):
     app = Explorer(ex.examples.matmul)
+    before = app.lowering
     add_step(app, "reduce: cumsum", axis=axis)
     assert words in said(app.ops.form.message)
-    assert app.lowering is ex.examples.matmul
+    assert app.lowering is before
 
 
 @pytest.mark.parametrize("shape", ["3, -1", "2.5", "3 4", "<b>&"])
@@ -187,9 +189,10 @@ def test_only_running_needs_a_compiler(monkeypatch, tmp_path):
 
 def test_two_explorers_do_not_interfere():
     first, second = Explorer(ex.examples.matmul), Explorer(ex.examples.matmul)
+    before = second.lowering
     add_step(first, "view: flip")
     first.panels.select("Stages").viewer.stage = "folded"
-    assert second.lowering is ex.examples.matmul
+    assert second.lowering is before and "flip" not in second.source
     assert second.panels.select("Stages").viewer.stage == "graph"
     assert repr(first) == repr(second)
 

@@ -25,7 +25,9 @@ def press(panel, label, **picked):
     for name, value in picked.items():
         getattr(panel, name).value = value
     panel.steps.buttons[label].click()
-    assert panel.message.value == panel.view_message.value == panel.costs.message.value == ""
+    assert panel.message.value == ""
+    if hasattr(panel, "costs"):
+        assert panel.view_message.value == panel.costs.message.value == ""
 
 
 def said(widget):
@@ -45,15 +47,18 @@ def test_every_step_is_a_button_or_has_a_reason(name):
 
 def test_steps_change_the_diagram_and_the_c_and_the_python_rebuilds_it():
     app, panel = opened("layer")
-    diagram = panel.view.value
+    viewer = app.panels.select("Stages").viewer
+    diagram = viewer.sheet
+    assert viewer.stage == "loops"
     press(panel, 'split("j", 4, "peel")', loop="j", factor=4, tail="peel")
-    assert panel.loop.value == "j_i" and panel.view.value != diagram
+    assert panel.loop.value == "j_i" and viewer.sheet != diagram
     press(panel, 'reorder("k", "j_i")')
     press(panel, 'vectorize("j_i")')
     script = 'low.split("j", 4, tail="peel").reorder("k", "j_i").vectorize("j_i")'
     assert app.lowering.script == script and script in app.source
-    panel.shown.value = "Changes to the C"
-    assert "vector_size" in panel.view.value
+    alone = schedule_panel(app.lowering)
+    alone.shown.value = "Changes to the C"
+    assert "vector_size" in alone.view.value and "vector_size" in viewer.frame
 
     pasted = {}
     linecache.cache["<cell>"] = (0, None, app.source.splitlines(True), "<cell>")
@@ -103,7 +108,8 @@ def test_a_refusal_with_no_witness_cannot_be_forced():
     panel.factor.value = 0
     assert "factor cannot be 0" in panel.steps.reasons['split("i", 0)']
     assert "batch" in panel.steps.reasons['unroll("i")']
-    assert not panel.steps.why
+    panel.steps.why['unroll("i")'].click()
+    assert "batch" in said(panel.steps.refusal) and panel.steps.witness.value == ""
     assert "Counted for batch" in panel.costs.report.value
 
 
@@ -114,40 +120,48 @@ def test_undo_and_redo_reach_into_a_schedule_that_came_from_code():
     plain = ex.lower(product, np.ones((4, 3)), np.ones((3, 5)))
     low = plain.split("j", 2).pack("b", "j_o")
     app = ex.explore(low)
-    panel = app.panels.select("Schedule")
     assert "return a @ b" in app.source and app.source.endswith(f"low = {low.script}\n")
+    app.panels.select("Schedule").remove.click()
+    assert app.lowering.c == plain.split("j", 2).c
+    app.undo.click()
+    assert app.lowering is low
+
+    panel = schedule_panel(low)
     assert panel.nest.options == ("matmul0",) and panel.redo.disabled
     panel.undo.click()
-    assert app.lowering.c == plain.split("j", 2).c
     panel.undo.click()
-    assert app.lowering.c == plain.c and panel.undo.disabled and "low =" not in app.source
+    assert panel.lowering.c == plain.c and panel.undo.disabled
     panel.redo.click()
     panel.redo.click()
-    assert app.lowering is low and panel.redo.disabled
+    assert panel.lowering is low and panel.redo.disabled
     panel.undo.click()
     press(panel, 'reverse("i")')
-    assert panel.redo.disabled and app.lowering.script == 'low.split("j", 2).reverse("i")'
+    assert panel.redo.disabled and panel.lowering.script == 'low.split("j", 2).reverse("i")'
 
 
-def test_redo_is_forgotten_when_the_explorers_own_undo_goes_elsewhere():
-    app, panel = opened("matmul")
-    press(panel, 'reverse("i")')
-    panel.undo.click()
-    app.undo.click()
-    assert app.lowering.script == 'low.reverse("i")' and panel.redo.disabled
-
-
-def test_editing_the_program_says_that_the_schedule_went_and_undo_returns_it():
+def test_a_schedule_outlasts_an_edit_as_far_as_it_applies():
     app, panel = opened("matmul")
     app.ops.form.controls["name"].value = "half_typed"
+    press(app.panels.select("Schedule"), 'reverse("i")')
     press(panel, 'unroll("i")')
-    scheduled = app.lowering
-    assert app.notice.value == ""
     app.ops.add.click()
-    assert "half_typed" in app.source and app.lowering.script == "low"
-    assert 'dropped: low.unroll("i")' in said(app.notice)
+    scheduled = app.lowering
+    assert "half_typed" in app.source and scheduled.script == 'low.reverse("i").unroll("i")'
+    assert app.notice.value == ""
+    app.values.editors["a"].click()
+    app.inputs.form.controls["shape"].value = "M, 3"
+    app.inputs.add.click()
+    assert app.lowering.script == 'low.reverse("i")' and 'dropped: unroll("i")' in said(app.notice)
     app.undo.click()
-    assert app.lowering is panel.lowering is scheduled and app.notice.value == ""
+    assert app.lowering is scheduled and app.notice.value == ""
+
+
+def test_a_step_stays_with_its_nest_when_an_edit_adds_another():
+    app, panel = opened("matmul")
+    press(panel, 'split("i", 2)')
+    app.ops.op.value = "product: matmul"
+    app.ops.add.click()
+    assert app.lowering.script == 'low.split("i", 2, nest="matmul0")'
 
 
 def test_costs_stand_beside_the_previous_and_the_unscheduled():

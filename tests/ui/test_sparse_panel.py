@@ -147,8 +147,9 @@ def test_sparse_examples_load_step_schedule_and_run(name):
     for loop in schedule.loop.options:
         schedule.loop.value = loop
         assert schedule.steps.reasons
-        assert schedule.message.value == schedule.costs.message.value == ""
-    assert "loads" in schedule.costs.columns
+        assert schedule.message.value == ""
+    costs = app.panels.select("Compare").costs
+    assert "loads" in costs.columns and costs.message.value == ""
     run = app.panels.select("Run")
     run.run.click()
     assert "Every stage matches NumPy" in run.report.value
