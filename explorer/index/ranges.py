@@ -76,7 +76,14 @@ class Ranges:
 
     def is_nonnegative(self, index: Index) -> bool:
         """True only if it is certain."""
+        if index.is_Integer and not self.facts:
+            return bool(index.p >= 0)
         return any(self.literal_bounds(index - fact)[0] >= 0 for fact in (ZERO, *self.facts))
+
+    @cached_property
+    def simplest(self) -> dict[Index, Index]:
+        """What `simplify` has found here so far."""
+        return {}
 
     @cached_property
     def _least_sizes(self) -> dict[Symbol, Span]:

@@ -33,9 +33,16 @@ def simplify(index: Index, ranges: Ranges) -> Index:
     if index.is_Atom:
         low, high = ranges.spans.get(index, (index, None))
         return low if low == high else index
+    if index not in ranges.simplest:
+        ranges.simplest[index] = _rewritten(index, ranges)
+    return ranges.simplest[index]
+
+
+def _rewritten(index: Index, ranges: Ranges) -> Index:
     if isinstance(index, Loaded):
         return Loaded.of(index.tensor, (simplify(s, ranges) for s in index.subscripts))
-    rebuilt = index.func(*(simplify(part, ranges) for part in index.args))
+    parts = tuple(simplify(part, ranges) for part in index.args)
+    rebuilt = index if parts == index.args else index.func(*parts)
     at_least_zero = ranges.is_nonnegative
     match rebuilt, *rebuilt.args:
         case sympy.Add(), *_:
@@ -102,10 +109,9 @@ def _divide(x: Index, divisor: int, ranges: Ranges) -> tuple[Index, Index]:
 def _recombine(total: Index, ranges: Ranges) -> Index:
     """Replace c*(x // c) + x % c by x, wherever both stand in a sum."""
     terms, _ = linear_terms(total)
-    for term in sorted(terms, key=sympy.default_sort_key):
-        if isinstance(term, Rem):
-            x, divisor = term.args
-            quotient = _divide(x, int(divisor), ranges)[0]
-            if isinstance(quotient, FloorDiv) and terms.get(quotient) == terms[term] * divisor:
-                return _recombine(total + terms[term] * (x - divisor * quotient - term), ranges)
+    for term in sorted((x for x in terms if isinstance(x, Rem)), key=sympy.default_sort_key):
+        x, divisor = term.args
+        quotient = _divide(x, int(divisor), ranges)[0]
+        if isinstance(quotient, FloorDiv) and terms.get(quotient) == terms[term] * divisor:
+            return _recombine(total + terms[term] * (x - divisor * quotient - term), ranges)
     return total

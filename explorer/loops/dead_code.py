@@ -71,7 +71,7 @@ def _kept(block: Block, buffers: set[str], symbols: set[Symbol]) -> Block:
                 buffers.add(host)
             case Copy() | Swap():
                 buffers.update(buffers_used(statement))
-        symbols |= free_symbols(*evaluated(statement))
-        buffers |= {read.tensor for read in loads(*evaluated(statement))}
+        symbols |= free_symbols(*(expressions := evaluated(statement)))
+        buffers |= {read.tensor for read in loads(*expressions)}
         kept.append(statement)
     return tuple(reversed(kept))

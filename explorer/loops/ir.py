@@ -18,7 +18,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import TypeAlias
 
 from explorer.errors import Origin
@@ -177,15 +177,18 @@ def statements(block: Block) -> Iterator[Statement]:
             yield from statements(inner)
 
 
+_as_value = lru_cache(maxsize=1 << 12)(IndexValue)
+
+
 def evaluated(statement: Statement) -> list[Expr]:
     """What the statement itself evaluates. For a store, that includes its subscripts."""
     match statement:
         case Let():
             return [statement.value]
         case Store():
-            return [statement.value, *map(IndexValue, statement.cell.subscripts)]
+            return [statement.value, *map(_as_value, statement.cell.subscripts)]
         case For():
-            return [IndexValue(statement.start), IndexValue(statement.stop)]
+            return [_as_value(statement.start), _as_value(statement.stop)]
         case While() | If():
             return [statement.condition]
         case Fail():
@@ -206,7 +209,7 @@ def with_expressions(statement: Statement, change: Callable[[Expr], Expr]) -> St
     """The statement with its own expressions changed, and the blocks inside it as they were."""
 
     def index(old: Index) -> Index:
-        new = change(IndexValue(old))
+        new = change(_as_value(old))
         assert isinstance(new, IndexValue)
         return new.index
 

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Any, ClassVar, TypeAlias
 from weakref import WeakValueDictionary
 
@@ -177,7 +178,9 @@ def rewrite(root: Expr, change: Callable[[Expr], Expr]) -> Expr:
     """Rebuild the tree from its leaves up, passing every node through `change`."""
     new: dict[Expr, Expr] = {}
     for node in walk(root):
-        new[node] = change(with_children(node, (new[child] for child in children(node))))
+        old = children(node)
+        made = tuple([new[child] for child in old])
+        new[node] = change(node if made == old else with_children(node, made))
     return new[root]
 
 
@@ -195,7 +198,8 @@ def own_indices(node: Expr) -> Subscripts:
 def with_own_indices(node: Expr, change: Callable[[Index], Index]) -> Expr:
     match node:
         case Load():
-            return Load(node.tensor, tuple(map(change, node.subscripts)), node.dtype)
+            cell = tuple(map(change, node.subscripts))
+            return node if cell == node.subscripts else Load(node.tensor, cell, node.dtype)
         case IndexValue():
             return IndexValue(change(node.index))
         case IfNonEmpty():
@@ -242,17 +246,27 @@ def index_loads(indices: Iterable[Index]) -> list[Load]:
 
 def loads(*roots: Expr) -> list[Load]:
     """Every distinct read, those inside subscripts too, in the order of evaluation."""
+    return list(_loads(roots))
+
+
+@lru_cache(maxsize=1 << 13)
+def _loads(roots: tuple[Expr, ...]) -> tuple[Load, ...]:
     found: dict[tuple[str, Subscripts], Load] = {}
     for node in walk(*roots):
         for load in [*index_loads(own_indices(node)), *([node] if isinstance(node, Load) else [])]:
             found.setdefault((load.tensor, load.subscripts), load)
-    return list(found.values())
+    return tuple(found.values())
 
 
 def free_symbols(*roots: Expr) -> set[Symbol]:
-    nodes = list(walk(*roots))
-    in_indices = {s for node in nodes for index in own_indices(node) for s in index.free_symbols}
-    return in_indices | {node.symbol for node in nodes if isinstance(node, Var)}
+    return set().union(*map(_free_symbols, roots))
+
+
+@lru_cache(maxsize=1 << 13)
+def _free_symbols(root: Expr) -> frozenset[Symbol]:
+    nodes = list(walk(root))
+    in_indices = (s for node in nodes for index in own_indices(node) for s in index.free_symbols)
+    return frozenset((*in_indices, *(node.symbol for node in nodes if isinstance(node, Var))))
 
 
 def count_ops(*roots: Expr) -> int:

@@ -187,14 +187,21 @@ def may_swap(op: MapReduce) -> bool:
 
 
 def judge(
-    before: Order, after: Order, substitution: Substitution, outside: Ranges
+    before: Order,
+    after: Order,
+    substitution: Substitution,
+    outside: Ranges,
+    keeps_order: bool = False,
 ) -> tuple[Conflict | None, bool]:
     """The dependence that this step breaks, if any, and whether it regroups a combiner's steps.
 
-    What an earlier, forced step broke is not held against this one.
+    What an earlier, forced step broke is not held against this one. A step that
+    `keeps_order`, as a split does, can only make iterations run at once.
     """
+    if keeps_order and not any(loop.mode.is_concurrent for loop in after.op.loops):
+        return None, False
     pairs = Pairs(before, after, substitution, outside)
-    swapped = pairs.newly_swapped()
+    swapped = None if keeps_order else pairs.newly_swapped()
     if may_swap(after.op):
         overwritten = swapped and pairs.newly_swapped(reads_only=True)
         return pairs.newly_at_once() or overwritten, swapped is not None

@@ -54,7 +54,7 @@ def refusal(action: str, conflict: Conflict, order: Order, outside: Ranges) -> I
 
     def is_free(loop: str) -> bool:
         marked = apply_move(op, Mark(loop, Mode.PARALLEL), outside)
-        return judge(order, order.after(*marked), {}, outside)[0] is None
+        return judge(order, order.after(*marked), {}, outside, keeps_order=True)[0] is None
 
     free = [
         x.name for x in op.loops if x.extent != 1 and not x.mode.is_concurrent and is_free(x.name)

@@ -14,7 +14,7 @@ from explorer.names import listed
 from explorer.scalar.expr import count_ops
 from explorer.schedule.dependence import Conflict, Order, broken_in_place, judge
 from explorer.schedule.explain import describe, refusal
-from explorer.schedule.moves import Mark, Move, Substitution, apply_move
+from explorer.schedule.moves import Mark, Move, Reorder, Reverse, Substitution, apply_move
 from explorer.schedule.plan import Plan, Site, Step, anchor
 from explorer.schedule.routines import Routine
 from explorer.schedule.sparse_rules import chain_loop, require_walkable
@@ -157,7 +157,8 @@ class Request:
             raise IllegalSchedule(f"A nest may have at most {limits.LOOPS} loops.", "Split less.")
         require_walkable(before.op, after.op, self.plan.unscheduled.tensors, action)
         conflict: Conflict | None
-        conflict, regroups = judge(before, after, substitution, outside)
+        keeps_order = not any(isinstance(move, Reorder | Reverse) for move in made)
+        conflict, regroups = judge(before, after, substitution, outside, keeps_order)
         if conflict and not self.force:
             raise refusal(action, conflict, before, outside)
         # Inside another loop the nest is smaller, and it is that form which the learner sees.
