@@ -64,7 +64,7 @@ class Explorer(widgets.VBox):
         self.taller = widgets.ToggleButton(description="Taller", tooltip="Show all of the tool")
         on_change(self.taller, lambda: set_class(self.panels, "taller", self.taller.value))
         self.message, self.notice = Message(), styled(widgets.HTML(), "message")
-        self.python = styled(widgets.HTML(), "python")
+        self.python = styled(widgets.HTML(), "python", "source")
 
         viewer = styled(Page(StagePanel, history.open), "viewer-page")
         tools = [
@@ -125,8 +125,9 @@ class Explorer(widgets.VBox):
         return guarded
 
     def _follow_tool(self) -> None:
-        wanted = STAGE_FOR.get(self.panels.titles[self.panels.selected_index])
-        if wanted and self.lowering:
+        tool = self.panels.titles[self.panels.selected_index]
+        set_class(self, "playing", tool == PlaybackPanel.title)
+        if (wanted := STAGE_FOR.get(tool)) and self.lowering:
             panel = self.panels.select(StagePanel.title)
             assert isinstance(panel, StagePanel)
             order = [stage.name for stage in self.lowering.stages]

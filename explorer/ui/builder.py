@@ -140,6 +140,8 @@ class ValueList(widgets.VBox):
             for name in reversed(self._doomed):
                 program = program.without(name)
             self._propose(program, f"removed {listed(self._doomed)}")
+            for last in self._rows.box.children[-1:]:
+                last.edit.focus()
 
 
 class InputAdder(widgets.VBox):
@@ -269,8 +271,8 @@ class ProgramPanel(Panel):
         self._history = history
         self._program: Program | None = None
         self.values = ValueList(self._propose, self._edit)
-        self.inputs = InputAdder(self._propose, self._edit)
-        self.ops = OpAdder(self._propose, self._edit)
+        self.inputs = InputAdder(self._propose, self._cancel)
+        self.ops = OpAdder(self._propose, self._cancel)
         self._not_editable = widgets.HTML(html.paragraph(NOT_EDITABLE))
         forms = widgets.VBox([self.ops, self.inputs])
         self._parts = styled(widgets.Box([self.values, forms]), "program")
@@ -293,6 +295,10 @@ class ProgramPanel(Panel):
             self._edit()
         else:
             self._history.edit(program, change)
+
+    def _cancel(self) -> None:
+        self._edit()
+        self.ops.op.focus()
 
     def _edit(self, name: str = "") -> None:
         """Open the form of this value, or with no name, the forms that add."""

@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import difflib
-from html import escape
-
 import ipywidgets as widgets
 
 from explorer.draw import html
+from explorer.draw.diff import diff
 from explorer.lowering import Lowering
 from explorer.schedule.plan import Plan
 from explorer.ui.costs import Costs
@@ -16,21 +14,8 @@ from explorer.ui.panels import Panel
 from explorer.ui.parts import Message, button, offer, row, side_by_side, styled
 from explorer.ui.program import options_of
 
-SHADES = {"-": "#FFE0E0", "+": "#DAF5DC"}
 UNSCHEDULED = "no schedule"
-
-
-def difference(before: str, after: str, legend: str) -> str:
-    def shaded(line: str) -> str:
-        shade = SHADES.get(line[0], "none")
-        return f'<span style="background:{shade}">{escape(line)}</span>'
-
-    lines = difflib.unified_diff(before.splitlines(), after.splitlines(), lineterm="")
-    changes = ["⋮" if x.startswith("@@") else x for x in list(lines)[2:]]
-    if not changes:
-        return html.paragraph("The C is the same.")
-    listing = "\n".join(map(shaded, changes))
-    return f'{html.paragraph(legend)}<pre style="{html.PAPER}">{listing}</pre>'
+LEGEND = "The C: only A has the lines marked -, and only B those marked +."
 
 
 def _script(lowering: Lowering) -> str:
@@ -85,10 +70,7 @@ class ComparePanel(Panel):
         self.costs.show({"A": a, "B": b})
         loops = changes = ""
         with self.message.catching():
-            loops = side_by_side(
-                {"A's loops": a["loops"]._image(), "B's loops": b["loops"]._image()}
-            )
-            changes = difference(
-                a.c, b.c, "Only A's C has the lines marked -, and only B's those with +."
-            )
+            listings = {"A's loops": a["loops"]._listing(), "B's loops": b["loops"]._listing()}
+            loops = side_by_side(listings)
+            changes = html.paragraph(LEGEND, bold=True) + diff(a.c, b.c, "The C is the same.")
         self.loops.value, self.changes.value = loops, changes

@@ -9,13 +9,13 @@ from typing import Any
 import ipywidgets as widgets
 
 from explorer.draw import html
+from explorer.draw.diff import diff
 from explorer.errors import IllegalSchedule, UnsupportedError
 from explorer.lowering import Lowering
 from explorer.names import listed
 from explorer.scalar.notation import Notation
 from explorer.structured.notation import loops_text
 from explorer.ui.attempts import Attempt, Choice, Lacking, Versions, attempts, nests_of
-from explorer.ui.compare import difference
 from explorer.ui.costs import Costs
 from explorer.ui.panels import Panel
 from explorer.ui.parts import (
@@ -33,12 +33,11 @@ from explorer.ui.parts import (
     styled,
 )
 
-LAST_STEP = "The last step removed the lines marked -, and added those with +."
 VIEWS: dict[str, Callable[[Lowering, Lowering], str]] = {
     "Loops": lambda _, now: now["loops"]._image(),
     "Substitutions": lambda _, now: now["scheduled"]._image(),
     "C": lambda _, now: now["c"]._listing(),
-    "Changes to the C": lambda before, now: difference(before.c, now.c, LAST_STEP),
+    "Changes to the C": lambda before, now: diff(before.c, now.c, "The C has not changed."),
 }
 
 
@@ -70,9 +69,8 @@ class Steps(widgets.VBox):
         for made, (attempt, outcome) in zip(self._pool.take(len(outcomes)), outcomes, strict=True):
             label = attempt.label
             if isinstance(outcome, Lowering):
-                assert isinstance(attempt, Attempt)
                 self.buttons[label], tooltip = made, " ".join(outcome._plan.steps[-1].notes)
-                self._actions[made] = partial(self._apply, attempt.made)
+                self._actions[made] = partial(self._take, outcome)
             else:
                 self.why[label], tooltip = made, f"Refused. {outcome.cause}"
                 self.reasons[label] = outcome.cause if outcome.witness else sentence(outcome)
@@ -81,6 +79,9 @@ class Steps(widgets.VBox):
                 made.description, made.tooltip = label, tooltip
                 made.button_style = "primary" if label in self.buttons else ""
                 set_class(made, "refused", label in self.why)
+
+    def _take(self, outcome: Lowering) -> None:
+        self._apply(lambda: outcome)
 
     def _toggle(self, attempt: Attempt | Lacking, refusal: IllegalSchedule) -> None:
         self._explain(*((None, None) if attempt is self._explained else (attempt, refusal)))

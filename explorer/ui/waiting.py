@@ -21,7 +21,7 @@ from explorer.names import counted
 from explorer.ui.parts import Message, button, row, set_visible, styled
 
 PATIENCE_SECONDS = 5
-COMPILED_STATEMENT, INTERPRETED_STATEMENT, BYTE = 1e-9, 5e-6, 2e-9
+COMPILED_STATEMENT, INTERPRETED_STATEMENT, BYTE = 1e-9, 3e-5, 2e-9
 CHECKED_INPUTS = 3
 
 

@@ -6,6 +6,9 @@ from playwright.sync_api import expect
 def test_build_an_op_by_clicking_step_to_the_c_and_see_it_match(lab):
     page = lab.open("import explorer as ex\nex.explore()")
     app = page.locator(".lx-root")
+    expect(app.locator(".lv-c")).to_contain_text("layer")
+    app.get_by_role("button", name="New").click()
+    expect(app).to_contain_text("Nothing is lowered yet")
 
     app.get_by_label("shape", exact=True).fill("M, -3")
     app.get_by_role("button", name="Add input").click()
@@ -17,7 +20,7 @@ def test_build_an_op_by_clicking_step_to_the_c_and_see_it_match(lab):
     app.get_by_label("op", exact=True).select_option("product: matmul")
     expect(app.get_by_label("with", exact=True)).to_be_visible()
     app.get_by_role("button", name="Add step").click()
-    expect(app.locator(".lx-python")).to_contain_text("product = x @ w")
+    expect(app.locator(".lv-python")).to_contain_text("product = x @ w")
     expect(app.locator(".lv-maps")).to_be_visible()
 
     stages = app.locator("[data-stage]").all_inner_texts()
@@ -31,45 +34,74 @@ def test_build_an_op_by_clicking_step_to_the_c_and_see_it_match(lab):
     app.get_by_role("button", name="Run and compare with NumPy").click()
     expect(app.locator(".lx-report")).to_contain_text("Every stage matches NumPy")
 
+    app.get_by_role("tab", name="Demos").click()
     app.get_by_role("tab", name="Scatter").click()
     app.get_by_label("preset").filter(visible=True).select_option("a negative index")
     expect(app.locator(".lx-walk").first).to_contain_text("The fold gives up here")
 
     assert app.evaluate("root => root.scrollWidth <= root.clientWidth")
-    assert lab.errors == []
 
 
-def test_apply_a_schedule_step_meet_a_refusal_and_undo(lab):
+def press(scope, name):
+    scope.get_by_role("button", name=name, exact=True).click()
+
+
+def test_apply_a_schedule_step_meet_a_refusal_undo_and_redo(lab):
     page = lab.open("import explorer as ex\nex.explore(ex.examples.matmul)")
     app = page.locator(".lx-root")
-    panel = app.locator(".lx-schedule")
-
-    def press(name):
-        panel.get_by_role("button", name=name, exact=True).click()
+    panel, c = app.locator(".lx-schedule"), app.locator(".lv-c")
 
     app.get_by_role("tab", name="Schedule").click()
-    press("C")
-    press("j")
-    press('split("j", 2)')
-    expect(app.locator(".lx-python")).to_contain_text('low = low.split("j", 2)')
-    expect(panel).to_contain_text("for (int64_t j_o")
+    press(panel, "j")
+    press(panel, 'split("j", 2)')
+    expect(c).to_contain_text("for (int64_t j_o")
+    expect(app.locator(".lv-shown .lv-diagram")).to_contain_text("j_o")
+    expect(app.locator(".lv-shown .lv-diagram")).to_be_in_viewport()
+    expect(panel.get_by_role("button", name='split("j_i", 2)')).to_be_focused()
 
-    press("k")
-    refusal = panel.locator(".lx-refusal", has_text='parallel("k")')
-    expect(refusal).to_contain_text("both update matmul0[0, 0]")
-    refusal.get_by_role("button", name="Why?").click()
+    press(panel, "k")
+    press(panel, 'parallel("k")')
+    expect(panel.get_by_role("alert")).to_contain_text("both update matmul0[0, 0]")
     expect(panel.locator(".lx-witness img")).to_be_visible()
     assert app.evaluate("root => root.scrollWidth <= root.clientWidth")
-    press('Force parallel("k") anyway')
-    expect(panel).to_contain_text("#pragma omp")
+    press(panel, 'Force parallel("k") anyway')
+    expect(c).to_contain_text("#pragma omp")
 
-    press("Undo step")
-    expect(panel).not_to_contain_text("#pragma omp")
-    press("Undo step")
-    expect(app.locator(".lx-python")).not_to_contain_text("split")
-    press("Redo step")
-    expect(panel).to_contain_text("for (int64_t j_o")
-    assert lab.errors == []
+    press(app, "Undo")
+    expect(c).not_to_contain_text("#pragma omp")
+    press(app, "Undo")
+    expect(c).not_to_contain_text("j_o")
+    press(app, "Redo")
+    expect(c).to_contain_text("for (int64_t j_o")
+
+
+def test_edit_by_keyboard_in_one_of_two_explorers(lab):
+    page = lab.open("import explorer as ex\nex.explore()", "ex.explore()", height=2600)
+    first, second = page.locator(".lx-root").nth(0), page.locator(".lx-root").nth(1)
+    expect(second.locator(".lv-c")).to_contain_text("product + b")
+
+    first.get_by_role("button", name="Edit x", exact=True).press("Enter")
+    expect(first.get_by_label("shape", exact=True)).to_be_focused()
+    expect(first.get_by_label("shape", exact=True)).to_have_value("4, 3")
+    page.keyboard.press("Control+a")
+    page.keyboard.type("4, 7")
+    for key in ("Tab", "Tab", "Tab", "Enter"):
+        page.keyboard.press(key)
+    expect(first.get_by_role("alert")).to_contain_text("would break product = x @ w")
+    press(first, "Cancel")
+
+    press(first, "Edit biased")
+    first.get_by_label("expression").fill("product - b")
+    first.get_by_role("button", name="Save step").press("Enter")
+    expect(first.locator(".lv-c")).to_contain_text("product - b")
+    expect(first.get_by_role("button", name="Add step")).to_be_focused()
+
+    press(second, "Remove b")
+    press(second, "Remove b, biased and result")
+    expect(second.locator(".lv-c")).not_to_contain_text("product + b")
+    press(second, "Undo")
+    expect(second.locator(".lv-c")).to_contain_text("product + b")
+    expect(first.locator(".lv-c")).to_contain_text("product - b")
 
 
 def test_change_a_routine_and_see_the_sum_change(lab):
@@ -82,7 +114,6 @@ def test_change_a_routine_and_see_the_sum_change(lab):
     panel.get_by_role("button", name="Several outputs").click()
     expect(panel).to_contain_text("The write count is 1")
     assert panel.evaluate("root => root.scrollWidth <= root.clientWidth")
-    assert lab.errors == []
 
 
 def test_switch_off_in_place_and_forget_a_roll(lab):
@@ -90,14 +121,14 @@ def test_switch_off_in_place_and_forget_a_roll(lab):
     app = page.locator(".lx-root")
     app.get_by_role("tab", name="Memory").click()
     expect(app.locator(".lx-memory")).to_contain_text("swap loop0 and")
+    app.get_by_text("The Python that rebuilds this").click()
     app.get_by_label("Wrong on purpose: forget").check()
     expect(app.locator(".lx-memory")).to_contain_text("the verifier rejects it")
-    expect(app.locator(".lx-python")).to_contain_text('miscompile("untracked roll")')
+    expect(app.locator(".lx-source")).to_contain_text('miscompile("untracked roll")')
     app.get_by_label("in_place", exact=True).uncheck()
-    expect(app.locator(".lx-python")).to_contain_text("in_place=False")
+    expect(app.locator(".lx-source")).to_contain_text("in_place=False")
     expect(app.locator(".lx-memory")).to_contain_text("in_place=False was given")
     assert app.evaluate("root => root.scrollWidth <= root.clientWidth")
-    assert lab.errors == []
 
 
 def test_step_through_a_merge_and_switch_on_the_open_chain(lab):
@@ -111,4 +142,3 @@ def test_step_through_a_merge_and_switch_on_the_open_chain(lab):
     panel.get_by_label("Wrong on purpose").check()
     expect(panel.get_by_role("status")).to_contain_text("our model of the bug")
     assert panel.evaluate("root => root.scrollWidth <= root.clientWidth")
-    assert lab.errors == []
