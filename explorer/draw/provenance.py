@@ -17,7 +17,7 @@ from explorer.draw import links
 from explorer.draw.links import Links
 from explorer.errors import Origin
 from explorer.graph.ir import Node
-from explorer.index.arithmetic import Symbol
+from explorer.index.arithmetic import Counter, Symbol
 from explorer.loops import ir
 from explorer.scalar.expr import IndexValue, Load, free_symbols, loads
 from explorer.schedule.plan import Step
@@ -133,6 +133,8 @@ class Statements:
             found += (*own, *inside)
             defined = statement.variable.symbol if isinstance(statement, ir.Let) else None
             users = self._users[nest.name, defined]
+            if isinstance(statement, ir.For) and isinstance(statement.symbol, Counter):
+                own = nest.origins  # It is the learner's ex.loop, not a loop of the ops inside.
             origins = list(dict.fromkeys(own or inside or users or nest.origins))
             for symbol in free_symbols(*ir.evaluated(statement)):
                 self._users[nest.name, symbol] += origins
@@ -148,15 +150,14 @@ class Statements:
                 return ()
             case ir.Nest(name):
                 return of_nest(name, origins)
-            case ir.For(symbol):
-                names = self._lineage(nest, symbol)
-                former = (links.loop(owner, name) for owner in (nest, anchor) for name in names)
-                accesses = _of_statement(nest, ops, uses)[1:]
-                return links.loop(nest, symbol.name), *accesses, *former, *earlier
+            case ir.For(symbol, body=body):
+                # A loop over stored entries reads its variable at the top of its body.
+                read = [x.variable.symbol for x in body if isinstance(x, ir.Let) and loads(x.value)]
+                own = links.loop(nest, symbol.name), *_of_statement(nest, ops, uses)[1:]
+                return *own, *self._former_loops([symbol, *read], nest, anchor), *earlier
             case ir.Let(variable):
-                names = self._lineage(nest, variable.symbol)  # A sparse loop's variable is read.
-                former = (links.loop(owner, name) for owner in (nest, anchor) for name in names)
-                return *_of_statement(nest, ops, uses, names[0]), *former, *earlier
+                own = _of_statement(nest, ops, uses, variable.symbol.name)
+                return *own, *self._former_loops([variable.symbol], nest, anchor), *earlier
         kind = "" if isinstance(statement, ir.Store) else type(statement).__name__
         return *_of_statement(nest, ops, uses, kind), *earlier
 
@@ -170,9 +171,9 @@ class Statements:
         uses = [use for use in uses if self._is_tensor(use[0])]
         return uses + [(self._wholes[x], writes) for x, writes in uses if x in self._wholes]
 
-    def _lineage(self, nest: str, symbol: Symbol) -> list[str]:
-        """The loop's name, and those of the loops that it was split or collapsed from."""
-        names = [symbol.name]
+    def _former_loops(self, symbols: Sequence[Symbol], nest: str, anchor: str) -> Links:
+        """These loops and those that they were split or collapsed from, before and after fusion."""
+        names = [symbol.name for symbol in symbols]
         for step in reversed(self._steps):
             if step.after and step.after.name == nest:
                 names += [
@@ -180,7 +181,7 @@ class Statements:
                     for old, new in step.substitution.items()
                     if any(part.name in names for part in new.free_symbols)
                 ]
-        return names
+        return tuple(links.loop(owner, name) for owner in (nest, anchor) for name in names)
 
 
 def _anchor(nest: ir.Nest) -> str:

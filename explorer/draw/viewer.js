@@ -85,14 +85,19 @@ class Highlighter {
 
   // What is the subject or belongs to it, and what the subject belongs to. A pane that has none of
   // those shows the subject's ops: a tensor that was fused away still has the code that made it.
+  // Failing that, it shows the ops that use the subject, as for a buffer that a schedule made.
   matches(subject) {
     if (!subject) return [];
     const [is, related, ops] = [subject.is, subject.links, subject.ops].map((x) => new Set(x));
     const carrying = (wanted) => (x) => linksOf(x).some((link) => wanted.has(link));
     const isRelated = (x) => identity(linksOf(x)).some((link) => related.has(link));
     const found = all(this.root, LINKED).filter((x) => carrying(is)(x) || isRelated(x));
-    const dark = all(this.element, ".lv-paper").filter((x) => !found.some((y) => x.contains(y)));
-    return [...found, ...dark.flatMap((pane) => all(pane, LINKED).filter(carrying(ops)))];
+    const opsOfUses = new Set(found.filter(carrying(is)).flatMap((x) => subjectOf(x).ops));
+    for (const wanted of [ops, opsOfUses]) {
+      const dark = all(this.element, ".lv-paper").filter((x) => !found.some((y) => x.contains(y)));
+      found.push(...dark.flatMap((pane) => all(pane, LINKED).filter(carrying(wanted))));
+    }
+    return found;
   }
 
   mark(name, elements) {
@@ -107,7 +112,7 @@ class Highlighter {
     this.mark("lx-pinned", isPinned ? lit : []);
   }
 
-  // A statement is current if all its accesses are. A loop or an access is if it is named.
+  // A loop or an access is current if it is named, and a statement if one of its accesses is.
   paintCurrent() {
     const current = new Set(this.current);
     const isCurrent = (element) => {
@@ -119,12 +124,20 @@ class Highlighter {
     this.mark("lx-current", panes.flatMap((pane) => all(pane, LINKED).filter(isCurrent)));
   }
 
+  // How many links an element shares with the pinned one. A statement wins a tie with its loops.
+  nearness(element) {
+    const links = linksOf(element);
+    const shared = links.filter((link) => this.pinned.links.includes(link));
+    return shared.length + (kindOf(links[0]) === "statement") / 2;
+  }
+
   revealPinned(except) {
     for (const pane of all(this.element, ".lv-paper")) {
       const lit = all(pane, ".lx-pinned");
+      if (pane === except || !lit.length) continue;
       const itself = lit.find((x) => this.pinned.is.includes(linksOf(x)[0]));
-      const statement = lit.findLast((x) => kindOf(linksOf(x)[0]) === "statement");
-      if (pane !== except && lit.length) reveal(itself ?? statement ?? lit[0]);
+      const nearest = lit.reduce((best, x) => (this.nearness(x) > this.nearness(best) ? x : best));
+      reveal(itself ?? nearest);
     }
   }
 
@@ -183,7 +196,9 @@ class Diagram {
   get source() {
     const copy = this.svg.cloneNode(true);
     copy.removeAttribute("style");
-    for (const x of all(copy, LINKED)) for (const name of x.getAttributeNames()) x.removeAttribute(name);
+    for (const shape of all(copy, LINKED)) {
+      for (const name of shape.getAttributeNames()) shape.removeAttribute(name);
+    }
     return new XMLSerializer().serializeToString(copy);
   }
 
@@ -215,7 +230,8 @@ class Viewer {
   constructor(element, choose) {
     Object.assign(this, { element, choose });
     element.classList.add("lv-viewer", "lv-live");
-    element.dataset.lmSuppressShortcuts = "true"; // Or JupyterLab's command mode takes the keys.
+    // JupyterLab's command mode takes the keys, unless the focused element itself says not to.
+    element.addEventListener("focusin", ({ target }) => (target.dataset.lmSuppressShortcuts = true));
     this.highlighter = new Highlighter(element, this.stopped.signal);
     element.addEventListener("click", ({ target }) => this.press(target.closest("button")));
     element.addEventListener("keydown", (event) => this.key(event));

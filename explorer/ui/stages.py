@@ -78,6 +78,7 @@ class StagePanel(Panel):
         with self.viewer.hold_sync():
             self.viewer.frame = viewing.frame(lowering._fn, lowering.stages)
             self.viewer.edition += 1
+            self.viewer.sheet = ""
             self._show_stage()
 
     def _show_stage(self, _change: object = None) -> None:
