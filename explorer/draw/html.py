@@ -92,8 +92,7 @@ def highlighted(
         axis = colours.of(text) if colours and kind in Name and text not in not_loops else None
         styles = (style for token, style in TOKEN_STYLES if kind in token)
         style = f"color:{axis};font-weight:bold" if axis else next(styles, "")
-        rows = html.escape(text).split("\n")  # No span crosses a line, so lines can be taken apart.
-        return "\n".join(f'<span style="{style}">{x}</span>' if style and x else x for x in rows)
+        return f'<span style="{style}">{html.escape(text)}</span>' if style else html.escape(text)
 
     tokens = get_lexer_by_name(language).get_tokens(source)
     return "".join(span(kind, text) for kind, text in tokens)

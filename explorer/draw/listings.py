@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from html import escape
 from itertools import groupby
@@ -24,11 +25,20 @@ from explorer.structured.repeat import Body, Repeat
 
 def lines(markup: str, linked: Sequence[Links]) -> str:
     """`linked` is for the last lines of the code. The heading above those has no links."""
-    rows = markup.removesuffix("\n").split("\n")
+    rows = _rows(markup)
     padded = [()] * (len(rows) - len(linked)) + list(linked)
     pairs = zip(rows, padded, strict=True)
     shown = "".join(f"<div{links.attribute(own)}>{row or ' '}</div>" for row, own in pairs)
     return f'<div class="lv-code">{shown}</div>'
+
+
+def _rows(markup: str) -> list[str]:
+    """A span that runs over several lines, as a comment may, is closed and opened at each."""
+
+    def cut(span: re.Match[str]) -> str:
+        return span[0].replace("\n", f"</span>\n{span[1]}")
+
+    return re.sub(r"(<span[^>]*>)[^<]*\n[^<]*</span>", cut, markup).removesuffix("\n").split("\n")
 
 
 def line_links(
