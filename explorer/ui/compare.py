@@ -38,7 +38,7 @@ class ComparePanel(Panel):
         )
         self.message, self.costs = Message(), Costs()
         self.scripts = styled(widgets.HTML(), "python")
-        self.loops, self.changes = widgets.HTML(), styled(widgets.HTML(), "view")
+        self.loops, self.changes = widgets.HTML(), widgets.HTML()
         controls = styled(row(self.other, self.pin, self.restore), "toolbar")
         self.children = [controls, self.message, self.scripts, self.costs, self.loops, self.changes]
 

@@ -110,7 +110,8 @@ class History:
             gone = [call for call in earlier if call not in calls] or earlier[len(calls) :]
             if options_of(before) != options_of(lowering):
                 change = f"set {', '.join(options_of(lowering)) or 'the default options'}"
-                dropped = gone
+                is_revisited = any(state.lowering is lowering for state in self.past)
+                dropped = [] if is_revisited else gone
             elif len(calls) > len(earlier):
                 change = f"applied {calls[-1]}"
             elif gone:

@@ -61,7 +61,7 @@ class Lab:
 
 
 @contextmanager
-def running_lab(home, chromium):
+def running_lab(home):
     folder, token = home / "notebooks", secrets.token_hex()
     folder.mkdir()
     news = home / "settings/@jupyterlab/apputils-extension/notification.jupyterlab-settings"
@@ -85,9 +85,7 @@ def running_lab(home, chromium):
             command, cwd=folder, env=environment, stdout=output, stderr=output
         )
     try:
-        url = _address(server, home / "runtime", log)
-        with sync_playwright() as playwright:
-            yield Lab(playwright.chromium.launch(executable_path=chromium), folder, url, token)
+        yield folder, _address(server, home / "runtime", log), token
     finally:
         server.terminate()
         server.wait()
@@ -103,15 +101,22 @@ def _address(server, runtime, log):
     pytest.fail(f"JupyterLab did not start:\n{log.read_text()}")
 
 
+@pytest.fixture(scope="session")
+def lab_server(tmp_path_factory):
+    with running_lab(tmp_path_factory.mktemp("lab")) as server:
+        yield server
+
+
 @pytest.fixture(scope="module")
-def shared_lab(tmp_path_factory):
-    """One to a module: while Playwright runs, no other test can start it or an event loop."""
+def shared_lab(request):
+    """A browser to a module: while Playwright runs, no other test can start it or an event loop."""
     chromium = shutil.which("chromium") or shutil.which("chromium-browser")
     if not chromium:
         (pytest.fail if os.environ.get("CI") else pytest.skip)("There is no chromium on the PATH.")
     expect.set_options(timeout=PATIENCE_SECONDS * 1000)
-    with running_lab(tmp_path_factory.mktemp("lab"), chromium) as running:
-        yield running
+    server = request.getfixturevalue("lab_server")
+    with sync_playwright() as playwright:
+        yield Lab(playwright.chromium.launch(executable_path=chromium), *server)
 
 
 @pytest.fixture

@@ -96,6 +96,11 @@ def test_edit_by_keyboard_in_one_of_two_explorers(lab):
     expect(first.locator(".lv-c")).to_contain_text("product - b")
     expect(first.get_by_role("button", name="Add step")).to_be_focused()
 
+    first.get_by_role("tab", name="Program").focus()
+    page.keyboard.press("ArrowRight")
+    page.keyboard.press("Enter")
+    expect(first.locator(".lx-steps")).to_be_visible()
+
     press(second, "Remove b")
     press(second, "Remove b, biased and result")
     expect(second.locator(".lv-c")).not_to_contain_text("product + b")
