@@ -59,6 +59,7 @@ class Highlighter {
     on("lx-light", ({ detail }) => {
       this.current = detail.links;
       this.paintCurrent();
+      all(this.element, ".lv-c .lv-code > .lx-current").slice(-1).forEach(reveal);
     });
   }
 

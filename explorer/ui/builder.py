@@ -149,9 +149,12 @@ class InputAdder(widgets.VBox):
         self._propose = propose
         self._program = Program()
         self._edited: Value | None = None
-        self.form = Form()
+        self.form = Form(lambda _: set_visible(self.follow, False))
         self.add, self.cancel = button("Add input", self._add), button("Cancel", cancel)
-        super().__init__([styled(widgets.HBox([self.form, self.add, self.cancel]), "adder")])
+        self.follow = button("", self._follow, button_style="primary")
+        self._followed: Program | None = None
+        controls = styled(widgets.HBox([self.form, self.add, self.cancel]), "adder")
+        super().__init__([controls, row(self.follow)])
 
     def show(self, program: Program, edited: Value | None = None) -> None:
         self._program, self._edited = program, edited
@@ -173,6 +176,7 @@ class InputAdder(widgets.VBox):
         )
         self.add.description = "Save input" if edited else "Add input"
         set_visible(self.cancel, edited)
+        set_visible(self.follow, False)
 
     def _add(self) -> None:
         typed, program, old = self.form.typed, self._program, self._edited
@@ -190,11 +194,28 @@ class InputAdder(widgets.VBox):
                         f"Choose {listed(value.formats, 'or')}.",
                     )
             if old:
-                self._propose(
-                    editing.with_input_changed(program, old.name, value), f"changed {name}"
-                )
+                self._change(old, value)
             else:
                 self._propose(program.with_input(value), f"added {name}")
+
+    def _change(self, old: Value, new: Value) -> None:
+        try:
+            changed = editing.with_input_changed(self._program, old.name, new)
+        except BadEntry:
+            self._followed = editing.with_extents_following(self._program, old, new)
+            if self._followed:
+                others = [x for x in self._followed.inputs if x not in (*self._program.inputs, new)]
+                shapes = listed([f"{x.name} to [{commas(x.shape)}]" for x in others])
+                self.follow.description = f"Also change {shapes}"
+            set_visible(self.follow, self._followed)
+            raise
+        self._propose(changed, f"changed {new.name}")
+
+    def _follow(self) -> None:
+        if self._followed:
+            with self.form.catching():
+                self._propose(self._followed, "changed the inputs' shapes")
+                self.add.focus()
 
 
 class OpAdder(widgets.VBox):

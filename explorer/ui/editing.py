@@ -49,6 +49,18 @@ def with_input_changed(program: Program, name: str, value: Value) -> Program:
     return _continued(start, program.steps, {name: value.name})
 
 
+def with_extents_following(program: Program, old: Value, new: Value) -> Program | None:
+    """If x goes from 4, 3 to 4, 7, so does every 3 in the other inputs. None if that fails too.
+
+    An extent that two inputs share could not be changed in either alone.
+    """
+    moved = {a: b for a, b in zip(old.shape, new.shape, strict=False) if a != b}
+    inputs = (replace(x, shape=tuple(moved.get(n, n) for n in x.shape)) for x in program.inputs)
+    with suppress(ExplorerError):
+        return with_input_changed(replace(program, inputs=tuple(inputs)), old.name, new)
+    return None
+
+
 def _continued(start: Program, later: Sequence[Step], names: Mapping[str, str]) -> Program:
     _ = start.values
     programs = [start]

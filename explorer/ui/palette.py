@@ -152,7 +152,7 @@ def einsum(ask: Ask, x: Value) -> str:
 
 @op("product: outer", "product")
 def outer(ask: Ask, x: Value) -> str:
-    return f"np.multiply.outer({x.name}, {ask.partner('with', Value('b', (2,), x.dtype)).name})"
+    return f"np.outer({x.name}, {ask.partner('with', Value('b', (2,), x.dtype)).name})"
 
 
 @op("view: transpose", "transposed")

@@ -67,7 +67,7 @@ def test_a_donation_outlasts_an_edit_and_goes_with_its_input():
 @pytest.mark.parametrize("name", ["shift", "fill_rows", "stencil", "forward"])
 def test_every_tab_opens_on_loops_updates_and_donations(name):
     app = ex.explore(ex.examples[name])
-    for title in app.panels.titles:
+    for title in (*app.panels.titles, *app.panels.children[-1].titles):
         app.panels.select(title)
     stages = app.panels.select("Stages")
     for stage in app.lowering.stages:
@@ -80,7 +80,8 @@ def test_every_tab_opens_on_loops_updates_and_donations(name):
     run = app.panels.select("Run")
     run.run.click()
     assert "Every stage matches NumPy" in run.report.value
-    assert [message.value for message in app.panels._messages if message.value] == []
+    *tools, demos = app.panels.children
+    assert not any(page.message.value for page in (*tools, *demos.children))
 
 
 def test_the_panel_stands_alone():

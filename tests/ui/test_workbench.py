@@ -78,6 +78,17 @@ def test_an_input_changes_unless_that_breaks_a_step():
     np.testing.assert_array_equal(app.lowering(X[:2], W, B), np.maximum(X[:2] @ W + B, 0))
 
 
+def test_an_extent_that_two_inputs_share_changes_in_both():
+    app = ex.explore()
+    app.values.editors["x"].click()
+    fill(app.inputs.form, shape="4, 2")
+    app.inputs.add.click()
+    assert app.inputs.follow.description == "Also change w to [2, 5]"
+    app.inputs.follow.click()
+    x, w = X[:, :2], W[:2]
+    np.testing.assert_array_equal(app.lowering(x, w, B), np.maximum(x @ w + B, 0))
+
+
 def test_a_value_goes_with_its_dependents_and_one_undo_brings_them_back():
     app = ex.explore()
     whole = app.lowering
