@@ -59,7 +59,10 @@ def explore(low: Lowering | None = None) -> Any:
     """The explorer widget, on this lowering or on an example to start from."""
     from explorer.ui import Explorer  # Widgets take a while to import, and scripts need none.
 
-    return Explorer(examples["layer"] if low is None else low)
+    app = Explorer(low)
+    if low is None:
+        app._welcome()
+    return app
 
 
 __all__ = [

@@ -10,6 +10,7 @@ lifetimes    which value is in which buffer, and when
 loops        the view of loops, and of their C
 schedule     the view of steps, and of a dependence
 sparse       a merge lattice, and a cycle of loops
+playback     a recorded run, for player.js
 render       from the model to DOT, SVG and PNG
 html         small pieces of HTML that show in any notebook
 links        one name for a thing, wherever it is shown

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable
+from functools import lru_cache
 
 AXES = ("#0072B2", "#007A58", "#C44E00", "#A3478A", "#8A6A00", "#1F7F9C", "#5B4FC4", "#7A4B2A")
 INK = "#1B1F23"
@@ -39,6 +40,7 @@ class AxisColours:
         self._colours = usual | {name: free[n % len(free)] for n, name in enumerate(others)}
 
     @staticmethod
+    @lru_cache(maxsize=1 << 10)
     def _axis(name: str) -> str:
         return re.sub(r"(?<=.)(_.*|\d)$", "", name) or name
 

@@ -8,7 +8,9 @@ from __future__ import annotations
 
 import base64
 import html
+import re
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 
 from pygments.lexers import get_lexer_by_name
 from pygments.token import Comment, Keyword, Name, Number, String
@@ -23,6 +25,8 @@ PAPER = (
     f"background-color:#FFFFFF;color:{INK};border:1px solid #C9CED4;border-radius:4px;"
     "padding:10px;margin:4px 0;overflow:auto;white-space:pre;line-height:1.35"
 )
+LOGICAL_LINE = re.compile(r"""(?:/\*.*?\*/|"{3}.*?"{3}|'{3}.*?'{3}|\\\n|[^\n])*\n""", re.DOTALL)
+"""A line, with any comment, string or macro that runs on from it."""
 TOKEN_STYLES = (
     (Comment.Preproc, "color:#6F42A8"),
     (Comment.PreprocFile, "color:#6F42A8"),
@@ -88,11 +92,21 @@ def highlighted(
     """Code for a white ground, with loop variables in the colours that the diagrams give them."""
     not_loops = set(tensors)
 
-    def span(kind: object, text: str) -> str:
-        axis = colours.of(text) if colours and kind in Name and text not in not_loops else None
-        styles = (style for token, style in TOKEN_STYLES if kind in token)
-        style = f"color:{axis};font-weight:bold" if axis else next(styles, "")
+    def span(markup: str, name: str) -> str:
+        axis = colours.of(name) if name and colours and name not in not_loops else None
+        return f'<span style="color:{axis};font-weight:bold">{markup}</span>' if axis else markup
+
+    lines = LOGICAL_LINE.findall(source.strip("\n") + "\n")
+    return "".join(span(*token) for line in lines for token in _tokens(line, language))
+
+
+@lru_cache(maxsize=1 << 12)
+def _tokens(line: str, language: str) -> list[tuple[str, str]]:
+    """Each one's markup, and its text if it is a name. An edit leaves most lines as they were."""
+
+    def markup(kind: object, text: str) -> str:
+        style = next((style for token, style in TOKEN_STYLES if kind in token), "")
         return f'<span style="{style}">{html.escape(text)}</span>' if style else html.escape(text)
 
-    tokens = get_lexer_by_name(language).get_tokens(source)
-    return "".join(span(kind, text) for kind, text in tokens)
+    tokens = get_lexer_by_name(language, stripnl=False).get_tokens(line)
+    return [(markup(kind, text), text if kind in Name else "") for kind, text in tokens]

@@ -149,7 +149,7 @@ class Player {
     const tick = () => {
       const delay = SPEEDS[this.settings.speed];
       this.go(this.position + direction * Math.ceil(20 / delay));
-      if (this.position === to) this.pause();
+      if (this.position === to || !this.host.offsetParent) this.pause();
       else this.timer = setTimeout(tick, Math.max(delay, 20));
     };
     tick();
@@ -293,7 +293,8 @@ function few(items) {
 
 function render({ model, el }) {
   el.classList.add("lx-play");
-  el.setAttribute("data-lm-suppress-shortcuts", "true");
+  // JupyterLab takes keys as notebook commands, unless the very element in focus declines.
+  el.addEventListener("focusin", (event) => event.target.setAttribute("data-lm-suppress-shortcuts", "true"));
   const settings = { speed: "medium", overlay: "values", cache: "" };
   let player = null;
   const stop = () => (player?.pause(), player?.light([]));

@@ -85,6 +85,11 @@ class Explorer(widgets.VBox):
         else:
             history.open(low)
 
+    def _welcome(self) -> None:
+        """Start from an example instead of from nothing, with nothing to undo."""
+        self._history.past.clear()
+        self._history.start(Program.from_gallery("layer"), "opened layer")
+
     @property
     def lowering(self) -> Lowering | None:
         """None until the program has a step."""

@@ -40,6 +40,13 @@ def rescheduled(
     return lowering, []
 
 
+def _shipped_name(lowering: Lowering | None) -> str | None:
+    """Its name in `ex.examples`, if it is one of those under some schedule."""
+    if lowering is None or (name := lowering._signature.name) not in gallery.PROGRAMS:
+        return None
+    return name if lowering.stages[0] is gallery.examples[name].stages[0] else None
+
+
 @dataclass(frozen=True, eq=False)
 class State:
     program: Program | None
@@ -53,7 +60,9 @@ class State:
     @property
     def python(self) -> str:
         script = ".".join(["low", *calls]) if (calls := calls_of(self.lowering)) else ""
-        if self.program:
+        if name := _shipped_name(self.lowering):
+            source = f"import explorer as ex\n\nlow = ex.examples.{name}\n"
+        elif self.program:
             source = self.program.source
         else:
             assert self.lowering
@@ -99,13 +108,18 @@ class History:
         self._enter(State(program, lowering, change, tuple(left)))
 
     def open(self, lowering: Lowering) -> None:
-        """An example is lowered again from the Python on show, whose lines the C then cites."""
+        """An example with other options is lowered again from the Python on show."""
         program, calls = Program.behind(lowering), calls_of(lowering)
-        if program and program.lowering and not hasattr(lowering._fn, "built_from"):
+        is_rebuilt_by_python = hasattr(lowering._fn, "built_from") or _shipped_name(lowering)
+        if program and program.lowering and not is_rebuilt_by_python:
             lowering, _ = rescheduled(program.lowering, calls)
         before = self.now.lowering if self.past else None
         change, dropped = f"opened {lowering._signature.name}", []
-        if before and before._fn is lowering._fn:
+        if (
+            before
+            and before._signature.name == lowering._signature.name
+            and (before._fn is lowering._fn or _shipped_name(before))
+        ):
             earlier = calls_of(before)
             gone = [call for call in earlier if call not in calls] or earlier[len(calls) :]
             if options_of(before) != options_of(lowering):

@@ -54,7 +54,9 @@ def seconds_to_simulate(lowering: Lowering) -> float:
     """A dense program past the limit is refused at once, and a sparse one when it gets there."""
     statements = _statements(lowering)
     if statements > limits.SIMULATED_STATEMENTS:
-        statements = limits.SIMULATED_STATEMENTS * lowering._signature.is_sparse
+        entries = sum(getattr(example, "nnz", 0) for example in lowering._examples)
+        may_fit = lowering._signature.is_sparse and entries <= limits.SIMULATED_STATEMENTS
+        statements = limits.SIMULATED_STATEMENTS * may_fit
     return statements * INTERPRETED_STATEMENT
 
 

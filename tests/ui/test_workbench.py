@@ -152,3 +152,10 @@ def test_a_panel_out_of_view_hears_nothing():
     add_step(app, "view: flip")
     assert schedule.lowering is before
     assert app.panels.select("Schedule").lowering is app.lowering is not before
+
+
+def test_an_example_that_is_opened_is_handed_back_as_it_is():
+    low = ex.examples.matmul.split("j", 2)
+    app = ex.explore(low)
+    assert app.lowering is low and "ex.examples.matmul" in app.source
+    assert_rebuilds(app)
