@@ -3,12 +3,16 @@ PYTHON ?= python3
 WORK ?= explorer-notebooks
 
 INSTALLED := .venv/.installed
-REQUIREMENTS := --constraint constraints.txt --editable '.[dev]'
+
+# uv is many times faster than pip, but only pip reads a site's pip.conf.
+requirements = --constraint constraints.txt --editable '.[$(1)]'
+install-extra = .venv/bin/uv pip install --quiet --python .venv/bin/python $(requirements) \
+	|| .venv/bin/python -m pip install $(requirements)
 
 # Without bytecode, every new process spends seconds compiling sympy.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: lab test lint install constraints
+.PHONY: lab test lint bench install constraints
 
 # The lab works on copies that git ignores, so saving never changes the tested notebooks.
 lab: $(INSTALLED) explorer-notebooks/.gitignore
@@ -27,13 +31,21 @@ lint: $(INSTALLED)
 	.venv/bin/mypy
 	.venv/bin/lint-imports
 
+# Only this target installs the peers. Choose kernels with `make bench BENCH_FLAGS=softmax`.
+bench: .venv/.peers
+	@.venv/bin/python -m benchmarks $(BENCH_FLAGS)
+	@printf '\n### Responsiveness\n\n'
+	@.venv/bin/python benchmarks/responsiveness.py
+
+.venv/.peers: $(INSTALLED)
+	$(call install-extra,bench)
+	touch $@
+
 install: $(INSTALLED)
 
-# uv is many times faster than pip, but only pip reads a site's pip.conf.
 $(INSTALLED): pyproject.toml constraints.txt | .venv/bin/pip
 	.venv/bin/python -m pip install --quiet --constraint constraints.txt uv
-	.venv/bin/uv pip install --quiet --python .venv/bin/python $(REQUIREMENTS) \
-		|| .venv/bin/python -m pip install $(REQUIREMENTS)
+	$(call install-extra,dev)
 	touch $@
 
 .venv/bin/pip:
@@ -42,5 +54,5 @@ $(INSTALLED): pyproject.toml constraints.txt | .venv/bin/pip
 
 # Pins whatever pyproject.toml has gained, and keeps the other pins.
 constraints:
-	.venv/bin/uv pip compile pyproject.toml --quiet --extra dev --universal --python-version 3.11 \
+	.venv/bin/uv pip compile pyproject.toml --quiet --all-extras --universal --python-version 3.11 \
 		--no-annotate --custom-compile-command 'make constraints' --output-file constraints.txt

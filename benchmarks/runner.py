@@ -1,0 +1,120 @@
+"""Checks each contender's result, then times them all in turn, round after round.
+
+Taking turns spreads a noisy moment over everyone. Each contender has its data in its own form
+beforehand, and allocates its result inside the timed call.
+"""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+
+import explorer as ex
+from benchmarks.kernels import Kernel
+
+OURS, BASELINE = "ours", "NumPy/SciPy"
+TOLERANCE = 1e-4
+
+
+@dataclass(frozen=True)
+class Contender:
+    run: Callable[[], Any]
+    read: Callable[[Any], Any] = lambda result: result
+    """Turns the result into a NumPy or SciPy array, for checking. It is not timed."""
+
+
+Peer = Callable[[str, list[Any]], Contender | None]
+"""Takes a program's name and its arguments. Gives None if it has no version of that program."""
+
+
+@dataclass(frozen=True)
+class Result:
+    kernel: Kernel
+    seconds: dict[str, float]
+
+    def speedup(self, over: str) -> float:
+        return self.seconds[over] / self.seconds[OURS]
+
+    @property
+    def fastest_peer(self) -> str:
+        return min((name for name in self.seconds if name != OURS), key=self.seconds.__getitem__)
+
+
+class InvalidRace(Exception):
+    """A contender gave a wrong result or took too many threads, so its time means nothing."""
+
+
+def race(kernel: Kernel, peers: Mapping[str, Peer], threads: int, rounds: int) -> Result:
+    arguments = kernel.arguments()
+    entered = {
+        OURS: ours(kernel, arguments, threads),
+        BASELINE: Contender(partial(kernel.baseline, *arguments)),
+        **{name: peer(kernel.program.__name__, arguments) for name, peer in peers.items()},
+    }
+    contenders = {name: one for name, one in entered.items() if one}
+    right = kernel.baseline(*(a.astype("f8") if a.dtype.kind == "f" else a for a in arguments))
+    for name, one in contenders.items():
+        if problem := fault(one.read(one.run()), right):
+            raise InvalidRace(f"{kernel.name}, {name}: {problem}.")
+
+    turns = [{name: turn(one, threads) for name, one in contenders.items()} for _ in range(rounds)]
+    for name in contenders:
+        busy = np.median([each[name].busy_cores for each in turns])
+        if busy > threads + 0.25:
+            raise InvalidRace(f"{kernel.name}, {name}: used {busy:.1f} cores, not {threads}.")
+    return Result(kernel, {name: min(each[name].seconds for each in turns) for name in contenders})
+
+
+def optimized(kernel: Kernel, arguments: list[Any], threads: int) -> tuple[ex.Lowering, list[Any]]:
+    native = [ex.sparse(a, "csr") if scipy.sparse.issparse(a) else a for a in arguments]
+    low = ex.lower(kernel.program, *native, out_format=kernel.out_format)
+    return low.optimize(threads=threads), native
+
+
+def ours(kernel: Kernel, arguments: list[Any], threads: int) -> Contender:
+    low, native = optimized(kernel, arguments, threads)
+    return Contender(partial(low, *native), lambda y: y.to_scipy() if kernel.out_format else y)
+
+
+def fault(got: Any, right: Any) -> str | None:
+    """Indices must be equal. A float may be off by TOLERANCE of itself plus of a typical one."""
+    if got.shape != right.shape:
+        return f"the shape is {got.shape}, and should be {right.shape}"
+    if scipy.sparse.issparse(right):
+        same = np.array_equal(got.indptr, right.indptr) and np.array_equal(
+            got.indices, right.indices
+        )
+        return fault(got.data, right.data) if same else "other entries are stored"
+    if right.dtype.kind != "f":
+        close = got == right
+    elif got.dtype != np.float32:
+        return f"the dtype is {got.dtype}, and should be float32"
+    else:
+        close = np.isclose(got, right, rtol=TOLERANCE, atol=TOLERANCE * np.abs(right).mean())
+    if close.all():
+        return None
+    cell = tuple(np.argwhere(~close)[0].tolist())
+    return f"element {list(cell)} is {got[cell]}, and should be {right[cell]}"
+
+
+@dataclass(frozen=True)
+class Turn:
+    seconds: float
+    busy_cores: float
+
+
+def turn(contender: Contender, threads: int) -> Turn:
+    """The best of the calls that start within 50 ms, so that a short kernel finds warm caches."""
+    if threads > 1:
+        time.sleep(0.2)  # The last contender's idle threads spin for a while before they sleep.
+    processor, clock = time.process_time(), [time.perf_counter()]
+    while clock[-1] - clock[0] < 0.05:
+        contender.run()
+        clock.append(time.perf_counter())
+    return Turn(min(np.diff(clock)), (time.process_time() - processor) / (clock[-1] - clock[0]))
