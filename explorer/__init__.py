@@ -18,6 +18,7 @@ A tour of the source, in the order that a program passes through it:
     memory/        each value gets a home; updates are done in place, and copies explained
     sparsity/      the loop orders and merge lattices that sparse formats (`storage/`) call for
     schedule/      split, reorder and the rest; isl says which are legal
+    tuning/        the steps that `optimize()` takes
     loops/         explicit loops and accumulators, then flat addresses
     backend/       the C text, the compiler, and the call
 

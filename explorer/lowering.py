@@ -13,10 +13,10 @@ from typing import Any, Self
 
 import numpy as np
 
-from explorer import viewing
-from explorer.arguments import bind, contiguous, densified, with_copies_of
+from explorer import limits, running, viewing
+from explorer.arguments import bind, contiguous, densified, unfit_to_overwrite, with_copies_of
 from explorer.backend.emit import CProgram
-from explorer.calling import Caller
+from explorer.backend.kernel import Kernel
 from explorer.checking import inputs
 from explorer.checking.report import Report, check, require_small_enough
 from explorer.checking.shrinking import is_too_large_to_densify, small_examples
@@ -26,7 +26,10 @@ from explorer.draw.render import render
 from explorer.draw.sparse import cycle_picture
 from explorer.errors import (
     BrokenStage,
+    DomainError,
     ExplorerError,
+    IllegalSchedule,
+    OutOfBounds,
     ShapeError,
     UnsupportedError,
 )
@@ -40,7 +43,7 @@ from explorer.names import counted, listed
 from explorer.nest import MergeLattice, Nest
 from explorer.pipeline import Pass, passes
 from explorer.schedule.plan import Plan
-from explorer.scheduling import Schedulable
+from explorer.scheduling import Schedulable, whole_number
 from explorer.signature import Call
 from explorer.sparsity.order import Cycle
 from explorer.stage import Stage, Traced, save_file
@@ -48,6 +51,8 @@ from explorer.storage.formats import Format
 from explorer.storage.importing import is_sparse
 from explorer.structured.ir import Program
 from explorer.structured.notation import header
+from explorer.tuning.optimize import optimize
+from explorer.tuning.target import VECTOR_BYTES, Target, native_vector_bytes
 
 Pipeline = Callable[[Plan | None], tuple[Pass, ...]]
 
@@ -122,11 +127,6 @@ def _lower(
     return low
 
 
-def _c_program(stage: Stage) -> CProgram:
-    assert isinstance(stage._ir, CProgram)
-    return stage._ir
-
-
 class Lowering(Schedulable):
     """A function on its way to C. It never changes. Calling it runs the C."""
 
@@ -199,11 +199,23 @@ class Lowering(Schedulable):
         return tuple(inputs.example_arguments(self._signature, self._examples))
 
     @cached_property
-    def _caller(self) -> Caller:
-        return Caller(self._signature, partial(_c_program, self["c"]))
+    def _kernel(self) -> Kernel:
+        program = self["c"]._ir
+        assert isinstance(program, CProgram)
+        return Kernel(program)
 
     def __call__(self, *arrays: Any) -> Any:
-        return self._traced.as_returned(self._caller(arrays))
+        call = bind(self._signature, arrays)
+        loops = self._loops("flat")
+        if donated := self._signature.donated:
+            call = with_copies_of(call, unfit_to_overwrite(call, donated))
+        try:
+            results = running.run_loops(loops, call, lambda plain: self._kernel(plain))
+        except (OutOfBounds, DomainError) as error:
+            if donated and loops.checks_after_a_store:
+                error.remedy += f" The donated {listed(donated)} may be partly overwritten."
+            raise
+        return self._traced.as_returned(results)
 
     def _loops(self, stage: str) -> LoopProgram:
         loops = self[stage]._ir
@@ -245,7 +257,11 @@ class Lowering(Schedulable):
         awkward = inputs.cases(self._signature, self._examples, plan.largest_block if plan else 1)
         cases = [("your input", arrays)] if arrays else awkward
         report = check(
-            lambda call: self._fn(*self._for_numpy(call)), self._traced.graph, self._stages, cases
+            lambda call: self._fn(*self._for_numpy(call)),
+            self._traced.graph,
+            self._stages,
+            cases,
+            bool(plan and plan.options.fma),
         )
         if report.ok and plan and any(step.forced for step in plan.steps):
             return replace(
@@ -296,6 +312,16 @@ class Lowering(Schedulable):
             lru_cache(call),
             cache or Cache(),
         )
+
+    def optimize(self, threads: int = 1, vector_bytes: int | None = None) -> Self:
+        """A fast schedule, made of ordinary steps: `.script` shows them.
+
+        `vector_bytes` is 16, 32 or 64. By default it is this processor's.
+        """
+        width = native_vector_bytes() if vector_bytes is None else vector_bytes
+        if not isinstance(width, int | np.integer) or width not in VECTOR_BYTES:
+            raise IllegalSchedule(f"vector_bytes cannot be {width!r}.", "Use 16, 32 or 64.")
+        return optimize(self, Target(int(width), whole_number(threads, "threads", limits.THREADS)))
 
     def time(self, *arrays: Any) -> Timing:
         """Measure the C beside NumPy, on these arrays or on the examples."""

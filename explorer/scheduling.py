@@ -11,6 +11,7 @@ import json
 import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -39,7 +40,7 @@ FAULTS = {
 }
 
 
-def _count(value: Any, what: str = "The factor", most: int = limits.SPLIT_FACTOR) -> int:
+def whole_number(value: Any, what: str = "The factor", most: int = limits.SPLIT_FACTOR) -> int:
     if not isinstance(value, int | np.integer) or not 1 <= value <= most:
         raise IllegalSchedule(
             f"{what} cannot be {value!r}.", f"Give a whole number from 1 to {most:,}."
@@ -91,13 +92,6 @@ class Schedulable(ABC):
                 error.diagram = render(conflict_picture(call, error.conflict, self._traced.colours))
             raise
 
-    def _mark(
-        self, method: str, loop: str, mode: Mode, action: str, nest: Where, force: bool
-    ) -> Self:
-        return self._step(
-            method, [loop], nest, force, lambda r: r.move([loop], lambda x: [Mark(x, mode)], action)
-        )
-
     def split(
         self,
         loop: str,
@@ -112,7 +106,7 @@ class Schedulable(ABC):
         If the factor does not divide the extent, `tail="guard"` tests every iteration, and
         `tail="peel"` runs the whole blocks untested and the rest in a loop of its own.
         """
-        size = _count(factor)
+        size = whole_number(factor)
         if tail not in ("guard", "peel"):
             raise IllegalSchedule(f"There is no tail {tail!r}.", 'Use "guard" or "peel".')
 
@@ -145,7 +139,7 @@ class Schedulable(ABC):
         self, a: str, b: str, fa: int, fb: int, *, nest: Where = None, force: bool = False
     ) -> Self:
         """for i, j   becomes   for i_o, j_o, i_i, j_i: two splits and a reorder."""
-        factors = _count(fa), _count(fb)
+        factors = whole_number(fa), whole_number(fb)
 
         def act(request: Request) -> Plan:
             taken = {
@@ -184,17 +178,31 @@ class Schedulable(ABC):
 
     def unroll(self, loop: str, *, nest: Where = None, force: bool = False) -> Self:
         """for i < 2: f(i)   becomes   f(0); f(1)."""
-        return self._mark("unroll", loop, Mode.UNROLLED, f"unroll loop {loop}", nest, force)
+
+        def act(request: Request) -> Plan:
+            return request.move([loop], lambda x: [Mark(x, Mode.UNROLLED)], f"unroll loop {loop}")
+
+        return self._step("unroll", [loop], nest, force, act)
 
     def vectorize(self, loop: str, *, nest: Where = None, force: bool = False) -> Self:
         """for j < 8: y[j] += a * x[j]   becomes one statement on vectors of 8 lanes."""
         return self._step("vectorize", [loop], nest, force, lambda r: r.vectorize(loop))
 
-    def parallel(self, loop: str, *, nest: Where = None, force: bool = False) -> Self:
-        """The loop's iterations are shared among OpenMP threads."""
-        return self._mark(
-            "parallel", loop, Mode.PARALLEL, f"run loop {loop} in parallel", nest, force
-        )
+    def parallel(
+        self, loop: str, *, threads: int | None = None, nest: Where = None, force: bool = False
+    ) -> Self:
+        """The loop's iterations are shared among OpenMP threads.
+
+        `threads` sets how many, for every parallel loop of the program. OpenMP chooses otherwise.
+        """
+        team = None if threads is None else whole_number(threads, "threads", limits.THREADS)
+
+        def act(request: Request) -> Plan:
+            action = f"run loop {loop} in parallel"
+            plan = request.move([loop], lambda x: [Mark(x, Mode.PARALLEL)], action)
+            return replace(plan, options=replace(plan.options, threads=team)) if team else plan
+
+        return self._step("parallel", [loop], nest, force, act, threads=team)
 
     def pack(self, operand: str, at: str, *, nest: Where = None, force: bool = False) -> Self:
         """Each iteration of `at` first copies what it will read, in the order that it will."""
@@ -244,8 +252,8 @@ class Schedulable(ABC):
                     f"Use {listed([_literal(x) for x in known], 'or')}.",
                 )
         lanes, team = (
-            _count(vector, "vector", limits.LANES),
-            _count(workers, "workers", limits.WORKERS),
+            whole_number(vector, "vector", limits.LANES),
+            whole_number(workers, "workers", limits.WORKERS),
         )
         given = {"vector": lanes, "workers": team, "bounds": bounds}
         options = {name: value for name, value in given.items() if value not in (1, "mask")}
@@ -256,6 +264,18 @@ class Schedulable(ABC):
             force,
             lambda r: reduce_by(r, routine, lanes, team, bounds),
             **options,
+        )
+
+    def math(self, fma: bool = False, exp: str = "libm") -> Self:
+        """Trade last bits for speed: fused multiply-adds, and exp as an inline "polynomial"."""
+        if exp not in ("libm", "polynomial") or not isinstance(fma, bool | np.bool_):
+            raise IllegalSchedule(
+                f"math does not know fma={fma!r} with exp={exp!r}.",
+                'fma is True or False, and exp is "libm" or "polynomial".',
+            )
+        given = {"fma": bool(fma) or None, "exp": None if exp == "libm" else exp}
+        return self._step(
+            "math", [], None, False, lambda r: r.math(bool(fma), exp != "libm"), **given
         )
 
     def miscompile(self, fault: str) -> Self:

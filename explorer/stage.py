@@ -59,10 +59,11 @@ class Traced:
 
     def as_returned(self, results: list[Any]) -> Any:
         """The results as the function would return them. NumPy gives rank 0 as a scalar."""
-        signature = self.graph.signature
-        values = [x if x.ndim else x[()] for x in results]
-        if signature.out_format is not None:
-            values = [sparse(x, signature.result_format(x.ndim)) if x.ndim else x for x in values]
+        formats = (self.graph.signature.result_format(result.ndim) for result in results)
+        values = [
+            sparse(x, format) if format else x if x.ndim else x[()]
+            for x, format in zip(results, formats, strict=True)
+        ]
         if self.container is None:
             return values[0]
         make: Callable[..., Any] = getattr(self.container, "_make", self.container)

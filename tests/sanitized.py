@@ -6,7 +6,7 @@ import numpy as np
 from helpers import compile_strictly
 
 from explorer.arguments import bind, bytes_needed
-from explorer.backend.expressions import c_type
+from explorer.backend.literals import c_type
 
 SANITIZE = (
     "-O1",

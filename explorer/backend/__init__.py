@@ -1,8 +1,9 @@
 """From flat loops to running C.
 
 identifiers   the learner's names, made legal
+literals      dtypes and numbers
 expressions   scalar expressions and indices as C, and the helpers that they need
-vectors       vector loops as C
+vectors       vector loops as C, and `vector_helpers` the types and macros that they need
 statements    the other statements, and where buffers live
 emit          the file around them
 compiler      the C compiler and the cache

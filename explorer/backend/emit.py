@@ -13,8 +13,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from explorer import limits
-from explorer.backend.expressions import CNotation, c_literal, c_type
+from explorer.backend.expressions import CNotation
 from explorer.backend.identifiers import LIBM, comment, legal
+from explorer.backend.literals import c_literal, c_type
 from explorer.backend.statements import OUT_OF_MEMORY, Line, StatementWriter, indented
 from explorer.loops.ir import Fail, For, LoopProgram, statements
 from explorer.names import counted
@@ -25,12 +26,19 @@ HEADERS = {
     "math.h": rf"\b(INFINITY|NAN)\b|\b(isnan|isinf|isfinite|{'|'.join(sorted(LIBM))})f?\(",
     "stdbool.h": r"\b(bool|true|false)\b",
     "stdint.h": r"\bu?int\d+_t\b|INT\d+_(MIN|MAX)",
-    "stdlib.h": r"\bmalloc\(",
+    "stdlib.h": r"\baligned_alloc\(",
     "string.h": r"\bmemcpy\(",
 }
 ALLOCATE = """\
-/* Never asks for 0 bytes, for which malloc may return NULL. */
-static inline void *allocate(int64_t bytes) { return malloc(bytes > 0 ? (size_t)bytes : 1); }"""
+/* Whole cache lines, so that no vector straddles two. Never 0 bytes, which may give NULL. */
+static inline void *allocate(int64_t bytes) { return aligned_alloc(64, (bytes | 63) + 1); }"""
+CONTRACT = """\
+/* The compiler may fuse a * b + c into one instruction, which rounds once and not twice. */
+#ifdef __clang__
+#pragma STDC FP_CONTRACT ON
+#else
+#pragma GCC optimize("fp-contract=fast")
+#endif"""
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,7 +89,13 @@ class FileWriter:
         function = [*map(Line, self.head()), Line("{"), *indented(opening), *body, Line("}")]
 
         allocator = [ALLOCATE] if self.writer.heap else []
-        definitions = [*self.c.definitions.values(), *self.c.helpers.values(), *allocator]
+        contract = [CONTRACT] if self.program.options.fma else []
+        definitions = [
+            *contract,
+            *self.c.definitions.values(),
+            *self.c.helpers.values(),
+            *allocator,
+        ]
         code = [Line(text) for part in definitions for text in (*part.splitlines(), "")] + function
         lines = (*map(Line, (*self.preamble(), *_includes(code), "")), *code)
         decisions = tuple(Decision("", True, text) for text in self.notes())
@@ -96,6 +110,8 @@ class FileWriter:
             yield f"{name} is on the heap, because {why}."
         if self.c.helpers:
             yield f"Helpers do what C's operators do not: {', '.join(self.c.helpers)}."
+        if self.program.options.fma:
+            yield "A pragma lets the C compiler fuse multiply-adds, where the processor has them."
         for name in self.passed:
             yield f"The constant {name} is too large to write out, so it is a parameter."
 
@@ -115,8 +131,9 @@ class FileWriter:
                 "fault gets its position and value."
             )
         for result in self.program.sparse.storage.sparse_results if self.program.sparse else ():
-            order = "the order of its levels" if result.is_ascending else "no set order"
-            rows.append(f"{result.tensor.name} is sparse: each cell is listed once, in {order}.")
+            rows.append(
+                f"{result.tensor.name} is sparse: each cell is listed once, in no set order."
+            )
             rows.append(
                 f"If {result.count.name} exceeds {result.capacity.name}, call again with more."
             )

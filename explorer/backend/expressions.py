@@ -9,15 +9,17 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from string import Template
 from textwrap import indent
-from typing import Any
 
 import numpy as np
 
 from explorer.backend.identifiers import Identifiers
+from explorer.backend.literals import c_literal, c_type, short_type
+from explorer.backend.vector_helpers import Vectors
 from explorer.index.arithmetic import ZERO, FloorDiv, Index, Loaded, Rem, Symbol
 from explorer.index.notation import Binding, Printed, bracket
 from explorer.index.ranges import Ranges
 from explorer.loops.ir import Buffer
+from explorer.scalar.exponential import POLYNOMIAL_EXP
 from explorer.scalar.expr import (
     INT64,
     Apply,
@@ -41,30 +43,6 @@ INDEX_HELPERS = {
     "clamp": ("x, low, high", "", "x < low ? low : x > high ? high : x"),
     "wrap": ("x, n", "A negative index counts from the end.", "x < 0 ? x + n : x"),
 }
-
-
-def c_type(dtype: DType) -> str:
-    return {"bool": "bool", "float32": "float", "float64": "double"}.get(
-        dtype.name, f"{dtype.name}_t"
-    )
-
-
-def short_type(dtype: DType) -> str:
-    return "bool" if dtype.kind == "b" else f"{dtype.kind}{8 * dtype.itemsize}"
-
-
-def c_literal(value: Any) -> str:
-    dtype: DType = value.dtype
-    if dtype.kind == "b":
-        return str(bool(value)).lower()
-    if dtype.kind == "f":
-        special = {"nan": "NAN", "inf": "INFINITY", "-inf": "-INFINITY"}
-        return special.get(str(value), str(value) + ("f" if dtype.itemsize == 4 else ""))
-    if dtype.kind == "i" and dtype.itemsize >= 4 and value == np.iinfo(dtype).min:
-        return f"{dtype.name.upper()}_MIN"
-    if dtype.kind == "i" and dtype.itemsize >= 4 and value == np.iinfo(dtype).max:
-        return f"{dtype.name.upper()}_MAX"
-    return str(value) + ("u" if dtype.kind == "u" and dtype.itemsize >= 4 else "")
 
 
 def _definition(result: str, name: str, parameters: list[str], why: str, body: str) -> str:
@@ -98,6 +76,8 @@ class CNotation(Notation):
         self.definitions: dict[str, str] = {}
         self.lanes: dict[Symbol, Symbol] = {}
         """The variables that hold a vector, and the loop that numbers its lanes."""
+        self.masks: dict[Symbol, DType] = {}
+        """Those of them that hold bools, as integers of this dtype with all bits set or none."""
 
     def name(self, text: str) -> str:
         self.used.add(text)
@@ -106,7 +86,8 @@ class CNotation(Notation):
     def symbol(self, symbol: Symbol) -> str:
         self.used.add(symbol)
         lane = f"[{self.identifiers[self.lanes[symbol]]}]" if symbol in self.lanes else ""
-        return self.identifiers[symbol] + lane
+        text = self.identifiers[symbol] + lane
+        return f"({text} != 0)" if symbol in self.masks else text
 
     def element(self, tensor: str, subscripts: Iterable[Index]) -> str:
         is_pointer = self.buffers[tensor].is_given
@@ -176,6 +157,11 @@ class CNotation(Notation):
             condition, a, b = (self.printed(operand) for operand in node.operands)
             test, first = bracket(condition, Binding.LOGIC), bracket(a, Binding.LOGIC)
             return f"{test} ? {first} : {b[0]}", Binding.CHOICE
+        if node.op == POLYNOMIAL_EXP:
+            one = Vectors(1, self.definitions)
+            vector, exp = one.type(node.dtype), one.exp(node.dtype)
+            body = f"{vector} lane = {{a}};\n{exp}(&lane);\nreturn lane[0];"
+            return self.helper(node.op, node, "", body)
         text = self.c_text(node)
         if isinstance(text, Libm):
             function = text.function + ("f" if node.dtype.itemsize == 4 else "")

@@ -20,15 +20,15 @@ KEYWORDS = """
     union unsigned void volatile while
 """
 LIBRARY = """
-    allocate clamp done errno fault floor_div floor_mod free i386 isfinite isinf isnan linux main
-    malloc math_errhandling max min memcpy size_t status swap unix wrap
+    aligned_alloc allocate clamp done errno fault floor_div floor_mod free i386 isfinite isinf isnan
+    linux main malloc math_errhandling max min memcpy size_t status swap unix wrap
 """
 LIBM = {"fmod", *(c.function for row in ROWS for c in row.c.values() if isinstance(c, Libm))}
 RESERVED = {*KEYWORDS.split(), *LIBRARY.split(), *LIBM, *(f"{name}f" for name in LIBM)}
 
 # Macros of the standard headers, their integer types, and our own helpers and vector types.
 RESERVED_PATTERN = re.compile(
-    r"[A-Z][A-Z0-9_]{2,}|M_\w+|u?int\d+_t|\w+_(bool|[iuf]\d\d?)|[iuf]\d\d?x\d+"
+    r"[A-Z][A-Z0-9_]{2,}|M_\w+|u?int\d+_t|\w+_(bool|[iuf]\d\d?)|\w*[iuf]\d\d?x\d+"
 )
 
 

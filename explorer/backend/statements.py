@@ -13,8 +13,9 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from explorer import limits
-from explorer.backend.expressions import CNotation, c_type
+from explorer.backend.expressions import CNotation
 from explorer.backend.identifiers import comment
+from explorer.backend.literals import c_type
 from explorer.backend.vectors import VectorWriter
 from explorer.errors import Origin
 from explorer.loops.ir import (
@@ -250,7 +251,9 @@ class StatementWriter:
                 "} else", None, failed
             )
             body = [*taken, *guarded, *freed]
-        return [*_openmp("parallel for"), *_braced(head, loop, body)]
+        threads = self.program.options.threads
+        team = f" num_threads({threads})" if threads else ""
+        return [*_openmp(f"parallel for{team}"), *_braced(head, loop, body)]
 
     def vector(self, loop: For) -> list[Line]:
         outside, self.c.ranges = self.c.ranges, ranges_in(loop, self.c.ranges)
@@ -258,6 +261,7 @@ class StatementWriter:
         lines = [Line(text, inner) for inner in loop.body for text in writer.statement(inner)]
         self.c.ranges = outside
         self.c.lanes.clear()
+        self.c.masks.clear()
         remark = f"  /* {loop.stop} lanes of {comment(loop.symbol.name)} */"
         first, *rest = lines if len(lines) == 1 else _braced("", loop, lines)
         return [Line(first.text + remark, first.statement), *rest]

@@ -4,8 +4,8 @@
 
     F32X8(acc[0]) += x[k] * F32X8(w[8 * k]);
 
-What has no vector form, such as exp or a strided read, fills a vector one lane at a time. All
-of a statement's loads come before its stores, exactly as in the interpreter.
+What has no vector form, such as libm's exp or a strided read, fills a vector one lane at a time.
+All of a statement's loads come before its stores, exactly as in the interpreter.
 """
 
 from __future__ import annotations
@@ -14,14 +14,18 @@ from itertools import count
 
 import numpy as np
 
-from explorer.backend.expressions import CNotation, c_type, short_type
+from explorer.backend.expressions import CNotation
+from explorer.backend.literals import c_type
+from explorer.backend.vector_helpers import Vectors, integers_like
 from explorer.index.notation import Binding, Printed, bracket
 from explorer.loops.ir import For, Let, Statement, Store
-from explorer.scalar.expr import Apply, DType, Expr, Load, at, free_symbols
-from explorer.scalar.table import CAST, TABLE
+from explorer.scalar.exponential import POLYNOMIAL_EXP
+from explorer.scalar.expr import BOOL, Apply, DType, Expr, IndexValue, Load, Var, at, free_symbols
+from explorer.scalar.table import CAST, COMPARISONS, SELECT, TABLE
 
 ARITHMETIC = ("add", "subtract", "multiply", "divide", "negative")
 BITWISE = ("bitwise_and", "bitwise_or", "bitwise_xor")
+LOGIC = {"logical_and": "&", "logical_or": "|", "logical_xor": "^", "logical_not": "~"}
 
 
 class VectorWriter:
@@ -30,6 +34,8 @@ class VectorWriter:
         self.loop = loop
         self.lanes = int(loop.stop)
         self.width = 1 << (self.lanes - 1).bit_length()
+        self.vectors = Vectors(self.width, c.definitions)
+        self.type = self.vectors.type
         self.varying = {loop.symbol}
         self.lines: list[str] = []
         self.numbers = count()
@@ -39,9 +45,11 @@ class VectorWriter:
         self.lines = []
         match statement:
             case Let(variable, value):
-                text = self.vector(value)[0]
+                held = self.mask_dtype(value) if value.dtype == BOOL else None
+                text = (self.mask(value, held) if held else self.vector(value))[0]
                 name = self.c.identifiers.declare(variable.symbol, variable.symbol.name)
-                self.lines.append(f"const {self.type(variable.dtype)} {name} = {text};")
+                self.lines.append(f"const {self.type(held or value.dtype)} {name} = {text};")
+                self.c.masks |= {variable.symbol: held} if held else {}
                 self.varying.add(variable.symbol)
                 self.c.lanes[variable.symbol] = self.loop.symbol
             case Store(cell, value):
@@ -75,15 +83,6 @@ class VectorWriter:
         lane = self.lane
         self.lines.append(f"for (int64_t {lane} = 0; {lane} < {self.lanes}; {lane}++) {body}")
 
-    def type(self, dtype: DType) -> str:
-        element = np.dtype("uint8") if dtype.kind == "b" else dtype
-        name = f"{short_type(element)}x{self.width}"
-        layout = (
-            f"vector_size({self.width * element.itemsize}), aligned({element.itemsize}), may_alias"
-        )
-        self.c.definitions[name] = f"typedef {c_type(element)} {name} __attribute__(({layout}));"
-        return name
-
     def is_contiguous(self, cell: Load) -> bool:
         return bool(cell.subscripts) and not (cell.subscripts[0] - self.loop.symbol).has(
             *self.varying
@@ -96,12 +95,7 @@ class VectorWriter:
         return f"{self.lanes} * sizeof({c_type(cell.dtype)})"
 
     def in_place(self, cell: Load) -> str:
-        vector = self.type(cell.dtype)
-        self.c.definitions[vector.upper()] = (
-            f"/* The {self.width} elements that start at a cell, as one vector. */\n"
-            f"#define {vector.upper()}(cell) (*({vector} *)&(cell))"
-        )
-        return f"{vector.upper()}({self.first(cell)})"
+        return f"{self.vectors.in_memory(cell.dtype)}({self.first(cell)})"
 
     def temporary(self, dtype: DType, value: str = "{0}") -> str:
         name = self.c.identifiers.declare(object(), f"v{next(self.numbers)}")
@@ -140,8 +134,14 @@ class VectorWriter:
                 return name, Binding.ATOM
             case Apply() if native := self.native(expr):
                 return native
-            case _ if getattr(expr, "symbol", None) in self.c.lanes:
-                return self.c.identifiers[expr.symbol], Binding.ATOM  # type: ignore[union-attr]
+            case Var(symbol) if symbol in self.c.lanes and symbol not in self.c.masks:
+                return self.c.identifiers[symbol], Binding.ATOM
+            case IndexValue(index) if not (index - self.loop.symbol).has(*self.varying):
+                first = self.c.operand(index - self.loop.symbol)
+                return (
+                    f"{first} + ({vector}){{{', '.join(map(str, range(self.width)))}}}",
+                    Binding.SUM,
+                )
         name = self.temporary(expr.dtype)
         self.each_lane(f"{name}[{self.lane}] = {self.c.value(expr)};")
         return name, Binding.ATOM
@@ -149,8 +149,18 @@ class VectorWriter:
     def native(self, node: Apply) -> Printed | None:
         """The op on whole vectors, if C has it."""
         kinds, vector = node.operands[0].dtype.kind + node.dtype.kind, self.type(node.dtype)
+        if node.op == SELECT and node.dtype != BOOL:
+            condition, *choices = node.operands
+            if self.mask_dtype(condition) or not free_symbols(condition) & self.varying:
+                holds = self.mask(condition, integers_like(node.dtype))[0]
+                a, b = (self.vector(choice)[0] for choice in choices)
+                return f"{self.vectors.select(node.dtype)}(({holds}), ({a}), ({b}))", Binding.ATOM
         if "b" in kinds:
             return None
+        if node.op == POLYNOMIAL_EXP:
+            name = self.temporary(node.dtype, self.vector(node.operands[0])[0])
+            self.lines.append(f"{self.vectors.exp(node.dtype)}(&{name});")
+            return name, Binding.ATOM
         if node.op == CAST and kinds not in ("fi", "fu"):
             return (
                 f"__builtin_convertvector({self.vector(node.operands[0])[0]}, {vector})",
@@ -169,14 +179,51 @@ class VectorWriter:
         return f"({vector})({self.c.joined(operator, wrapping)[0]})", Binding.PREFIX
 
     def extreme(self, node: Apply) -> str:
-        vector, mask = self.type(node.dtype), self.type(np.dtype(f"i{node.dtype.itemsize}"))
-        macro = f"SELECT_{vector.upper()}"
-        self.c.definitions[macro] = (
-            "/* A comparison sets every bit of the lanes where it holds. */\n"
-            f"#define {macro}(holds, a, b) \\\n"
-            f"    (({vector})((({mask})(holds) & ({mask})(a)) | (~({mask})(holds) & ({mask})(b))))"
-        )
+        macro = self.vectors.select(node.dtype)
         a, b = map(self.named, node.operands)
         wins = f"{a} {'>' if node.op == 'maximum' else '<'} {b}"
         holds = f"({wins}) | ({a} != {a})" if node.dtype.kind == "f" else wins
         return a if a == b else f"{macro}({holds}, {a}, {b})"
+
+    def mask_dtype(self, condition: Expr) -> DType | None:
+        """The narrowest integers that its comparisons give, if all of them have a vector form."""
+        match condition:
+            case Var(symbol):
+                return self.c.masks.get(symbol)
+            case Apply(op, operands) if op in LOGIC:
+                varying = [x for x in operands if free_symbols(x) & self.varying]
+                found = [dtype for dtype in map(self.mask_dtype, varying) if dtype]
+                is_known = found and len(found) == len(varying)
+                return min(found, key=lambda dtype: dtype.itemsize) if is_known else None
+            case Apply(op, (a, *_)) if op in (*COMPARISONS, "isnan") and a.dtype != BOOL:
+                is_plain = a.dtype.kind == "f" or (op != "isnan" and self.c.operator(condition))
+                return integers_like(a.dtype) if is_plain else None
+        return None
+
+    def mask(self, condition: Expr, dtype: DType) -> Printed:
+        """Integers with every bit set in the lanes where the condition holds."""
+        vector, own = self.type(dtype), self.mask_dtype(condition)
+        if not free_symbols(condition) & self.varying:
+            holds = bracket(self.c.printed(condition), Binding.PREFIX)
+            return f"({vector}){{0}} - ({c_type(dtype)}){holds}", Binding.SUM
+        assert own
+        match condition:
+            case Var(symbol):
+                printed = self.c.identifiers[symbol], Binding.ATOM
+            case Apply(op, operands) if op in LOGIC:
+                parts = [bracket(self.mask(x, own), Binding.PREFIX) for x in operands]
+                printed = (
+                    f" {LOGIC[op]} ".join(parts) if parts[1:] else f"~{parts[0]}",
+                    Binding.LOGIC,
+                )
+            case Apply(op, operands):
+                a, b = (
+                    (self.named(x) for x in operands)
+                    if operands[1:]
+                    else [self.named(operands[0])] * 2
+                )
+                sign = "!=" if op == "isnan" else TABLE[op].c_for("f").sign  # type: ignore[union-attr]
+                printed = f"({self.type(own)})({a} {sign} {b})", Binding.PREFIX
+        if own != dtype:
+            return f"__builtin_convertvector({printed[0]}, {vector})", Binding.ATOM
+        return printed

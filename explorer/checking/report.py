@@ -116,6 +116,7 @@ def check(
     graph: Graph,
     stages: Sequence[Checkable],
     cases: Iterable[tuple[str, Sequence[Any]]],
+    fuses: bool = False,
 ) -> Report:
     worst = {stage.name: Verdict(Status.IDENTICAL) for stage in stages}
     as_c: set[str] = set()
@@ -129,7 +130,7 @@ def check(
         if expected is None:
             continue
         labels.append(label)
-        tolerance = Tolerance(graph, dense)
+        tolerance = Tolerance(graph, dense, fuses)
         broken = ""
         for stage in stages:
             if worst[stage.name].status is Status.WRONG:  # One example of that is enough.

@@ -5,7 +5,8 @@ bounds grow through a deep program until they allow anything. So we measure. The
 again a few times with each op's result pushed by as much as honest rounding could move it, and
 a cell may differ by twice as much as it was seen to move.
 
-- + - * / and sqrt round the same way everywhere, so they are not pushed.
+- + - * / and sqrt round the same way everywhere, so they are not pushed, unless a product may be
+  fused into a sum.
 - A sum is pushed by n * eps times the size of its partial sums, unless its terms are small
   whole numbers, which add exactly in any order.
 - exp and its kin are pushed by a few last places.
@@ -42,8 +43,8 @@ Push = Callable[[tuple[int, ...]], Any]
 class Tolerance:
     """What each cell of each result may differ by. It starts at 0, and widens on request."""
 
-    def __init__(self, graph: Graph, call: Call) -> None:
-        self.graph, self.call = graph, call
+    def __init__(self, graph: Graph, call: Call, fuses: bool = False) -> None:
+        self.graph, self.call, self.fuses = graph, call, fuses
         self.allowed: list[Any] = [0.0] * len(graph.results)
         self.rounds = 0
 
@@ -99,6 +100,8 @@ class Tolerance:
             return _nudged(np.where(np.isinf(slack), 0, value), slack, push)
         reducers = [n.combiner.reducer for n in node.nests if n.combiner and n.combiner.reducer]
         regroups = any(reducer.rounds for reducer in reducers)
+        ops = {x.op for nest in node.nests for x in walk(*nest.expressions) if isinstance(x, Apply)}
+        regroups |= self.fuses and "multiply" in ops
         if not regroups and not any(
             _may_differ(e) for n in node.nests for e in walk(*n.expressions)
         ):

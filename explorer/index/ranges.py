@@ -8,6 +8,7 @@ It is quick and never wrong, but may be loose. `sets` is exact.
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -30,6 +31,7 @@ from explorer.index.arithmetic import (
     Symbol,
     Wrap,
     counters_in,
+    evaluator,
     linear_terms,
 )
 
@@ -104,6 +106,14 @@ def over_all_trips(index: Index) -> Span:
 def largest(shape: Shape) -> Shape:
     """Room for an array whose shape changes from trip to trip, as that of x[:t] does."""
     return tuple(_greatest(over_all_trips(n)[1], ZERO) if counters_in(n) else n for n in shape)
+
+
+def typical(index: Index) -> int:
+    """A number to compare costs by, in which each symbol counts as 1,000."""
+    if index.is_Integer:
+        return int(index)
+    (most,) = largest((index,))
+    return int(evaluator(most)(defaultdict(lambda: 1_000, {Loaded: lambda *read: 1_000})))
 
 
 def _bounds(index: Index, spans: Mapping[Symbol, Span]) -> Span:

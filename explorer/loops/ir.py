@@ -17,7 +17,7 @@ An accumulator is a small buffer, usually of rank 0.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from typing import TypeAlias
 
@@ -28,7 +28,7 @@ from explorer.loops.stored import Storage
 from explorer.scalar.expr import Array, Expr, IndexValue, Load, Var, facts_of, loads
 from explorer.signature import Decision, Requirement, Signature, Tensor
 from explorer.sparsity.lattice import Lattice
-from explorer.structured.ir import Mode
+from explorer.structured.ir import Mode, Options
 
 
 @dataclass(frozen=True)
@@ -146,6 +146,7 @@ class LoopProgram:
     sparse: SparseParts | None = None
     races: bool = False
     """Whether a loop was forced to run at once, so that only the interpreter is repeatable."""
+    options: Options = field(default_factory=Options)
 
     @cached_property
     def separate_buffers(self) -> list[Buffer]:

@@ -31,17 +31,29 @@ from explorer.loops.ir import (
     SparseParts,
     Statement,
     Swap,
+    map_expressions,
 )
 from explorer.loops.nest_builder import NestBuilder
 from explorer.loops.sparse_outputs import sparse_nest
 from explorer.loops.stored import SparseInput, SparseResult, Storage
 from explorer.names import fresh
 from explorer.scalar import typing
-from explorer.scalar.expr import FALSE, INT64, TRUE, Const, IndexValue, InRange
+from explorer.scalar.exponential import POLYNOMIAL_EXP
+from explorer.scalar.expr import (
+    FALSE,
+    INT64,
+    TRUE,
+    Apply,
+    Const,
+    Expr,
+    IndexValue,
+    InRange,
+    rewrite,
+)
 from explorer.scalar.simplify import simplified
 from explorer.signature import Decision, Requirement, Signature, Tensor
 from explorer.sparsity.lattice import Lattice
-from explorer.sparsity.order import appends_in_order, is_sparse_nest
+from explorer.sparsity.order import is_sparse_nest
 from explorer.structured.ir import (
     RACE,
     Check,
@@ -89,6 +101,8 @@ class ProgramBuilder:
                 body += (copy := self.copy_of(result),)
                 result = copy.target
             results.append(result)
+        if program.options.polynomial_exp:
+            body = map_expressions(body, lambda expr: rewrite(expr, _as_polynomial))
         storage = replace(self.storage, results=tuple(results))
         parts = storage, tuple(self.lattices), self.iterations, tuple(self.least_iterations)
         return LoopProgram(
@@ -100,6 +114,7 @@ class ProgramBuilder:
             tuple(self.checks),
             decisions=tuple(self.decisions),
             races=RACE in program.faults,
+            options=program.options,
             sparse=SparseParts(*parts) if signature.is_sparse else None,
         )
 
@@ -168,15 +183,19 @@ class ProgramBuilder:
         return nest
 
 
+def _as_polynomial(node: Expr) -> Expr:
+    return (
+        replace(node, op=POLYNOMIAL_EXP) if isinstance(node, Apply) and node.op == "exp" else node
+    )
+
+
 def _storage(program: Program) -> Storage:
     taken = {*program.tensors, *(size.name for size in program.signature.sizes)}
     inputs = {t.name: SparseInput.of(t, taken) for t in program.signature.inputs if t.format}
     results = (program.tensors[name] for name in program.results)
-    ascending = {op.outputs[0] for op in program.nests if appends_in_order(op, program.tensors)}
-    stored = (
-        SparseResult.of(t, taken, t.name in ascending) if t.format else t.name for t in results
+    return Storage(
+        inputs, tuple(SparseResult.of(t, taken) if t.format else t.name for t in results)
     )
-    return Storage(inputs, tuple(stored))
 
 
 def _plain_signature(signature: Signature, storage: Storage) -> Signature:

@@ -9,23 +9,20 @@ The two buffers then trade places, so a stencil copies only its border on each t
 
 from __future__ import annotations
 
+import math
 from dataclasses import replace
 
-from explorer.index.arithmetic import ONE, ZERO, Index, evaluator, loaded_in, product
-from explorer.index.ranges import Ranges, largest
+from explorer.index.arithmetic import ONE, ZERO, Index, loaded_in
+from explorer.index.ranges import Ranges, typical
 from explorer.memory.homes import source_of
 from explorer.memory.liveness import Timeline
 from explorer.names import fresh
 from explorer.structured.fusion import writes_in_order
 from explorer.structured.ir import MapReduce, ranges_inside
 
-TYPICAL_EXTENT = 1_000
-"""What a symbolic extent counts as, when two copies are compared by size."""
-
 
 def size_of(*ops: MapReduce) -> int:
-    size: Index = sum(product(largest(tuple(x.extent for x in op.loops))) for op in ops) + ZERO
-    return int(evaluator(size)(dict.fromkeys(size.free_symbols, TYPICAL_EXTENT)))
+    return sum(math.prod(typical(loop.extent) for loop in op.loops) for op in ops)
 
 
 def _box(update: MapReduce) -> list[tuple[Index, Index]] | None:

@@ -7,6 +7,7 @@ expr       the trees
 table      one row per scalar op: its NumPy function and its C
 typing     NumPy's promotion rules, made explicit as casts
 reducers   one interface for sum, max, argmax, top-k and the rest
+exponential  an exp made of arithmetic alone
 zeros      what is left when sparse reads are absent
 sharing    naming the parts of a big tree
 notation   printing

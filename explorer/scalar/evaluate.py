@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from explorer.index.arithmetic import Environment, Loaded, evaluator
+from explorer.scalar.exponential import POLYNOMIAL_EXP, polynomial_exp
 from explorer.scalar.expr import (
     Apply,
     Const,
@@ -39,6 +40,8 @@ def numpy_arithmetic(node: Apply, operands: Sequence[Any]) -> Any:
         return np.where(fits, whole, 0).astype(node.dtype)[()]
     if node.op == CAST:
         return operands[0].astype(node.dtype)
+    if node.op == POLYNOMIAL_EXP:
+        return polynomial_exp(operands[0])
     if node.op == SELECT:
         return np.where(*operands)[()]
     if node.op == "power" and node.dtype.kind == "f":

@@ -12,9 +12,8 @@ from dataclasses import dataclass, replace
 
 from explorer import limits
 from explorer.errors import IllegalSchedule
-from explorer.index.arithmetic import Index, linearize, substitute
+from explorer.index.arithmetic import Index
 from explorer.index.notation import IndexNotation
-from explorer.index.simplify import simplify
 from explorer.names import counted
 from explorer.scalar.expr import loads
 from explorer.schedule.dependence import Conflict, judge
@@ -25,6 +24,7 @@ from explorer.schedule.requests import Request
 from explorer.schedule.routines import Routine
 from explorer.sparsity.order import is_sparse_nest
 from explorer.structured.ir import Loop, MapReduce, Mode, Role, ranges_inside
+from explorer.structured.strides import stride
 
 ROUTINES = ("unit", "plane", "cube")
 
@@ -61,11 +61,7 @@ class Launch:
         op, program = self.op, self.plan.unscheduled
         ranges = ranges_inside([x for x in op.loops if x.extent != 1], program.signature.ranges)
         reads = loads(*(slot.step for slot in op.slots))
-        addresses = (
-            simplify(linearize(r.subscripts, program.tensors[r.tensor].shape), ranges)
-            for r in reads
-        )
-        steps = ((substitute(a, {loop.symbol: loop.symbol + 1}) - a).expand() for a in addresses)
+        steps = (stride(read, loop.symbol, program.tensors, ranges) for read in reads)
         return [step for step in steps if step != 0]
 
     def hold(self, outputs: Loop, axis: Loop, count: int) -> tuple[Loop, Loop]:
@@ -83,14 +79,12 @@ class Launch:
         outputs = [loop for loop in self.op.loops if not loop.carries]
         strides, notes = self.strides(axis), []
         lanes, write_count, units = vector, 1, outputs[-1] if outputs else None
-        if vector > 1 and outputs and any(stride != 1 for stride in strides):
+        if vector > 1 and outputs and any(step != 1 for step in strides):
             contiguous = [x for x in outputs if set(self.strides(x)) == {1}]
             units, members = self.hold((contiguous or outputs)[-1], axis, vector)
-            stride = next(s for s in strides if s != 1)
-            varies = stride.has(*self.op.symbols)
-            layout = (
-                "is not contiguous" if varies else f"has stride {IndexNotation().index(stride)}"
-            )
+            far = next(s for s in strides if s != 1)
+            varies = far.has(*self.op.symbols)
+            layout = "is not contiguous" if varies else f"has stride {IndexNotation().index(far)}"
             lanes = 1
             notes.append(
                 f"Perpendicular mode, because {axis.name} {layout}: the {vector} "

@@ -27,6 +27,7 @@ from explorer.structured.ir import (
     Check,
     MapReduce,
     Op,
+    Options,
     Program,
     tensors_read,
 )
@@ -74,6 +75,7 @@ class Plan:
     routines: Mapping[str, Routine] = field(default_factory=dict)
     faults: tuple[str, ...] = ()
     steps: tuple[Step, ...] = ()
+    options: Options = field(default_factory=Options)
     kept: tuple[str, ...] = ()
     """Values and copies that a step named, and that in-place lowering must therefore leave."""
 
@@ -199,6 +201,7 @@ class Plan:
             None,
             self.steps,
             memory=self.buffered.memory,
+            options=self.options,
             faults=self.faults + tuple(RACE for x in self.steps if x.forced and x.forced.at_once),
         )
 

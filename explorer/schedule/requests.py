@@ -194,6 +194,18 @@ class Request:
             return self
         return replace(self, plan=replace(self.plan, kept=(*self.plan.kept, *named)))
 
+    def math(self, fma: bool, polynomial_exp: bool) -> Plan:
+        options = replace(self.plan.options, fma=fma, polynomial_exp=polynomial_exp)
+        notes = ["The C compiler may fuse a * b + c, which then rounds once and not twice."] * fma
+        notes += [
+            "exp becomes a polynomial, which every lane of a vector can take at once."
+        ] * polynomial_exp
+        return self.finished(
+            replace(self.plan, options=options),
+            None,
+            notes or ["Every op rounds as NumPy's does, and exp is libm's."],
+        )
+
     def miscompile(self, fault: str, what_happens: str) -> Plan:
         plan = replace(self.plan, faults=(*self.plan.faults, fault))
         return self.finished(plan, None, [f"WRONG ON PURPOSE, for teaching. {what_happens}"])

@@ -40,6 +40,8 @@ from explorer.signature import Tensor
 from explorer.structured.ir import Loop, MapReduce, Mode, Role, Slot, Write, ranges_inside
 
 LOOP_NAMES = ("worker", "step", "lane")
+SIDE_BY_SIDE = 4
+"""So many workers with a vector each take every step together, in registers of their own."""
 
 
 @dataclass(frozen=True)
@@ -130,6 +132,8 @@ class Rewriter:
         ]
         outputs = [*held, *over_workers, *over_lanes] if over_lanes else [*over_workers, *held]
         loops = sorted([*outputs, *folding], key=lambda loop: loop.mode is Mode.VECTOR)
+        if folding and over_lanes and 1 < workers <= SIDE_BY_SIDE:
+            loops = [*held, *folding, replace(over_workers[0], mode=Mode.UNROLLED), *over_lanes]
 
         def cell(worker: Index, lane: Index) -> Subscripts:
             return tuple(
@@ -191,7 +195,9 @@ class Rewriter:
         guards = [g for g in on_axis if isinstance(g, InRange)] + (
             [inside] if is_ragged and not masks else []
         )
-        folding = [Loop(self.step, trips, Role.REDUCTION)]
+        folding = [
+            Loop(self.step, trips, Role.REDUCTION, peeled=is_ragged and not masks and lanes > 1)
+        ]
         return self.stored("partial", workers, self.variables, folding, steps, guards)
 
     def merge_workers(self, shares: Shares) -> Shares:

@@ -293,6 +293,15 @@ def tensors_written(op: Op | Repeat[Op]) -> list[str]:
     return list(op.outputs)
 
 
+@dataclass(frozen=True)
+class Options:
+    """What a schedule has chosen for the whole program."""
+
+    fma: bool = False
+    polynomial_exp: bool = False
+    threads: int | None = None
+
+
 @dataclass(frozen=True, eq=False)
 class Program:
     signature: Signature
@@ -305,6 +314,7 @@ class Program:
     """What fusion started from, for a schedule that takes some of it back."""
     faults: tuple[str, ...] = field(default=(), kw_only=True)
     """Mistakes that a lesson has asked the later passes to make."""
+    options: Options = field(default=Options(), kw_only=True)
 
     @property
     def nests(self) -> list[MapReduce]:

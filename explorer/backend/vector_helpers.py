@@ -1,0 +1,88 @@
+"""The types, macros and helpers of vector code. Each is defined in the file on first use."""
+
+from __future__ import annotations
+
+from string import Template
+
+import numpy as np
+
+from explorer.backend.literals import c_literal, c_type, short_type
+from explorer.scalar.exponential import constants
+from explorer.scalar.expr import DType
+
+EXP = Template("""\
+/* exp(x) = 2^n * exp(r), where x = n * ln 2 + r. It overflows and underflows as exp does. */
+static inline void polynomial_exp_$T($T *lanes)
+{
+    $T x = *lanes;
+    x = $SELECT(x < $LOWEST, $LOWEST - ($T){0}, x);
+    x = $SELECT(x > $HIGHEST, $HIGHEST - ($T){0}, x);
+    const $T rounded = x * $LOG2_E + $ROUNDER;  /* n is now its lowest bits */
+    const $T n = rounded - $ROUNDER;
+    const $T r = x - n * $LN2_HEAD - n * $LN2_TAIL;
+$SERIES
+    const $U biased = ($U)rounded - $OFFSET;  /* n, plus twice the exponent's bias */
+    const $U half = biased >> 1;
+    *lanes = series * ($T)(half << $FRACTION) * ($T)((biased - half) << $FRACTION);
+}""")
+
+
+def integers_like(dtype: DType, kind: str = "i") -> DType:
+    return np.dtype(f"{kind}{dtype.itemsize}")
+
+
+class Vectors:
+    """Vectors of one number of lanes."""
+
+    def __init__(self, width: int, definitions: dict[str, str]) -> None:
+        self.width = width
+        self.definitions = definitions
+
+    def type(self, dtype: DType) -> str:
+        element = np.dtype("uint8") if dtype.kind == "b" else dtype
+        name, size = f"{short_type(element)}x{self.width}", element.itemsize
+        layout = f"vector_size({self.width * size}), aligned({size}), may_alias"
+        self.definitions[name] = f"typedef {c_type(element)} {name} __attribute__(({layout}));"
+        return name
+
+    def in_memory(self, dtype: DType) -> str:
+        vector = self.type(dtype)
+        self.definitions[vector.upper()] = (
+            f"/* The {self.width} elements that start at a cell, as one vector. */\n"
+            f"#define {vector.upper()}(cell) (*({vector} *)&(cell))"
+        )
+        return vector.upper()
+
+    def select(self, dtype: DType) -> str:
+        vector, mask = self.type(dtype), self.type(integers_like(dtype))
+        macro = f"SELECT_{vector.upper()}"
+        self.definitions[macro] = (
+            "/* A comparison sets every bit of the lanes where it holds. */\n"
+            f"#define {macro}(holds, a, b) \\\n"
+            f"    (({vector})((({mask})(holds) & ({mask})(a)) | (~({mask})(holds) & ({mask})(b))))"
+        )
+        return macro
+
+    def exp(self, dtype: DType) -> str:
+        """It takes a pointer, since how a wide vector is passed depends on the processor."""
+        known, info, vector = constants(dtype), np.finfo(dtype), self.type(dtype)
+        first, second, *rest = map(c_literal, known.coefficients)
+        series = [f"{vector} series = {first} * r + {second};"]
+        series += [f"series = series * r + {coefficient};" for coefficient in rest]
+        offset = int(known.rounder.view(integers_like(dtype))) - 2 * (info.maxexp - 1)
+        text = EXP.substitute(
+            T=vector,
+            U=self.type(integers_like(dtype, "u")),
+            SELECT=self.select(dtype),
+            LOWEST=c_literal(known.lowest),
+            HIGHEST=c_literal(known.highest),
+            LOG2_E=c_literal(known.log2_e),
+            ROUNDER=c_literal(known.rounder),
+            LN2_HEAD=c_literal(known.ln2[0]),
+            LN2_TAIL=c_literal(known.ln2[1]),
+            SERIES="\n".join(f"    {line}" for line in series),
+            OFFSET=f"{offset:#x}u",
+            FRACTION=info.nmant,
+        )
+        self.definitions[name := f"polynomial_exp_{vector}"] = text
+        return name

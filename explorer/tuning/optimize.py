@@ -1,0 +1,64 @@
+"""Choose the arithmetic, then where each nest is computed, then each nest's own loops."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+
+from explorer import limits
+from explorer.errors import IllegalSchedule
+from explorer.scalar.expr import Apply, walk
+from explorer.sparsity.order import is_sparse_nest
+from explorer.tuning import streams
+from explorer.tuning.rows import fuse_rows
+from explorer.tuning.target import Target
+from explorer.tuning.tiles import register_tile, tile_loops
+from explorer.tuning.tuner import Low, Recipe, Tuner, Unsuited, iterations
+
+DENSE: tuple[Recipe, ...] = (
+    register_tile,
+    streams.lanes_along_the_reduction,
+    streams.square_tiles,
+    streams.lanes_along_the_outputs,
+    streams.threads_only,
+)
+SPARSE: tuple[Recipe, ...] = (streams.threads_only,)
+
+
+def optimize(low: Low, target: Target) -> Low:
+    """A nest that has been given a step already is left as it is."""
+    plan = low._plan
+    sites = (*plan.sites.values(), *(site for _, site in plan.packs))
+    taken = {*plan.moves, *plan.routines, *plan.sites, *(site.nest for site in sites)}
+    by_work = sorted(plan.nests, key=lambda name: -iterations(plan.nests[name].loops))
+    chosen = [x for x in by_work if x not in taken and iterations(plan.nests[x].loops)]
+    chosen = chosen[: limits.OPTIMIZED_NESTS]
+    sparse = {x for x in chosen if is_sparse_nest(plan.nests[x], plan.unscheduled.tensors)}
+
+    low = _with_fast_math(low)
+    streaming = {x for x in chosen if x not in sparse and not tile_loops(Tuner(low, x, target))}
+    low = fuse_rows(low, streaming)
+    for name in (name for name in plan.nests if name in chosen and name in low._plan.nests):
+        for recipe in SPARSE if name in sparse else DENSE:
+            with suppress(Unsuited, IllegalSchedule):
+                recipe(nest := Tuner(low, name, target))
+                low = nest.low
+                break
+    return low
+
+
+def _with_fast_math(low: Low) -> Low:
+    nests = low._plan.nests.values()
+
+    def uses(op: str, *, in_steps: bool) -> bool:
+        roots = (
+            e for x in nests for e in ([s.step for s in x.slots] if in_steps else x.expressions)
+        )
+        return any(
+            isinstance(x, Apply) and x.op == op and x.dtype.kind == "f" for x in walk(*roots)
+        )
+
+    has_exp = uses("exp", in_steps=False)
+    is_chosen = any(step.call.startswith("math(") for step in low._plan.steps)
+    if is_chosen or not (has_exp or uses("multiply", in_steps=True)):
+        return low
+    return low.math(fma=True, exp="polynomial" if has_exp else "libm")

@@ -1,0 +1,56 @@
+"""Make each temporary one row at a time, inside the nest that it leads to.
+
+    m = max of each row of x            for i:
+    e = exp(x - m)          becomes         m = max of row i;  e = exp(row i - m)
+    y = e / sum of each row of e            y[i] = e / sum of e
+
+The row is read again while it is still in the cache, and no large temporary is allocated.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from contextlib import suppress
+
+from explorer.errors import IllegalSchedule
+from explorer.schedule.plan import Plan
+from explorer.structured.ir import Loop, tensors_read
+from explorer.tuning.tuner import Low, iterations
+
+
+def _work(plan: Plan, nests: Collection[str]) -> int:
+    return sum(iterations([*plan.layout.around(x), *plan.layout.ops[x].loops]) for x in nests)
+
+
+def fuse_rows(low: Low, free: Collection[str]) -> Low:
+    """`free` are the nests that may be moved, or be moved into."""
+    for host in reversed(list(low._plan.nests)):
+        op = low._plan.nests[host]
+        moving = [loop for loop in op.loops if loop.extent != 1]
+        rows = [loop for loop in moving[:-1] if not loop.carries]
+        if host in free and host not in low._plan.placed and not op.is_update:
+            attempts = (_gathered(low, host, loop, free) for loop in reversed(rows))
+            low = max([low, *attempts], key=lambda one: len(one._plan.sites))
+    return low
+
+
+def _gathered(low: Low, host: str, loop: Loop, free: Collection[str]) -> Low:
+    """Each producer that can be made inside the loop with none of its cells made twice."""
+    values, host_name = low._plan.value_nests, low._plan.nests[host].name
+    wanted = set(tensors_read(values[host])) if host in values else set()
+    for name, op in reversed(values.items()):
+        if name not in free or name in low._plan.placed or wanted.isdisjoint(op.outputs):
+            continue
+        with suppress(IllegalSchedule):
+            trial = low.compute_at(op.name, loop.name, nest=host_name)
+            moved = trial._plan.sites.keys() - low._plan.sites.keys()
+            before, after = low._plan, trial._plan
+            adds_copies = len(after.buffered.memory.copies) > len(before.buffered.memory.copies)
+            if (
+                moved <= set(free)
+                and not adds_copies
+                and _work(after, moved) <= _work(before, moved)
+            ):
+                low = trial
+                wanted.update(x for one in moved for x in tensors_read(values[one]))
+    return low

@@ -1,0 +1,82 @@
+"""Vectors for a nest that reads each element about once. Its speed is that of memory, so what
+matters is that the lanes lie side by side there.
+
+    x.sum(axis=1)     lanes along the reduction, in several accumulators so that none waits
+    x.sum(axis=0)     lanes along the outputs, with a row of accumulators inside the reduction
+    x * 2             lanes along the last axis
+    x.T               both ways cannot be side by side, so go a square tile at a time
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+from explorer.index.ranges import typical
+from explorer.structured.ir import Loop, Role
+from explorer.tuning.target import LINE_BYTES, ROW_BYTES
+from explorer.tuning.tuner import Tuner, Unsuited, iterations
+
+ACCUMULATORS = 4
+"""An addition takes about this many cycles, so this many chains keep the adder busy."""
+
+
+def _is_contiguous(nest: Tuner[Any], loop: Loop) -> bool:
+    strides = [nest.stride(read, loop) for read in nest.moved_by(loop)]
+    return 2 * strides.count(1) >= len(strides)
+
+
+def lanes_along_the_reduction(nest: Tuner[Any]) -> None:
+    last, length = nest.folds[-1:], iterations(nest.folds)
+    if not last or last[0].role is not Role.REDUCTION or length < 2 * nest.lanes:
+        raise Unsuited
+    if not _is_contiguous(nest, last[0]) or not nest.op.combiner or not nest.op.combiner.commutes:
+        raise Unsuited
+    if len(nest.op.slots) > ACCUMULATORS:
+        raise Unsuited
+    is_one_run = len(nest.folds) == 1 or typical(last[0].extent) % nest.lanes == 0
+    if not is_one_run and any(
+        nest.stride(x, nest.folds[-2]) != last[0].extent for x in nest.streamed
+    ):
+        raise Unsuited
+    nest.share_among_threads()
+    workers = ACCUMULATORS if length >= 4 * ACCUMULATORS * nest.lanes else 1
+    routine = "cube" if workers > 1 else "plane"
+    nest.step("reduce_by", routine, vector=nest.lanes, workers=workers, bounds="branch")
+
+
+def lanes_along_the_outputs(nest: Tuner[Any]) -> None:
+    written = (loop for loop in nest.outputs if nest.stride(nest.written, loop) == 1)
+    last = next((loop for loop in written if _is_contiguous(nest, loop)), None)
+    if last is None or any(loop.role is Role.UPDATE for loop in nest.moving):
+        raise Unsuited
+    vectors, lanes = nest.blocks(last, nest.lanes)
+    if nest.folds and vectors:
+        in_a_row = ROW_BYTES // nest.target.vector_bytes // nest.target.threads
+        is_deep = iterations(nest.folds) > ACCUMULATORS**2
+        rows, row = nest.blocks(vectors[0], in_a_row) if is_deep else (vectors, None)
+        vectors = [*rows, *nest.folds, *filter(None, [row])]
+    nest.order(*(vectors or nest.folds), lanes)
+    nest.step("vectorize", lanes.name)
+    nest.share_among_threads()
+
+
+def square_tiles(nest: Tuner[Any]) -> None:
+    """The lanes follow the writes. A tile then uses up each line that it reads."""
+    across = next((x for x in nest.outputs if nest.stride(nest.written, x) == 1), None)
+    turned = [x for x in nest.streamed if across and nest.stride(x, across) not in (0, 1)]
+    downs = (loop for loop in nest.outputs if any(nest.stride(x, loop) == 1 for x in turned))
+    down = next(downs, None)
+    if nest.folds or across is None or down is None:
+        raise Unsuited
+    side = LINE_BYTES // nest.written.dtype.itemsize
+    strips, rows = nest.blocks(down, TILE_ROWS * side)
+    columns, lanes = nest.blocks(across, side)
+    nest.order(*strips, *columns, rows, lanes)
+    nest.share_among_threads()
+
+
+TILE_ROWS = 1
+
+
+def threads_only(nest: Tuner[Any]) -> None:
+    nest.share_among_threads()

@@ -1,0 +1,96 @@
+"""The register tile, for a reduction in which each read ignores one of two output loops.
+
+    for j_o:                                    a panel of columns,
+        pack w                                  copied so that it is read in order,
+        for i_o:
+            for k:
+                for i_i in 0..6:   unrolled     and a tile of 6 rows of 4 vectors,
+                    for j_i in 0..64:  vectors  whose accumulators stay in registers
+                        acc[i_i, j_i] += x[i, k] * w[k, j]
+
+One step of k loads 6 numbers and 4 vectors for 24 multiply-adds, where the plain loops load 2
+for each. A matrix product has this shape, and so have a convolution and a min-plus product.
+"""
+
+from __future__ import annotations
+
+from itertools import permutations
+from typing import Any
+
+from explorer.index.ranges import typical
+from explorer.structured.ir import Loop, Role
+from explorer.tuning.target import PANEL_BYTES
+from explorer.tuning.tuner import Tuner, Unsuited, iterations
+
+MOST_VECTORS = {16: 2, 32: 4}
+"""Across a tile, for a processor with this many registers."""
+MOST_ROWS = 12
+WORTH_PACKING = 4
+"""How many tiles must read a panel."""
+
+
+def tile_loops(nest: Tuner[Any]) -> tuple[Loop, Loop] | None:
+    """The loops for the tile's rows and for its columns, which are the lanes."""
+    if not nest.folds or any(loop.role is Role.SCAN for loop in nest.folds):
+        return None
+
+    def is_reused(rows: Loop, columns: Loop) -> bool:
+        down, across = nest.moved_by(rows), nest.moved_by(columns)
+        return bool(down and across) and set(down).isdisjoint(across)
+
+    def cycles_per_cell(pair: tuple[Loop, Loop]) -> tuple[float, float, int]:
+        rows, columns = pair
+        extent = typical(columns.extent)
+        arithmetic = iterations(nest.folds) * -(-extent // nest.lanes) / max(extent, 1) / 2
+        scattering = 2 * (nest.stride(nest.written, columns) != 1)
+        nearness = min(typical(nest.stride(read, rows)) for read in nest.moved_by(rows))
+        return arithmetic + scattering, -min(typical(rows.extent), MOST_ROWS), abs(nearness)
+
+    pairs = [pair for pair in permutations(nest.outputs, 2) if is_reused(*pair)]
+    return min(pairs, key=cycles_per_cell, default=None)
+
+
+def _tile_shape(nest: Tuner[Any], columns: Loop) -> tuple[int, int]:
+    """Rows and vectors. Registers hold the accumulators, one row of loads, and a spare or two."""
+    registers, slots = nest.target.registers, len(nest.op.slots)
+    vectors = min(MOST_VECTORS[registers], -(-typical(columns.extent) // nest.lanes))
+    rows = (registers - vectors - 2) // (max(vectors, 1) * slots)
+    if rows < 2 or vectors < 1:
+        raise Unsuited
+    return min(rows, MOST_ROWS), vectors
+
+
+def register_tile(nest: Tuner[Any]) -> None:
+    if not (pair := tile_loops(nest)):
+        raise Unsuited
+    rows, columns = pair
+    height, width = _tile_shape(nest, columns)
+    panels, strips = nest.moved_by(columns), nest.moved_by(rows)
+    others = [loop for loop in nest.outputs if loop not in pair]
+    batches = [loop for loop in others if not set(panels).isdisjoint(nest.moved_by(loop))]
+    reusing = [loop for loop in others if loop not in batches]
+    tiles = iterations([*reusing, rows]) // height
+    packs = tiles >= WORTH_PACKING or any(nest.stride(x, columns) != 1 for x in panels)
+
+    vectors, lanes = nest.split(columns, min(nest.lanes, typical(columns.extent)))
+    panel, across = nest.split(vectors, width)
+    strip, down = nest.blocks(rows, height)
+    first, *further = nest.folds
+    step_bytes = iterations(further) * width * nest.target.vector_bytes
+    depth = [first]
+    if packs and first.extent.is_Integer and first.extent * step_bytes > PANEL_BYTES:
+        outer, inner = nest.split(first, max(PANEL_BYTES // 2 // step_bytes, 1))
+        depth = [outer, inner]
+    around_pack = [*batches, panel, *depth[:-1]]
+    nest.order(*around_pack, *reusing, *strip, depth[-1], *further, down, across, lanes)
+
+    for name in dict.fromkeys(read.tensor for read in panels) if packs else ():
+        nest.step("pack", name, around_pack[-1].name)
+    is_far = [x for x in strips if all(abs(typical(nest.stride(x, k))) > 1 for k in nest.folds)]
+    if is_far and panel.extent.is_Integer and panel.extent >= WORTH_PACKING:
+        once, panel = nest.split(panel, int(panel.extent))
+        for name in {read.tensor for read in is_far} - {read.tensor for read in panels}:
+            nest.step("pack", name, once.name)
+    nest.unroll(down, across)
+    nest.step("vectorize", lanes.name)
+    nest.share_among_threads()

@@ -1,0 +1,115 @@
+"""One nest, while a recipe schedules it."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property
+from typing import Any, Generic, TypeVar
+
+from explorer import limits
+from explorer.errors import IllegalSchedule
+from explorer.index.arithmetic import Index
+from explorer.index.ranges import typical
+from explorer.scalar.expr import InRange, Load, loads, walk
+from explorer.scheduling import Schedulable
+from explorer.structured.ir import Loop, MapReduce, Role, ranges_inside
+from explorer.structured.strides import stride
+from explorer.tuning.target import THREAD_ITERATIONS, Target
+
+Low = TypeVar("Low", bound=Schedulable)
+
+
+class Unsuited(Exception):
+    """The recipe is not for this kind of nest."""
+
+
+def iterations(loops: Iterable[Loop]) -> int:
+    return math.prod(typical(loop.extent) for loop in loops)
+
+
+class Tuner(Generic[Low]):
+    def __init__(self, low: Low, anchor: str, target: Target) -> None:
+        self.low, self.anchor, self.target = low, anchor, target
+        self.op: MapReduce = low._plan.nests[anchor]
+        """As it was before any step."""
+        self.tensors = low._plan.unscheduled.tensors
+        self.is_placed = anchor in low._plan.placed
+        own = low._plan.layout.history[anchor][0][0].loops
+        self.moving = [loop for loop in own if loop.extent != 1]
+        """The loops of more than one trip. Inside another nest, some have fewer than they had."""
+        self.outputs = [loop for loop in self.moving if loop.role is Role.OUTPUT]
+        self.folds = [loop for loop in self.moving if loop.carries]
+        self.written = self.op.writes[0].cell
+        self.streamed = loads(*(slot.step for slot in self.op.slots)) or self.op.reads
+        """The reads that every iteration makes."""
+        self.ranges = ranges_inside(
+            [loop for loop in self.op.loops if loop.extent != 1], low._plan.fused.signature.ranges
+        )
+
+    def stride(self, access: Load, loop: Loop) -> Index:
+        return stride(access, loop.symbol, self.tensors, self.ranges)
+
+    def moved_by(self, loop: Loop) -> list[Load]:
+        return [read for read in self.streamed if any(s.has(loop.symbol) for s in read.subscripts)]
+
+    @cached_property
+    def lanes(self) -> int:
+        """As many as one register holds of the widest value in the inner loop."""
+        roots = [slot.step for slot in self.op.slots] or self.op.expressions
+        values = (node for node in walk(*roots) if not isinstance(node, InRange))
+        return self.target.vector_bytes // max(node.dtype.itemsize for node in values)
+
+    @property
+    def loops(self) -> tuple[Loop, ...]:
+        """As the steps so far have left them."""
+        return self.low._plan.order(self.anchor).op.loops
+
+    def step(self, method: str, *arguments: Any, **options: Any) -> None:
+        is_alone = len(self.low._plan.nests) == 1
+        nest = None if is_alone else self.op.name
+        self.low = getattr(self.low, method)(*arguments, **options, nest=nest)
+
+    def split(self, loop: Loop, factor: int) -> tuple[Loop, Loop]:
+        """A ragged tail is peeled, so that the whole blocks need no test."""
+        before = {x.name for x in self.loops}
+        is_exact = loop.extent.is_Integer and loop.extent % factor == 0 and not loop.peeled
+        self.step("split", loop.name, factor, "guard" if is_exact else "peel")
+        outer, inner = (x for x in self.loops if x.name not in before)
+        return outer, inner
+
+    def blocks(self, loop: Loop, factor: int) -> tuple[list[Loop], Loop]:
+        """As `split`, but with no outer loop if one block holds it all."""
+        if loop.extent.is_Integer and loop.extent <= factor:
+            return [], loop
+        outer, inner = self.split(loop, min(factor, limits.SPLIT_FACTOR))
+        return [outer], inner
+
+    def order(self, *innermost: Loop) -> None:
+        """Put these loops inside all the others, in this order."""
+        names, now = [loop.name for loop in innermost], [loop.name for loop in self.loops]
+        wanted = [*(name for name in now if name not in names), *names]
+        if changed := [new for new, old in zip(wanted, now, strict=True) if new != old]:
+            self.step("reorder", *changed)
+
+    def unroll(self, *loops: Loop) -> None:
+        for loop in (loop for loop in loops if loop.extent != 1):
+            self.step("unroll", loop.name)
+
+    def share_among_threads(self, candidates: Sequence[Loop] | None = None) -> None:
+        """The outermost loop that gives every thread some work, if the compiler allows it."""
+        threads = self.target.threads
+        if threads == 1 or self.is_placed or iterations(self.op.loops) < THREAD_ITERATIONS:
+            return None
+        op = self.low._plan.order(self.anchor).op
+        outer = (
+            op.loops[: len(op.loops) - len(op.inner_loops)] if candidates is None else candidates
+        )
+        for loop in (x for x in outer if typical(x.extent) >= threads and x.mode == "serial"):
+            try:
+                return self.step("parallel", loop.name, threads=threads)
+            except IllegalSchedule:
+                continue
+
+
+Recipe = Callable[[Tuner[Any]], None]
