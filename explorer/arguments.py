@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -16,11 +16,21 @@ from explorer.index.arithmetic import Sizes, Symbol, concrete, evaluator
 from explorer.index.notation import shape_text
 from explorer.names import counted
 from explorer.signature import Call, Signature, Tensor
+from explorer.storage.arrays import SparseArray
+from explorer.storage.formats import Format
 from explorer.storage.importing import is_sparse, sparse
+
+Store = Callable[[Any, Format], SparseArray]
 
 
 def bind(signature: Signature, values: Sequence[Any]) -> Call:
     """The arrays may still be strided or byte-swapped: see `contiguous`."""
+    arrays = converted(signature, values, sparse)
+    return Call(arrays, sizes_of(signature, [array.shape for array in arrays.values()]))
+
+
+def converted(signature: Signature, values: Sequence[Any], store: Store) -> dict[str, Any]:
+    """Each argument as an array of its dtype and format. `store` makes the sparse ones."""
     if len(values) != len(signature.inputs):
         names = ", ".join(tensor.name for tensor in signature.inputs)
         raise ShapeError(
@@ -28,12 +38,13 @@ def bind(signature: Signature, values: Sequence[Any]) -> Call:
             f"not {len(values)}.",
             "Pass one array for each.",
         )
-    arrays = {
-        t.name: _converted(t, value) for t, value in zip(signature.inputs, values, strict=True)
-    }
+    pairs = zip(signature.inputs, values, strict=True)
+    return {t.name: _converted(t, value, store) for t, value in pairs}
+
+
+def sizes_of(signature: Signature, shapes: Sequence[tuple[int, ...]]) -> Sizes:
     sizes: dict[Symbol, int] = {}
-    for tensor in signature.inputs:
-        given = arrays[tensor.name].shape
+    for tensor, given in zip(signature.inputs, shapes, strict=True):
         for extent, size in zip(tensor.shape, given, strict=False):
             if extent.is_Symbol:
                 sizes.setdefault(extent, size)
@@ -56,25 +67,29 @@ def bind(signature: Signature, values: Sequence[Any]) -> Call:
                 "Pass arrays that satisfy it, or see what the function does with literal sizes.",
                 condition.origin,
             )
-    return Call(arrays, sizes)
+    return sizes
 
 
-def _converted(tensor: Tensor, value: Any) -> Any:
+def _converted(tensor: Tensor, value: Any, store: Store) -> Any:
     """Lists and Python numbers have no dtype of their own, so they take the expected one."""
-    if tensor.format:
-        dense = value if is_sparse(value) else _converted(replace(tensor, format=None), value)
+    if type(value) is np.ndarray and not tensor.format:
+        array: Any = value
+    elif tensor.format:
+        dense = (
+            value if is_sparse(value) else _converted(replace(tensor, format=None), value, store)
+        )
         if len(dense.shape) != len(tensor.shape):
             return dense  # Its shape is about to be refused.
-        array: Any = sparse(dense, tensor.format)
+        array = store(dense, tensor.format)
     else:
         array = as_array(value, f"the argument {tensor.name}")
-    if array.dtype.newbyteorder("=") == tensor.dtype:
+    if array.dtype == tensor.dtype or array.dtype.newbyteorder("=") == tensor.dtype:
         return array
     if type(value) in (list, tuple, bool, int, float) and array.dtype.kind in "biuf":
         with np.errstate(all="ignore"):
-            converted = array.astype(tensor.dtype)
-        if tensor.dtype.kind == "f" or np.array_equal(converted, array):
-            return converted
+            cast = array.astype(tensor.dtype)
+        if tensor.dtype.kind == "f" or np.array_equal(cast, array):
+            return cast
     raise ShapeError(
         f"The argument {tensor.name} has dtype {array.dtype}, but was lowered for {tensor.dtype}.",
         f"Convert it with .astype(np.{tensor.dtype}), or lower the function again.",
@@ -83,13 +98,15 @@ def _converted(tensor: Tensor, value: Any) -> Any:
 
 def contiguous(call: Call) -> Call:
     """Copies only the arrays that C could not read as they are."""
-    arrays = {
-        name: array
-        if is_sparse(array)
-        else np.require(array, np.dtype(array.dtype.name), ["C", "A"])
-        for name, array in call.arrays.items()
-    }
-    return Call(arrays, call.sizes)
+    return Call({name: _contiguous(array) for name, array in call.arrays.items()}, call.sizes)
+
+
+def _contiguous(array: Any) -> Any:
+    if not isinstance(array, np.ndarray):
+        return array
+    if (flags := array.flags).c_contiguous and flags.aligned and array.dtype.isnative:
+        return array
+    return np.require(array, array.dtype.newbyteorder("="), ["C", "A"])
 
 
 def with_copies_of(call: Call, names: Iterable[str]) -> Call:
@@ -101,7 +118,12 @@ def unfit_to_overwrite(call: Call, donated: Iterable[str]) -> Iterator[str]:
     """Those that are read-only or overlap another argument. `contiguous` copies strided ones."""
     for name in donated:
         array = call.arrays[name]
-        others = (x for other, x in call.arrays.items() if other != name and not is_sparse(x))
+        others = (
+            part
+            for other, x in call.arrays.items()
+            if other != name
+            for part in (x._parts if isinstance(x, SparseArray) else (x,))
+        )
         if not array.flags.writeable or any(np.shares_memory(array, x) for x in others):
             yield name
 

@@ -13,10 +13,10 @@ from typing import Any, Self
 
 import numpy as np
 
-from explorer import limits, running, viewing
-from explorer.arguments import bind, contiguous, densified, unfit_to_overwrite, with_copies_of
+from explorer import limits, viewing
+from explorer.arguments import bind, contiguous, densified, with_copies_of
 from explorer.backend.emit import CProgram
-from explorer.backend.kernel import Kernel
+from explorer.calling import Caller
 from explorer.checking import inputs
 from explorer.checking.report import Report, check, require_small_enough
 from explorer.checking.shrinking import is_too_large_to_densify, small_examples
@@ -26,10 +26,8 @@ from explorer.draw.render import render
 from explorer.draw.sparse import cycle_picture
 from explorer.errors import (
     BrokenStage,
-    DomainError,
     ExplorerError,
     IllegalSchedule,
-    OutOfBounds,
     ShapeError,
     UnsupportedError,
 )
@@ -127,6 +125,11 @@ def _lower(
     return low
 
 
+def _c_program(stage: Stage) -> CProgram:
+    assert isinstance(stage._ir, CProgram)
+    return stage._ir
+
+
 class Lowering(Schedulable):
     """A function on its way to C. It never changes. Calling it runs the C."""
 
@@ -199,23 +202,11 @@ class Lowering(Schedulable):
         return tuple(inputs.example_arguments(self._signature, self._examples))
 
     @cached_property
-    def _kernel(self) -> Kernel:
-        program = self["c"]._ir
-        assert isinstance(program, CProgram)
-        return Kernel(program)
+    def _caller(self) -> Caller:
+        return Caller(self._signature, partial(_c_program, self["c"]))
 
     def __call__(self, *arrays: Any) -> Any:
-        call = bind(self._signature, arrays)
-        loops = self._loops("flat")
-        if donated := self._signature.donated:
-            call = with_copies_of(call, unfit_to_overwrite(call, donated))
-        try:
-            results = running.run_loops(loops, call, lambda plain: self._kernel(plain))
-        except (OutOfBounds, DomainError) as error:
-            if donated and loops.checks_after_a_store:
-                error.remedy += f" The donated {listed(donated)} may be partly overwritten."
-            raise
-        return self._traced.as_returned(results)
+        return self._traced.as_returned(self._caller(arrays))
 
     def _loops(self, stage: str) -> LoopProgram:
         loops = self[stage]._ir

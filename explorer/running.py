@@ -95,19 +95,21 @@ def run(ir: IR, call: Call) -> list[Any]:
 
 def run_loops(loops: LoopProgram, call: Call, execute: Callable[[Call], list[Array]]) -> list[Any]:
     def within_limits(plain: Call) -> list[Array]:
-        require_memory(loops.separate_buffers, plain.sizes)
+        require_feasible(loops, plain.sizes)
         return execute(contiguous(plain))
 
-    if not loops.sparse:
-        return within_limits(call)
-    require_memory(loops.buffers.values(), loops.sparse.storage.plain(call).sizes)
-    for nest, iterations in loops.sparse.least_iterations:
-        if (count := concrete((iterations,), call.sizes)[0]) > limits.CHECKED_ITERATIONS:
+    return loops.sparse.storage.run(call, within_limits) if loops.sparse else within_limits(call)
+
+
+def require_feasible(loops: LoopProgram, sizes: Sizes) -> None:
+    """Refuse a run that would take too much memory, or too many iterations over absent entries."""
+    require_memory(loops.buffers.values() if loops.sparse else loops.separate_buffers, sizes)
+    for nest, iterations in loops.sparse.least_iterations if loops.sparse else ():
+        if (count := concrete((iterations,), sizes)[0]) > limits.CHECKED_ITERATIONS:
             raise UnsupportedError(
                 f"{nest} cannot skip absent entries, so it would take {count:.0e} iterations.",
                 "The notes of the loops stage say which loops visit every coordinate.",
             )
-    return loops.sparse.storage.run(call, within_limits)
 
 
 def _without_formats(program: Program) -> Program:

@@ -59,11 +59,10 @@ class Traced:
 
     def as_returned(self, results: list[Any]) -> Any:
         """The results as the function would return them. NumPy gives rank 0 as a scalar."""
-        formats = (self.graph.signature.result_format(result.ndim) for result in results)
-        values = [
-            sparse(x, format) if format else x if x.ndim else x[()]
-            for x, format in zip(results, formats, strict=True)
-        ]
+        signature = self.graph.signature
+        values = [x if x.ndim else x[()] for x in results]
+        if signature.out_format is not None:
+            values = [sparse(x, signature.result_format(x.ndim)) if x.ndim else x for x in values]
         if self.container is None:
             return values[0]
         make: Callable[..., Any] = getattr(self.container, "_make", self.container)

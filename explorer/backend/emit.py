@@ -131,9 +131,8 @@ class FileWriter:
                 "fault gets its position and value."
             )
         for result in self.program.sparse.storage.sparse_results if self.program.sparse else ():
-            rows.append(
-                f"{result.tensor.name} is sparse: each cell is listed once, in no set order."
-            )
+            order = "the order of its levels" if result.is_ascending else "no set order"
+            rows.append(f"{result.tensor.name} is sparse: each cell is listed once, in {order}.")
             rows.append(
                 f"If {result.count.name} exceeds {result.capacity.name}, call again with more."
             )

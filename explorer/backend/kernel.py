@@ -15,7 +15,7 @@ from explorer.backend.statements import OUT_OF_MEMORY
 from explorer.errors import CompileError, UnsupportedError
 from explorer.index.arithmetic import concrete
 from explorer.loops.interpret import failure
-from explorer.scalar.expr import Array
+from explorer.scalar.expr import Array, DType
 from explorer.signature import Call
 
 
@@ -49,15 +49,23 @@ class Kernel:
         flags = openmp_flags() if program.uses_threads else ()
         self.ffi, library = _load(program.source, prototype, flags)
         self.function = getattr(library, program.function)
+        self.outputs = lru_cache(maxsize=64)(self._outputs)
+
+    def _outputs(self, sizes: tuple[int, ...]) -> list[tuple[str, tuple[int, ...], DType]]:
+        """The name, shape and dtype of each result that has no argument to live in."""
+        loops = self.program.loops
+        known = dict(zip(loops.signature.sizes, sizes, strict=True))
+        outputs = (loops.buffers[x] for x in loops.results if x not in loops.signature.donated)
+        return [(b.name, concrete(b.shape, known), b.dtype) for b in outputs]
 
     def __call__(self, call: Call, allocate: Callable[..., Array] = np.empty) -> list[Array]:
         loops = self.program.loops
-        outputs = (loops.buffers[name] for name in loops.results if name not in call.arrays)
-        results = {b.name: allocate(concrete(b.shape, call.sizes), b.dtype) for b in outputs}
-        arrays = {**loops.constants, **call.arrays, **results}
+        sizes = tuple([call.sizes[size] for size in loops.signature.sizes])
+        arrays = {**loops.constants, **call.arrays}
+        for name, shape, dtype in self.outputs(sizes):
+            arrays[name] = allocate(shape, dtype)
         fault = [np.zeros(2, np.int64)] if loops.checks else []
-        buffers = [*(arrays[name] for name in self.program.pointers), *fault]
-        sizes = [call.sizes[size] for size in loops.signature.sizes]
+        buffers = [arrays[name] for name in self.program.pointers] + fault
         status = self.function(*sizes, *map(self.ffi.from_buffer, buffers))
         if status == OUT_OF_MEMORY:
             raise UnsupportedError(

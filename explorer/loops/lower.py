@@ -53,7 +53,7 @@ from explorer.scalar.expr import (
 from explorer.scalar.simplify import simplified
 from explorer.signature import Decision, Requirement, Signature, Tensor
 from explorer.sparsity.lattice import Lattice
-from explorer.sparsity.order import is_sparse_nest
+from explorer.sparsity.order import appends_in_order, is_sparse_nest
 from explorer.structured.ir import (
     RACE,
     Check,
@@ -193,9 +193,11 @@ def _storage(program: Program) -> Storage:
     taken = {*program.tensors, *(size.name for size in program.signature.sizes)}
     inputs = {t.name: SparseInput.of(t, taken) for t in program.signature.inputs if t.format}
     results = (program.tensors[name] for name in program.results)
-    return Storage(
-        inputs, tuple(SparseResult.of(t, taken) if t.format else t.name for t in results)
+    ascending = {op.outputs[0] for op in program.nests if appends_in_order(op, program.tensors)}
+    stored = (
+        SparseResult.of(t, taken, t.name in ascending) if t.format else t.name for t in results
     )
+    return Storage(inputs, tuple(stored))
 
 
 def _plain_signature(signature: Signature, storage: Storage) -> Signature:

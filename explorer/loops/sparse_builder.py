@@ -12,7 +12,9 @@ read has found its position, what is left is a dense nest, and is built as one.
 
 The reduction chain. An innermost for-loop keeps the cell that it reduces into in a scalar, and
 hands that on to the next for-loop. A while-loop updates memory. So the scalar must be stored
-before any while-loop, or that loop's updates are lost when it finally is.
+before any while-loop, or that loop's updates are lost when it finally is. If the loops inside
+it are all unrolled or vector output loops, the chain holds a cell for each of their points: a
+register tile.
 """
 
 from __future__ import annotations
@@ -30,6 +32,7 @@ from explorer.index.arithmetic import (
     Index,
     Loaded,
     Min,
+    Shape,
     Symbol,
     as_index,
     ceil_div,
@@ -153,11 +156,9 @@ class SparseBuilder(NestBuilder):
             for write in op.writes
         )
 
-    def scalar(self, wanted: str, like: Expr, lanes: int = 0) -> Buffer:
+    def scalar(self, wanted: str, like: Expr, shape: Shape = ()) -> Buffer:
         name = fresh(wanted, self.buffers)
-        self.buffers[name] = Buffer(
-            name, (as_index(lanes),) if lanes else (), like.dtype, "accumulator"
-        )
+        self.buffers[name] = Buffer(name, shape, like.dtype, "accumulator")
         return self.buffers[name]
 
     def may_chain(self) -> bool:
@@ -200,8 +201,10 @@ class Merge:
             if self.has_counter:
                 self.start(None, f"next_{self.loop.name}", ZERO)
         nest = self.nest
-        is_last = self.depth == len(nest.loops) - 1 and self.loop.role is Role.UPDATE
-        chain = Chain(nest, self.loop.lanes) if is_last and nest.may_chain() else None
+        tile = nest.loops[self.depth + 1 :]
+        fits = all(x.role is Role.OUTPUT and x.mode in (Mode.UNROLLED, Mode.VECTOR) for x in tile)
+        has_chain = fits and self.loop.role is Role.UPDATE and nest.may_chain()
+        chain = Chain(nest, 1 if tile else self.loop.lanes, tile, self.scope) if has_chain else None
         block = self.opening
         for point in self.points:
             if self.is_while(point):
@@ -310,8 +313,8 @@ class Merge:
 class Chain:
     """The scalars, or vectors, that stand in for the output's cells across some for-loops."""
 
-    def __init__(self, nest: SparseBuilder, lanes: int) -> None:
-        self.nest, self.lanes = nest, lanes
+    def __init__(self, nest: SparseBuilder, lanes: int, tile: Sequence[Loop], scope: Scope) -> None:
+        self.nest, self.lanes, self.tile, self.scope = nest, lanes, tile, scope
         self.cells = [write.cell for write in nest.op.writes]
         self.lane = loop_symbol(fresh("lane", nest.local_names))
         self.scalars: list[Load] = []
@@ -324,8 +327,13 @@ class Chain:
             return ()
         nest, is_vector = self.nest, self.lanes > 1
         nest.walk.chains += 1
-        buffers = [nest.scalar("acc", cell, self.lanes if is_vector else 0) for cell in self.cells]
-        self.scalars = [buffer[(self.lane,) if is_vector else ()] for buffer in buffers]
+        spanned = (
+            {self.lane: as_index(self.lanes)}
+            if is_vector
+            else {x.symbol: x.extent for x in self.tile}
+        )
+        shape = tuple(spanned.values())
+        self.scalars = [nest.scalar("acc", cell, shape)[tuple(spanned)] for cell in self.cells]
         reducer = nest.op.combiner and nest.op.combiner.reducer
         starts: Sequence[Expr] = reducer.identity if reducer and is_vector else self.cells
         block: Block = ()
@@ -333,7 +341,11 @@ class Chain:
             store = (Store(scalar, start, nest.op.origins),)
             block += (
                 Alloc(scalar.tensor),
-                *(self.each_lane(store, "identities", Mode.VECTOR) if is_vector else store),
+                *(
+                    self.each_lane(store, "identities", Mode.VECTOR)
+                    if is_vector
+                    else nest.for_each(self.tile, self.scope, store)
+                ),
             )
         return block
 
@@ -368,6 +380,5 @@ class Chain:
             return self.each_lane(
                 nest.assign(self.cells, merged, [], nest.op.origins), "horizontal merge"
             )
-        return tuple(
-            Store(cell, x, nest.op.origins) for cell, x in zip(self.cells, scalars, strict=False)
-        )
+        stores = (Store(c, x, nest.op.origins) for c, x in zip(self.cells, scalars, strict=False))
+        return nest.for_each(self.tile, self.scope, tuple(stores))

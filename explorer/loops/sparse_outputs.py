@@ -30,7 +30,7 @@ from explorer.scalar.expr import (
     const,
     rewrite,
 )
-from explorer.scalar.typing import apply
+from explorer.scalar.typing import apply, cast
 from explorer.scalar.zeros import is_zero, without
 from explorer.signature import Decision, Tensor
 from explorer.sparsity.lattice import Lattice
@@ -80,7 +80,8 @@ class Appending(SparseBuilder):
         result = self.result
         count = Loaded.of(result.count.name, [])
         stores = [
-            Store(x[(count,)], IndexValue(s)) for x, s in zip(result.coordinates, cell, strict=True)
+            Store(x[(count,)], cast(IndexValue(s), x.dtype))
+            for x, s in zip(result.coordinates, cell, strict=True)
         ]
         entry = (*stores, *self.assign([result.values[(count,)]], [value], [], self.op.origins))
         return If(InRange(count, None, result.capacity), entry), _incremented(result.count[()])
@@ -180,10 +181,12 @@ def sparse_nest(
             if isinstance(builder, Workspace)
             else ""
         )
-        builder.note(
-            f"{op.name} appends each cell once{through}, "
-            f"and the caller sorts them into {result.tensor.format}."
+        then = (
+            f"already in the order of {result.tensor.format}"
+            if result.is_ascending
+            else f"and the caller sorts them into {result.tensor.format}"
         )
+        builder.note(f"{op.name} appends each cell once{through}, {then}.")
     else:
         starts = (
             [slot.init for slot in op.slots]

@@ -2,21 +2,28 @@
 
 An argument is its pos and crd arrays and its values. A result is a list of entries, each cell at
 most once, with a count. The code counts every entry but stores only those that fit, so a caller
-who guessed too small a capacity learns the right one and calls again.
+who guessed too small a capacity learns the right one and calls again. If the loops
+list the entries in the order of the format, those lists become the levels with no sorting.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
-from explorer.index.arithmetic import Symbol, concrete, size_symbol
+from explorer.index.arithmetic import Index, Sizes, Symbol, concrete, size_symbol
 from explorer.names import fresh
-from explorer.scalar.expr import INT64, Array
+from explorer.scalar.expr import INT64, Array, DType
 from explorer.signature import Call, Tensor
-from explorer.storage.arrays import SparseArray
+from explorer.storage.arrays import SparseArray, coordinate_dtype
 
 SPARE_CAPACITY = 16
+
+
+def _coordinate_dtype(extent: Index) -> DType:
+    return coordinate_dtype(int(extent)) if extent.is_Integer else INT64
 
 
 @dataclass(frozen=True)
@@ -30,28 +37,27 @@ class SparseInput:
     def of(cls, tensor: Tensor, taken: set[str]) -> SparseInput:
         assert tensor.format
 
-        def part(suffix: str) -> Tensor:
+        def part(suffix: str, dtype: DType) -> Tensor:
             taken.add(name := fresh(f"{tensor.name}_{suffix}", taken))
             taken.add(length := fresh(f"{name}_length", taken))
-            return Tensor(
-                name, (size_symbol(length),), INT64 if suffix != "values" else tensor.dtype
-            )
+            return Tensor(name, (size_symbol(length),), dtype)
 
-        pairs = {
-            level: (part(f"pos{level}"), part(f"crd{level}")) for level in tensor.format.compressed
-        }
-        pos, crd = ({level: pair[n] for level, pair in pairs.items()} for n in (0, 1))
-        return cls(tensor.name, pos, crd, part("values"))
+        pos, crd = {}, {}
+        for level in tensor.format.compressed:
+            extent = tensor.shape[tensor.format.order[level]]
+            pos[level] = part(f"pos{level}", INT64)
+            crd[level] = part(f"crd{level}", _coordinate_dtype(extent))
+        return cls(tensor.name, pos, crd, part("values", tensor.dtype))
 
-    @property
+    @cached_property
     def parts(self) -> list[Tensor]:
         return [*(x[level] for level in self.pos for x in (self.pos, self.crd)), self.values]
 
-    def arrays(self, array: SparseArray) -> Iterator[tuple[Tensor, Array]]:
-        stored = [
-            x for pair in zip(array.pos, array.crd, strict=True) for x in pair if x is not None
-        ]
-        return zip(self.parts, [*stored, array.values], strict=True)
+    def arrays(self, array: SparseArray) -> Iterator[tuple[Tensor, Any]]:
+        for level, crd in self.crd.items():
+            yield self.pos[level], array.pos[level]
+            yield crd, (array._wide_crd if crd.dtype == INT64 else array.crd)[level]
+        yield self.values, array.values
 
 
 @dataclass(frozen=True)
@@ -61,21 +67,40 @@ class SparseResult:
     count: Tensor
     coordinates: tuple[Tensor, ...]
     values: Tensor
+    is_ascending: bool
+    """Whether the entries are listed in the order of the format."""
 
     @classmethod
-    def of(cls, tensor: Tensor, taken: set[str]) -> SparseResult:
+    def of(cls, tensor: Tensor, taken: set[str], is_ascending: bool) -> SparseResult:
         def name(suffix: str) -> str:
             taken.add(chosen := fresh(f"{tensor.name}_{suffix}", taken))
             return chosen
 
         capacity = size_symbol(name("capacity"))
-        axes = (Tensor(name(f"axis{n}"), (capacity,), INT64) for n in range(len(tensor.shape)))
+        axes = (
+            Tensor(name(f"axis{n}"), (capacity,), _coordinate_dtype(extent))
+            for n, extent in enumerate(tensor.shape)
+        )
         values = Tensor(name("values"), (capacity,), tensor.dtype)
-        return cls(tensor, capacity, Tensor(name("count"), (), INT64), tuple(axes), values)
+        return cls(
+            tensor, capacity, Tensor(name("count"), (), INT64), tuple(axes), values, is_ascending
+        )
 
     @property
     def parts(self) -> list[Tensor]:
         return [self.count, *self.coordinates, self.values]
+
+    def packed(self, made: Mapping[str, Array], sizes: Sizes) -> SparseArray:
+        shape, format = concrete(self.tensor.shape, sizes), self.tensor.format
+        assert format
+        count = int(made[self.count.name])
+        *coordinates, values = (made[x.name][:count] for x in (*self.coordinates, self.values))
+        if not self.is_ascending:
+            return SparseArray(shape, format, coordinates, values)
+        if 2 * count < sizes[self.capacity]:  # A slice would keep all the spare room alive.
+            *coordinates, values = (x.copy() for x in (*coordinates, values))
+        by_level = [coordinates[axis] for axis in format.order]
+        return SparseArray._of_ascending(shape, format, by_level, values)
 
 
 @dataclass(frozen=True)
@@ -84,11 +109,11 @@ class Storage:
     results: tuple[SparseResult | str, ...]
     """A dense result is just its buffer's name."""
 
-    @property
+    @cached_property
     def sparse_results(self) -> list[SparseResult]:
         return [result for result in self.results if isinstance(result, SparseResult)]
 
-    @property
+    @cached_property
     def result_buffers(self) -> tuple[str, ...]:
         groups = (
             [x] if isinstance(x, str) else [part.name for part in x.parts] for x in self.results
@@ -112,14 +137,6 @@ class Storage:
             if all(count <= plain.sizes[capacity] for capacity, count in counts.items()):
                 break
             plain = Call(plain.arrays, {**plain.sizes, **counts})
-
-        def packed(result: SparseResult) -> SparseArray:
-            _, *coordinates, values = (
-                made[x.name].reshape(-1)[: counts[result.capacity]] for x in result.parts
-            )
-            assert result.tensor.format
-            return SparseArray(
-                concrete(result.tensor.shape, call.sizes), result.tensor.format, coordinates, values
-            )
-
-        return [made[x] if isinstance(x, str) else packed(x) for x in self.results]
+        return [
+            made[x] if isinstance(x, str) else x.packed(made, plain.sizes) for x in self.results
+        ]

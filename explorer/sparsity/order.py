@@ -50,6 +50,14 @@ def folds_sparse(op: MapReduce, tensors: Mapping[str, Tensor]) -> bool:
     return any(tensors[read.tensor].format for read in loads(*(slot.step for slot in op.slots)))
 
 
+def appends_in_order(op: MapReduce, tensors: Mapping[str, Tensor]) -> bool:
+    """Whether its output loops are the levels of its sparse result, outermost first."""
+    format, cell = tensors[op.outputs[0]].format, op.writes[0].subscripts
+    if not format or folds_sparse(op, tensors):
+        return False
+    return [cell[axis] for axis in format.order] == [x.symbol for x in op.loops if not x.carries]
+
+
 def walked(op: MapReduce, tensors: Mapping[str, Tensor]) -> dict[Symbol, Load]:
     """The loops that walk a compressed level, each with a read that makes it so."""
     return {

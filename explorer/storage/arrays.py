@@ -13,6 +13,7 @@ import html
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
@@ -26,9 +27,37 @@ SHOWN_CELLS = 12
 SHOWN_ENTRIES = 24
 
 
+def coordinate_dtype(extent: int) -> DType:
+    """Sparse loops mostly wait for memory, so a coordinate takes four bytes where it fits."""
+    return np.dtype(np.int32 if extent < 2**31 else np.int64)
+
+
 def _frozen(array: Array) -> Array:
-    """Backed by bytes, so that not even setflags can make it writable."""
-    return np.frombuffer(array.tobytes(), array.dtype)
+    """A view that not even setflags can make writable."""
+    return np.frombuffer(np.require(array, requirements=["C", "A"]).data.toreadonly(), array.dtype)
+
+
+def _is_ascending(by_level: Sequence[Array]) -> bool:
+    """Whether each entry comes after the one before, as words do in a dictionary."""
+    follows = np.zeros(max(len(by_level[0]) - 1, 0), bool)
+    for along in reversed(by_level):
+        follows = (along[1:] > along[:-1]) | ((along[1:] == along[:-1]) & follows)
+    return bool(follows.all())
+
+
+def _starts(*keys: Array) -> Array:
+    """Where each run of entries with the same keys begins."""
+    is_new = np.ones(len(keys[0]), bool)
+    is_new[1:] = reduce(np.logical_or, (key[1:] != key[:-1] for key in keys))
+    return is_new
+
+
+def _pos(parents: Array, count: int) -> Array:
+    """Where the children of each of `count` parents begin, given each child's parent in order."""
+    firsts = np.flatnonzero(_starts(parents))
+    pos = np.full(count + 1, len(parents), np.int64)
+    pos[parents[firsts]] = firsts
+    return np.minimum.accumulate(pos[::-1])[::-1]  # A childless parent begins with the next.
 
 
 def _require_room(count: int, what: str) -> None:
@@ -61,28 +90,78 @@ class SparseArray:
                     "Build it again from its entries.",
                 )
         by_level = [coordinates[axis].astype(np.int64) for axis in format.order]
-        ascending = np.lexsort(by_level[::-1])
-        positions, count = np.zeros(len(values), np.int64), 1
-        pos: list[Array | None] = []
-        crd: list[Array | None] = []
-        for kind, axis, unsorted in zip(format.levels, format.order, by_level, strict=True):
-            along = unsorted[ascending]
-            if kind == DENSE:
+        if _is_ascending(by_level):
+            values = values.copy()
+        else:
+            ascending = np.lexsort(by_level[::-1])
+            by_level = [along[ascending] for along in by_level]
+            is_new, repeated = _starts(*by_level), values[ascending]
+            by_level = [along[is_new] for along in by_level]
+            values = np.zeros(len(by_level[0]), values.dtype)
+            with np.errstate(all="ignore"):
+                np.add.at(values, np.cumsum(is_new) - 1, repeated)
+        vars(self).update(vars(self._of_ascending(shape, format, by_level, values)))
+
+    @classmethod
+    def _of_ascending(
+        cls, shape: tuple[int, ...], format: Format, by_level: Sequence[Array], values: Array
+    ) -> SparseArray:
+        """From entries that are known to be in range, unique and in the format's order."""
+        positions: Array = np.broadcast_to(np.int64(0), len(values))
+        count = 1
+        pos: list[Array | None] = [None] * len(shape)
+        crd: list[Array | None] = [None] * len(shape)
+        for level, (axis, along) in enumerate(zip(format.order, by_level, strict=True)):
+            if format.levels[level] == DENSE:
                 _require_room(count := count * shape[axis], "A dense level")
-                positions = positions * shape[axis] + along
-                pos.append(None)
-                crd.append(None)
+                positions = positions.astype(np.int64) * shape[axis] + along if level else along
                 continue
-            is_new = (np.diff(positions, prepend=-1) != 0) | (np.diff(along, prepend=-1) != 0)
-            children = np.bincount(positions[is_new], minlength=count)
-            pos.append(_frozen(np.concatenate([[0], np.cumsum(children)]).astype(np.int64)))
-            crd.append(_frozen(along[is_new]))
-            positions, count = np.cumsum(is_new) - 1, int(is_new.sum())
-        stored = np.zeros(count, values.dtype)
-        with np.errstate(all="ignore"):
-            np.add.at(stored, positions, values[ascending])
-        fields = {"shape": shape, "format": format, "pos": tuple(pos), "crd": tuple(crd)}
-        vars(self).update(fields, values=_frozen(stored))
+            parents = positions
+            if level < len(shape) - 1:  # Entries that differ only further down share a position.
+                is_new = _starts(parents, along)
+                parents, along, positions = parents[is_new], along[is_new], np.cumsum(is_new) - 1
+            pos[level] = _pos(parents, count)
+            crd[level], count = along, len(along)
+        if format.levels[-1] == DENSE:
+            listed, values = values, np.zeros(count, values.dtype)
+            values[positions] = listed
+        return cls._of_levels(shape, format, pos, crd, values)
+
+    @classmethod
+    def _of_levels(
+        cls,
+        shape: tuple[int, ...],
+        format: Format,
+        pos: Sequence[Array | None],
+        crd: Sequence[Array | None],
+        values: Array,
+    ) -> SparseArray:
+        """From canonical levels, which are neither checked nor copied."""
+
+        def kept(level: Array | None, dtype: DType) -> Array | None:
+            return None if level is None else _frozen(level.astype(dtype, copy=False))
+
+        dtypes = (coordinate_dtype(shape[axis]) for axis in format.order)
+        array = object.__new__(cls)
+        vars(array).update(
+            shape=shape,
+            format=format,
+            pos=tuple(kept(level, np.dtype(np.int64)) for level in pos),
+            crd=tuple(map(kept, crd, dtypes)),
+            values=_frozen(values),
+        )
+        return array
+
+    @cached_property
+    def _parts(self) -> list[Array]:
+        """The pos and crd of each compressed level, then the values."""
+        levels = zip(self.pos, self.crd, strict=True)
+        return [*(x for level in levels for x in level if x is not None), self.values]
+
+    @cached_property
+    def _wide_crd(self) -> tuple[Array | None, ...]:
+        """For a kernel with symbolic extents, which must be ready for any coordinate."""
+        return tuple(x if x is None else _frozen(x.astype(np.int64, copy=False)) for x in self.crd)
 
     @property
     def dtype(self) -> DType:
@@ -107,7 +186,7 @@ class SparseArray:
             if pos is None or crd is None:
                 positions, found[axis] = np.divmod(positions, max(self.shape[axis], 1))
             else:
-                found[axis] = crd[positions]
+                found[axis] = crd[positions].astype(np.int64)
                 positions = np.searchsorted(pos, positions, side="right") - 1
         return tuple(found[axis] for axis in range(self.ndim))
 
@@ -129,7 +208,7 @@ class SparseArray:
             "coo" if self.ndim != 2 else "csc" if self.format.order[0] else "csr"
         )
 
-    def _parts(self) -> Iterator[tuple[str, str]]:
+    def _rows(self) -> Iterator[tuple[str, str]]:
         def shown(array: Array) -> str:
             return " ".join(map(str, array[:SHOWN_ENTRIES])) + (
                 " …" if len(array) > SHOWN_ENTRIES else ""
@@ -147,7 +226,7 @@ class SparseArray:
 
     def __repr__(self) -> str:
         heading = f"{self.dtype}{list(self.shape)}, {self.format}, {self.nnz:,} stored"
-        return "\n".join([heading, *(f"{name:<9}{text}" for name, text in self._parts())])
+        return "\n".join([heading, *(f"{name:<9}{text}" for name, text in self._rows())])
 
     def _repr_html_(self) -> str:
         """The top left corner of the dense picture, with a dot for an absent entry."""

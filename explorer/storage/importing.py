@@ -10,7 +10,7 @@ from explorer.errors import ShapeError
 from explorer.scalar.expr import Array
 from explorer.scalar.typing import supported
 from explorer.storage.arrays import SparseArray
-from explorer.storage.formats import COMPRESSED, format_of
+from explorer.storage.formats import COMPRESSED, MATRIX_FORMATS, Format, format_of
 
 
 def is_sparse(value: Any) -> bool:
@@ -24,7 +24,18 @@ def sparse(array: Any, format: Any = None, order: Any = None) -> SparseArray:
 
     A dense array loses its zeros. A SciPy array keeps its explicit zeros, and adds duplicates.
     """
-    source = array if is_sparse(array) else np.asarray(array)
+    return _imported(array, format, order, copy=True)
+
+
+def borrowed(array: Any, format: Format) -> SparseArray:
+    """The same, but it may share a SciPy array's memory, so it is good for one call only."""
+    if isinstance(array, SparseArray) and array.format == format:
+        return array
+    return _imported(array, format, None, copy=False)
+
+
+def _imported(array: Any, format: Any, order: Any, copy: bool) -> SparseArray:
+    source: Any = array if is_sparse(array) else np.asarray(array)
     rank = len(source.shape)
     if format is None:
         usual = "csc" if getattr(source, "format", "") == "csc" else "csr"
@@ -32,15 +43,41 @@ def sparse(array: Any, format: Any = None, order: Any = None) -> SparseArray:
             source.format if isinstance(source, SparseArray) else usual if rank == 2 else COMPRESSED
         )
     wanted, dtype = format_of(format, rank, order), supported(source.dtype, "this sparse array")
+    shape = tuple(map(int, source.shape))
     if isinstance(source, SparseArray):
         if source.format == wanted:
             return source
         coordinates, values = source.coordinates, source.values
     elif is_sparse(source):
+        if _is_canonical(source, wanted):
+            pos, crd = (np.array(x, copy=copy or None) for x in (source.indptr, source.indices))
+            values = source.data.astype(dtype, copy=copy)
+            return SparseArray._of_levels(shape, wanted, (None, pos), (None, crd), values)
         coordinates, values = _scipy_entries(source)
     else:
         coordinates, values = np.nonzero(source), source[source != 0]
-    return SparseArray(tuple(map(int, source.shape)), wanted, coordinates, values.astype(dtype))
+    return SparseArray(shape, wanted, coordinates, values.astype(dtype, copy=False))
+
+
+def _is_canonical(matrix: Any, wanted: Format) -> bool:
+    """Whether a SciPy array has just our levels. Its own flags can be stale, so we look."""
+    if MATRIX_FORMATS.get(getattr(matrix, "format", "")) != (wanted.levels, wanted.order):
+        return False
+    pos, crd, values = matrix.indptr, matrix.indices, matrix.data
+    parents, extent = (matrix.shape[axis] for axis in wanted.order)
+    if not (
+        all(type(x) is np.ndarray and x.ndim == 1 for x in (pos, crd, values))
+        and pos.dtype.kind == crd.dtype.kind == "i"
+        and len(pos) == parents + 1
+        and pos[0] == 0
+        and pos[-1] == len(crd) == len(values)
+        and np.all(pos[:-1] <= pos[1:])
+    ):
+        return False
+    rises = np.empty(len(crd) + 1, bool)
+    np.less(crd[:-1], crd[1:], out=rises[1:-1])
+    rises[pos] = True  # Each parent's children start afresh.
+    return bool(rises.all() and crd.min(initial=0) >= 0 and crd.max(initial=-1) < extent)
 
 
 def _scipy_entries(matrix: Any) -> tuple[tuple[Array, ...], Array]:

@@ -38,7 +38,7 @@ def listed_cells(low, arrays):
     """What the C itself lists, before the caller sorts it."""
     storage, made = low._loops("flat").sparse.storage, []
     storage.run(
-        bind(low._signature, arrays), lambda call: made.append(low._kernel(call)) or made[-1]
+        bind(low._signature, arrays), lambda call: made.append(low._caller.kernel(call)) or made[-1]
     )
     count, *coordinates, _ = made[-1]
     return list(zip(*(axis[:count].tolist() for axis in coordinates), strict=True))
