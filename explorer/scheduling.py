@@ -23,7 +23,7 @@ from explorer.errors import IllegalSchedule
 from explorer.names import fresh, listed
 from explorer.nest import Nest
 from explorer.schedule.launch import ROUTINES, reduce_by
-from explorer.schedule.moves import Collapse, Mark, Move, Reorder, Reverse, Split
+from explorer.schedule.moves import Branchless, Collapse, Mark, Move, Reorder, Reverse, Split
 from explorer.schedule.plan import Plan
 from explorer.schedule.requests import Request
 from explorer.stage import Traced
@@ -203,6 +203,17 @@ class Schedulable(ABC):
             return replace(plan, options=replace(plan.options, threads=team)) if team else plan
 
         return self._step("parallel", [loop], nest, force, act, threads=team)
+
+    def branchless(self, loop: str, *, nest: Where = None, force: bool = False) -> Self:
+        """if a_j == j: a_p += 1   becomes   a_p += (a_j == j), in a merge of sparse operands.
+
+        If every case of an innermost merge stores a value, all are computed and one is picked.
+        """
+
+        def act(request: Request) -> Plan:
+            return request.move([loop], lambda x: [Branchless(x)], f"make loop {loop} branchless")
+
+        return self._step("branchless", [loop], nest, force, act)
 
     def pack(self, operand: str, at: str, *, nest: Where = None, force: bool = False) -> Self:
         """Each iteration of `at` first copies what it will read, in the order that it will."""

@@ -10,6 +10,12 @@
 In each branch the absent operands are zero, and the statement is simplified to suit. Once every
 read has found its position, what is left is a dense nest, and is built as one.
 
+A processor cannot predict which operand comes next. So a branchless merge computes every case,
+which is safe because each cursor is on an entry, and picks one:
+
+    cases[1] = a;  cases[2] = b;  cases[3] = a + b
+    store cases[a_here + 2*b_here];  a_p += a_here;  b_p += b_here
+
 The reduction chain. An innermost for-loop keeps the cell that it reduces into in a scalar, and
 hands that on to the next for-loop. A while-loop updates memory. So the scalar must be stored
 before any while-loop, or that loop's updates are lost when it finally is. If the loops inside
@@ -44,6 +50,7 @@ from explorer.loops.stored import SparseInput
 from explorer.names import fresh
 from explorer.scalar.expr import (
     INT64,
+    TRUE,
     Expr,
     IndexValue,
     InRange,
@@ -55,7 +62,7 @@ from explorer.scalar.expr import (
     unnamed,
 )
 from explorer.scalar.notation import Notation
-from explorer.scalar.typing import all_of, apply
+from explorer.scalar.typing import all_of, apply, cast
 from explorer.scalar.zeros import is_zero, without
 from explorer.signature import Tensor
 from explorer.sparsity.lattice import NONE, Lattice, Point, points
@@ -135,12 +142,17 @@ class SparseBuilder(NestBuilder):
                 cursors[read] = Cursor(self.walk.labels[read], stored.crd[level], start, stop)
         return cursors
 
-    def from_loop(self, depth: int, accumulators: list[Load], scope: Scope) -> Block:
+    def as_dense(self) -> MapReduce | None:
+        """The op in terms of the stored values, once every read has found its position."""
         places = {read: self.located(read) for read in self.found}
-        if all(level == len(read.subscripts) for read, (level, _) in places.items()):
-            values = {r: self.walk.inputs[r.tensor].values[(p,)] for r, (_, p) in places.items()}
-            dense = self.changed(self.op.with_reads(lambda read: values.get(read, read)), {})
-            return super(SparseBuilder, dense).from_loop(depth, accumulators, scope)
+        if any(level < len(read.subscripts) for read, (level, _) in places.items()):
+            return None
+        values = {r: self.walk.inputs[r.tensor].values[(p,)] for r, (_, p) in places.items()}
+        return self.op.with_reads(lambda read: values.get(read, read))
+
+    def from_loop(self, depth: int, accumulators: list[Load], scope: Scope) -> Block:
+        if op := self.as_dense():
+            return super(SparseBuilder, self.changed(op, {})).from_loop(depth, accumulators, scope)
         loop = self.loops[depth]
         if cursors := self.cursors(loop):
             return Merge(self, depth, scope, cursors).loops()
@@ -238,6 +250,14 @@ class Merge:
             return Loaded.of(self.places[read].tensor, [])
         return ZERO if read is None else self.cursors[read].start
 
+    def inside(self, op: MapReduce, point: Point, positions: Mapping[Load, Index]) -> SparseBuilder:
+        """A builder for what follows once these operands are a level further down."""
+        reached = {read: (self.nest.located(read)[0] + 1, positions[read]) for read in point}
+        return self.nest.changed(op, {**self.nest.found, **reached})
+
+    def body(self, inner: SparseBuilder) -> Block:
+        return inner.guarded(self.scope, lambda inside: inner.produce(self.depth, [], inside))
+
     def branch(
         self,
         point: Point,
@@ -252,9 +272,33 @@ class Merge:
                 "Use fewer sparse operands, or fewer compressed levels.",
                 nest.op.origin,
             )
-        reached = {read: (nest.located(read)[0] + 1, positions[read]) for read in point}
-        inner = nest.changed(change(self.op_at(point)), {**nest.found, **reached})
-        return inner.guarded(self.scope, lambda inside: inner.produce(self.depth, [], inside))
+        return self.body(self.inside(change(self.op_at(point)), point, positions))
+
+    def branches(self, here: Mapping[Load, Index], matches: Mapping[Load, Expr]) -> Block:
+        block: Block = ()
+        for case in reversed([point for point in self.points if point <= set(here)]):
+            taken, tests = self.branch(case, here), [matches[r] for r in self.operands(case)]
+            block = (If(all_of(tests), taken, block),) if case else taken
+        return block
+
+    def picked(self, here: Mapping[Load, Index], flags: Mapping[Load, Symbol]) -> Block:
+        """Every case, then a store of the right one. Empty unless each case is just one store."""
+        nest, cases = self.nest, [point for point in self.points if point <= set(here)]
+        (write, *others), count = nest.op.writes, 2 ** len(here)
+        is_one_store = not (others or nest.op.slots or self.loop.producers) and write.when is TRUE
+        is_complete = len(cases) == count - (not self.has_counter)
+        if not (is_one_store and is_complete and self.loop is nest.loops[-1]):
+            return ()
+        bits = {read: 2**n for n, read in enumerate(here)}
+        table = nest.scalar("cases", write.value, (as_index(count),))
+        block: Block = (Alloc(table.name),)
+        for case in cases:
+            op = self.inside(self.op_at(case), case, here).as_dense()
+            assert op
+            cell = table[(as_index(sum(bits[read] for read in case)),)]
+            block += nest.assign([cell], [op.writes[0].value], [], op.origins)
+        chosen = replace(write, value=table[(sum(bits[r] * flags[r] for r in here),)])
+        return block + self.body(nest.changed(replace(nest.op, writes=(chosen,)), {}))
 
     def while_loop(self, point: Point) -> While:
         here = {read: self.position(read) for read in self.operands(point)}
@@ -270,18 +314,16 @@ class Merge:
             ),
         )
         matches = {read: _test("equal", names[read], index) for read in here}
-
-        cases: Block = ()
-        for case in reversed([other for other in self.points if other <= point]):
-            taken = self.branch(case, here)
-            cases = (
-                (If(all_of([matches[r] for r in self.operands(case)]), taken, cases),)
-                if case
-                else taken
-            )
-        advance = [If(matches[r], (Store(self.places[r], IndexValue(here[r] + 1)),)) for r in here]
+        flags = {
+            read: loop_symbol(self.nest.new_name(f"{self.cursors[read].label}_here"))
+            for read in (here if self.loop.branchless else ())
+        }
+        body += tuple(Let(Var(flags[r], INT64), cast(matches[r], INT64)) for r in flags)
+        cases = (flags and self.picked(here, flags)) or self.branches(here, matches)
+        steps = {r: Store(self.places[r], IndexValue(here[r] + flags.get(r, 1))) for r in here}
+        advance = [steps[r] if flags else If(matches[r], (steps[r],)) for r in here]
         count = [Store(self.places[None], IndexValue(index + 1))] if self.has_counter else []
-        self.nest.local_names -= {symbol.name for symbol in names.values()}
+        self.nest.local_names -= {symbol.name for symbol in (*names.values(), *flags.values())}
         has_entries = all_of([_test("less", here[read], self.cursors[read].stop) for read in here])
         return While(
             has_entries, (*body, *cases, *advance, *count), f"merge {', '.join(self.labels(point))}"

@@ -22,7 +22,7 @@ from explorer.schedule.moves import Collapse, Mark, Move, Reorder, Split, apply_
 from explorer.schedule.plan import Plan
 from explorer.schedule.requests import Request
 from explorer.schedule.routines import Routine
-from explorer.sparsity.order import is_sparse_nest
+from explorer.sparsity.order import folds_sparse, is_sparse_nest
 from explorer.structured.ir import Loop, MapReduce, Mode, Role, ranges_inside
 from explorer.structured.strides import stride
 
@@ -40,6 +40,10 @@ class Launch:
     @property
     def op(self) -> MapReduce:
         return self.plan.order(self.nest).op
+
+    @property
+    def is_sparse(self) -> bool:
+        return is_sparse_nest(self.op, self.plan.unscheduled.tensors)
 
     def move(self, move: Move) -> list[Loop]:
         """Apply it, and return the loops that it made."""
@@ -76,7 +80,7 @@ class Launch:
         self, kind: str, axis: Loop, vector: int, workers: int
     ) -> tuple[int, list[str]]:
         """How many lanes lie along the axis, and notes on what was done with the outputs."""
-        outputs = [loop for loop in self.op.loops if not loop.carries]
+        outputs = [loop for loop in self.op.loops if not loop.carries and not self.is_sparse]
         strides, notes = self.strides(axis), []
         lanes, write_count, units = vector, 1, outputs[-1] if outputs else None
         if vector > 1 and outputs and any(step != 1 for step in strides):
@@ -91,9 +95,8 @@ class Launch:
                 f"lanes of {members.name} are different outputs, so they never merge."
             )
         elif vector > 1:
-            why = (
-                f"{axis.name} is contiguous" if set(strides) <= {1} else "there is only one output"
-            )
+            alone = "outputs come one at a time" if self.is_sparse else "there is only one output"
+            why = f"{axis.name} is contiguous" if set(strides) <= {1} else alone
             notes.append(
                 f"Parallel mode, because {why}: {vector} lanes take neighbours on the axis, and "
                 "merge left to right at the end."
@@ -159,14 +162,15 @@ def _chosen_nest(request: Request) -> str:
 
 def reduce_by(request: Request, kind: str, vector: int, workers: int, bounds: str) -> Plan:
     launch = Launch(request, request.plan, nest := _chosen_nest(request))
-    if is_sparse_nest(launch.op, request.plan.unscheduled.tensors):
+    if launch.is_sparse:
         if (kind, workers) != ("unit", 1):
             raise IllegalSchedule(
                 f"Workers cannot stride over the entries of {launch.op.name}: a merge finds each "
                 "entry from the one before.",
                 'Use reduce_by("unit", vector=8), and parallel on a dense outer loop.',
             )
-        return request.vector_chain(nest, vector)
+        if folds_sparse(launch.op, request.plan.unscheduled.tensors):
+            return request.vector_chain(nest, vector)
     axis = launch.one_axis()
     sharing = 1 if kind == "unit" else workers
     order, conflicts = (

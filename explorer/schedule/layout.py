@@ -24,7 +24,7 @@ from explorer.schedule.moves import Substitution, apply_move
 from explorer.schedule.routines import Rewriter, Routine
 from explorer.schedule.sparse_rules import with_vector_chain
 from explorer.signature import Tensor
-from explorer.sparsity.order import is_sparse_nest
+from explorer.sparsity.order import folds_sparse
 from explorer.structured.ir import (
     Loop,
     MapReduce,
@@ -104,7 +104,7 @@ class Layout:
                 self.pack(operand, name, self.depth(at))
 
         routine = self.plan.routines.get(name)
-        if routine and is_sparse_nest(op, self.tensors):
+        if routine and folds_sparse(op, self.tensors):
             if any(site.nest == name for site in self.all_sites):
                 raise IllegalSchedule(
                     f"Nothing can be made inside {op.name} while its chain is vectorised.",

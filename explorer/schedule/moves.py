@@ -60,7 +60,12 @@ class Mark:
     mode: Mode
 
 
-Move: TypeAlias = Split | Reorder | Collapse | Reverse | Mark
+@dataclass(frozen=True)
+class Branchless:
+    loop: str
+
+
+Move: TypeAlias = Split | Reorder | Collapse | Reverse | Mark | Branchless
 Substitution: TypeAlias = Mapping[Symbol, Index]
 
 
@@ -78,6 +83,9 @@ def apply_move(op: MapReduce, move: Move, outside: Ranges) -> tuple[MapReduce, S
             )
         case Mark():
             marked = replace(loops[move.loop], mode=move.mode)
+            return _rewritten(op, [loops[move.loop]], [marked], {}, outside)
+        case Branchless():
+            marked = replace(loops[move.loop], branchless=True)
             return _rewritten(op, [loops[move.loop]], [marked], {}, outside)
         case Reorder():
             named = (loops[name] for name in move.loops)

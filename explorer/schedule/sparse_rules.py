@@ -20,10 +20,15 @@ from explorer.structured.ir import Loop, MapReduce, Mode
 def require_walkable(
     before: MapReduce, after: MapReduce, tensors: Mapping[str, Tensor], action: str
 ) -> None:
+    still_walked = walked(after, tensors)
+    for loop in (x for x in after.loops if x.branchless and x.symbol not in still_walked):
+        raise IllegalSchedule(
+            f"Cannot {action}: {loop.name} does not walk stored entries, so it merges nothing.",
+            "Name a loop that is in low.lattices.",
+        )
     if not is_sparse_nest(before, tensors):
         return
     loops: dict[Symbol, Loop] = {loop.symbol: loop for loop in after.loops}
-    still_walked = walked(after, tensors)
     for symbol, read in walked(before, tensors).items():
         if symbol not in still_walked or loops[symbol].mode is not Mode.SERIAL:
             raise IllegalSchedule(

@@ -80,6 +80,8 @@ class Loop:
     """Nests that run at the top of each iteration, into buffers of that iteration's own."""
     lanes: int = 1
     """For a loop over stored entries: how many of them its reduction chain takes at once."""
+    branchless: bool = False
+    """For a loop over stored entries: whether its merges choose by arithmetic."""
 
     @property
     def name(self) -> str:

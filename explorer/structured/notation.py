@@ -63,6 +63,7 @@ def loops_text(op: MapReduce, notation: Notation) -> list[tuple[str, str]]:
         marks = [
             *([str(loop.mode)] if loop.mode is not Mode.SERIAL else []),
             *(["peeled"] if loop.peeled else []),
+            *(["branchless"] if loop.branchless else []),
         ]
         text = f"{notation.symbol(loop.symbol)} {notation.sign('<')} {notation.index(loop.extent)}"
         return " ".join([text, *(f"({mark})" for mark in marks)])
