@@ -16,7 +16,7 @@ static inline void polynomial_exp_$T($T *lanes)
 {
     $T x = *lanes;
     x = $SELECT(x < $LOWEST, $LOWEST - ($T){0}, x);
-    x = $SELECT(x > $HIGHEST, $HIGHEST - ($T){0}, x);
+    x = $SELECT(*lanes > $HIGHEST, $HIGHEST - ($T){0}, x);
     const $T rounded = x * $LOG2_E + $ROUNDER;  /* n is now its lowest bits */
     const $T n = rounded - $ROUNDER;
     const $T r = x - n * $LN2_HEAD - n * $LN2_TAIL;
@@ -66,9 +66,9 @@ class Vectors:
     def exp(self, dtype: DType) -> str:
         """It takes a pointer, since how a wide vector is passed depends on the processor."""
         known, info, vector = constants(dtype), np.finfo(dtype), self.type(dtype)
-        first, second, *rest = map(c_literal, known.coefficients)
-        series = [f"{vector} series = {first} * r + {second};"]
-        series += [f"series = series * r + {coefficient};" for coefficient in rest]
+        first, *rest = (f"{c_literal(odd)} * r + {c_literal(even)}" for odd, even in known.pairs)
+        series = [f"{vector} series = {first};"]
+        series += [f"series = series * (r * r) + ({pair});" for pair in rest]
         offset = int(known.rounder.view(integers_like(dtype))) - 2 * (info.maxexp - 1)
         text = EXP.substitute(
             T=vector,

@@ -17,6 +17,7 @@ import numpy as np
 from explorer.backend.expressions import CNotation
 from explorer.backend.literals import c_type
 from explorer.backend.vector_helpers import Vectors, integers_like
+from explorer.index.arithmetic import Index
 from explorer.index.notation import Binding, Printed, bracket
 from explorer.loops.ir import For, Let, Statement, Store
 from explorer.scalar.exponential import POLYNOMIAL_EXP
@@ -136,15 +137,20 @@ class VectorWriter:
                 return native
             case Var(symbol) if symbol in self.c.lanes and symbol not in self.c.masks:
                 return self.c.identifiers[symbol], Binding.ATOM
-            case IndexValue(index) if not (index - self.loop.symbol).has(*self.varying):
-                first = self.c.operand(index - self.loop.symbol)
-                return (
-                    f"{first} + ({vector}){{{', '.join(map(str, range(self.width)))}}}",
-                    Binding.SUM,
-                )
+            case IndexValue(index) if counting := self.counting(index, expr.dtype):
+                return counting
         name = self.temporary(expr.dtype)
         self.each_lane(f"{name}[{self.lane}] = {self.c.value(expr)};")
         return name, Binding.ATOM
+
+    def counting(self, index: Index, dtype: DType) -> Printed | None:
+        """An index that goes up by one from lane to lane."""
+        if (first := index - self.loop.symbol).has(*self.varying):
+            return None
+        unsigned = integers_like(dtype, "u")  # A spare lane may wrap around.
+        steps = f"({self.type(unsigned)}){{{', '.join(map(str, range(self.width)))}}}"
+        start = f"({c_type(unsigned)}){self.c.operand(first)}"
+        return f"({self.type(dtype)})({start} + {steps})", Binding.PREFIX
 
     def native(self, node: Apply) -> Printed | None:
         """The op on whole vectors, if C has it."""
@@ -161,6 +167,9 @@ class VectorWriter:
             name = self.temporary(node.dtype, self.vector(node.operands[0])[0])
             self.lines.append(f"{self.vectors.exp(node.dtype)}(&{name});")
             return name, Binding.ATOM
+        first, is_narrowing = node.operands[0], node.op == CAST and node.dtype == np.int32
+        if is_narrowing and isinstance(first, IndexValue):
+            return self.counting(first.index, node.dtype)
         if node.op == CAST and kinds not in ("fi", "fu"):
             return (
                 f"__builtin_convertvector({self.vector(node.operands[0])[0]}, {vector})",

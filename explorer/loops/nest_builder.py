@@ -16,8 +16,9 @@ all a register tile is. A scan's epilogue stays innermost, because it stores eve
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import chain, groupby
 
 from explorer.errors import Origin
@@ -27,6 +28,7 @@ from explorer.index.arithmetic import (
     Index,
     Max,
     Min,
+    as_index,
     linear_terms,
     loop_symbol,
     product,
@@ -34,9 +36,20 @@ from explorer.index.arithmetic import (
 from explorer.index.notation import IndexNotation
 from explorer.index.ranges import Ranges
 from explorer.index.simplify import simplify
-from explorer.loops.ir import Alloc, Block, Buffer, For, If, Let, Nest, Store
+from explorer.loops.ir import (
+    Alloc,
+    Block,
+    Buffer,
+    For,
+    If,
+    Let,
+    Nest,
+    Statement,
+    Store,
+    map_expressions,
+)
 from explorer.names import fresh, listed
-from explorer.scalar.expr import TRUE, Expr, InRange, Load, Var, loads, rewrite
+from explorer.scalar.expr import TRUE, Expr, InRange, Load, Var, at, loads, rewrite
 from explorer.scalar.sharing import share
 from explorer.scalar.simplify import simplified
 from explorer.scalar.typing import all_of
@@ -55,6 +68,22 @@ class Scope:
 
 
 Inside = Callable[[Scope], Block]
+
+
+def _whole_vectors(loop: Statement) -> Iterator[Statement]:
+    """A tail of 7 lanes is vectors of 4, 2 and 1, which the processor can load as they are."""
+    if not isinstance(loop, For) or loop.mode is not Mode.VECTOR:
+        yield loop
+        return
+    done = 0
+    for lanes in (1 << n for n in reversed(range(int(loop.stop).bit_length()))):
+        if done + lanes <= loop.stop:
+            shifted = partial(at, replacements={loop.symbol: loop.symbol + done})
+            mode = Mode.VECTOR if lanes > 1 else Mode.SERIAL
+            yield replace(
+                loop, stop=as_index(lanes), body=map_expressions(loop.body, shifted), mode=mode
+            )
+            done += lanes
 
 
 class NestBuilder:
@@ -150,7 +179,8 @@ class NestBuilder:
                 scope = replace(scope, guards=tuple(g for g in scope.guards if g is not tail))
         peeled = self.whole_blocks(loop, scope) if loop.peeled else None
         if peeled is None:
-            return self.span(loop, ZERO, stop, scope, inside)
+            block = self.span(loop, ZERO, stop, scope, inside)
+            return block if stop == loop.extent else tuple(chain(*map(_whole_vectors, block)))
         guard, whole = peeled
         whole = simplify(Min(whole, stop), scope.ranges)
         untested = replace(scope, guards=tuple(g for g in scope.guards if g is not guard))

@@ -30,8 +30,8 @@ class Constants:
     """In two parts. The first has so few bits that n times it is exact."""
     rounder: Any
     """So large that adding it leaves no bits for a fraction."""
-    coefficients: tuple[Any, ...]
-    """From the highest power down."""
+    pairs: tuple[tuple[Any, Any], ...]
+    """Coefficients from the highest power down. Taken in pairs, fewer steps wait for another."""
 
 
 @cache
@@ -39,14 +39,19 @@ def constants(dtype: np.dtype[Any]) -> Constants:
     info, number = np.finfo(dtype), dtype.type
     grain = 2.0 ** -(info.nmant - info.nexp - 1)
     head = round(math.log(2) / grain) * grain
-    degree = next(n for n in range(20) if 0.35 ** (n + 1) / math.factorial(n + 1) < info.eps / 4)
+    degree = next(
+        n for n in range(1, 20, 2) if 0.35 ** (n + 1) / math.factorial(n + 1) < info.eps / 4
+    )
     return Constants(
         number(math.floor(math.log(info.smallest_subnormal) - math.log(2))),
         number(math.ceil(math.log(info.max))),
         number(1 / math.log(2)),
         (number(head), number(Decimal(2).ln() - Decimal(head))),
         number(3 << (info.nmant - 1)),
-        tuple(number(1 / math.factorial(n)) for n in range(degree, -1, -1)),
+        tuple(
+            (number(1 / math.factorial(n)), number(1 / math.factorial(n - 1)))
+            for n in range(degree, 0, -2)
+        ),
     )
 
 
@@ -56,7 +61,7 @@ def polynomial_exp(x: Any) -> Any:
     x = np.clip(x, known.lowest, known.highest)
     n = (x * known.log2_e + known.rounder) - known.rounder
     r = x - n * known.ln2[0] - n * known.ln2[1]
-    series = known.coefficients[0]
-    for coefficient in known.coefficients[1:]:
-        series = series * r + coefficient
+    series, *rest = (odd * r + even for odd, even in known.pairs)
+    for pair in rest:
+        series = series * (r * r) + pair
     return np.ldexp(series, np.nan_to_num(n).astype(np.int32))

@@ -34,6 +34,8 @@ class Reducer:
     commutes: bool = True
     rounds: bool = False
     """Whether regrouping the steps can change a float."""
+    replaces: Callable[[Expr, Expr], Expr] | None = None
+    """For a best value and its position: whether a newcomer from a later position beats it."""
 
 
 def _lowest(dtype: DType) -> object:
@@ -120,7 +122,15 @@ def ranking(name: str, k: int, dtype: DType, largest: bool, nan_wins: bool) -> R
     nan_is_worst = dtype.kind == "f" and not nan_wins
     worst = np.nan if nan_is_worst else (_lowest if largest else _highest)(dtype)
     slots = tuple(f"{part}{n if k > 1 else ''}" for part in ("best", "position") for n in range(k))
-    return Reducer(name, slots, (const(worst, dtype),) * k + (NO_POSITION,) * k, step, merge)
+    identity = (const(worst, dtype),) * k + (NO_POSITION,) * k
+
+    def replaces(x: Expr, held: Expr) -> Expr:
+        no_better = apply("less_equal" if largest else "greater_equal", x, held)
+        wins = apply("logical_not", no_better)  # A NaN is never "no better", so it wins, once.
+        return both(wins, apply("equal", held, held)) if dtype.kind == "f" else wins
+
+    is_simple = k == 1 and not nan_is_worst
+    return Reducer(name, slots, identity, step, merge, replaces=replaces if is_simple else None)
 
 
 def side_by_side(a: Reducer, b: Reducer) -> Reducer:

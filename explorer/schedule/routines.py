@@ -19,6 +19,8 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from explorer.errors import IllegalSchedule
 from explorer.index.arithmetic import (
     ZERO,
@@ -28,14 +30,26 @@ from explorer.index.arithmetic import (
     as_index,
     ceil_div,
     loop_symbol,
+    substitute,
 )
 from explorer.index.ranges import Ranges
 from explorer.index.simplify import simplify
 from explorer.names import fresh
-from explorer.scalar.expr import TRUE, InRange, at, free_symbols
+from explorer.scalar.expr import (
+    BOOL,
+    TRUE,
+    Apply,
+    IndexValue,
+    InRange,
+    Named,
+    Var,
+    at,
+    free_symbols,
+    unnamed,
+)
 from explorer.scalar.reducers import State
 from explorer.scalar.simplify import simplified
-from explorer.scalar.typing import all_of, select
+from explorer.scalar.typing import all_of, cast, select
 from explorer.signature import Tensor
 from explorer.structured.ir import Loop, MapReduce, Mode, Role, Slot, Write, ranges_inside
 
@@ -56,6 +70,30 @@ class Routine:
 
 Shares = Callable[[Index, Index], State]
 """The stored state of a worker and a lane."""
+
+
+def in_ascending_order(op: MapReduce, axis: Loop) -> tuple[Slot, Slot] | None:
+    """An argmax, as one lane can do it. Its positions only go up, so it need not compare them.
+
+    It starts at its own first position. Those are kept in 32 bits where they fit, so that as many
+    of them as of float32 values go in a vector.
+    """
+    replaces = op.combiner and op.combiner.reducer and op.combiner.reducer.replaces
+    match [unnamed(slot.step) for slot in op.slots]:
+        case [Apply(operands=(_, x, _)), Apply(operands=(_, IndexValue(index) as n, _))] if (
+            replaces
+        ):
+            best, position = op.slots
+            fits = axis.extent.is_Integer and axis.extent < 2**30
+            n32 = cast(n, np.dtype("int32")) if fits else n
+            held = Var(position.variable.symbol, n32.dtype)
+            wins = Named("wins", replaces(x, best.variable), BOOL)
+            steps = (
+                replace(best, step=select(wins, x, best.variable)),
+                Slot(held, n32, select(wins, n32, held)),
+            )
+            return steps if index == axis.symbol else None
+    return None
 
 
 class Rewriter:
@@ -120,7 +158,7 @@ class Rewriter:
         workers: int,
         state: State,
         folding: Sequence[Loop] = (),
-        steps: State = (),
+        slots: tuple[Slot, ...] = (),
         guards: Sequence[InRange] = (),
     ) -> Shares:
         """Add a nest that stores a state for each worker and lane, and return how to read it."""
@@ -151,7 +189,6 @@ class Rewriter:
         ]
         in_held = [g for g in self.op.guards if self.axis.symbol not in free_symbols(g)]
         in_held = [g for g in in_held if free_symbols(g) & {loop.symbol for loop in held}]
-        slots = zip(self.op.slots, self.reducer.identity, steps, strict=False)
         nest = MapReduce(
             tensors[0].name,
             tuple(loops),
@@ -159,8 +196,8 @@ class Rewriter:
                 Write(t.name, cell(self.worker, self.lane), v)
                 for t, v in zip(tensors, state, strict=True)
             ),
-            tuple(Slot(slot.variable, identity, step) for slot, identity, step in slots),
-            self.op.combiner if steps else None,
+            slots,
+            self.op.combiner if slots else None,
             self.op.step_origins,
             self.op.step_origins,
             self.needed([*in_held, *guards], loops),
@@ -187,9 +224,19 @@ class Rewriter:
         inside = InRange(position, None, length)
         masks = self.routine.masks and is_ragged
         moved = {self.axis.symbol: Min(position, length - 1) if masks else position}
+        first = {self.axis.symbol: substitute(position, {self.step: ZERO})}
+        pairs = zip(self.op.slots, self.reducer.identity, strict=True)
+        slots = (lanes > 1 and in_ascending_order(self.op, self.axis)) or tuple(
+            replace(slot, init=identity) for slot, identity in pairs
+        )
         steps = tuple(
             select(inside, at(slot.step, moved), slot.variable) if masks else at(slot.step, moved)
-            for slot in self.op.slots
+            for slot in slots
+        )
+        starts = (at(slot.init, first) for slot in slots)
+        folded = tuple(map(Slot, (slot.variable for slot in slots), starts, steps))
+        state = tuple(
+            cast(slot.variable, x.dtype) for slot, x in zip(slots, self.variables, strict=True)
         )
         on_axis = (at(g, moved) for g in self.op.guards if self.axis.symbol in free_symbols(g))
         guards = [g for g in on_axis if isinstance(g, InRange)] + (
@@ -198,13 +245,14 @@ class Rewriter:
         folding = [
             Loop(self.step, trips, Role.REDUCTION, peeled=is_ragged and not masks and lanes > 1)
         ]
-        return self.stored("partial", workers, self.variables, folding, steps, guards)
+        return self.stored("partial", workers, state, folding, folded, guards)
 
     def merge_workers(self, shares: Shares) -> Shares:
         folding = [Loop(self.worker, as_index(self.routine.workers), Role.REDUCTION)]
         steps = self.reducer.merge(self.variables, shares(self.worker, self.lane))
+        slots = tuple(map(Slot, (x.variable for x in self.op.slots), self.reducer.identity, steps))
         return self.stored(
-            "merged", 1, self.variables, folding, steps, [self.is_busy(self.worker, self.lane)]
+            "merged", 1, self.variables, folding, slots, [self.is_busy(self.worker, self.lane)]
         )
 
     def merge_pairs(self, shares: Shares, count: int, span: int) -> Shares:

@@ -17,7 +17,7 @@ from explorer.tuning.tuner import Low, Recipe, Tuner, Unsuited, iterations
 DENSE: tuple[Recipe, ...] = (
     register_tile,
     streams.lanes_along_the_reduction,
-    streams.square_tiles,
+    streams.narrow_tiles,
     streams.lanes_along_the_outputs,
     streams.threads_only,
 )

@@ -4,7 +4,7 @@ matters is that the lanes lie side by side there.
     x.sum(axis=1)     lanes along the reduction, in several accumulators so that none waits
     x.sum(axis=0)     lanes along the outputs, with a row of accumulators inside the reduction
     x * 2             lanes along the last axis
-    x.T               both ways cannot be side by side, so go a square tile at a time
+    x.T               both ways cannot be side by side, so go a tile at a time
 """
 
 from __future__ import annotations
@@ -12,12 +12,15 @@ from __future__ import annotations
 from typing import Any
 
 from explorer.index.ranges import typical
+from explorer.schedule.routines import in_ascending_order
 from explorer.structured.ir import Loop, Role
-from explorer.tuning.target import LINE_BYTES, ROW_BYTES
+from explorer.tuning.target import ROW_BYTES
 from explorer.tuning.tuner import Tuner, Unsuited, iterations
 
 ACCUMULATORS = 4
 """An addition takes about this many cycles, so this many chains keep the adder busy."""
+TILE_WIDTH, TILE_LENGTH = 8, 256
+"""Rows a power of two apart share one set of the cache, which holds only about 8 lines."""
 
 
 def _is_contiguous(nest: Tuner[Any], loop: Loop) -> bool:
@@ -39,9 +42,10 @@ def lanes_along_the_reduction(nest: Tuner[Any]) -> None:
     ):
         raise Unsuited
     nest.share_among_threads()
-    workers = ACCUMULATORS if length >= 4 * ACCUMULATORS * nest.lanes else 1
+    lanes = nest.lanes_for(in_ascending_order(nest.op, last[0]) or nest.op.slots)
+    workers = ACCUMULATORS // len(nest.op.slots) if length >= 4 * ACCUMULATORS * lanes else 1
     routine = "cube" if workers > 1 else "plane"
-    nest.step("reduce_by", routine, vector=nest.lanes, workers=workers, bounds="branch")
+    nest.step("reduce_by", routine, vector=lanes, workers=workers, bounds="branch")
 
 
 def lanes_along_the_outputs(nest: Tuner[Any]) -> None:
@@ -50,32 +54,32 @@ def lanes_along_the_outputs(nest: Tuner[Any]) -> None:
     if last is None or any(loop.role is Role.UPDATE for loop in nest.moving):
         raise Unsuited
     vectors, lanes = nest.blocks(last, nest.lanes)
-    if nest.folds and vectors:
+    folds, few = list(nest.folds), []
+    if vectors and iterations(folds) > ACCUMULATORS**2:
         in_a_row = ROW_BYTES // nest.target.vector_bytes // nest.target.threads
-        is_deep = iterations(nest.folds) > ACCUMULATORS**2
-        rows, row = nest.blocks(vectors[0], in_a_row) if is_deep else (vectors, None)
-        vectors = [*rows, *nest.folds, *filter(None, [row])]
-    nest.order(*(vectors or nest.folds), lanes)
+        vectors, row = nest.blocks(vectors[0], in_a_row)
+        if folds[-1].role is Role.REDUCTION:  # A few steps for each load and store of the row.
+            steps, inner = nest.blocks(folds.pop(), ACCUMULATORS)
+            folds, few = folds + steps, [inner]
+        folds.append(row)
+    nest.order(*vectors, *folds, *few, lanes)
+    nest.unroll(*few)
     nest.step("vectorize", lanes.name)
     nest.share_among_threads()
 
 
-def square_tiles(nest: Tuner[Any]) -> None:
-    """The lanes follow the writes. A tile then uses up each line that it reads."""
+def narrow_tiles(nest: Tuner[Any]) -> None:
+    """The inner loop follows the writes. A tile uses up each line that it reads."""
     across = next((x for x in nest.outputs if nest.stride(nest.written, x) == 1), None)
     turned = [x for x in nest.streamed if across and nest.stride(x, across) not in (0, 1)]
     downs = (loop for loop in nest.outputs if any(nest.stride(x, loop) == 1 for x in turned))
     down = next(downs, None)
     if nest.folds or across is None or down is None:
         raise Unsuited
-    side = LINE_BYTES // nest.written.dtype.itemsize
-    strips, rows = nest.blocks(down, TILE_ROWS * side)
-    columns, lanes = nest.blocks(across, side)
-    nest.order(*strips, *columns, rows, lanes)
+    strips, rows = nest.blocks(down, TILE_LENGTH)
+    columns, cells = nest.blocks(across, TILE_WIDTH)
+    nest.order(*strips, *columns, rows, cells)
     nest.share_among_threads()
-
-
-TILE_ROWS = 1
 
 
 def threads_only(nest: Tuner[Any]) -> None:

@@ -12,7 +12,6 @@ PANEL_BYTES = 512 * 1024
 """What may be packed for reuse, and still stay in the second-level cache."""
 ROW_BYTES = 16 * 1024
 """The same, for a row of accumulators in the first-level cache."""
-LINE_BYTES = 64
 THREAD_ITERATIONS = 32_768
 """Less work than this takes longer to share among threads than to do."""
 

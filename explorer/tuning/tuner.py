@@ -11,9 +11,9 @@ from explorer import limits
 from explorer.errors import IllegalSchedule
 from explorer.index.arithmetic import Index
 from explorer.index.ranges import typical
-from explorer.scalar.expr import InRange, Load, loads, walk
+from explorer.scalar.expr import IndexValue, InRange, Load, loads, walk
 from explorer.scheduling import Schedulable
-from explorer.structured.ir import Loop, MapReduce, Role, ranges_inside
+from explorer.structured.ir import Loop, MapReduce, Role, Slot, ranges_inside
 from explorer.structured.strides import stride
 from explorer.tuning.target import THREAD_ITERATIONS, Target
 
@@ -55,10 +55,13 @@ class Tuner(Generic[Low]):
 
     @cached_property
     def lanes(self) -> int:
+        return self.lanes_for(self.op.slots)
+
+    def lanes_for(self, slots: Sequence[Slot]) -> int:
         """As many as one register holds of the widest value in the inner loop."""
-        roots = [slot.step for slot in self.op.slots] or self.op.expressions
-        values = (node for node in walk(*roots) if not isinstance(node, InRange))
-        return self.target.vector_bytes // max(node.dtype.itemsize for node in values)
+        roots = [slot.step for slot in slots] or self.op.expressions
+        values = (node for node in walk(*roots) if not isinstance(node, InRange | IndexValue))
+        return self.target.vector_bytes // max((x.dtype.itemsize for x in values), default=8)
 
     @property
     def loops(self) -> tuple[Loop, ...]:
