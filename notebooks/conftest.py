@@ -6,13 +6,16 @@ import re
 EMBEDDED_SVG = re.compile(r"data:image/svg\+xml;base64,([\w+/=]+)")
 
 
-def labels(image):
+def labels(image, sanitize):
     svg = base64.b64decode(image[1]).decode()
-    return " | ".join(sorted(re.findall(r"<text\b[^>]*>(.*?)</text>", svg, re.DOTALL)))
+    texts = re.findall(r"<text\b[^>]*>(.*?)</text>", svg, re.DOTALL)
+    return " | ".join(sorted(map(sanitize, texts)))
 
 
 def pytest_runtest_setup(item):
     sanitize = item.sanitize
     item.sanitize = lambda output: sanitize(
-        EMBEDDED_SVG.sub(labels, output) if isinstance(output, str) else output
+        EMBEDDED_SVG.sub(lambda image: labels(image, sanitize), output)
+        if isinstance(output, str)
+        else output
     )

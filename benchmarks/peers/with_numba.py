@@ -157,12 +157,15 @@ def chain(out: Any, a: Any, b: Any, c: Any) -> None:
 
 @fills(lambda x: x.shape[::-1])
 def transpose(out: Any, x: Any) -> None:
-    tile = 16
-    for block in prange((len(out) + tile - 1) // tile):
-        for left in range(0, len(x), tile):
-            for i in range(block * tile, min(block * tile + tile, len(out))):
-                for j in range(left, min(left + tile, len(x))):
-                    out[i, j] = x[j, i]
+    side = 32
+    for strip in prange((len(out) + side - 1) // side):
+        top = strip * side
+        for left in range(0, len(x), side):
+            source = x[left : left + side, top : top + side]
+            tile = out[top : top + side, left : left + side]
+            for i in range(tile.shape[0]):
+                for j in range(tile.shape[1]):
+                    tile[i, j] = source[j, i]
 
 
 @fills(lambda a, x: a.shape[0])

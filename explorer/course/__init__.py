@@ -20,11 +20,13 @@ An exercise is its own model solution, with a decorator that says how to judge o
     cases.py       awkward inputs, smallest first
     rules.py       what a program may cost, and which ops it may use
     order.py       the order in which a schedule visits a tensor, as a list and as a picture
+    chart.py       predicted misses beside measured speed
     reading.py     hints, solutions, tables and the compiler's source, as a notebook shows them
     lessons/       one module of exercises for each notebook
 """
 
 from explorer.course.cases import arrays
+from explorer.course.chart import speed_chart
 from explorer.course.exercise import Exercise, Verdict
 from explorer.course.kinds import example, function, prediction, program, schedule
 from explorer.course.order import order_picture
@@ -46,4 +48,5 @@ __all__ = [
     "program",
     "schedule",
     "source",
+    "speed_chart",
 ]

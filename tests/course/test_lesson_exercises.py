@@ -291,6 +291,26 @@ MISTAKES = {
         ('.reorder("j", "i")', "", "after writing x[0, 4] it leaves column 4 unfinished"),
         ('reverse("j").reorder("j", "i")', 'reorder("j", "i", force=True)', "is illegal"),
     ],
+    "ranking": [
+        ("'ikj', 'kij'", "'kij', 'ikj'", "kij misses 896 times"),
+        ("'kij', 'ijk'", "'ijk', 'kij'", "ijk misses 4,864 times"),
+        (", 'jki'", "", "List each of"),
+    ],
+    "best_tile": [
+        ("5, 5", "6, 5", "needs 36 registers"),
+        ("5, 5", "6, 4", "2.40 multiply-adds a load"),
+        ("5, 5", "-5, -4", "two whole numbers"),
+    ],
+    "blocked": [
+        ('.reorder("j_o", "i", "k", "j_i")', "", "count of cache misses"),
+        ("16", "32", "count of cache misses"),
+        ('"j_i")', '"j_i").pack("a", "j_o")', "the budget is"),
+    ],
+    "unconflicted": [
+        ('.pack("b", "j_o")', "", "the budget is 400"),
+        ('"b", "j_o"', '"b", "i"', "the budget is 400"),
+        ('"k", "j_i"', '"j_i", "k"', "the budget is 400"),
+    ],
 }
 
 
@@ -352,6 +372,8 @@ def test_a_plausible_mistake_is_explained(name, old, new, feedback):
         ("shift_right", lambda x: ex.loop(len(x) - 1, double_into_next, x)),
         ("tangle", np.array([3, 3, 1, 2])),
         ("slide_by_columns", lambda low: low.reverse("j").reorder("j", "i").reverse("i")),
+        ("ranking", ("ikj", "kij", "jki", "kji", "jik", "ijk")),
+        ("blocked", lambda low: low.split("j", 16).reorder("j_o", "k", "i", "j_i")),
         ("wide_histogram", lambda b: (b.reshape(8, 8, 1) == np.arange(3)).sum(1).sum(0) * 1.0),
     ],
 )
