@@ -23,7 +23,16 @@ from explorer.errors import IllegalSchedule
 from explorer.names import fresh, listed
 from explorer.nest import Nest
 from explorer.schedule.launch import ROUTINES, reduce_by
-from explorer.schedule.moves import Branchless, Collapse, Mark, Move, Reorder, Reverse, Split
+from explorer.schedule.moves import (
+    Branchless,
+    Collapse,
+    LookAhead,
+    Mark,
+    Move,
+    Reorder,
+    Reverse,
+    Split,
+)
 from explorer.schedule.plan import Plan
 from explorer.schedule.requests import Request
 from explorer.stage import Traced
@@ -214,6 +223,17 @@ class Schedulable(ABC):
             return request.move([loop], lambda x: [Branchless(x)], f"make loop {loop} branchless")
 
         return self._step("branchless", [loop], nest, force, act)
+
+    def prefetch(
+        self, loop: str, distance: int = 8, *, nest: Where = None, force: bool = False
+    ) -> Self:
+        """A loop over stored entries asks the cache for the dense rows of a later entry."""
+        ahead = whole_number(distance, "The distance")
+
+        def act(request: Request) -> Plan:
+            return request.move([loop], lambda x: [LookAhead(x, ahead)], f"prefetch along {loop}")
+
+        return self._step("prefetch", [loop, ahead], nest, force, act)
 
     def pack(self, operand: str, at: str, *, nest: Where = None, force: bool = False) -> Self:
         """Each iteration of `at` first copies what it will read, in the order that it will."""

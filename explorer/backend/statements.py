@@ -29,6 +29,7 @@ from explorer.loops.ir import (
     Let,
     LoopProgram,
     Nest,
+    Prefetch,
     Statement,
     Store,
     Swap,
@@ -227,6 +228,8 @@ class StatementWriter:
                 a, b = c.name(first), c.name(second)
                 held = f"{c_type(self.program.buffers[first].dtype)} *const swap"
                 return [Line(f"{{ {held} = {a}; {a} = {b}; {b} = swap; }}", statement)]
+            case Prefetch(cell):
+                return [Line(f"__builtin_prefetch(&{c.value(cell)});", statement)]
             case Fail(check, position, value):
                 leave = [f"status = {check};", "goto done;"] if self.heap else [f"return {check};"]
                 report = [f"fault[0] = {c.index(position)};", f"fault[1] = {c.value(value)};"]

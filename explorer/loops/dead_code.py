@@ -16,6 +16,7 @@ from explorer.loops.ir import (
     Copy,
     For,
     Let,
+    Prefetch,
     Statement,
     Store,
     Swap,
@@ -69,7 +70,7 @@ def _kept(block: Block, buffers: set[str], symbols: set[Symbol]) -> Block:
                 symbols.discard(symbol)
             case Alloc(host=str(host)):
                 buffers.add(host)
-            case Copy() | Swap():
+            case Copy() | Swap() | Prefetch():
                 buffers.update(buffers_used(statement))
         symbols |= free_symbols(*(expressions := evaluated(statement)))
         buffers |= {read.tensor for read in loads(*expressions)}

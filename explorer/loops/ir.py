@@ -8,6 +8,7 @@
                |  if value: block  else: block
                |  copy buffer to buffer
                |  swap buffer and buffer              each name now means the other's memory
+               |  prefetch buffer[subscripts]         a hint to the cache, which changes nothing
                |  fail check at position with value
                |  nest name: block                    only a label
 
@@ -104,6 +105,11 @@ class Swap:
 
 
 @dataclass(frozen=True)
+class Prefetch:
+    cell: Load
+
+
+@dataclass(frozen=True)
 class Fail:
     check: int
     position: Index
@@ -118,7 +124,7 @@ class Nest:
     is_sparse: bool = False
 
 
-Statement: TypeAlias = Let | Alloc | Store | For | While | If | Copy | Swap | Fail | Nest
+Statement: TypeAlias = Let | Alloc | Store | For | While | If | Copy | Swap | Prefetch | Fail | Nest
 Block: TypeAlias = tuple[Statement, ...]
 
 
@@ -188,6 +194,8 @@ def evaluated(statement: Statement) -> list[Expr]:
             return [statement.value]
         case Store():
             return [statement.value, *map(_as_value, statement.cell.subscripts)]
+        case Prefetch():
+            return list(map(_as_value, statement.cell.subscripts))
         case For():
             return [_as_value(statement.start), _as_value(statement.stop)]
         case While() | If():
@@ -202,8 +210,8 @@ def buffers_used(statement: Statement) -> list[str]:
     match statement:
         case Copy(a, b) | Swap(a, b):
             return [a, b]
-    written = [statement.cell] if isinstance(statement, Store) else []
-    return [access.tensor for access in loads(*evaluated(statement), *written)]
+    named = [statement.cell] if isinstance(statement, Store | Prefetch) else []
+    return [access.tensor for access in loads(*evaluated(statement), *named)]
 
 
 def with_expressions(statement: Statement, change: Callable[[Expr], Expr]) -> Statement:
@@ -221,6 +229,10 @@ def with_expressions(statement: Statement, change: Callable[[Expr], Expr]) -> St
             cell = change(statement.cell)
             assert isinstance(cell, Load)
             return replace(statement, cell=cell, value=change(statement.value))
+        case Prefetch():
+            cell = change(statement.cell)
+            assert isinstance(cell, Load)
+            return Prefetch(cell)
         case For():
             return replace(statement, start=index(statement.start), stop=index(statement.stop))
         case While() | If():

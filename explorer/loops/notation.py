@@ -14,6 +14,7 @@ from explorer.loops.ir import (
     Let,
     LoopProgram,
     Nest,
+    Prefetch,
     Statement,
     Store,
     Swap,
@@ -49,6 +50,8 @@ def headline(statement: Statement, program: LoopProgram, notation: Notation) -> 
             return f"copy {notation.name(source)} to {notation.name(target)}"
         case Swap(first, second):
             return f"swap {notation.name(first)} and {notation.name(second)}"
+        case Prefetch(cell):
+            return f"prefetch {notation.value(cell)}"
         case Fail(check, _, value):
             return f"fail: bad {program.checks[check - 1][0].subject} {notation.value(value)}"
         case Nest(name):

@@ -46,6 +46,7 @@ from explorer.index.arithmetic import (
 )
 from explorer.loops.ir import Alloc, Block, Buffer, For, If, Let, Store, While, map_expressions
 from explorer.loops.nest_builder import NestBuilder, Scope
+from explorer.loops.prefetching import prefetches
 from explorer.loops.stored import SparseInput
 from explorer.names import fresh
 from explorer.scalar.expr import (
@@ -92,6 +93,8 @@ class Cursor:
     crd: Tensor
     start: Index
     stop: Index
+    end: Index
+    """How many positions the whole level has."""
 
     def coordinate(self, position: Index) -> Index:
         return Loaded.of(self.crd.name, [position])
@@ -139,7 +142,8 @@ class SparseBuilder(NestBuilder):
                 and read.subscripts[format.order[level]] == loop.symbol
             ):
                 start, stop = (Loaded.of(stored.pos[level].name, [parent + n]) for n in (0, 1))
-                cursors[read] = Cursor(self.walk.labels[read], stored.crd[level], start, stop)
+                end = stored.positions(self.walk.tensors[read.tensor], level)
+                cursors[read] = Cursor(self.walk.labels[read], stored.crd[level], start, stop, end)
         return cursors
 
     def as_dense(self) -> MapReduce | None:
@@ -344,12 +348,22 @@ class Merge:
             )
             body = (
                 _index_let(index, cursor.coordinate(position)),
+                *(() if chain and chain.lanes > 1 else self.look_ahead(point, cursor, position)),
                 *self.branch(point, {read: position}, change),
             )
             self.nest.local_names.remove(position.name)
         if chain and chain.lanes > 1:
             return (chain.in_vectors(position, start, stop, body, purpose),)
         return (For(position, start, stop, body, purpose),)
+
+    def look_ahead(self, point: Point, cursor: Cursor, position: Index) -> Block:
+        if not self.loop.ahead:
+            return ()
+        nest, later = self.nest, position + self.loop.ahead
+        index = loop_symbol(fresh(f"{self.loop.name}_ahead", nest.local_names))
+        hints = dict.fromkeys(prefetches(self.op_at(point), self.depth, index, nest.walk.tensors))
+        body = (_index_let(index, cursor.coordinate(later)), *hints)
+        return (If(_test("less", later, cursor.end), body),) if hints else ()
 
 
 class Chain:

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from explorer.index.arithmetic import Index, Sizes, Symbol, concrete, size_symbol
+from explorer.index.arithmetic import ONE, Index, Loaded, Sizes, Symbol, concrete, size_symbol
 from explorer.names import fresh
 from explorer.scalar.expr import INT64, Array, DType
 from explorer.signature import Call, Tensor
@@ -52,6 +52,14 @@ class SparseInput:
     @cached_property
     def parts(self) -> list[Tensor]:
         return [*(x[level] for level in self.pos for x in (self.pos, self.crd)), self.values]
+
+    def positions(self, tensor: Tensor, level: int) -> Index:
+        """How many a level has. The last cell of a pos array says, if it is compressed."""
+        assert tensor.format
+        parents = self.positions(tensor, level - 1) if level else ONE
+        if level in self.pos:
+            return Loaded.of(self.pos[level].name, [parents])
+        return parents * tensor.shape[tensor.format.order[level]]
 
     def arrays(self, array: SparseArray) -> Iterator[tuple[Tensor, Any]]:
         for level, crd in self.crd.items():

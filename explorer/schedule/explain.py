@@ -11,7 +11,16 @@ from explorer.index.sets import describe_point
 from explorer.names import listed
 from explorer.scalar.notation import Notation
 from explorer.schedule.dependence import Conflict, Order, judge, may_swap
-from explorer.schedule.moves import Branchless, Mark, Move, Reorder, Split, Substitution, apply_move
+from explorer.schedule.moves import (
+    Branchless,
+    LookAhead,
+    Mark,
+    Move,
+    Reorder,
+    Split,
+    Substitution,
+    apply_move,
+)
 from explorer.schedule.plan import Step
 from explorer.structured.ir import MapReduce, Mode, Role
 
@@ -114,6 +123,8 @@ def describe(
         }[last.mode]
     if isinstance(last, Branchless):
         yield f"Where operands merge along {last.loop}, each cursor moves on by adding 0 or 1."
+    if isinstance(last, LookAhead):
+        yield f"Where {last.loop} walks one operand, it prefetches for {last.distance} entries on."
     if regroups and after.combiner and after.combiner.reducer and after.combiner.reducer.rounds:
         yield "This reassociates floats, so the result may round differently."
     if forced:

@@ -65,7 +65,13 @@ class Branchless:
     loop: str
 
 
-Move: TypeAlias = Split | Reorder | Collapse | Reverse | Mark | Branchless
+@dataclass(frozen=True)
+class LookAhead:
+    loop: str
+    distance: int
+
+
+Move: TypeAlias = Split | Reorder | Collapse | Reverse | Mark | Branchless | LookAhead
 Substitution: TypeAlias = Mapping[Symbol, Index]
 
 
@@ -86,6 +92,9 @@ def apply_move(op: MapReduce, move: Move, outside: Ranges) -> tuple[MapReduce, S
             return _rewritten(op, [loops[move.loop]], [marked], {}, outside)
         case Branchless():
             marked = replace(loops[move.loop], branchless=True)
+            return _rewritten(op, [loops[move.loop]], [marked], {}, outside)
+        case LookAhead():
+            marked = replace(loops[move.loop], ahead=move.distance)
             return _rewritten(op, [loops[move.loop]], [marked], {}, outside)
         case Reorder():
             named = (loops[name] for name in move.loops)

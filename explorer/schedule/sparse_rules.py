@@ -21,9 +21,11 @@ def require_walkable(
     before: MapReduce, after: MapReduce, tensors: Mapping[str, Tensor], action: str
 ) -> None:
     still_walked = walked(after, tensors)
-    for loop in (x for x in after.loops if x.branchless and x.symbol not in still_walked):
+    for loop in (
+        x for x in after.loops if (x.branchless or x.ahead) and x.symbol not in still_walked
+    ):
         raise IllegalSchedule(
-            f"Cannot {action}: {loop.name} does not walk stored entries, so it merges nothing.",
+            f"Cannot {action}: {loop.name} does not walk stored entries.",
             "Name a loop that is in low.lattices.",
         )
     if not is_sparse_nest(before, tensors):

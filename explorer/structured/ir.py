@@ -82,6 +82,8 @@ class Loop:
     """For a loop over stored entries: how many of them its reduction chain takes at once."""
     branchless: bool = False
     """For a loop over stored entries: whether its merges choose by arithmetic."""
+    ahead: int = 0
+    """For a loop over stored entries: how many entries early it prefetches dense rows."""
 
     @property
     def name(self) -> str:

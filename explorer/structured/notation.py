@@ -64,6 +64,7 @@ def loops_text(op: MapReduce, notation: Notation) -> list[tuple[str, str]]:
             *([str(loop.mode)] if loop.mode is not Mode.SERIAL else []),
             *(["peeled"] if loop.peeled else []),
             *(["branchless"] if loop.branchless else []),
+            *([f"prefetch {loop.ahead} ahead"] if loop.ahead else []),
         ]
         text = f"{notation.symbol(loop.symbol)} {notation.sign('<')} {notation.index(loop.extent)}"
         return " ".join([text, *(f"({mark})" for mark in marks)])

@@ -8,7 +8,7 @@ from explorer import limits
 from explorer.errors import IllegalSchedule
 from explorer.scalar.expr import Apply, walk
 from explorer.sparsity.order import is_sparse_nest
-from explorer.tuning import streams
+from explorer.tuning import sparse, streams
 from explorer.tuning.rows import fuse_rows
 from explorer.tuning.target import Target
 from explorer.tuning.tiles import register_tile, tile_loops
@@ -21,7 +21,11 @@ DENSE: tuple[Recipe, ...] = (
     streams.lanes_along_the_outputs,
     streams.threads_only,
 )
-SPARSE: tuple[Recipe, ...] = (streams.threads_only,)
+SPARSE: tuple[Recipe, ...] = (
+    sparse.row_in_registers,
+    sparse.lanes_at_each_entry,
+    sparse.along_the_entries,
+)
 
 
 def optimize(low: Low, target: Target) -> Low:
@@ -32,13 +36,13 @@ def optimize(low: Low, target: Target) -> Low:
     by_work = sorted(plan.nests, key=lambda name: -iterations(plan.nests[name].loops))
     chosen = [x for x in by_work if x not in taken and iterations(plan.nests[x].loops)]
     chosen = chosen[: limits.OPTIMIZED_NESTS]
-    sparse = {x for x in chosen if is_sparse_nest(plan.nests[x], plan.unscheduled.tensors)}
+    walking = {x for x in chosen if is_sparse_nest(plan.nests[x], plan.unscheduled.tensors)}
 
     low = _with_fast_math(low)
-    streaming = {x for x in chosen if x not in sparse and not tile_loops(Tuner(low, x, target))}
+    streaming = {x for x in chosen if x not in walking and not tile_loops(Tuner(low, x, target))}
     low = fuse_rows(low, streaming)
     for name in (name for name in plan.nests if name in chosen and name in low._plan.nests):
-        for recipe in SPARSE if name in sparse else DENSE:
+        for recipe in SPARSE if name in walking else DENSE:
             with suppress(Unsuited, IllegalSchedule):
                 recipe(nest := Tuner(low, name, target))
                 low = nest.low

@@ -1,0 +1,53 @@
+"""Ask early for the dense rows that a later stored entry will need.
+
+    for a_p in the entries of row i:
+        if a_p + 8 < the number of entries:
+            k_ahead = a_crd[a_p + 8]
+            prefetch x[k_ahead, 0];  prefetch x[k_ahead, 16];  ...      one for each cache line
+        y[i, :] += a_values[a_p] * x[a_crd[a_p], :]
+
+A processor foresees a steady stride by itself. It cannot foresee an address that comes from data.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+
+from explorer.index.arithmetic import Min, Symbol, loaded_in, substitute
+from explorer.index.ranges import Ranges
+from explorer.loops.ir import Prefetch
+from explorer.signature import Tensor
+from explorer.structured.ir import Loop, MapReduce, ranges_inside
+
+LINE_BYTES = 64
+MOST_LINES = 8
+"""By then the processor has noticed that a row is being read in order."""
+
+
+def prefetches(
+    op: MapReduce, depth: int, ahead: Symbol, tensors: Mapping[str, Tensor]
+) -> Iterator[Prefetch]:
+    """For the reads that the loop at this depth moves, and that stay in one row further in."""
+    index, nests = op.loops[depth].symbol, list(op.with_producers())
+    made = {name for nest in nests for name in nest.outputs}
+    known = set(op.symbols[: depth + 1])
+    for nest in nests:
+        inner: list[Loop] = [loop for loop in nest.loops if loop.symbol not in known]
+        unknown = {symbol for x in nests for symbol in x.symbols} - known
+        for read in nest.reads:
+            if read.tensor in made or tensors[read.tensor].format:
+                continue
+            if not any(s.has(index) for s in read.subscripts) or any(
+                map(loaded_in, read.subscripts)
+            ):
+                continue
+            *row, column = read.subscripts
+            first, last = ranges_inside(inner, Ranges()).bounds(column)
+            span = (last - first).expand()
+            if not span.is_Integer or any(s.free_symbols & unknown for s in (*row, first)):
+                continue
+            tensor, step = tensors[read.tensor], LINE_BYTES // read.dtype.itemsize
+            # A row need not start where a line does, so its end may lie in one more.
+            for offset in sorted({*range(0, span, step), int(span)})[:MOST_LINES]:
+                cell = (*row, Min(first + offset, tensor.shape[-1] - 1))
+                yield Prefetch(tensor[tuple(substitute(s, {index: ahead}) for s in cell)])
