@@ -133,6 +133,10 @@ class FileWriter:
         for result in self.program.sparse.storage.sparse_results if self.program.sparse else ():
             order = "the order of its levels" if result.is_ascending else "no set order"
             rows.append(f"{result.tensor.name} is sparse: each cell is listed once, in {order}.")
+            if result.ends:
+                rows.append(
+                    f"{result.ends.name} gets the count after each row, or 0 for an empty one."
+                )
             rows.append(
                 f"If {result.count.name} exceeds {result.capacity.name}, call again with more."
             )

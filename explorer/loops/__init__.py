@@ -3,9 +3,11 @@
 ir             the IR
 lower          from a structured program to loops
 nest_builder   the loops of one map-reduce
+checks         the loops that look for a bad index
 stored         the buffers that stand for a sparse tensor
 sparse_builder loops that merge sparse operands
 sparse_outputs where a sparse nest puts its results
+prefetching    hints for the rows that later entries will read
 flatten        from subscripts to addresses
 sharing        dead temporaries lend their memory
 lanes          guards moved out of vector loops

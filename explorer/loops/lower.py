@@ -12,18 +12,17 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
-from functools import reduce
 from itertools import chain, starmap
 
-from explorer.index.arithmetic import ONE, ZERO, Index, Rem, linearize, product
+from explorer.index.arithmetic import ONE, ZERO, Index, Rem, product
 from explorer.index.notation import IndexNotation
 from explorer.index.ranges import largest
+from explorer.loops.checks import check_loops
 from explorer.loops.ir import (
     Alloc,
     Block,
     Buffer,
     Copy,
-    Fail,
     For,
     If,
     LoopProgram,
@@ -37,16 +36,12 @@ from explorer.loops.nest_builder import NestBuilder
 from explorer.loops.sparse_outputs import sparse_nest
 from explorer.loops.stored import SparseInput, SparseResult, Storage
 from explorer.names import fresh
-from explorer.scalar import typing
 from explorer.scalar.exponential import POLYNOMIAL_EXP
 from explorer.scalar.expr import (
     FALSE,
-    INT64,
     TRUE,
     Apply,
-    Const,
     Expr,
-    IndexValue,
     InRange,
     rewrite,
 )
@@ -60,8 +55,6 @@ from explorer.structured.ir import (
     Loop,
     Op,
     Program,
-    loops_over,
-    symbols_of,
     tensors_written,
 )
 from explorer.structured.repeat import Body, Repeat, Scope, most_trips
@@ -164,7 +157,9 @@ class ProgramBuilder:
         if isinstance(op, Check):
             self.checks.append((op.requirement, program.tensors[op.tensor]))
             return Nest(
-                op.name, (op.requirement.origin,), _check(len(self.checks), *self.checks[-1])
+                op.name,
+                (op.requirement.origin,),
+                check_loops(len(self.checks), *self.checks[-1], self.buffers),
             )
 
         def iterations(loops: Iterable[Loop]) -> Index:
@@ -204,23 +199,3 @@ def _plain_signature(signature: Signature, storage: Storage) -> Signature:
     parts = (storage.inputs[t.name].parts if t.format else [t] for t in signature.inputs)
     sizes = (*signature.sizes, *(result.capacity for result in storage.sparse_results))
     return replace(signature, inputs=tuple(chain(*parts)), sizes=sizes, out_format=None)
-
-
-def _check(number: int, requirement: Requirement, tensor: Tensor) -> Block:
-    loops = loops_over(tensor.shape)
-    element = tensor[symbols_of(loops)]
-
-    def bound(index: Index) -> typing.Operand:
-        return int(index) if index.is_Integer else IndexValue(index)
-
-    tests = [typing.apply("greater", element, bound(requirement.high))]
-    if tensor.dtype.kind == "i":
-        tests.insert(0, typing.apply("less", element, bound(requirement.low)))
-    possible = [test for test in tests if not isinstance(test, Const) or test.value]
-    if not possible:
-        return ()
-    fail = Fail(number, linearize(element.subscripts, tensor.room), typing.cast(element, INT64))
-    block: Block = (If(reduce(lambda a, b: typing.apply("logical_or", a, b), possible), (fail,)),)
-    for loop in reversed(loops):
-        block = (For(loop.symbol, ZERO, loop.extent, block, "check"),)
-    return block

@@ -318,6 +318,9 @@ class Merge:
             ),
         )
         matches = {read: _test("equal", names[read], index) for read in here}
+        if self.loop.branchless and not self.has_counter:  # These need not wait for the minimum.
+            least = {r: reduce(Min, (names[x] for x in here if x is not r)) for r in here}
+            matches = {read: _test("less_equal", names[read], least[read]) for read in here}
         flags = {
             read: loop_symbol(self.nest.new_name(f"{self.cursors[read].label}_here"))
             for read in (here if self.loop.branchless else ())

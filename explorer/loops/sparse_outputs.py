@@ -80,9 +80,12 @@ class Appending(SparseBuilder):
         result = self.result
         count = Loaded.of(result.count.name, [])
         stores = [
-            Store(x[(count,)], cast(IndexValue(s), x.dtype))
-            for x, s in zip(result.coordinates, cell, strict=True)
+            Store(x[(count,)], cast(IndexValue(cell[axis]), x.dtype))
+            for axis, x in result.coordinates.items()
         ]
+        if result.ends and result.tensor.format:
+            row = cell[result.tensor.format.order[0]]
+            stores.insert(0, Store(result.ends[(row,)], IndexValue(count + 1)))
         entry = (*stores, *self.assign([result.values[(count,)]], [value], [], self.op.origins))
         return If(InRange(count, None, result.capacity), entry), _incremented(result.count[()])
 
@@ -175,6 +178,7 @@ def sparse_nest(
         builder = (Workspace if in_memory else Appending)(op, buffers, decisions, set())
         builder.result = result
         opening: Block = (Store(result.count[()], const(0, INT64)),)
+        opening += _filled(result.ends, const(0, INT64)) if result.ends else ()
         opening += builder.prepare(op) if isinstance(builder, Workspace) else ()
         through = (
             f" through the workspace {builder.sums.type_text}"

@@ -4,6 +4,7 @@ An argument is its pos and crd arrays and its values. A result is a list of entr
 most once, with a count. The code counts every entry but stores only those that fit, so a caller
 who guessed too small a capacity learns the right one and calls again. If the loops
 list the entries in the order of the format, those lists become the levels with no sorting.
+For CSR and CSC they then need not list the row of each entry, but only note where each row ends.
 """
 
 from __future__ import annotations
@@ -13,11 +14,14 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+import numpy as np
+
 from explorer.index.arithmetic import ONE, Index, Loaded, Sizes, Symbol, concrete, size_symbol
 from explorer.names import fresh
 from explorer.scalar.expr import INT64, Array, DType
 from explorer.signature import Call, Tensor
 from explorer.storage.arrays import SparseArray, coordinate_dtype
+from explorer.storage.formats import COMPRESSED, DENSE
 
 SPARE_CAPACITY = 16
 
@@ -73,10 +77,13 @@ class SparseResult:
     tensor: Tensor
     capacity: Symbol
     count: Tensor
-    coordinates: tuple[Tensor, ...]
+    coordinates: dict[int, Tensor]
+    """By axis."""
     values: Tensor
     is_ascending: bool
     """Whether the entries are listed in the order of the format."""
+    ends: Tensor | None
+    """In place of the row of each entry: the count after each row, or 0 if it is empty."""
 
     @classmethod
     def of(cls, tensor: Tensor, taken: set[str], is_ascending: bool) -> SparseResult:
@@ -85,28 +92,37 @@ class SparseResult:
             return chosen
 
         capacity = size_symbol(name("capacity"))
-        axes = (
-            Tensor(name(f"axis{n}"), (capacity,), _coordinate_dtype(extent))
-            for n, extent in enumerate(tensor.shape)
+        assert tensor.format
+        axes, ends = dict(enumerate(tensor.shape)), None
+        if is_ascending and tensor.format.levels == (DENSE, COMPRESSED):
+            ends = Tensor(name("ends"), (axes.pop(tensor.format.order[0]),), INT64)
+        coordinates = {
+            n: Tensor(name(f"axis{n}"), (capacity,), _coordinate_dtype(extent))
+            for n, extent in axes.items()
+        }
+        count, values = (
+            Tensor(name("count"), (), INT64),
+            Tensor(name("values"), (capacity,), tensor.dtype),
         )
-        values = Tensor(name("values"), (capacity,), tensor.dtype)
-        return cls(
-            tensor, capacity, Tensor(name("count"), (), INT64), tuple(axes), values, is_ascending
-        )
+        return cls(tensor, capacity, count, coordinates, values, is_ascending, ends)
 
     @property
     def parts(self) -> list[Tensor]:
-        return [self.count, *self.coordinates, self.values]
+        return [self.count, *filter(None, [self.ends]), *self.coordinates.values(), self.values]
 
     def packed(self, made: Mapping[str, Array], sizes: Sizes) -> SparseArray:
         shape, format = concrete(self.tensor.shape, sizes), self.tensor.format
         assert format
         count = int(made[self.count.name])
-        *coordinates, values = (made[x.name][:count] for x in (*self.coordinates, self.values))
+        lists = (*self.coordinates.values(), self.values)
+        *coordinates, values = (made[x.name][:count] for x in lists)
         if not self.is_ascending:
             return SparseArray(shape, format, coordinates, values)
         if 2 * count < sizes[self.capacity]:  # A slice would keep all the spare room alive.
             *coordinates, values = (x.copy() for x in (*coordinates, values))
+        if self.ends:
+            pos = np.maximum.accumulate(np.concatenate([[0], made[self.ends.name]]))
+            return SparseArray._of_levels(shape, format, (None, pos), (None, *coordinates), values)
         by_level = [coordinates[axis] for axis in format.order]
         return SparseArray._of_ascending(shape, format, by_level, values)
 

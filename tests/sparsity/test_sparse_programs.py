@@ -41,6 +41,9 @@ def listed_cells(low, arrays):
         bind(low._signature, arrays), lambda call: made.append(low._caller.kernel(call)) or made[-1]
     )
     count, *coordinates, _ = made[-1]
+    if storage.results[0].ends:
+        rows = np.searchsorted(np.maximum.accumulate(coordinates[0]), np.arange(count), "right")
+        coordinates[0] = rows
     return list(zip(*(axis[:count].tolist() for axis in coordinates), strict=True))
 
 

@@ -1,0 +1,78 @@
+"""The loops of a check, which find the first element that is out of range.
+
+    for i in 0..n:
+        if index[i] < low or index[i] > high: fail
+
+A loop that may stop early cannot be a vector loop. So a long row is first screened by one that
+never stops, and is searched only if some lane saw a bad element.
+"""
+
+from __future__ import annotations
+
+from functools import reduce
+
+from explorer.index.arithmetic import ZERO, Index, as_index, linearize, loop_symbol
+from explorer.loops.ir import Alloc, Block, Buffer, Fail, For, If, Store
+from explorer.names import fresh
+from explorer.scalar import typing
+from explorer.scalar.expr import BOOL, FALSE, INT64, Const, Expr, IndexValue, Load, at, const
+from explorer.signature import Requirement, Tensor
+from explorer.structured.ir import Loop, Mode, loops_over, symbols_of
+
+LONG_ROW = 4096
+SCREEN_BYTES = 32
+
+
+def check_loops(
+    number: int, requirement: Requirement, tensor: Tensor, buffers: dict[str, Buffer]
+) -> Block:
+    loops = list(loops_over(tensor.shape))
+    element = tensor[symbols_of(loops)]
+
+    def bound(index: Index) -> typing.Operand:
+        return int(index) if index.is_Integer else IndexValue(index)
+
+    tests = [typing.apply("greater", element, bound(requirement.high))]
+    if tensor.dtype.kind == "i":
+        tests.insert(0, typing.apply("less", element, bound(requirement.low)))
+    possible = [test for test in tests if not isinstance(test, Const) or test.value]
+    if not possible:
+        return ()
+    fail = Fail(number, linearize(element.subscripts, tensor.room), typing.cast(element, INT64))
+    is_bad = reduce(lambda a, b: typing.apply("logical_or", a, b), possible)
+    block: Block = (If(is_bad, (fail,)),)
+    if loops and loops[-1].extent.is_Integer and loops[-1].extent >= LONG_ROW:
+        block = _screened(loops.pop(), element, possible, block, buffers)
+    for loop in reversed(loops):
+        block = (For(loop.symbol, ZERO, loop.extent, block, "check"),)
+    return block
+
+
+def _screened(
+    row: Loop, element: Load, faults: list[Expr], test: Block, buffers: dict[str, Buffer]
+) -> Block:
+    lanes = as_index(SCREEN_BYTES // element.dtype.itemsize)
+    block, lane, whole = loop_symbol("block"), loop_symbol("lane"), row.extent // lanes
+    flags = Buffer(fresh("bad", buffers), (lanes,), element.dtype, "accumulator")
+    found = Buffer(fresh("any_bad", buffers), (), BOOL, "accumulator")
+    buffers |= {flags.name: flags, found.name: found}
+    flag, any_flag = flags[(lane,)], found[()]
+
+    def each_lane(cell: Load, value: Expr, mode: Mode = Mode.VECTOR) -> For:
+        return For(lane, ZERO, lanes, (Store(cell, value),), "screen", mode)
+
+    seen: Expr = flag
+    for fault in faults:
+        seen = typing.select(
+            at(fault, {row.symbol: lanes * block + lane}), const(1, flag.dtype), seen
+        )
+    return (
+        Alloc(flags.name),
+        each_lane(flag, const(0, flag.dtype)),
+        For(block, ZERO, whole, (each_lane(flag, seen),), "screen"),
+        Alloc(found.name),
+        Store(any_flag, FALSE),
+        each_lane(any_flag, typing.apply("logical_or", any_flag, flag), Mode.SERIAL),
+        If(any_flag, (For(row.symbol, ZERO, whole * lanes, test, "check"),)),
+        For(row.symbol, whole * lanes, row.extent, test, "check"),
+    )
