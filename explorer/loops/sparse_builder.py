@@ -365,7 +365,7 @@ class Merge:
         nest, later = self.nest, position + self.loop.ahead
         index = loop_symbol(fresh(f"{self.loop.name}_ahead", nest.local_names))
         hints = dict.fromkeys(prefetches(self.op_at(point), self.depth, index, nest.walk.tensors))
-        body = (_index_let(index, cursor.coordinate(later)), *hints)
+        body: Block = (_index_let(index, cursor.coordinate(later)), *hints)
         return (If(_test("less", later, cursor.end), body),) if hints else ()
 
 
