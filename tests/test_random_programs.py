@@ -1,6 +1,7 @@
 import numpy as np
 from helpers import DTYPES, agrees, integers
 from hypothesis import given, settings
+from hypothesis import strategies as st
 from programs import programs, random_program
 from sanitized import run_sanitized
 
@@ -19,6 +20,14 @@ def test_with_nan_infinity_and_overflow_every_stage_agrees_with_numpy(program):
     report = ex.lower(program.function, *program.arrays).check(*program.arrays)
     assert report.ok, report
     assert "not run" not in {row.status for row in report.rows}
+
+
+@settings(max_examples=80)
+@given(programs(), st.sampled_from([16, 32, 64]))
+def test_optimize_keeps_every_guarantee(program, vector_bytes):
+    low = ex.lower(program.function, *program.arrays).optimize(vector_bytes=vector_bytes)
+    report = low.check(*program.arrays)
+    assert report.ok, (low.script, report)
 
 
 def test_the_generator_reaches_the_awkward_cases():
