@@ -63,7 +63,7 @@ class Ranges:
 
     def bounds(self, index: Index) -> Span:
         """Bounds in terms of sizes and of any symbols that have no span."""
-        return _bounds(index, self.spans)
+        return _bounds(index, self.spans, self._known)
 
     def literal_bounds(self, index: Index) -> Span:
         """Bounds that are integers, or infinite."""
@@ -71,10 +71,12 @@ class Ranges:
         if low.is_number and high.is_number:
             return low, high
         low, high = over_all_trips(low)[0], over_all_trips(high)[1]
-        sizes = dict.fromkeys(low.free_symbols | high.free_symbols, (ZERO, oo))
-        sizes |= self._least_sizes
-        spans = {s: span if isinstance(s, Size) else (-oo, oo) for s, span in sizes.items()}
-        return _bounds(low, spans)[0], _bounds(high, spans)[1]
+        spans = {
+            s: self._least_sizes.get(s, (ZERO, oo)) if isinstance(s, Size) else (-oo, oo)
+            for s in low.free_symbols | high.free_symbols
+        }
+        known = self._known_literal
+        return _bounds(low, spans, known)[0], _bounds(high, spans, known)[1]
 
     def is_nonnegative(self, index: Index) -> bool:
         """True only if it is certain."""
@@ -85,6 +87,14 @@ class Ranges:
     @cached_property
     def simplest(self) -> dict[Index, Index]:
         """What `simplify` has found here so far."""
+        return {}
+
+    @cached_property
+    def _known(self) -> dict[Index, Span]:
+        return {}
+
+    @cached_property
+    def _known_literal(self) -> dict[Index, Span]:
         return {}
 
     @cached_property
@@ -100,7 +110,7 @@ class Ranges:
 def over_all_trips(index: Index) -> Span:
     """Bounds that hold whichever trip each `ex.loop` is on."""
     spans = {t: (ZERO, t.trips - 1) for t in counters_in(index)}
-    return _bounds(index, spans) if spans else (index, index)
+    return _bounds(index, spans, {}) if spans else (index, index)
 
 
 def largest(shape: Shape) -> Shape:
@@ -116,15 +126,22 @@ def typical(index: Index) -> int:
     return int(evaluator(most)(defaultdict(lambda: 1_000, {Loaded: lambda *read: 1_000})))
 
 
-def _bounds(index: Index, spans: Mapping[Symbol, Span]) -> Span:
+def _bounds(index: Index, spans: Mapping[Symbol, Span], known: dict[Index, Span]) -> Span:
+    """`known` keeps the answer for each part, because spans refer to each other many times over."""
+    if index not in known:
+        known[index] = _from_parts(index, spans, known)
+    return known[index]
+
+
+def _from_parts(index: Index, spans: Mapping[Symbol, Span], known: dict[Index, Span]) -> Span:
     if index.is_Atom:
         if index not in spans:
             return index, index
         low, high = spans[index]
-        return _bounds(low, spans)[0], _bounds(high, spans)[1]
+        return _bounds(low, spans, known)[0], _bounds(high, spans, known)[1]
     if isinstance(index, Loaded):
         return -oo, oo
-    lows, highs = zip(*(_bounds(part, spans) for part in index.args), strict=True)
+    lows, highs = zip(*(_bounds(part, spans, known) for part in index.args), strict=True)
     match index:
         case sympy.Add():
             return -oo if -oo in lows else sum(lows), oo if oo in highs else sum(highs)

@@ -60,6 +60,15 @@ def _tile_shape(nest: Tuner[Any], columns: Loop) -> tuple[int, int]:
     return min(rows, MOST_ROWS), vectors
 
 
+def _panels(nest: Tuner[Any], columns: Loop, width: int) -> tuple[Loop, Loop, Loop]:
+    """Loops over panels, over the vectors of one, and over the lanes of a vector."""
+    if columns.extent.is_Integer:  # The last panel can then have fewer vectors, all of them whole.
+        vectors, lanes = nest.split(columns, min(nest.lanes, int(columns.extent)))
+        return (*nest.split(vectors, width), lanes)
+    panel, inside = nest.split(columns, width * nest.lanes)
+    return (panel, *nest.split(inside, nest.lanes))
+
+
 def register_tile(nest: Tuner[Any]) -> None:
     if not (pair := tile_loops(nest)):
         raise Unsuited
@@ -72,8 +81,7 @@ def register_tile(nest: Tuner[Any]) -> None:
     tiles = iterations([*reusing, rows]) // height
     packs = tiles >= WORTH_PACKING or any(nest.stride(x, columns) != 1 for x in panels)
 
-    vectors, lanes = nest.split(columns, min(nest.lanes, typical(columns.extent)))
-    panel, across = nest.split(vectors, width)
+    panel, across, lanes = _panels(nest, columns, width)
     strip, down = nest.blocks(rows, height)
     first, *further = nest.folds
     step_bytes = iterations(further) * width * nest.target.vector_bytes

@@ -8,8 +8,8 @@
 /* NumPy's maximum lets a NaN win, which alone differs from itself. */
 static inline float maximum_f32(float a, float b) { return a > b || a != a ? a : b; }
 
-/* Never asks for 0 bytes, for which malloc may return NULL. */
-static inline void *allocate(int64_t bytes) { return malloc(bytes > 0 ? (size_t)bytes : 1); }
+/* Whole cache lines, so that no vector straddles two. Never 0 bytes, which may give NULL. */
+static inline void *allocate(int64_t bytes) { return aligned_alloc(64, (bytes | 63) + 1); }
 
 int softmax_kernel(
     int64_t rows,            /* a size */
