@@ -78,4 +78,4 @@ def resident(field: str) -> int:
 def nbytes(array: Any) -> int:
     if isinstance(array, np.ndarray):
         return array.nbytes
-    return array.pos[1].nbytes + array.crd[1].nbytes + array.values.nbytes
+    return sum(part.nbytes for part in array._parts)

@@ -68,7 +68,7 @@ class SparseInput:
     def arrays(self, array: SparseArray) -> Iterator[tuple[Tensor, Any]]:
         for level, crd in self.crd.items():
             yield self.pos[level], array.pos[level]
-            yield crd, (array._wide_crd if crd.dtype == INT64 else array.crd)[level]
+            yield crd, (array.crd if crd.dtype == INT64 else array._narrow_crd)[level]
         yield self.values, array.values
 
 

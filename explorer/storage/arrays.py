@@ -75,7 +75,7 @@ class SparseArray:
     shape: tuple[int, ...]
     format: Format
     pos: tuple[Array | None, ...]
-    crd: tuple[Array | None, ...]
+    _narrow_crd: tuple[Array | None, ...]
     values: Array
 
     def __init__(
@@ -147,7 +147,7 @@ class SparseArray:
             shape=shape,
             format=format,
             pos=tuple(kept(level, np.dtype(np.int64)) for level in pos),
-            crd=tuple(map(kept, crd, dtypes)),
+            _narrow_crd=tuple(map(kept, crd, dtypes)),
             values=_frozen(values),
         )
         return array
@@ -155,13 +155,15 @@ class SparseArray:
     @cached_property
     def _parts(self) -> list[Array]:
         """The pos and crd of each compressed level, then the values."""
-        levels = zip(self.pos, self.crd, strict=True)
+        levels = zip(self.pos, self._narrow_crd, strict=True)
         return [*(x for level in levels for x in level if x is not None), self.values]
 
     @cached_property
-    def _wide_crd(self) -> tuple[Array | None, ...]:
-        """For a kernel with symbolic extents, which must be ready for any coordinate."""
-        return tuple(x if x is None else _frozen(x.astype(np.int64, copy=False)) for x in self.crd)
+    def crd(self) -> tuple[Array | None, ...]:
+        """As int64, which a kernel with symbolic extents needs too."""
+        return tuple(
+            x if x is None else _frozen(x.astype(np.int64, copy=False)) for x in self._narrow_crd
+        )
 
     @property
     def dtype(self) -> DType:
@@ -181,7 +183,7 @@ class SparseArray:
         """For each axis, the coordinate of each stored value."""
         positions, found = np.arange(self.nnz), {}
         for axis, pos, crd in reversed(
-            list(zip(self.format.order, self.pos, self.crd, strict=True))
+            list(zip(self.format.order, self.pos, self._narrow_crd, strict=True))
         ):
             if pos is None or crd is None:
                 positions, found[axis] = np.divmod(positions, max(self.shape[axis], 1))

@@ -19,6 +19,7 @@ DENSE: tuple[Recipe, ...] = (
     streams.lanes_along_the_reduction,
     streams.narrow_tiles,
     streams.lanes_along_the_outputs,
+    streams.unrolled_updates,
     streams.threads_only,
 )
 SPARSE: tuple[Recipe, ...] = (

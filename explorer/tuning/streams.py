@@ -1,10 +1,11 @@
 """Vectors for a nest that reads each element about once. Its speed is that of memory, so what
 matters is that the lanes lie side by side there.
 
-    x.sum(axis=1)     lanes along the reduction, in several accumulators so that none waits
-    x.sum(axis=0)     lanes along the outputs, with a row of accumulators inside the reduction
-    x * 2             lanes along the last axis
-    x.T               both ways cannot be side by side, so go a tile at a time
+    x.sum(axis=1)        lanes along the reduction, in several accumulators so that none waits
+    x.sum(axis=0)        lanes along the outputs, with a row of accumulators
+    x * 2                lanes along the last axis
+    x.T                  both ways cannot be side by side, so go a tile at a time
+    np.add.at(y, i, x)   no lanes, because two of them could hit one cell
 """
 
 from __future__ import annotations
@@ -19,6 +20,7 @@ from explorer.tuning.tuner import Tuner, Unsuited, iterations
 
 ACCUMULATORS = 4
 """An addition takes about this many cycles, so this many chains keep the adder busy."""
+UPDATES = 8
 TILE_WIDTH, TILE_LENGTH = 8, 256
 """Rows a power of two apart share one set of the cache, which holds only about 8 lines."""
 
@@ -43,7 +45,8 @@ def lanes_along_the_reduction(nest: Tuner[Any]) -> None:
         raise Unsuited
     nest.share_among_threads()
     lanes = nest.lanes_for(in_ascending_order(nest.op, last[0]) or nest.op.slots)
-    workers = ACCUMULATORS // len(nest.op.slots) if length >= 4 * ACCUMULATORS * lanes else 1
+    fitting = min(ACCUMULATORS, nest.target.registers // 2 // len(nest.op.slots))
+    workers = fitting if length >= 4 * ACCUMULATORS * lanes else 1
     routine = "cube" if workers > 1 else "plane"
     nest.step("reduce_by", routine, vector=lanes, workers=workers, bounds="branch")
 
@@ -79,6 +82,15 @@ def narrow_tiles(nest: Tuner[Any]) -> None:
     strips, rows = nest.blocks(down, TILE_LENGTH)
     columns, cells = nest.blocks(across, TILE_WIDTH)
     nest.order(*strips, *columns, rows, cells)
+    nest.share_among_threads()
+
+
+def unrolled_updates(nest: Tuner[Any]) -> None:
+    """Updates may collide, so they take turns. Unrolled, fewer instructions go to counting."""
+    last = nest.moving[-1:]
+    if not last or last[0].role is not Role.UPDATE or typical(last[0].extent) < UPDATES**3:
+        raise Unsuited
+    nest.unroll(nest.split(last[0], UPDATES)[1])
     nest.share_among_threads()
 
 

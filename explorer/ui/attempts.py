@@ -14,6 +14,7 @@ from explorer.errors import IllegalSchedule
 from explorer.lowering import Lowering
 from explorer.schedule.launch import ROUTINES
 from explorer.schedule.plan import Plan
+from explorer.sparsity.order import is_sparse_nest
 from explorer.structured.ir import MapReduce, Role, tensors_read
 
 Arguments = tuple[str | int, ...]
@@ -111,6 +112,10 @@ def attempts(lowering: Lowering, choice: Choice) -> Iterator[Attempt | Lacking]:
     yield from each("collapse", [(outer, inner) for outer, inner in pairs], no_pair)
     for step in ("reverse", "unroll", "vectorize", "parallel"):
         yield from each(step, ones, no_loop)
+    for step in (
+        ("branchless", "prefetch") if is_sparse_nest(op, lowering._plan.layout.tensors) else ()
+    ):
+        yield from each(step, ones, no_loop)
     for step, tensors, lack in (
         ("pack", read, f"{name} reads no tensor."),
         ("compute_at", earlier, f"No nest comes before {name}."),
@@ -145,6 +150,8 @@ class Versions:
 
     def __init__(self, lowering: Lowering) -> None:
         self._seen = {"low": lowering._with_plan(Plan(lowering._plan.fused))}
+        self.route: list[str] = []
+        """The steps of the latest lowering, and any that were taken back from it."""
 
     @property
     def unscheduled(self) -> Lowering:
@@ -155,10 +162,20 @@ class Versions:
 
     def add(self, lowering: Lowering) -> None:
         self._seen[lowering.script] = lowering
+        calls = [step.call for step in lowering._plan.steps]
+        if calls != self.route[: len(calls)]:
+            self.route = calls
+
+    def after(self, steps: int) -> Lowering:
+        """The lowering after this many steps of the route."""
+        return self._made(self.route[:steps])
 
     def before(self, lowering: Lowering) -> Lowering:
         """The lowering without its last step."""
-        script = ".".join(["low", *(step.call for step in lowering._plan.steps[:-1])])
+        return self._made([step.call for step in lowering._plan.steps[:-1]])
+
+    def _made(self, calls: Sequence[str]) -> Lowering:
+        script = ".".join(["low", *calls])
         if script not in self._seen:
             self._seen[script] = eval(script, {"low": self.unscheduled})
         return self._seen[script]

@@ -121,13 +121,18 @@ class SchedulePanel(Panel):
         for control in (self.factor, self.second_factor, self.tail, *self._sharing):
             on_change(control, self._show_steps)
         self.remove = button("Remove last step", self._remove)
+        self.optimize = button(
+            "Optimize", self._optimize, tooltip="Add the steps of low.optimize()"
+        )
+        self.replay = widgets.IntSlider(description="replay", continuous_update=False)
+        on_change(self.replay, self._replay)
         self.message, self.steps = Message(), Steps(self._apply)
         self.loops, self.script = widgets.HTML(), styled(widgets.HTML(), "script")
         fields = [self.nest, self.loop, self.factor, self.tail, self.second, self.second_factor]
         top = styled(row(*fields, *self._sharing), "field")
         self._chooser = widgets.VBox([top, self.loops, self.steps])
         self._so_far = styled(widgets.HBox([self.script, self.remove]), "so-far")
-        self.children = [self._chooser, self.message, self._so_far]
+        self.children = [self._chooser, self.message, self._so_far, row(self.optimize, self.replay)]
         styled(self, "schedule")
 
     def show(self, lowering: Lowering) -> None:
@@ -136,6 +141,12 @@ class SchedulePanel(Panel):
         self._versions.add(lowering)
         self.lowering = lowering
         set_class(self.remove, "idle", not lowering._plan.steps)
+        with self.replay.hold_trait_notifications():
+            self.replay.max, self.replay.value = (
+                len(self._versions.route),
+                len(lowering._plan.steps),
+            )
+        set_visible(self.replay, self._versions.route)
         self._show_script()
         self._nests = nests_of(lowering)
         set_visible(self._chooser, self._nests)
@@ -190,6 +201,22 @@ class SchedulePanel(Panel):
     def _remove(self) -> None:
         if self._versions and self.lowering._plan.steps:
             self._apply(partial(self._versions.before, self.lowering))
+
+    def _replay(self) -> None:
+        if self._versions and self.replay.value != len(self.lowering._plan.steps):
+            self._apply(partial(self._versions.after, self.replay.value))
+
+    def _optimize(self) -> None:
+        def optimized() -> Lowering:
+            fast = self.lowering.optimize()
+            if fast.script == self.lowering.script:
+                raise IllegalSchedule(
+                    "optimize() has no step to add.",
+                    "It leaves a nest alone if the nest is tiny, or has a step already.",
+                )
+            return fast
+
+        self._apply(optimized)
 
 
 class ScheduleAlone(SchedulePanel):

@@ -161,3 +161,13 @@ def test_check_allows_for_a_fused_multiply_add_and_for_no_more():
     assert not low.math(fma=True).check().ok
     with pytest.raises(ex.IllegalSchedule, match="polynomial"):
         low.math(exp="fast")
+
+
+def test_unrolled_updates_keep_their_order():
+    index = np.random.default_rng(0).integers(-5, 5, 1003)
+    arrays = np.zeros(5), index, np.arange(1003.0)
+    fast = ex.lower(lambda y, i, x: ex.scatter_along(y, i, x, 0), *arrays).optimize()
+    expected = np.zeros(5)
+    expected[index] = arrays[2]
+    assert "unroll" in fast.script
+    same(fast(*arrays), expected)

@@ -15,6 +15,9 @@ STEPS = {
 }
 
 
+SPARSE_STEPS = {"branchless", "prefetch"}
+
+
 def opened(example):
     app = ex.explore()
     app.example.value = example
@@ -41,7 +44,8 @@ def test_every_step_is_a_button_or_has_a_reason(name):
         panel.nest.value = nest
         panel.loop.value = panel.loop.options[-1]
         labels = [*panel.steps.buttons, *panel.steps.reasons]
-        assert {label.partition("(")[0] for label in labels} == STEPS
+        extra = SPARSE_STEPS if ex.examples[name].lattices else set()
+        assert STEPS <= {label.partition("(")[0] for label in labels} <= STEPS | extra
         assert all(panel.steps.reasons.values()) and panel.message.value == ""
 
 
@@ -237,3 +241,23 @@ def test_a_routine_goes_to_the_chosen_reduction():
     assert panel.lowering.script == 'low.reduce_by("plane", workers=4, nest="sum0")'
     panel.nest.value, panel.workers.value = "max0", 0
     assert "workers cannot be 0" in panel.steps.reasons['reduce_by("cube", workers=0)']
+
+
+def test_an_optimized_schedule_replays_one_step_at_a_time():
+    a, b = np.arange(40.0 * 24).reshape(40, 24) % 7, np.arange(24.0 * 33).reshape(24, 33) % 5
+    plain = ex.lower(np.matmul, a, b)
+    app = ex.explore(plain)
+    panel = app.panels.select("Schedule")
+    panel.optimize.click()
+    whole = plain.optimize().script
+    assert app.lowering.script == whole and panel.replay.value == panel.replay.max > 3
+    for steps in range(panel.replay.max + 1):
+        panel.replay.value = steps
+        assert whole.startswith(app.lowering.script) and len(app.lowering._plan.steps) == steps
+    assert np.array_equal(app.lowering(a, b), a @ b)
+    panel.optimize.click()
+    assert "no step to add" in said(panel.message) and app.lowering.script == whole
+
+    panel.replay.value = 0
+    press(panel, 'reverse("i")', loop="i")
+    assert panel.replay.max == 1
