@@ -97,7 +97,7 @@ def test_show_draws_with_no_dot_on_the_path(tmp_path):
     page = tmp_path / "matmul.html"
     result = explorer("show", "matmul", "--html", page, PATH=tmp_path, EXPLORER_CACHE=tmp_path)
     assert (result.returncode, result.stderr) == (0, "")
-    assert page.read_text().count("image/svg+xml") >= len(ex.examples["matmul"].stages)
+    assert page.read_text().count("<svg") >= len(ex.examples["matmul"].stages)
 
 
 @pytest.mark.parametrize(
