@@ -5,7 +5,7 @@ from __future__ import annotations
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -44,8 +44,10 @@ UNANSWERED = Verdict("unanswered", "Not answered yet: replace each ... and run t
 class Exercise(ABC):
     """A kind of exercise says how to judge an answer, and what its solution's code is."""
 
-    def __init__(self, name: str, hints: Sequence[str]) -> None:
+    def __init__(self, name: str, hints: Sequence[str], moral: str | None = None) -> None:
         self.name = name
+        self._moral = moral or ""
+        """What the exercise was for, to be said after a right answer."""
         self.hints = (hints,) if isinstance(hints, str) else tuple(hints)
 
     @abstractmethod
@@ -61,9 +63,11 @@ class Exercise(ABC):
         with np.errstate(all="ignore"), warnings.catch_warnings():
             warnings.simplefilter("ignore")
             try:
-                return self._judge(answer)
+                verdict = self._judge(answer)
             except Exception as error:
                 return Verdict("wrong", f"This answer could not be judged. {explained(error)}")
+        moral = self._moral.split() if verdict else []
+        return replace(verdict, sentence=" ".join([verdict.sentence, *moral]))
 
     def hint(self, number: int = 1) -> Hint:
         """Each hint gives away more than the one before."""

@@ -33,11 +33,15 @@ from explorer.schedule.explain import conflict_text
 
 Callee = Callable[..., Any]
 Decorator = Callable[[Callee], Exercise]
+Nudge = Callable[[Any, Any], str | None]
 
 
-def prediction(*, hints: Sequence[str] = ()) -> Decorator:
-    """Decorates a function of no arguments that works out the right dict."""
-    return lambda truth: Prediction(truth, hints)
+def prediction(*, hints: Sequence[str] = (), nudge: Nudge = lambda *_: None) -> Decorator:
+    """Decorates a function of no arguments that works out the right dict.
+
+    `nudge(question, answer)` may add a sentence about a wrong answer.
+    """
+    return lambda truth: Prediction(truth, hints, nudge)
 
 
 def example(*, fault: Callable[[Any], str | None], hints: Sequence[str] = ()) -> Decorator:
@@ -69,17 +73,25 @@ def schedule(
     return lambda solution: Schedule(solution, start, rules, hints)
 
 
-class Prediction(Exercise):
-    def __init__(self, truth: Callable[[], Mapping[str, Any]], hints: Sequence[str]) -> None:
-        super().__init__(truth.__name__, hints)
-        self._truth = truth
+class Solved(Exercise):
+    """An exercise that takes its name, and its moral, from the function that solves it."""
+
+    def __init__(self, solution: Callee, hints: Sequence[str]) -> None:
+        super().__init__(solution.__name__, hints, solution.__doc__)
+        self._solution = solution
+
+
+class Prediction(Solved):
+    def __init__(self, truth: Callee, hints: Sequence[str], nudge: Nudge) -> None:
+        super().__init__(truth, hints)
+        self._nudge = nudge
 
     def _code(self) -> str:
-        entries = "".join(f"    {key!r}: {value!r},\n" for key, value in self._truth().items())
+        entries = "".join(f"    {key!r}: {value!r},\n" for key, value in self._solution().items())
         return f"{self.name} = {{\n{entries}}}"
 
     def _judge(self, answer: Any) -> Verdict:
-        truth = self._truth()
+        truth = self._solution()
         if not isinstance(answer, Mapping) or answer.keys() != truth.keys():
             keys = listed([repr(key) for key in truth])
             return Verdict("wrong", f"The answer must be a dict whose keys are {keys}.")
@@ -87,20 +99,21 @@ class Prediction(Exercise):
         wrong = [key for key, value in given.items() if not np.array_equal(value, truth[key])]
         if wrong:
             score = f"{len(given) - len(wrong)} of {len(truth)} are right"
-            return Verdict("wrong", f"{score}, but {wrong[0]!r} is not {given[wrong[0]]!r}.")
+            question, value = wrong[0], given[wrong[0]]
+            said = f"{score}, but {question!r} is not {value!r}."
+            return Verdict("wrong", f"{said} {self._nudge(question, value) or ''}".rstrip())
         return Verdict("right", "Right, every one.") if len(given) == len(truth) else UNANSWERED
 
 
-class Example(Exercise):
+class Example(Solved):
     def __init__(
         self, model: Callee, fault: Callable[[Any], str | None], hints: Sequence[str]
     ) -> None:
-        super().__init__(model.__name__, hints)
-        self._model = model
+        super().__init__(model, hints)
         self._fault = fault
 
     def _code(self) -> str:
-        return f"{self.name} = {self._model()!r}"
+        return f"{self.name} = {self._solution()!r}"
 
     def _judge(self, answer: Any) -> Verdict:
         if isinstance(answer, list | tuple) and any(entry is ... for entry in answer):
@@ -110,12 +123,11 @@ class Example(Exercise):
         return Verdict("right", "Right, that is an example.")
 
 
-class Written(Exercise):
+class Written(Solved):
     """An exercise whose answer is a function with the solution's parameters."""
 
     def __init__(self, solution: Callee, hints: Sequence[str]) -> None:
-        super().__init__(solution.__name__, hints)
-        self._solution = solution
+        super().__init__(solution, hints)
         parameters = inspect.signature(solution).parameters.values()
         self._parameters = [p.name for p in parameters if p.default is p.empty]
 

@@ -209,6 +209,18 @@ def test_a_prediction_may_be_answered_in_parts():
     assert shapes.check({"transposed": [3, 2], "rank": 2})
 
 
+def test_a_wrong_answer_is_nudged_and_a_right_one_gets_the_moral():
+    @course.prediction(nudge=lambda question, answer: "Too many." if answer > 2 else None)
+    def ranks():
+        """A transpose keeps
+        the rank."""
+        return {"x.T": 2}
+
+    assert ranks.check({"x.T": 3}).sentence == "0 of 1 are right, but 'x.T' is not 3. Too many."
+    assert ranks.check({"x.T": 1}).sentence == "0 of 1 are right, but 'x.T' is not 1."
+    assert ranks.check({"x.T": 2}).sentence == "Right, every one. A transpose keeps the rank."
+
+
 def test_hints_come_one_at_a_time():
     assert str(row_sums.hint()) == "First. (Still stuck? Ask for .hint(2).)"
     assert str(row_sums.hint(2)) == "Second. (Still stuck? Ask for .solution().)"
