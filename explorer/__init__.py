@@ -24,7 +24,8 @@ A tour of the source, in the order that a program passes through it:
 
 Beneath them, `index/` holds the sympy index maps and `scalar/` what one iteration computes.
 Beside them, `checking/` compares with NumPy, `reference/` defines the ops that NumPy lacks,
-`draw/` makes the pictures, `ui/` the widgets, and `course/` the exercises.
+`draw/` makes the pictures, `ui/` the widgets, and `course/` the exercises. `rewriting.py` is
+for writing a pass of your own.
 """
 
 from typing import Any

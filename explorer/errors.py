@@ -96,4 +96,4 @@ class IllegalSchedule(ExplorerError):
 
 
 class BrokenStage(ExplorerError):
-    """A pass made an ill-formed program. The fault is the compiler's, not the learner's."""
+    """A pass made an ill-formed program. The fault is the pass's, not that of the function."""

@@ -8,6 +8,7 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, lru_cache, partial
+from itertools import islice
 from pathlib import Path
 from typing import Any, Self
 
@@ -37,9 +38,9 @@ from explorer.loops.cache import Cache
 from explorer.loops.ir import LoopProgram
 from explorer.measure import Cost, Timing, race
 from explorer.memory_report import MemoryReport
-from explorer.names import counted, listed
+from explorer.names import counted, fresh, listed
 from explorer.nest import MergeLattice, Nest
-from explorer.pipeline import Pass, passes
+from explorer.pipeline import Pipeline, learners_pass
 from explorer.schedule.plan import Plan
 from explorer.scheduling import Schedulable, whole_number
 from explorer.signature import Call
@@ -51,8 +52,6 @@ from explorer.structured.ir import Program
 from explorer.structured.notation import header
 from explorer.tuning.optimize import optimize
 from explorer.tuning.target import VECTOR_BYTES, Target, native_vector_bytes
-
-Pipeline = Callable[[Plan | None], tuple[Pass, ...]]
 
 
 class NoSuchStage(ExplorerError, KeyError):
@@ -78,7 +77,7 @@ def lower(
         out_format = tuple(out_format) if isinstance(out_format, tuple | list) else repr(out_format)
     donated = _donated(donate, parameter_names(fn, len(examples)), examples, out_format)
     options = {"out_format": out_format, "donated": donated, "in_place": bool(in_place)}
-    return _lower(fn, examples, partial(passes, fold, fuse), options)
+    return _lower(fn, examples, Pipeline(bool(fold), bool(fuse)), options)
 
 
 def _donated(
@@ -125,6 +124,22 @@ def _lower(
     return low
 
 
+def _stage_name(rewrite: Any, name: Any, taken: Sequence[str]) -> str:
+    if not callable(rewrite):
+        raise UnsupportedError(
+            f"A pass is a function, not a {type(rewrite).__name__}.",
+            "It takes a nest and returns one. Write with_pass(my_pass), without calling it.",
+        )
+    own = getattr(rewrite, "__name__", "")
+    name = fresh(own if own.isidentifier() else "rewritten", set(taken)) if name is None else name
+    if not isinstance(name, str) or not name.isidentifier() or name in taken:
+        raise UnsupportedError(
+            f"A stage cannot be called {name!r}.",
+            "Give it a name that no other stage has, and that could name a Python variable.",
+        )
+    return name
+
+
 def _c_program(stage: Stage) -> CProgram:
     assert isinstance(stage._ir, CProgram)
     return stage._ir
@@ -149,14 +164,19 @@ class Lowering(Schedulable):
         self._applied = plan
         self._signature = traced.graph.signature
         self._stages = shared
-        for step in pipeline(plan)[len(shared) :]:
+        for step in islice(pipeline.passes(plan), len(shared), None):
             self._stages += (Stage(step, self._stages[-1] if self._stages else None, traced),)
 
     @cached_property
     def _plan(self) -> Plan:
-        fused = self["fused"]._ir
-        assert isinstance(fused, Program)
-        return self._applied or Plan(fused)
+        values = self._before_buffers._ir
+        assert isinstance(values, Program)
+        return self._applied or Plan(values)
+
+    @property
+    def _before_buffers(self) -> Stage:
+        """What a schedule starts from: `fused`, or the last of the learner's passes after it."""
+        return self._stages[self._stages.index(self["buffered"]) - 1]
 
     def _with_plan(self, plan: Plan) -> Self:
         first_changed = "scheduled" if plan.faults == self._plan.faults else "buffered"
@@ -169,6 +189,31 @@ class Lowering(Schedulable):
         return Lowering(
             self._fn, self._examples, replace(self._traced, graph=graph), self._pipeline
         )
+
+    def with_pass(
+        self, rewrite: Callable[..., Any], after: str = "fused", name: str | None = None
+    ) -> Lowering:
+        """Add a stage of your own, in which `rewrite(nest)` replaces each nest.
+
+        It follows "structured" or "fused", and any pass added there before. `explorer.rewriting`
+        has the tools.
+        """
+        name = _stage_name(rewrite, name, [stage.name for stage in self._stages])
+        if after not in ("structured", "fused"):
+            raise UnsupportedError(
+                f"A pass cannot follow {after!r}.",
+                'Write after="structured" to see each op alone, or after="fused".',
+            )
+        added = (*self._pipeline.added, (after, learners_pass(name, rewrite)))
+        return self._with_pipeline(replace(self._pipeline, added=added))
+
+    def _with_pipeline(self, pipeline: Pipeline) -> Lowering:
+        """The same trace through other passes, with the same schedule."""
+        low = Lowering(self._fn, self._examples, self._traced, pipeline)
+        return self._schedule_on(low)
+
+    def _schedule_on(self, other: Lowering) -> Lowering:
+        return eval(self.script, {"low": other}) if self._applied else other
 
     @property
     def stages(self) -> tuple[Stage, ...]:
@@ -228,8 +273,7 @@ class Lowering(Schedulable):
         def cost(in_place: bool) -> Cost:
             if in_place == self._signature.in_place:
                 return self.cost()
-            other: Lowering = eval(self.script, {"low": self._with_options(in_place=in_place)})
-            return other.cost()
+            return self._schedule_on(self._with_options(in_place=in_place)).cost()
 
         return MemoryReport(
             self._plan.buffered, self._traced.colours, lambda: self._loops("loops"), cost
@@ -243,14 +287,14 @@ class Lowering(Schedulable):
             return self._check_a_small_instance()
         return self._check(arrays)
 
-    def _check(self, arrays: Sequence[Any]) -> Report:
+    def _check(self, arrays: Sequence[Any], stages: Sequence[Stage] = ()) -> Report:
         plan = self._applied
         awkward = inputs.cases(self._signature, self._examples, plan.largest_block if plan else 1)
         cases = [("your input", arrays)] if arrays else awkward
         report = check(
             lambda call: self._fn(*self._for_numpy(call)),
             self._traced.graph,
-            self._stages,
+            stages or self._stages,
             cases,
             bool(plan and plan.options.fma),
         )
@@ -265,10 +309,7 @@ class Lowering(Schedulable):
         """The same function and schedule, with each large extent made small."""
         examples = small_examples(self._examples, self._traced.graph)
         given = {x: getattr(self._signature, x) for x in ("out_format", "donated", "in_place")}
-        small: Lowering = eval(
-            self.script, {"low": _lower(self._fn, examples, self._pipeline, given)}
-        )
-        return small
+        return self._schedule_on(_lower(self._fn, examples, self._pipeline, given))
 
     def _check_a_small_instance(self) -> Report:
         try:

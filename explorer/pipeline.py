@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import inspect
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -14,6 +15,7 @@ from explorer.loops.lower import lower_to_loops
 from explorer.memory.planning import bufferize
 from explorer.schedule.plan import Plan, schedule
 from explorer.structured.fusion import fuse
+from explorer.structured.rewrites import Rewrite
 
 
 @dataclass(frozen=True)
@@ -25,7 +27,28 @@ class Pass:
     """Why the pass did nothing, when it has nothing else to say."""
 
 
-def passes(folding: bool, fusing: bool, plan: Plan | None = None) -> tuple[Pass, ...]:
+@dataclass(frozen=True)
+class Pipeline:
+    """Which passes a lowering runs."""
+
+    folding: bool = True
+    fusing: bool = True
+    added: tuple[tuple[str, Pass], ...] = ()
+    """The learner's own, each with the stage that it follows."""
+
+    def passes(self, plan: Plan | None) -> Iterator[Pass]:
+        for step in _built_in(self.folding, self.fusing, plan):
+            yield step
+            yield from (own for after, own in self.added if after == step.stage)
+
+
+def learners_pass(name: str, function: Callable[..., Any]) -> Pass:
+    described = inspect.getdoc(function) if inspect.isfunction(function) else None
+    summary = " ".join((described or "A pass of your own.").split("\n\n")[0].split())
+    return Pass(name, summary, Rewrite(name, function), f"{name} left every nest as it was")
+
+
+def _built_in(folding: bool, fusing: bool, plan: Plan | None) -> tuple[Pass, ...]:
     return (
         Pass("graph", "Your NumPy calls, with their shapes and dtypes.", lambda graph: graph),
         _optional(

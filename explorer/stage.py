@@ -16,6 +16,7 @@ from explorer.backend.emit import CProgram
 from explorer.draw import html
 from explorer.draw.buffered import buffered_picture
 from explorer.draw.colours import AxisColours
+from explorer.draw.diff import Changes
 from explorer.draw.graph import graph_picture
 from explorer.draw.loops import c_picture, loops_picture
 from explorer.draw.model import Picture
@@ -147,6 +148,11 @@ class Stage:
             case LoopProgram():
                 return loops_notation.text(ir)
         return ir.source
+
+    @property
+    def changes(self) -> Changes:
+        """The text against that of the stage before, as a diff."""
+        return Changes((self._previous or self).text, self.text)
 
     @property
     def notes(self) -> Notes:

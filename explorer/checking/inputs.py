@@ -104,6 +104,8 @@ def example_arguments(signature: Signature, examples: Sequence[Any]) -> list[Any
 def _sizes_to_try(count: int, block: int) -> Iterator[Sequence[int]]:
     """Empty, one, odd, and long enough for two whole blocks of a schedule and a tail."""
     yield from ([0], [1], [2, 9, 4]) if count else ()
+    if count > 1:  # An empty reduction shows only if the result is not empty too.
+        yield from ([0 if n == one else 2 for n in range(count)] for one in range(count))
     long = [2 * block + 1 + n for n in range(count)]
     if block > 1 and math.prod(long) <= LARGEST_INVENTED_VOLUME:
         yield from [long] if count else ()

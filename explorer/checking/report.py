@@ -85,7 +85,8 @@ class Report:
         return f"{which} matches NumPy on {counted(len(self.inputs), 'input')}."
 
     def __repr__(self) -> str:
-        rows = [f"{row.stage:<12}{row.status:<23}{row.detail}".rstrip() for row in self.rows]
+        width = max(10, *(len(row.stage) for row in self.rows)) + 2
+        rows = [f"{row.stage:<{width}}{row.status:<23}{row.detail}".rstrip() for row in self.rows]
         return "\n".join([*rows, self.summary])
 
     def _repr_html_(self) -> str:

@@ -22,6 +22,8 @@ An exercise is its own model solution, with a decorator that says how to judge o
     order.py       the order in which a schedule visits a tensor, as a list and as a picture
     chart.py       predicted misses beside measured speed
     reading.py     hints, solutions, tables and the compiler's source, as a notebook shows them
+    rewrites.py    an exercise whose answer is a pass
+    miscompiles.py the gallery of wrong lowerings, made from faults.py and hunted by hunt.py
     lessons/       one module of exercises for each notebook
 """
 

@@ -10,7 +10,8 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
-from difflib import SequenceMatcher
+from dataclasses import dataclass
+from difflib import SequenceMatcher, unified_diff
 from html import escape
 
 from explorer.draw import html
@@ -27,6 +28,22 @@ def diff(before: str, after: str, same: str = "Nothing changed.") -> str:
         return html.paragraph(same)
     rows = "".join(_rows(before.splitlines(), after.splitlines()))
     return f'<pre style="{html.PAPER}">{rows}</pre>'
+
+
+@dataclass(frozen=True, repr=False)
+class Changes:
+    """Two texts. A notebook shows their diff in colour, and a terminal with + and -."""
+
+    before: str
+    after: str
+
+    def __repr__(self) -> str:
+        old, new = self.before.splitlines(), self.after.splitlines()
+        lines = list(unified_diff(old, new, n=len(old), lineterm=""))[3:]
+        return "\n".join(lines) or "Nothing changed."
+
+    def _repr_html_(self) -> str:
+        return diff(self.before, self.after)
 
 
 def _rows(old: list[str], new: list[str]) -> Iterator[str]:

@@ -1,7 +1,8 @@
 """Scalar expressions. The structured IR and the loop IR share them.
 
 Building the same expression twice gives the same object, so `is` finds common
-subexpressions, and y*y costs one visit to y however deeply it is nested.
+subexpressions, and y*y costs one visit to y however deeply it is nested. A node prints as the
+pattern that matches it.
 """
 
 from __future__ import annotations
@@ -59,6 +60,9 @@ class Const(Node):
         dtype: DType = self.value.dtype
         return dtype
 
+    def __repr__(self) -> str:
+        return f"Const({self.value})"
+
 
 @dataclass(frozen=True, eq=False)
 class Var(Node):
@@ -67,12 +71,23 @@ class Var(Node):
     symbol: Symbol
     dtype: DType
 
+    def __repr__(self) -> str:
+        return f"Var({self.symbol.name})"
+
 
 @dataclass(frozen=True, eq=False)
 class Load(Node):
     tensor: str
     subscripts: Subscripts
     dtype: DType
+
+    def __post_init__(self) -> None:
+        """A learner's 0 equals sympy's, so the two nodes would be one: keep only sympy's."""
+        if any(isinstance(s, int | np.integer) for s in self.subscripts):
+            object.__setattr__(self, "subscripts", tuple(map(as_index, self.subscripts)))
+
+    def __repr__(self) -> str:
+        return f"Load({self.tensor!r}, {list(self.subscripts)})"
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,6 +121,9 @@ class Apply(Node):
     op: str
     operands: tuple[Expr, ...]
     dtype: DType
+
+    def __repr__(self) -> str:
+        return f"Apply({self.op!r}, {list(self.operands)})"
 
 
 @dataclass(frozen=True, eq=False)

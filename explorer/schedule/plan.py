@@ -219,7 +219,9 @@ def _fused_again(
     program: Program, stored: tuple[str, ...], inlined: tuple[str, ...], faults: tuple[str, ...]
 ) -> Program:
     if stored and program.unfused:
-        program = fuse(program.unfused, stored=stored)
+        passes, program = program.since_fusion, fuse(program.unfused, stored=stored)
+        for run in passes:
+            program = run(program)
     for name in inlined:
         for producer in (op for op in program.nests if op.name == name):
             program = inlined_everywhere(producer, program)

@@ -6,6 +6,7 @@ evaluate   its meaning
 verify     reads stay inside their tensors, and writes cover theirs exactly once
 fusion     the rules that merge a producer with its consumer
 siblings   the rule that merges reductions over the same reads
+rewrites   a learner's own pass, run and inspected
 strides    how far an access moves for one step of a loop
 notation   its text
 """

@@ -316,6 +316,8 @@ class Program:
     decisions: tuple[Decision, ...] = ()
     unfused: Program | None = None
     """What fusion started from, for a schedule that takes some of it back."""
+    since_fusion: tuple[Callable[[Program], Program], ...] = field(default=(), kw_only=True)
+    """The learner's passes, which such a schedule must then run again."""
     faults: tuple[str, ...] = field(default=(), kw_only=True)
     """Mistakes that a lesson has asked the later passes to make."""
     options: Options = field(default=Options(), kw_only=True)

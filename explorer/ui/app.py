@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 import ipywidgets as widgets
@@ -11,7 +12,6 @@ from explorer import gallery
 from explorer.draw import html
 from explorer.errors import UnsupportedError
 from explorer.lowering import Lowering
-from explorer.pipeline import passes
 from explorer.ui.builder import InputAdder, OpAdder, ProgramPanel, ValueList
 from explorer.ui.compare import ComparePanel
 from explorer.ui.history import History, calls_of, rescheduled
@@ -144,7 +144,7 @@ class Explorer(widgets.VBox):
 
     def _passes(self) -> None:
         if old := self.lowering:
-            pipeline = partial(passes, self.fold.value, self.fuse.value)
+            pipeline = replace(old._pipeline, folding=self.fold.value, fusing=self.fuse.value)
             new = Lowering(old._fn, old._examples, old._traced, pipeline)
             _ = new["scheduled"]._ir  # Sparse formats may allow no loop order without the pass.
             self._history.open(rescheduled(new, calls_of(old))[0])

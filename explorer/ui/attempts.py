@@ -158,7 +158,7 @@ class Versions:
         return self._seen["low"]
 
     def holds(self, lowering: Lowering) -> bool:
-        return lowering["fused"] is self.unscheduled["fused"]
+        return lowering._before_buffers is self.unscheduled._before_buffers
 
     def add(self, lowering: Lowering) -> None:
         self._seen[lowering.script] = lowering

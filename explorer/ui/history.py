@@ -66,7 +66,8 @@ class State:
             source = self.program.source
         else:
             assert self.lowering
-            options = ", ".join(options_of(self.lowering))
+            own = [f"the pass {step.stage}" for _, step in self.lowering._pipeline.added]
+            options = ", ".join([*options_of(self.lowering), *own])
             how = f"with {options}" if options else "as you lowered it"
             where = f"\n\n# Lowered {how}." * bool(options)
             if script:

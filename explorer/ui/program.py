@@ -13,7 +13,7 @@ import linecache
 import operator
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache, cached_property, partial
+from functools import cache, cached_property
 from typing import Any
 
 from explorer import gallery
@@ -39,9 +39,7 @@ def _options(
 
 def passes_of(lowering: Lowering) -> tuple[bool, bool]:
     """Whether it folds, and whether it fuses."""
-    assert isinstance(lowering._pipeline, partial)
-    fold, fuse = lowering._pipeline.args
-    return bool(fold), bool(fuse)
+    return lowering._pipeline.folding, lowering._pipeline.fusing
 
 
 def options_of(lowering: Lowering) -> list[str]:
@@ -146,6 +144,8 @@ class Program:
     @classmethod
     def behind(cls, lowering: Lowering) -> Program | None:
         """The steps of a lowering that was built here or comes from the gallery."""
+        if lowering._pipeline.added:  # No widget could write the learner's pass again.
+            return None
         signature = lowering._signature
         program: Program | None = getattr(lowering._fn, "built_from", None)
         for name, (function, specs) in gallery.PROGRAMS.items():

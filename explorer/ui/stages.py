@@ -78,6 +78,8 @@ class StagePanel(Panel):
         with self.viewer.hold_sync():
             self.viewer.frame = viewing.frame(lowering._fn, lowering.stages)
             self.viewer.edition += 1
+            if self.viewer.stage not in lowering:  # It was a pass of the learner's.
+                self.viewer.stage = "fused"
             self.viewer.sheet = ""
             self._show_stage()
 

@@ -1,5 +1,6 @@
 """Every checker accepts the solution that it shows, and explains what is wrong with near misses."""
 
+import dataclasses
 import importlib
 import pkgutil
 
@@ -7,7 +8,7 @@ import numpy as np
 import pytest
 
 import explorer as ex
-from explorer import course
+from explorer import course, rewriting
 from explorer.course import lessons
 
 EXERCISES = {
@@ -35,7 +36,8 @@ def double_into_next(t, x):
 
 def defined(name, code):
     """What a learner would get by pasting the code into a lesson."""
-    namespace = {"np": np, "ex": ex}
+    namespace = {"np": np, "ex": ex, "replace": dataclasses.replace}
+    namespace |= {name: getattr(rewriting, name) for name in rewriting.__all__}
     exec(code, namespace)
     return namespace[name]
 

@@ -1,0 +1,127 @@
+"""Passes that are WRONG ON PURPOSE. Only the gallery of miscompiles uses them.
+
+Each takes what a real pass has made, and puts into it a mistake that is easy to make there.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+from explorer.backend.emit import CProgram
+from explorer.index.arithmetic import ZERO, Wrap
+from explorer.loops.ir import Block, For, LoopProgram, Store, map_expressions, with_blocks
+from explorer.lowering import Lowering
+from explorer.pipeline import Pass, Pipeline
+from explorer.scalar.expr import FALSE, Apply, Expr, InRange, Load, Named, const, rewrite
+from explorer.scalar.typing import apply, select
+from explorer.schedule.plan import Plan
+from explorer.signature import Decision
+from explorer.structured.fusion import inlined_everywhere
+from explorer.structured.ir import MapReduce, Program
+from explorer.structured.repeat import rewritten
+
+LABEL = "WRONG ON PURPOSE, for teaching: a fault is planted in this stage."
+Fault = Callable[[Any], Any]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Faulty(Pipeline):
+    stage: str
+    fault: Fault
+
+    def passes(self, plan: Plan | None) -> Iterator[Pass]:
+        for step in super().passes(plan):
+            yield self._spoiled(step) if step.stage == self.stage else step
+
+    def _spoiled(self, step: Pass) -> Pass:
+        said = (Decision("", True, LABEL),)
+        return replace(step, run=lambda ir: replace(self.fault(step.run(ir)), decisions=said))
+
+
+def planted(low: Lowering, stage: str, fault: Fault) -> Lowering:
+    return low._with_pipeline(Faulty(stage=stage, fault=fault))
+
+
+def _in_nests(program: Program, change: Callable[[MapReduce], MapReduce]) -> Program:
+    ops = rewritten(program.ops, lambda op: [change(op) if isinstance(op, MapReduce) else op])
+    return replace(program, ops=ops)
+
+
+def _in_expressions(program: Program, rule: Callable[[Expr], Expr]) -> Program:
+    return _in_nests(program, lambda nest: nest.mapped(lambda root: rewrite(root, rule)))
+
+
+def division_as_in_c(program: CProgram) -> CProgram:
+    """The emitter leaves out the correction from rounding towards zero to rounding down."""
+    correction = " - (a % b != 0 && (a < 0) != (b < 0))"
+    lines = (replace(line, text=line.text.replace(correction, "")) for line in program.lines)
+    return replace(program, lines=tuple(lines))
+
+
+def remainder_as_in_c(program: Program) -> Program:
+    """The remainder takes the sign of the dividend."""
+
+    def rule(node: Expr) -> Expr:
+        match node:
+            case Apply("remainder", (a, b)):
+                size = apply("remainder", apply("absolute", a), b)
+                return apply("multiply", apply("sign", a), size)
+        return node
+
+    return _in_expressions(program, rule)
+
+
+def store_inside_the_reduction(program: LoopProgram) -> LoopProgram:
+    """The result is stored after each step, and so never if there is no step."""
+
+    def moved(block: Block) -> Block:
+        match block:
+            case (*before, For() as loop, Store() as store):
+                return (*before, replace(loop, body=(*loop.body, store)))
+        return tuple(with_blocks(statement, moved) for statement in block)
+
+    return replace(program, body=moved(program.body))
+
+
+def nothing_is_nan(program: Program) -> Program:
+    """An argmax is written with comparisons alone, and every comparison with a NaN is false."""
+    return _in_expressions(
+        program, lambda node: FALSE if isinstance(node, Apply) and node.op == "isnan" else node
+    )
+
+
+def first_lane_wins_ties(program: Program) -> Program:
+    """The merge of an argmax's lanes compares their values, and not their positions."""
+    return _in_expressions(
+        program, lambda node: FALSE if isinstance(node, Named) and node.name == "wins_tie" else node
+    )
+
+
+def read_through_the_copy(program: Program) -> Program:
+    """A scatter starts from a copy of its operand. Its reads are sent to the operand itself."""
+    copy, scatter = program.nests
+    operand = copy.reads[0].tensor
+
+    def from_operand(read: Load) -> Load:
+        return replace(read, tensor=operand) if read.tensor in scatter.outputs else read
+
+    return _in_nests(program, lambda nest: nest.with_reads(from_operand))
+
+
+def negative_index_is_outside(program: LoopProgram) -> LoopProgram:
+    """An index below zero is taken to be out of range, and the read is masked."""
+
+    def rule(node: Expr) -> Expr:
+        match node:
+            case Load(_, (Wrap() as wrapped,), dtype):
+                return select(InRange(wrapped.args[0], ZERO, None), node, const(0, dtype))
+        return node
+
+    return replace(program, body=map_expressions(program.body, lambda root: rewrite(root, rule)))
+
+
+def no_temporary(program: Program) -> Program:
+    """New values go straight into their destination, although it is still being read."""
+    return inlined_everywhere(program.nests[0], program)

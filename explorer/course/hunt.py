@@ -1,0 +1,132 @@
+"""An exercise on a lowering that is wrong on purpose: find an input that shows it."""
+
+from __future__ import annotations
+
+import ast
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from explorer.course.exercise import UNANSWERED, Exercise, Verdict
+from explorer.draw import html
+from explorer.errors import ShapeError
+from explorer.lowering import Lowering
+from explorer.names import listed
+from explorer.signature import Tensor
+from explorer.storage.importing import sparse
+
+Inputs = Mapping[str, Any]
+LARGEST = 1_000
+"""Elements in one argument. Every fault shows on a handful."""
+
+
+class Hunt(Exercise):
+    def __init__(
+        self,
+        solution: Callable[[], Inputs],
+        build: Callable[[], Lowering],
+        innocent: Inputs,
+        hints: Sequence[str],
+    ) -> None:
+        super().__init__(solution.__name__, hints, solution.__doc__)
+        self._solution, self._build = solution, build
+        self.innocent = innocent
+        """Inputs on which every stage is right."""
+
+    @cached_property
+    def lowering(self) -> Lowering:
+        """The miscompiled program. It takes arrays of any size."""
+        return self._build()
+
+    def _judge(self, answer: Any) -> Verdict:
+        tensors = self.lowering._signature.inputs
+        names = [tensor.name for tensor in tensors]
+        if not isinstance(answer, Mapping) or set(answer) != set(names):
+            keys = listed([repr(name) for name in names])
+            return Verdict(
+                "wrong", f"The answer must be a dict of arguments, with the keys {keys}."
+            )
+        if any(value is ... for value in answer.values()):
+            return UNANSWERED
+        report = self.lowering.check(*(_argument(x, answer[x.name]) for x in tensors))
+        if report:
+            return Verdict(
+                "wrong", "The fault stays hidden: on this input, no stage differs from NumPy."
+            )
+        caught = next(row for row in report.rows if row.stage == report.first_failure)
+        return Verdict(
+            "right", f"Caught, in the {caught.stage} stage: {caught.detail.rstrip('.')}."
+        )
+
+    def _code(self) -> str:
+        return f"{self.name} = {ast.unparse(_body(self._solution)[-1]).removeprefix('return ')}"
+
+    @property
+    def _program(self) -> str:
+        steps = self.lowering._plan.steps
+        schedule = [f"# {x.call}" for x in steps if not x.call.startswith("miscompile")]
+        return "\n".join([*map(ast.unparse, _body(self.lowering._fn)), *schedule])
+
+    @property
+    def _types(self) -> str:
+        signature = self.lowering._signature
+        return "\n".join(
+            f"{x.name}: {x.type_text}{' donated' if x.name in signature.donated else ''}"
+            for x in signature.inputs
+        )
+
+    @property
+    def _innocent_text(self) -> str:
+        return "\n".join(f"{name} = {value}" for name, value in self.innocent.items())
+
+    def __repr__(self) -> str:
+        lines = [*self._types.splitlines(), *self._program.splitlines()]
+        right = "; ".join(self._innocent_text.splitlines())
+        return "\n  ".join([f"{self.name} is WRONG ON PURPOSE, but right on {right}", *lines])
+
+    def _repr_html_(self) -> str:
+        return Gallery({self.name: self})._repr_html_()
+
+
+class Gallery(dict[str, Hunt]):
+    """Hunts by name. A notebook shows their programs as a table."""
+
+    def __repr__(self) -> str:
+        return "\n\n".join(map(repr, self.values()))
+
+    def _repr_html_(self) -> str:
+        def lines(text: str) -> str:
+            return "<br>".join(map(html.code, text.splitlines()))
+
+        rows = [
+            [html.code(name), lines(x._program), lines(x._types), lines(x._innocent_text)]
+            for name, x in self.items()
+        ]
+        return html.table(["wrong on purpose", "program", "arguments", "is right on"], rows)
+
+
+def _body(function: Callable[..., Any]) -> list[ast.stmt]:
+    definition = ast.parse(inspect.getsource(function)).body[0]
+    assert isinstance(definition, ast.FunctionDef)
+    return definition.body
+
+
+def _argument(tensor: Tensor, value: Any) -> Any:
+    given = np.asarray(value)
+    if given.dtype.kind not in "biuf" or not np.array_equal(
+        given, array := given.astype(tensor.dtype), equal_nan=True
+    ):
+        raise ShapeError(f"{tensor.name} is {tensor.type_text}, which cannot hold {value!r}.")
+    if array.size > LARGEST:
+        raise ShapeError(f"{tensor.name} has over {LARGEST:,} elements.", "A few are enough.")
+    return sparse(array, tensor.format) if tensor.format else array
+
+
+def hunt(
+    build: Callable[[], Lowering], *, innocent: Inputs, hints: Sequence[str]
+) -> Callable[[Callable[[], Inputs]], Hunt]:
+    """Decorates a function that returns inputs which expose the fault."""
+    return lambda solution: Hunt(solution, build, innocent, hints)

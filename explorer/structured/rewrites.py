@@ -1,0 +1,218 @@
+"""Run a learner's rewrite on every nest, and trust nothing that it returns.
+
+The compiler's own passes build well-typed trees by construction, so the verifier only proves
+their bounds. A first attempt at a pass may be wrong in any way at all. What would make the C
+ill-formed or unsafe is refused here. What would only make it wrong is left for `check()`.
+"""
+
+from __future__ import annotations
+
+import traceback
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from explorer.errors import BrokenStage, ExplorerError
+from explorer.index.arithmetic import Index, Symbol, as_index, is_quasi_affine
+from explorer.names import listed
+from explorer.scalar import typing
+from explorer.scalar.expr import (
+    Apply,
+    Const,
+    Expr,
+    IndexValue,
+    Load,
+    Named,
+    free_symbols,
+    rewrite,
+    unnamed,
+    walk,
+)
+from explorer.scalar.reducers import recognise
+from explorer.scalar.table import CAST, SELECT
+from explorer.signature import Decision, Tensor
+from explorer.structured.ir import Combiner, Loop, MapReduce, Op, Program, Role, symbols_of
+from explorer.structured.repeat import rewritten
+
+
+@dataclass(frozen=True)
+class Rewrite:
+    """A learner's function from a nest to a nest, as a pass."""
+
+    name: str
+    function: Callable[[MapReduce], Any]
+
+    def __call__(self, program: Program) -> Program:
+        decisions = []
+
+        def each(op: Op) -> list[Op]:
+            new = self._applied(op, program.tensors) if isinstance(op, MapReduce) else op
+            if new is not op:
+                decisions.append(Decision(op.name, True, f"{self.name} rewrote {op.name}."))
+            return [new]
+
+        result = replace(program, ops=rewritten(program.ops, each)).pruned()
+        kept = {op.name for op in result.nests}
+        for name in (op.name for op in program.nests if op.name not in kept):
+            decisions.append(Decision(name, True, f"Nothing reads {name} now, so it is dropped."))
+        if program.unfused:
+            result = replace(result, since_fusion=(*program.since_fusion, self.__call__))
+        return replace(result, decisions=tuple(decisions))
+
+    def _applied(self, op: MapReduce, tensors: Mapping[str, Tensor]) -> MapReduce:
+        plain = op.mapped(_without_names)
+        try:
+            new = self.function(plain)
+            if new is None or new == plain:
+                return op
+            return _with_names_of(op, _vetted(new, plain, tensors))
+        except Exception as error:
+            raise BrokenStage(self._complaint(op, error)) from error
+
+    def _complaint(self, op: MapReduce, error: Exception) -> str:
+        file = getattr(getattr(self.function, "__code__", None), "co_filename", None)
+        lines = [x.lineno for x in traceback.extract_tb(error.__traceback__) if x.filename == file]
+        where = f", at line {lines[-1]}" if lines else ""
+        said = f"{type(error).__name__}: {str(error).rstrip('.')}."
+        if isinstance(error, ExplorerError):
+            said = f"{error.cause} {error.remedy}".strip()
+        return f"The pass {self.name} fails on {op.name}{where}. {said}"
+
+
+def _without_names(root: Expr) -> Expr:
+    """Fusion labels the values that it inlines. A pattern should not have to step over those."""
+    return rewrite(root, unnamed)
+
+
+def _with_names_of(old: MapReduce, new: MapReduce) -> MapReduce:
+    """Each label goes back on its value, if that is still there."""
+    labels = {_without_names(x): x for x in walk(*old.expressions) if isinstance(x, Named)}
+    return new.mapped(lambda root: rewrite(root, lambda x: labels.get(_without_names(x), x)))
+
+
+def _require(holds: object, cause: str, remedy: str = "") -> None:
+    if not holds:
+        raise ExplorerError(cause, remedy)
+
+
+def _vetted(new: Any, old: MapReduce, tensors: Mapping[str, Tensor]) -> MapReduce:
+    _require(
+        isinstance(new, MapReduce),
+        f"It returns a {type(new).__name__}, and should return a nest.",
+        "To change expressions, return each_expression(nest, rule).",
+    )
+    known = set(walk(*old.expressions))
+    loops = tuple(replace(loop, extent=_index(loop.extent)) for loop in new.loops)
+    op = replace(old, loops=loops, slots=tuple(new.slots), writes=tuple(new.writes)).mapped(
+        lambda root: rewrite(root, lambda x: x if x in known else _typed(x, tensors)), _index
+    )
+    _require(op.outputs == old.outputs, f"The nest must still write {listed(old.outputs)}.")
+    for slot in op.slots:
+        for part in (slot.init, slot.step):
+            _require(
+                part.dtype == slot.variable.dtype,
+                f"The accumulator is {slot.variable.dtype}, but is given a {part.dtype}.",
+            )
+    _check_loops(op, old)
+    _check_scopes(op, old)
+    return replace(op, combiner=_combiner(op, old))
+
+
+def _index(value: Any) -> Index:
+    _require(
+        isinstance(value, int | np.integer | Index) and is_quasi_affine(as_index(value)),
+        f"{value} cannot be a subscript or an extent.",
+        "Add loop variables and sizes, and multiply them only by whole numbers.",
+    )
+    return as_index(value)
+
+
+def _typed(node: Any, tensors: Mapping[str, Tensor]) -> Expr:
+    """A new node, made again as the tracer would make it."""
+    _require(
+        isinstance(node, Expr),
+        f"{node!r} is not an expression.",
+        'Build one with apply("add", a, b), which takes Python numbers too.',
+    )
+    match node:
+        case Const(value):
+            _require(
+                isinstance(value, np.generic),
+                f"Const({value!r}) has no dtype.",
+                "Give it a NumPy number, such as np.float32(2).",
+            )
+            typing.supported(value.dtype)
+        case Load(name, subscripts, dtype):
+            _require(name in tensors, f"There is no tensor {name!r}.")
+            _require(dtype == tensors[name].dtype, f"{name} is {tensors[name].dtype}, not {dtype}.")
+            return tensors[name][tuple(map(_index, subscripts))]
+        case Apply(op, operands, dtype):
+            made = typing.cast(operands[0], dtype) if op == CAST else applied(op, *operands)
+            _require(made.dtype == dtype, f"This {op} gives a {made.dtype}, not a {dtype}.")
+            return made
+    checked: Expr = node
+    return checked
+
+
+def applied(op: str, *operands: typing.Operand) -> Expr:
+    if op == SELECT:
+        return typing.where(*operands)
+    _require(
+        typing.is_scalar_op(op), f"There is no op {op!r}.", 'Use NumPy\'s names, such as "add".'
+    )
+    count = getattr(np, op).nin
+    _require(len(operands) == count, f"{op} takes {count} operands, not {len(operands)}.")
+    return typing.apply(op, *operands)
+
+
+def _check_loops(op: MapReduce, old: MapReduce) -> None:
+    if op.loops != old.loops:
+        kinds = [loop.role is not Role.OUTPUT for loop in op.loops]
+        roles = {loop.symbol: loop.role for loop in old.loops}
+        plain = tuple(Loop(x.symbol, x.extent, roles.get(x.symbol, x.role)) for x in op.loops)
+        _require(
+            op.loops == plain and kinds == sorted(kinds) and len(set(op.symbols)) == len(op.loops),
+            "Each loop must appear once and keep its role, with the output loops first.",
+            "Leave the order and the mode of loops to a schedule.",
+        )
+    _require(
+        bool(op.slots) == any(loop.carries for loop in op.loops),
+        "A nest has an accumulator if, and only if, it has a reduction loop.",
+    )
+
+
+def _check_scopes(op: MapReduce, old: MapReduce) -> None:
+    def used(nest: MapReduce) -> set[Symbol]:
+        cells = (write.cell for write in nest.writes)
+        extents = (IndexValue(loop.extent) for loop in nest.loops)
+        return free_symbols(*nest.expressions, *cells, *extents)
+
+    def accumulators(nest: MapReduce) -> set[Symbol]:
+        return {slot.variable.symbol for slot in nest.slots}
+
+    sizes = used(old) - {*old.symbols, *accumulators(old)}
+
+    def within(what: str, roots: Iterable[Expr], *visible: Symbol) -> None:
+        for stray in sorted(map(str, free_symbols(*roots) - {*visible, *sizes})):
+            raise ExplorerError(f"{what} uses {stray}, which is not defined there.")
+
+    outputs = symbols_of([loop for loop in op.loops if not loop.carries])
+    written = [part for write in op.writes for part in (write.cell, write.value, write.when)]
+    within("A loop's extent", [IndexValue(loop.extent) for loop in op.loops])
+    within("The init", [slot.init for slot in op.slots], *outputs)
+    within("The step", [slot.step for slot in op.slots], *op.symbols, *accumulators(op))
+    within("The epilogue", written, *symbols_of(op.write_loops), *accumulators(op))
+
+
+def _combiner(op: MapReduce, old: MapReduce) -> Combiner | None:
+    """What was known of the old steps, such as that they commute, need not hold for the new."""
+    if old.is_update:
+        return Combiner(old.combiner.name if old.combiner else "", commutes=False)
+    if not op.slots:
+        return None
+    if op.slots == old.slots:
+        return old.combiner
+    monoid = len(op.slots) == 1 and recognise(op.slots[0].step, op.slots[0].variable)
+    return Combiner.of(monoid) if monoid else Combiner("custom", commutes=False)
