@@ -104,6 +104,17 @@ def test_a_changed_step_is_no_longer_trusted_to_commute():
         low.reverse("i")
 
 
+def test_a_reduction_may_be_unrolled_away():
+    def unrolled(nest):
+        (i, j), (write,) = nest.loops, nest.writes
+        a, b = (replace(nest.reads[0], subscripts=(i.symbol, n)) for n in range(j.extent))
+        return replace(nest, loops=[i], slots=[], writes=[replace(write, value=apply("add", a, b))])
+
+    low = ex.lower(lambda x: x.sum(1), np.ones((5, 2))).with_pass(unrolled).split("i", 2)
+    assert low.nests[0].loops == ("i_o", "i_i") and low.check()
+    assert all("<svg" in stage.svg for stage in low)
+
+
 def test_a_nest_that_nothing_reads_any_more_is_dropped():
     def times_zero(nest):
         def rule(expression):

@@ -63,7 +63,7 @@ def _rows(old: list[str], new: list[str]) -> Iterator[str]:
 
 
 def _words(line: str) -> list[str]:
-    return re.findall(r"\w+|\s+|.", line)
+    return re.findall(r"\d+\.\d+|\w+|\s+|.", line)
 
 
 def _partners(gone: Sequence[list[str]], added: Sequence[list[str]]) -> dict[int, int]:

@@ -117,6 +117,9 @@ def _vetted(new: Any, old: MapReduce, tensors: Mapping[str, Tensor]) -> MapReduc
             )
     _check_loops(op, old)
     _check_scopes(op, old)
+    if op.slots != old.slots:  # Any of the learner's ops may have moved to the epilogue.
+        behind_steps = (old.step_origins or old.origins) if op.slots else ()
+        op = replace(op, origins=old.all_origins, step_origins=behind_steps)
     return replace(op, combiner=_combiner(op, old))
 
 
