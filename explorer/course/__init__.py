@@ -16,7 +16,7 @@ An exercise is its own model solution, with a decorator that says how to judge o
     row_sums.solution()
 
     exercise.py    what every exercise does, and the verdict
-    kinds.py       the five kinds: prediction, example, function, program and schedule
+    kinds/         the five kinds: prediction, example, function, program and schedule
     cases.py       awkward inputs, smallest first
     rules.py       what a program may cost, and which ops it may use
     order.py       the order in which a schedule visits a tensor, as a list and as a picture

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -15,6 +15,7 @@ from explorer.draw import html
 from explorer.errors import ExplorerError
 from explorer.names import counted
 
+Callee = Callable[..., Any]
 MARKS = {"right": html.GOOD, "wrong": html.BAD, "unanswered": html.UNKNOWN}
 
 
@@ -83,6 +84,17 @@ class Exercise(ABC):
 
     def __repr__(self) -> str:
         return f"<Exercise {self.name}: .check(answer), .hint(), .solution()>"
+
+
+Decorator = Callable[[Callee], Exercise]
+
+
+class Solved(Exercise):
+    """An exercise that takes its name, and its moral, from the function that solves it."""
+
+    def __init__(self, solution: Callee, hints: Sequence[str]) -> None:
+        super().__init__(solution.__name__, hints, solution.__doc__)
+        self._solution = solution
 
 
 def explained(error: BaseException) -> str:

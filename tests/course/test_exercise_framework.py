@@ -205,6 +205,7 @@ def test_the_order_picture_numbers_each_cell():
 
 def test_a_prediction_may_be_answered_in_parts():
     assert shapes.check({"transposed": (3, 2), "rank": ...}).status == "unanswered"
+    assert "with 1 still to answer" in shapes.check({"transposed": (3, ...), "rank": 2}).sentence
     assert shapes.check({"transposed": (2, 3), "rank": ...}).status == "wrong"
     assert shapes.check({"transposed": [3, 2], "rank": 2})
 
@@ -219,6 +220,33 @@ def test_a_wrong_answer_is_nudged_and_a_right_one_gets_the_moral():
     assert ranks.check({"x.T": 3}).sentence == "0 of 1 are right, but 'x.T' is not 3. Too many."
     assert ranks.check({"x.T": 1}).sentence == "0 of 1 are right, but 'x.T' is not 1."
     assert ranks.check({"x.T": 2}).sentence == "Right, every one. A transpose keeps the rank."
+
+
+def test_a_nudge_never_sees_an_answer_of_the_wrong_form():
+    @course.prediction(nudge=lambda question, answer: "Too many." if answer > 2 else None)
+    def ranks():
+        return {"x.T": 2}
+
+    assert ranks.check({"x.T": "2"}).sentence.endswith("is not '2'. Answer with a number.")
+
+
+def test_a_slip_is_named_only_if_it_explains_every_case():
+    @course.function(
+        reference=divmod,
+        cases=[(7, 2), (9, 4), (8, 3)],
+        parts=["quotient", "remainder"],
+        slips=[(lambda a, b: (a % b, a // b), "They are swapped.")],
+    )
+    def divided(a, b):
+        return a // b, a % b
+
+    wrong = "The quotient is 1, and should be 3, on the smallest case that fails."
+    assert divided.check(lambda a, b: (a % b, a // b)).sentence == f"{wrong} They are swapped."
+    assert divided.check(lambda a, b: (1, 3)).sentence == wrong
+    assert divided.check(lambda a, b: {7: (1, 3)}[a]).sentence == wrong
+    assert (
+        divided.check(lambda a, b: 3).sentence == "It should return the quotient and the remainder."
+    )
 
 
 def test_hints_come_one_at_a_time():

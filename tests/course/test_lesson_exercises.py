@@ -34,6 +34,11 @@ def double_into_next(t, x):
     return ex.update(x, len(x) - 1 - t, x[len(x) - 2 - t] * 2)
 
 
+def max_with_the_ends_repeated(x):
+    reads = [(np.pad(x, 1, mode="edge"), lambda i, k: (i + k,))]
+    return ex.map_reduce(np.maximum, -np.inf, reads=reads, output={"i": len(x)}, reduce={"k": 3})
+
+
 def defined(name, code):
     """What a learner would get by pasting the code into a lesson."""
     namespace = {"np": np, "ex": ex, "replace": dataclasses.replace}
@@ -72,6 +77,14 @@ def test_a_plausible_mistake_is_explained(name, old, new, feedback):
         ("floored", lambda q, r, b: divmod(q * b + r, b)),
         ("chain", lambda a, b, x: (a * (b * x).sum(axis=1)).sum(axis=1)),
         ("tiles", lambda x: x.reshape(len(x) // 2, 2, x.shape[1] // 3, 3).swapaxes(1, 2)),
+        ("tiles", lambda x: x.reshape(-1, 2, x.shape[1] // 3, 3).transpose(0, 2, 1, 3)),
+        ("local_max", max_with_the_ends_repeated),
+        (
+            "lookup_or_zero",
+            lambda x, n: np.pad(np.tile(x, 2), 1)[np.clip(n + len(x) + 1, 0, 2 * len(x) + 1)],
+        ),
+        ("four_lanes", lambda low: low.split("i", 4, "peel").vectorize("i_i")),
+        ("scaled_product", lambda a, scale, b: ((a @ b).T * scale).T),
         ("scaled_product", lambda a, scale, b: scale.reshape(-1, 1) * np.einsum("ik,kj", a, b)),
         ("strips", lambda low: low.reverse("i").split("j", 3, "peel").reorder("j_o", "i", "j_i")),
         ("four_moves", lambda low: low.tile("i", "k", 2, 3).reorder("j", "k_o")),

@@ -13,14 +13,27 @@ def _matmul(m: int, k: int, n: int) -> ex.Lowering:
     return ex.lower(lambda a, b: a @ b, ex.spec((m, k), "float32"), ex.spec((k, n), "float32"))
 
 
+def _about_the_split(question: str, answer: Any) -> str:
+    if question.startswith("extents"):
+        return "Give a pair, j_o first. With a guard, the blocks must cover all ten values of j."
+    if question.startswith("j_o"):
+        return "Give a pair, j_o first. Both count from 0, and 4*j_o + j_i must come to 6."
+    if question.startswith("times"):
+        return "Which loops lie outside the guard, and so repeat it? Which lie inside?"
+    return "The order is then i, j_o, k, j_i. How many sums are unfinished while k runs?"
+
+
 @course.prediction(
+    nudge=_about_the_split,
     hints=[
         "j = 4*j_o + j_i, and j_o must run far enough to reach j = 9.",
         "The guard fails for each j past 9, once for each i. The accumulator needs a cell for "
         "each iteration of the output loops that are inside k.",
-    ]
+    ],
 )
 def split_by_four() -> dict[str, Any]:
+    """A split is a quotient and a remainder. Its costs are the iterations wasted in the last block
+    and, once it is moved inside a reduction, a wider accumulator."""
     low = _matmul(3, 5, 10).split("j", 4)
     i, j_o, j_i, _ = map(int, low.nests[0].extents)
     return {
@@ -47,6 +60,8 @@ def split_by_four() -> dict[str, Any]:
     ],
 )
 def strips(low: Any) -> Any:
+    """A split makes the strips, a reorder walks them, and a reverse turns one loop round. The
+    narrow last strip is the tail."""
     return low.split("j", 3).reorder("j_o", "i").reverse("i")
 
 
@@ -66,12 +81,33 @@ TARGET = [
     ],
     hints=[
         "Read the substitutions off the subscripts: 3*q + s is a split, and so is 2*(…) + r.",
-        "p // 5 and p % 5 come from a collapse. It joins adjacent loops, so reorder first.",
+        "p // 5 and p % 5 are two loops, collapsed. Which two? Name all five loops, outermost "
+        "first, and reorder them so.",
     ],
 )
 def four_moves(low: Any) -> Any:
+    """Subscripts record the steps that made them. Only the reorder changed the order, so the
+    collapse could be left out."""
     blocked = low.split("i", 2).split("k", 3)
     return blocked.reorder("j", "k_o", "i_i").collapse("i_o", "j")
+
+
+def _one_thread(low: ex.Lowering, case: tuple[Any, ...]) -> str | None:
+    return "it uses threads, and should use lanes" if ".parallel(" in low.script else None
+
+
+@course.schedule(
+    start=lambda: ex.lower(lambda x: x.sum(axis=0), ex.spec((5, 12), "float32")),
+    rules=[_one_thread, course.at_most(accumulator_bytes=16, span=15)],
+    hints=[
+        "Lanes must not share a sum. Which loop's iterations have a sum each?",
+        "Sixteen bytes are four sums, so that loop is too long as it stands.",
+    ],
+)
+def four_lanes(low: Any) -> Any:
+    """The lanes run across the columns, so each still adds its own column in the original order.
+    Lesson 7 shares a single sum among lanes, which is harder."""
+    return low.split("i", 4).reorder("j", "i_i").vectorize("i_i")
 
 
 @course.schedule(
@@ -79,8 +115,11 @@ def four_moves(low: Any) -> Any:
     rules=[course.at_most(cache_misses=3 * 64 * 64 // 8)],
     hints=[
         "a wants j innermost and b wants i innermost, so no reorder can please both.",
-        "A line holds 8 cells. Finish a small square of every array before moving on.",
+        "A line holds 8 cells, and should be used up before it is pushed out. Which shape of "
+        "block uses up whole lines of a and of b?",
     ],
 )
 def add_transposed(low: Any) -> Any:
+    """When two arrays want opposite orders, a block small enough to stay in the cache serves both.
+    Lesson 11 does this to a matrix product."""
     return low.tile("i", "j", 8, 8)

@@ -1,28 +1,31 @@
 MISTAKES = {
     "column_norms": [
-        ("post=np.sqrt,", "", "is 4.0, and should be 2.0"),
+        ("post=np.sqrt,", "", "The root is missing"),
+        ("v * v", "np.sqrt(v**4)", "2 square roots, and an epilogue would take 1"),
         ("v * v", "v", "and should be 2.0"),
         ("(i, j))", "(j, i))", "A read leaves its tensor"),
         ("    post=np.sqrt,\n    )", ") ** 0.5", "allows only map_reduce"),
     ],
     "conv1d": [
-        ("size - 1 - k", "k", "Element [0] of the result"),
+        ("size - 1 - k", "k", "np.correlate"),
+        ("size - 1 - k", "-1 - k", "is w[-1], outside"),
         ("n - size + 1", "n - size", "has shape (0,), and should have shape (1,)"),
         ("n - size + 1", "n", "A read leaves its tensor"),
     ],
     "min_plus": [
-        ("np.inf", "0.0", "is 0.0, and should be 5.0"),
+        ("np.inf", "0.0", "a free route"),
         ("np.inf", "1e9", "a = empty, of shape (2, 0)"),
-        ("np.minimum", "min", "It stops at line 3"),
+        ("np.minimum", "min", "np.minimum for max() and min()"),
         (
             "np.minimum(acc, first + second)",
             "np.where(first + second < acc, first + second, acc)",
-            "should be nan",
+            "drops the NaN",
         ),
     ],
     "local_max": [
-        (", constant_values=-np.inf", "", "is 0.0, and should be -"),
-        ("        -np.inf,", "        0.0,", "is 0.0, and should be -"),
+        (", constant_values=-np.inf", "", "at the ends that 0 wins"),
+        ("        -np.inf,", "        0.0,", "An init of 0"),
+        ("constant_values=-np.inf", "mode='wrap'", "is 4.0, and should be 3.0"),
         ("(padded, lambda i, k: (i + k,))", "(x, lambda i, k: (i + k - 1,))", "pad the array"),
     ],
 }

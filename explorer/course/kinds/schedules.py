@@ -1,0 +1,72 @@
+"""Exercises whose answer applies steps to a lowering. It is judged by what the loops then do."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import cached_property
+
+from explorer.course.exercise import Callee, Verdict
+from explorer.course.kinds.written import Written, returns, stopped
+from explorer.course.rules import Rule
+from explorer.errors import ExplorerError
+from explorer.lowering import Lowering
+from explorer.names import counted
+from explorer.schedule.explain import conflict_text
+
+
+def schedule(
+    *, start: Callable[[], Lowering], rules: Sequence[Rule], hints: Sequence[str] = ()
+) -> Callable[[Callee], Schedule]:
+    """Decorates the solution. An answer takes what `start` makes, and must satisfy the rules."""
+    return lambda solution: Schedule(solution, start, rules, hints)
+
+
+class Schedule(Written):
+    def __init__(
+        self,
+        solution: Callee,
+        start: Callable[[], Lowering],
+        rules: Sequence[Rule],
+        hints: Sequence[str],
+    ) -> None:
+        super().__init__(solution, hints)
+        self._start = start
+        self._rules = tuple(rules)
+        if not self._rules:
+            raise ExplorerError(f"{self.name} has no rules.", "It would accept any schedule.")
+
+    @cached_property
+    def start(self) -> Lowering:
+        """What an answer is given."""
+        return self._start()
+
+    @cached_property
+    def goal(self) -> Lowering:
+        """What the solution makes of it, for a notebook to draw as the target."""
+        goal: Lowering = self._solution(self.start)
+        return goal
+
+    def _behaviour(self, answer: Callee) -> Verdict:
+        try:
+            low = answer(self.start)
+        except (Exception, SystemExit) as error:
+            return Verdict("wrong", stopped(error, answer))
+        if not isinstance(low, Lowering):
+            return returns(low, "the lowering that its last step makes")
+        if low["fused"] is not self.start["fused"]:
+            return Verdict("wrong", "It lowers a program of its own, and should schedule ours.")
+        for step in low._plan.steps:
+            if step.forced:
+                sentence = f"The step {step.call} is illegal. {conflict_text(step.forced)}."
+                return Verdict("wrong", sentence, low.script)
+        if not (report := low.check(*low.arguments)):
+            return Verdict("wrong", report.summary, low.script)
+        for rule in self._rules:
+            if complaint := rule(low, low.arguments):
+                steps = (
+                    low.script
+                    if low._plan.steps
+                    else "No step was applied. Each returns a new lowering."
+                )
+                return Verdict("wrong", f"The values are right, but {complaint}.", steps)
+        return Verdict("right", f"Right, in {counted(len(low._plan.steps), 'step')}.")

@@ -1,0 +1,81 @@
+"""What all exercises share whose answer is a function: its parameters, its gaps and its errors."""
+
+from __future__ import annotations
+
+import ast
+import inspect
+import textwrap
+import traceback
+from abc import abstractmethod
+from collections.abc import Sequence
+from typing import Any
+
+from explorer.course.exercise import UNANSWERED, Callee, Solved, Verdict, explained
+
+
+class Written(Solved):
+    """An exercise whose answer is a function with the solution's parameters."""
+
+    def __init__(self, solution: Callee, hints: Sequence[str]) -> None:
+        super().__init__(solution, hints)
+        parameters = inspect.signature(solution).parameters.values()
+        self._parameters = [p.name for p in parameters if p.default is p.empty]
+
+    @abstractmethod
+    def _behaviour(self, answer: Callee) -> Verdict: ...
+
+    def _code(self) -> str:
+        """Without its decorator, and without annotations, whose names a notebook may lack."""
+        text = textwrap.dedent(inspect.getsource(self._solution))
+        definition = ast.parse(text).body[0]
+        assert isinstance(definition, ast.FunctionDef)
+        for parameter in ast.walk(definition.args):
+            if isinstance(parameter, ast.arg):
+                parameter.annotation = None
+        start = definition.body[0]
+        first, *rest = text.splitlines()[start.lineno - 1 :]
+        first = " " * start.col_offset + first.encode()[start.col_offset :].decode()
+        return "\n".join([f"def {self.name}({ast.unparse(definition.args)}):", first, *rest])
+
+    def _judge(self, answer: Any) -> Verdict:
+        if not _accepts(answer, self._parameters):
+            header = f"{self.name}({', '.join(self._parameters)})"
+            return Verdict("wrong", f"The answer must be a function, like {header}.")
+        verdict = self._behaviour(answer)
+        return UNANSWERED if not verdict and _has_placeholder(answer) else verdict
+
+
+def stopped(error: BaseException, answer: Callee) -> str:
+    return f"It stops{_line_of(error, answer)}. {explained(error)}"
+
+
+def returns(value: Any, wanted: str) -> Verdict:
+    what = "nothing" if value is None else f"a {type(value).__name__}"
+    return Verdict("wrong", f"It returns {what}, and should return {wanted}.")
+
+
+def _accepts(answer: Any, parameters: Sequence[str]) -> bool:
+    try:
+        inspect.signature(answer).bind(*parameters)
+    except TypeError:
+        return False
+    except ValueError:  # Some built-in functions have no signature, so only a call can tell.
+        pass
+    return True
+
+
+def _has_placeholder(answer: Callee) -> bool:
+    """Whether its source has a `...` that is not a subscript, as in x[..., 0]."""
+    try:
+        nodes = list(ast.walk(ast.parse(textwrap.dedent(inspect.getsource(answer)))))
+    except (OSError, TypeError, SyntaxError):
+        return False
+    subscripts = {x for n in nodes if isinstance(n, ast.Subscript) for x in ast.walk(n.slice)}
+    return any(isinstance(n, ast.Constant) and n.value is ... for n in set(nodes) - subscripts)
+
+
+def _line_of(error: BaseException, answer: Callee) -> str:
+    """The last line of the answer's own file or cell that the error passed through."""
+    file = answer.__code__.co_filename if inspect.isfunction(answer) else None
+    lines = [x.lineno for x in traceback.extract_tb(error.__traceback__) if x.filename == file]
+    return f" at line {lines[-1]}" if lines else ""
