@@ -16,26 +16,43 @@ VECTORS = [(np.arange(1.0, n + 1) ** 2,) for n in (2, 3, 4, 7, 8)]
 
 
 def _and_why(budget: Rule) -> Rule:
-    """A budget whose complaint ends with the pass's reason for each copy that stays."""
+    """A budget whose complaint ends with why each copy stays, or else with what is stored."""
 
     def rule(low: ex.Lowering, case: Case) -> str | None:
         program, complaint = low["buffered"]._ir, budget(low, case)
         assert isinstance(program, BufferedProgram)
-        reasons = (f"The copy {x.name} stays, because {x.reason}" for x in program.memory.copies)
+        reasons = [f"The copy {x.name} stays, because {x.reason}" for x in program.memory.copies]
+        stored = dict.fromkeys(name for nest in low.nests for name, _ in nest.writes if name != "x")
+        reasons = reasons or [f"{name} has a buffer of its own" for name in stored]
         return complaint and ". ".join([complaint, *reasons])
 
     return rule
 
 
+def _about_copies(question: str, answer: Any) -> str | None:
+    if not isinstance(answer, int | np.bool_):
+        return "Answer True or False."
+    if "update" in question:
+        return "List the cell that each of the three trips reads, and the one that it writes."
+    if "max" in question:
+        return "The maximum is a nest of its own. Is anything overwritten before it has finished?"
+    if "[" in question:
+        return "Every trip reads that one cell afresh. Which trip overwrites it?"
+    return "Which cells does trip i read, and has any of them been written by then?"
+
+
 @course.prediction(
+    nudge=_about_copies,
     hints=[
         "Write out the loop, with i counting up. Does a trip read a cell that an earlier one "
         "wrote? A trip may read the cell that it is about to write.",
         "x[0] is the first cell to be overwritten, and x[-1] the last. A reduction is finished "
         "before the nest that uses it starts.",
-    ]
+    ],
 )
 def needs_copy() -> dict[str, bool]:
+    """Reading the array that you overwrite is harmless. A copy is needed only when a cell is read
+    after it was written."""
     functions = {
         "x * x + 1": lambda x: x * x + 1,
         "x - x[0]": lambda x: x - x[0],
@@ -57,10 +74,12 @@ def needs_copy() -> dict[str, bool]:
     rules=[_and_why(course.at_most(copied=0, temporary_bytes=8))],
     hints=[
         "The update can consume x only if it is the last to use it. What uses x afterwards?",
-        "The pass keeps your lines in their order. Take the sum before you update.",
+        "The pass keeps your lines in their order, and a sum takes almost no room to keep.",
     ],
 )
 def odd_shares(x: Any) -> Any:
+    """An update is free when it is the last use of the old array, so the order of two lines can
+    decide whether a whole array is copied."""
     total = x.sum()
     odd = ex.update(x, np.s_[::2], 0)
     return odd / total
@@ -78,6 +97,8 @@ def odd_shares(x: Any) -> Any:
     ],
 )
 def shift_right(x: Any) -> Any:
+    """C's memmove does the same: when the two ranges overlap, it goes in the direction that reads
+    each cell before it is overwritten."""
     return ex.update(x, np.s_[:0:-1], x[-2::-1] * 2)
 
 
@@ -114,6 +135,8 @@ def _why_no_copy(answer: Any) -> str | None:
     ],
 )
 def tangle() -> list[int]:
+    """Only a cycle needs a copy. But the compiler cannot see an index that is data, so it has to
+    allow for one."""
     return [1, 2, 0, 0]
 
 
@@ -129,6 +152,8 @@ def tangle() -> list[int]:
     ],
 )
 def mirror_sum(x: Any) -> Any:
+    """You used the fact that the result is symmetric. The pass only moves values about, so a saving
+    that needs algebra is left to you."""
     half = (len(x) + 1) // 2
     y = ex.update(x, np.s_[:half], x[:half] + x[::-1][:half])
     return ex.update(y, np.s_[half:], y[::-1][half:])

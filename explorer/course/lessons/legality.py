@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from itertools import combinations, groupby, permutations, product
 from typing import Any
 
@@ -13,24 +14,45 @@ from explorer.course.cases import Case
 from explorer.course.order import visits
 
 
-def _is_legal(step: Callable[[], ex.Lowering]) -> bool:
+def _witness(step: Callable[[], ex.Lowering]) -> Any:
     try:
         step()
     except ex.IllegalSchedule as refusal:
         if refusal.witness is None:
             raise
-        return False
-    return True
+        return refusal.witness
+    return None
+
+
+def _is_legal(step: Callable[[], ex.Lowering]) -> bool:
+    return _witness(step) is None
+
+
+def _about_steps(question: str, answer: Any) -> str | None:
+    if not isinstance(answer, int | np.bool_):
+        return "Answer True or False."
+    if "parallel" in question:
+        return "Which cell do two different values of j_o add to?"
+    if "vectorize" in question:
+        return "Do two lanes share an accumulator? Does each row still go from left to right?"
+    return {
+        "sums": "This changes the order of one row's additions. Is any but the last total stored?",
+        "scan": "Write down the order in which j now comes. What does y[i, 0] get?",
+        "put": "Suppose that all the bins are equal. Which store is last, before and after?",
+    }[question.partition(":")[0]]
 
 
 @course.prediction(
+    nudge=_about_steps,
     hints=[
         "For each, find two iterations that share a cell. Would they swap, or run at once?",
         "A sum's steps may swap but not overlap. A scan's may do neither, and nor may stores "
         "that replace. Swapping two loops need not swap the iterations that share a cell.",
-    ]
+    ],
 )
 def legal() -> dict[str, bool]:
+    """No step is legal or illegal in itself. It depends on which iterations share a cell, and on
+    what they do to it."""
     x, bins = np.ones((4, 6)), np.zeros(6, int)
     sums = ex.lower(lambda x: x.sum(axis=1), x)
     scan = ex.lower(lambda x: np.cumsum(x, axis=1), x)
@@ -44,6 +66,46 @@ def legal() -> dict[str, bool]:
         "put: reverse i": lambda: put.reverse("i", nest=put.nests[-1]),
     }
     return {text: _is_legal(step) for text, step in steps.items()}
+
+
+def _about_distances(question: str, answer: Any) -> str | None:
+    if question == "distance":
+        if np.shape(answer) != (3,):
+            return "Give three numbers, for i, j and k."
+        return "Which iteration overwrites the cell that (0, 0, 1) reads? Take the earlier from it."
+    if question == "legal orders, of the six":
+        return (
+            "Shuffle the distance as you shuffle the loops, and look at its first non-zero entry."
+        )
+    if not isinstance(answer, int | np.bool_):
+        return "Answer True or False."
+    return "Iterations run at once only if they agree on every loop outside the parallel one."
+
+
+@course.prediction(
+    nudge=_about_distances,
+    hints=[
+        "Iteration (i, j, k) reads x[i, j + 2, k]. Find the iteration whose write has those "
+        "subscripts.",
+        "The first entry that is not 0 must stay positive, and its loop carries the dependence. "
+        "Every other loop is free.",
+    ],
+)
+def distances() -> dict[str, Any]:
+    """Only the loop that carries a dependence has to wait. The two iterations differ in k as well,
+    but j has already put them in order."""
+    low = ex.lower(
+        lambda x: ex.update(x, np.s_[:, :-2, 1:], x[:, 2:, :-1] * 2),
+        np.ones((3, 6, 4)),
+        donate=(0,),
+    )
+    first, second = _witness(partial(low.reverse, "j"))
+    orders = (partial(low.reorder, *order) for order in permutations("ijk"))
+    return {
+        "distance": tuple(second[loop] - first[loop] for loop in "ijk"),
+        "legal orders, of the six": sum(map(_is_legal, orders)),
+        **{f"parallel {loop}": _is_legal(partial(low.parallel, loop)) for loop in "ijk"},
+    }
 
 
 def _swapped_pairs(cells: list[int], order: list[int]) -> int:
@@ -66,6 +128,8 @@ def _swapped_pairs(cells: list[int], order: list[int]) -> int:
     ],
 )
 def broken(cells: Any, order: Any) -> Any:
+    """That is the compiler's whole test. It gives isl the same conditions as formulas, and so never
+    has to list the pairs."""
     return sum(
         cells[s] == cells[t] and order.index(t) < order.index(s)
         for t in range(len(cells))
@@ -87,6 +151,8 @@ def summed_area(x: Any) -> Any:
     ],
 )
 def wide_table(low: Any) -> Any:
+    """A free loop need not be outermost. Inside the scan it walks along memory, which is just what
+    a vector wants."""
     by_rows = low.reorder("j", "i", nest="down").vectorize("i", nest="down")
     return by_rows.parallel("i", nest="across")
 
@@ -105,12 +171,15 @@ def _short_when_parallel(low: ex.Lowering, case: Case) -> str | None:
     cases=[(np.arange(64) ** 2 % 7 % 3,), (np.full(64, 2),), (np.arange(64) // 22,)],
     rules=[_short_when_parallel],
     hints=[
+        "How did in_parts cut the span of a sum from 64 to 16?",
         "Give each of 8 workers a row of counts of its own, and add the rows up afterwards.",
         "Reshape bins to (8, 8), and scatter along axis 1 into zeros of shape (8, 3). Two "
         "rows can never collide, whatever the bins are.",
     ],
 )
 def wide_histogram(bins: Any) -> Any:
+    """Giving each worker its own copy is called privatisation. It spends memory and a final merge
+    to remove a dependence that no order could."""
     rows = bins.reshape(8, 8)
     private = ex.scatter_along(np.zeros((8, 3)), rows, np.ones((8, 8)), axis=1, combine="add")
     return private.sum(axis=0)
@@ -140,4 +209,6 @@ def _writes_whole_columns(low: ex.Lowering, case: Case) -> str | None:
     ],
 )
 def slide_by_columns(low: Any) -> Any:
+    """Reversing j turns the distance (1, -1) into (1, 1), which is positive in either order. One
+    legal step can make another legal."""
     return low.reverse("j").reorder("j", "i")

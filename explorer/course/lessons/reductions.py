@@ -2,6 +2,7 @@
 
 import math
 from itertools import permutations, product
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -11,13 +12,29 @@ from explorer import course
 from explorer.course.order import visits
 
 
+def _about_shares(question: str, answer: Any) -> str | None:
+    if question == "worker and lane of x[17]":
+        if np.shape(answer) != (2,):
+            return "Give a pair of numbers, such as (0, 1)."
+        return "Worker 0 takes x[0] and x[1], and worker 1 the next two. Where does step 1 start?"
+    return {
+        "steps of each worker": "A step covers every lane of every worker, and the last step "
+        "counts even if it is not full.",
+        "masked reads": "A worker with nothing left still takes the last step, in both lanes.",
+        "rounds of the tree": "The tree merges the workers in pairs, and an odd one out waits. "
+        "The lanes merge afterwards, and are not a round.",
+    }[question]
+
+
 @course.prediction(
+    nudge=_about_shares,
     hints=[
         "One step of all the workers covers 5 * 2 elements. Worker 0 takes the first two of them.",
         "Every lane of every worker reads in every step. A round halves the states, rounding up.",
-    ]
+    ],
 )
 def shares() -> dict[str, Any]:
+    """One formula places every element: (step * workers + worker) * lanes + lane."""
     workers, lanes, x = 5, 2, np.ones(23)
     low = ex.lower(lambda x: x.sum(), x).reduce_by("cube", vector=lanes, workers=workers)
     reads = visits(low, "x", (x,))
@@ -32,7 +49,8 @@ def shares() -> dict[str, Any]:
 
 
 def _only_the_cube_is_exact(answer: Any) -> str | None:
-    x = np.asarray(answer, "float32")
+    is_numbers = np.iterable(answer) and all(isinstance(n, Real) for n in answer)
+    x = np.array([*answer] if is_numbers else [], "float32")
     if x.shape != (4,) or not np.isfinite(x).all():
         return "The answer must be a list of four numbers that are finite in float32"
     total = ex.lower(np.sum, x)
@@ -40,9 +58,11 @@ def _only_the_cube_is_exact(answer: Any) -> str | None:
         float(total.reduce_by(routine, workers=4)["scheduled"].run(x))
         for routine in ("plane", "cube")
     )
+    error = math.fsum([cube, *(-x).tolist()])
     if plane == cube:
-        return f"The plane and the cube both give {cube}"
-    if error := math.fsum([cube, *(-x).tolist()]):
+        verdict = "so both have rounded" if error else "which is exact. The plane must lose a part"
+        return f"The plane and the cube both give {cube}, {verdict}"
+    if error:
         return (
             f"The plane gives {plane} and the cube {cube}, so they disagree. "
             f"But the cube has rounded: it is out by {abs(error):g}"
@@ -58,6 +78,8 @@ def _only_the_cube_is_exact(answer: Any) -> str | None:
     ],
 )
 def disagree() -> list[float]:
+    """Neither order is always the more accurate. So a float sum is tested within a tolerance, and
+    not for equality."""
     return [1, 1, 1e8, -1e8]
 
 
@@ -80,6 +102,7 @@ def _numpys_choice(a: float, i: int, b: float, j: int) -> tuple[float, int]:
     ],
 )
 def argmax_merge(a: float, i: int, b: float, j: int) -> tuple[float, int]:
+    """Your merge gives the same state whichever comes first, so any routine may use it."""
     better = b > a or (np.isnan(b) and not np.isnan(a))
     tied = b == a or (np.isnan(b) and np.isnan(a))
     return (b, j) if better or (tied and j < i) else (a, i)
@@ -93,12 +116,17 @@ def argmax_merge(a: float, i: int, b: float, j: int) -> tuple[float, int]:
     ],
     rules=[course.only("reduce"), course.at_most(nests=1)],
     hints=[
-        "A step needs the lowest element so far. What else does a merge need to know of b?",
+        "Write the merge first. A step is then a merge with the state of one element.",
+        "Cut [3, 1, 4, 9] into [3, 1] and [4, 9]. The best rise is in neither run. Which number "
+        "from each would find it?",
         "Keep (low, high, rise). The best rise is inside a, inside b, or from a's low to b's "
         "high. Does the order of the elements matter?",
     ],
 )
 def largest_rise(x: Any) -> Any:
+    """A merge may need a larger state than a loop does: one loop never needs the highest element.
+    Finding that state is how a sequential algorithm becomes a parallel one."""
+
     def merge(a: tuple[float, ...], b: tuple[float, ...]) -> tuple[float, ...]:
         rise = np.maximum(np.maximum(a[2], b[2]), b[1] - a[0])
         return np.minimum(a[0], b[0]), np.maximum(a[1], b[1]), rise

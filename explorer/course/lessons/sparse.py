@@ -1,5 +1,6 @@
 """Exercises for notebook 08: store only some entries, and walk several operands together."""
 
+import re
 from itertools import combinations, product
 from typing import Any
 
@@ -10,35 +11,52 @@ from explorer import course
 from explorer.names import listed
 
 
+def _about_csc(question: str, answer: Any) -> str | None:
+    if not isinstance(answer, list | tuple | np.ndarray):
+        return "Give a list of numbers."
+    if question == "crd":
+        return "The column is known from pos. What is left to record about each entry?"
+    if question == "values":
+        return "Read down the first column, then down the second, and leave out the zeros."
+    if list(answer) == [0, 2, 3, 5]:
+        return "That is where the rows start, as in CSR."
+    return "It has where each column starts, even an empty one, and then where the last one ends."
+
+
 @course.prediction(
+    nudge=_about_csc,
     hints=[
         "CSC stores one column after another, and crd holds the row of each entry.",
         "pos has one more element than there are columns. An empty column ends where it starts.",
-    ]
+    ],
 )
 def by_columns() -> dict[str, Any]:
+    """The CSC of a matrix is the CSR of its transpose: the same lists, with the axes named the
+    other way round."""
     a = ex.sparse(np.array([[0, 5, 0, 6], [7, 0, 0, 0], [0, 8, 0, 9]]), "csc")
     parts = {"pos": a.pos[1], "crd": a.crd[1], "values": a.values}
     return {name: np.asarray(part).tolist() for name, part in parts.items()}
 
 
+def _operands(point: Any) -> set[str]:
+    """A point may be written as "ab", as {"a", "b"} or as "while(a,b)"."""
+    return set(re.sub(r"while|for|\W", "", str(point)))
+
+
 def _not_the_lattice(answer: Any) -> str | None:
-    if not isinstance(answer, list | tuple) or not all(
-        isinstance(point, str) and set(point) <= set("abc") for point in answer
-    ):
+    if not isinstance(answer, list | tuple) or any(_operands(x) - set("abc") for x in answer):
         return 'The answer must be a list of points, each a string of operands such as "ab"'
     vectors = [ex.spec((8,), "int64", "compressed")] * 3
     (truth,) = ex.lower(lambda a, b, c: (a + b) * c, *vectors).lattices
     right = ["".join(sorted(point)) for point in truth.points]
-    given = ["".join(sorted(set(point))) for point in answer]
+    given = ["".join(sorted(_operands(point))) for point in answer]
     for point in given:
         if point not in right:
             a, b, c = (name if name in point else "0" for name in "abc")
             return f'At "{point}" the value is ({a} + {b}) * {c}, which is 0 and needs no loop'
     for point in right:
         if point not in given:
-            a, b, c = ("1" if name in point else "0" for name in "abc")
-            return f"A point is missing: no loop is right for a = [{a}], b = [{b}], c = [{c}]"
+            return f"A point is missing: no loop is for where just {listed([*point])} have entries"
     for early, late in combinations(given, 2):
         if early == late:
             return f'"{early}" is there twice, and the second loop would have nothing left to do'
@@ -55,6 +73,8 @@ def _not_the_lattice(answer: Any) -> str | None:
     ],
 )
 def lattice() -> list[str]:
+    """A product keeps only the points that have both of its factors, so seven possible loops become
+    three, and all end when c does."""
     return ["abc", "ac", "bc"]
 
 
@@ -80,6 +100,8 @@ def _loops_are_not_kji(answer: Any) -> str | None:
     ],
 )
 def triangle_formats() -> list[str]:
+    """Choosing the formats is choosing the loop order. If all three are the same matrix, it has to
+    be stored twice."""
     return ["csc", "csc", "csr"]
 
 
@@ -101,6 +123,8 @@ _PATTERNS = [list(kept) for size in range(5) for kept in combinations((0, 2, 3, 
     ],
 )
 def merge_trips(a: list[int], b: list[int]) -> tuple[int, int, int]:
+    """At most one of the for-loops runs, and the trips add up to the size of the union, however
+    long the vectors are."""
     p = q = both = 0
     while p < len(a) and q < len(b):
         i = min(a[p], b[q])
@@ -117,8 +141,9 @@ def _total(x: Any, a: Any, b: Any, c: Any) -> Any:
 
 
 def _does_not_lose_three(answer: Any) -> str | None:
-    if not isinstance(answer, list | tuple) or [np.ndim(crd) for crd in answer] != [1] * 3:
+    if not isinstance(answer, list | tuple) or [*map(np.iterable, answer)] != [True] * 3:
         return "The answer must be three lists of coordinates, for a, b and c"
+    answer = [list(crd) for crd in answer]
     if any(not set(crd) <= set(range(8)) or len(set(crd)) < len(crd) for crd in answer):
         return "Each coordinate must be from 0 to 7, and appear only once in its list"
     if not all(map(len, answer)):
@@ -128,7 +153,10 @@ def _does_not_lose_three(answer: Any) -> str | None:
     wrong = ex.lower(_total, *arguments).miscompile("open reduction chain")
     entries, got = sum(map(len, answer)), int(wrong["loops"].run(*arguments))
     if got == entries:
-        return f"The bug stays hidden: the wrong kernel gives {got}, which is right"
+        return (
+            f"The bug stays hidden: the wrong kernel gives {got}, which is right, "
+            "because while(a,b) makes no trips"
+        )
     if entries - got != 3:
         return f"The bug shows, with {got} for {entries}, but it loses {entries - got} and not 3"
     if entries > 4:
@@ -145,4 +173,6 @@ def _does_not_lose_three(answer: Any) -> str | None:
     ],
 )
 def expose() -> list[list[int]]:
+    """You worked back from the faulty loop to an input that reaches it. A test suite needs such an
+    input for every point of the lattice."""
     return [[1, 2], [2], [0]]

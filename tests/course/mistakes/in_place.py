@@ -4,6 +4,9 @@ MISTAKES = {
         ("x[-1]': False", "x[-1]': True", "'x - x[-1]' is not True"),
         ("max()': False", "max()': True", "'x - x.max()' is not True"),
         ("x[:3] * 2)': True", "x[:3] * 2)': False", "x[:3] * 2)' is not False"),
+        ("+ 1': False", "+ 1': 'no'", "Answer True or False"),
+        ("+ 1': False", "+ 1': True", "Which cells does trip i read"),
+        ("x[::2] * 2)': False", "x[::2] * 2)': True", "each of the three trips"),
     ],
     "odd_shares": [
         ("total = x.sum()", "total = x[1::2].sum()", "is 1.0, and should be 0.8"),
@@ -13,7 +16,11 @@ MISTAKES = {
             "odd = ex.update(x, np.s_[::2], 0)\n    total = x.sum()",
             "would overwrite x[0] at (i=0) before sum0 reads",
         ),
-        ("odd = ex.update(x, np.s_[::2], 0)", "x[::2] = 0; odd = x", "It stops at line 3"),
+        (
+            "odd = ex.update(x, np.s_[::2], 0)",
+            "x[::2] = 0; odd = x",
+            "This would change the argument x",
+        ),
     ],
     "shift_right": [
         ("np.s_[:0:-1], x[-2::-1]", "np.s_[1:], x[:-1]", "would overwrite x[1] at (i=0)"),
@@ -33,5 +40,10 @@ MISTAKES = {
         ("y[::-1][half:]", "x[::-1][half:]", "Element [1] of the result is 1.0, and should be 5.0"),
         ("y[::-1][half:]", "x[half:] + x[::-1][half:]", "and the budget is 0. The copy"),
         ("(len(x) + 1) // 2", "len(x)", "count of temporary bytes is 16"),
+        (
+            "y = ex.update(x, np.s_[:half], x[:half] + x[::-1][:half])",
+            "s = x[:half] + x[::-1][:half]; return np.concatenate([s, s[: len(x) // 2][::-1]])",
+            "add0 has a buffer of its own",
+        ),
     ],
 }

@@ -5,6 +5,14 @@ MISTAKES = {
         ("reverse j_i': False", "reverse j_i': True", "reverse j_i' is not True"),
         ("vectorize i': True", "vectorize i': False", "vectorize i' is not False"),
         ("reverse i': False", "reverse i': True", "5 of 6 are right"),
+        ("by 4': True", "by 4': False", "Which store is last"),
+        ("by 4': True", "by 4': 'legal'", "Answer True or False"),
+    ],
+    "distances": [
+        ("(0, 2, -1)", "(0, -2, 1)", "Take the earlier from it"),
+        ("(0, 2, -1)", "2", "Give three numbers"),
+        ("six': 3", "six': 2", "its first non-zero entry"),
+        ("k': True", "k': False", "every loop outside the parallel one"),
     ],
     "broken": [
         ("cells[s] == cells[t] and ", "", "cells = [0, 1]"),

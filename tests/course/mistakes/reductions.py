@@ -4,6 +4,11 @@ MISTAKES = {
         ("worker': 3", "worker': 5", "'steps of each worker' is not 5"),
         ("reads': 7", "reads': 1", "'masked reads' is not 1"),
         ("tree': 3", "tree': 2", "'rounds of the tree' is not 2"),
+        ("(3, 1)", "'3, 1'", "Give a pair of numbers"),
+        ("(3, 1)", "(8, 1)", "Where does step 1 start?"),
+        ("worker': 3", "worker': 2", "even if it is not full"),
+        ("reads': 7", "reads': 3", "in both lanes"),
+        ("tree': 3", "tree': 4", "are not a round"),
     ],
     "disagree": [
         ("1, 1, 100000000.0, -100000000.0", "1e8, 1, -1e8, 1", "rounded: it is out by 2."),
@@ -13,6 +18,9 @@ MISTAKES = {
         ("1, 1,", "1, 1e-30,", "out by 1e-30"),
         ("1, 1,", "1, np.nan,", "finite in float32"),
         ("1, 1,", "1,", "four numbers"),
+        ("1, 1,", "'a', 'b',", "four numbers"),
+        ("1, 1, 100000000.0, -100000000.0", "1e8, 0, 1, 1", "so both have rounded"),
+        ("1, 1, 100000000.0, -100000000.0", "1, 2, 3, 4", "10.0, which is exact"),
     ],
     "argmax_merge": [
         (" or (tied and j < i)", "", "a = 3.\n      i = 2\n      b = 3.\n      j = 1"),
@@ -22,6 +30,7 @@ MISTAKES = {
     ],
     "largest_rise": [
         ("commutative=False,", "", "commutative=False"),
+        ("np.minimum(a[0], b[0])", "min(a[0], b[0])", "np.maximum and np.minimum for max()"),
         ("b[1] - a[0]", "a[1] - b[0]", "The result is"),
         ("np.maximum(a[2], b[2])", "a[2]", "breaks one of its laws"),
         ("np.maximum(a[1], b[1])", "b[1]", "breaks one of its laws"),

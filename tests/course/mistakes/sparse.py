@@ -3,14 +3,18 @@ MISTAKES = {
         ("[0, 1, 3, 3, 5]", "[0, 1, 3, 5]", "2 of 3 are right, but 'pos' is not [0, 1, 3, 5]"),
         ("[1, 0, 2, 0, 2]", "[0, 1, 1, 3, 3]", "'crd' is not [0, 1, 1, 3, 3]"),
         ("[7, 5, 8, 6, 9]", "[5, 6, 7, 8, 9]", "'values' is not [5, 6, 7, 8, 9]"),
+        ("[0, 1, 3, 3, 5]", "[0, 2, 3, 5]", "where the rows start"),
+        ("[0, 1, 3, 3, 5]", "[0, 1, 3, 3]", "where the last one ends"),
+        ("[1, 0, 2, 0, 2]", "[1, 3, 0, 1, 3]", "The column is known from pos"),
+        ("[7, 5, 8, 6, 9]", "'7 5 8 6 9'", "Give a list of numbers"),
     ],
     "lattice": [
         ("'bc']", "'bc', 'c']", 'At "c" the value is (0 + 0) * c, which is 0'),
         ("'ac'", "'ab', 'ac'", 'At "ab" the value is (a + b) * 0'),
-        (", 'bc'", "", "no loop is right for a = [0], b = [1], c = [1]"),
+        (", 'bc'", "", "where just b and c have entries"),
         ("'abc', 'ac'", "'ac', 'abc'", '"ac" runs before "abc"'),
         ("'ac'", "'ac', 'ca'", '"ac" is there twice'),
-        ("'abc'", "'while(a,b,c)'", 'a string of operands such as "ab"'),
+        ("'abc'", "'xyz'", 'a string of operands such as "ab"'),
     ],
     "triangle_formats": [
         ("'csc', 'csc'", "'csr', 'csr'", "c[k, i] is csr, so k must be outside i"),
@@ -26,6 +30,7 @@ MISTAKES = {
     ],
     "expose": [
         ("[0]", "[7]", "stays hidden: the wrong kernel gives 4"),
+        ("[2], [0]", "[2], [2]", "while(a,b) makes no trips"),
         ("[2], [0]", "[3], [0]", "with 2 for 4, but it loses 2 and not 3"),
         ("[2], [0]", "[2, 5], [0]", "you store 5 entries"),
         ("[0]", "[]", "Every vector must have an entry"),
