@@ -51,8 +51,8 @@ def _about_copies(question: str, answer: Any) -> str | None:
     ],
 )
 def needs_copy() -> dict[str, bool]:
-    """Reading the array that you overwrite is harmless. A copy is needed only when a cell is read
-    after it was written."""
+    """Reading the array that you overwrite is harmless. A copy is needed only when
+    a cell is read after it was written."""
     functions = {
         "x * x + 1": lambda x: x * x + 1,
         "x - x[0]": lambda x: x - x[0],
@@ -78,8 +78,8 @@ def needs_copy() -> dict[str, bool]:
     ],
 )
 def odd_shares(x: Any) -> Any:
-    """An update is free when it is the last use of the old array, so the order of two lines can
-    decide whether a whole array is copied."""
+    """An update is free when it is the last use of the old array, so the order of
+    two lines can decide whether a whole array is copied."""
     total = x.sum()
     odd = ex.update(x, np.s_[::2], 0)
     return odd / total
@@ -97,8 +97,8 @@ def odd_shares(x: Any) -> Any:
     ],
 )
 def shift_right(x: Any) -> Any:
-    """C's memmove does the same: when the two ranges overlap, it goes in the direction that reads
-    each cell before it is overwritten."""
+    """C's memmove does the same: when the two ranges overlap, it goes in the
+    direction that reads each cell before it is overwritten."""
     return ex.update(x, np.s_[:0:-1], x[-2::-1] * 2)
 
 
@@ -135,8 +135,8 @@ def _why_no_copy(answer: Any) -> str | None:
     ],
 )
 def tangle() -> list[int]:
-    """Only a cycle needs a copy. But the compiler cannot see an index that is data, so it has to
-    allow for one."""
+    """Only a cycle needs a copy. But the compiler cannot see an index that is data,
+    so it has to allow for one."""
     return [1, 2, 0, 0]
 
 
@@ -152,8 +152,8 @@ def tangle() -> list[int]:
     ],
 )
 def mirror_sum(x: Any) -> Any:
-    """You used the fact that the result is symmetric. The pass only moves values about, so a saving
-    that needs algebra is left to you."""
+    """You used the fact that the result is symmetric. The pass only moves values
+    about, so a saving that needs algebra is left to you."""
     half = (len(x) + 1) // 2
     y = ex.update(x, np.s_[:half], x[:half] + x[::-1][:half])
     return ex.update(y, np.s_[half:], y[::-1][half:])

@@ -51,8 +51,8 @@ def _about_steps(question: str, answer: Any) -> str | None:
     ],
 )
 def legal() -> dict[str, bool]:
-    """No step is legal or illegal in itself. It depends on which iterations share a cell, and on
-    what they do to it."""
+    """No step is legal or illegal in itself. It depends on which iterations share a
+    cell, and on what they do to it."""
     x, bins = np.ones((4, 6)), np.zeros(6, int)
     sums = ex.lower(lambda x: x.sum(axis=1), x)
     scan = ex.lower(lambda x: np.cumsum(x, axis=1), x)
@@ -72,7 +72,7 @@ def _about_distances(question: str, answer: Any) -> str | None:
     if question == "distance":
         if np.shape(answer) != (3,):
             return "Give three numbers, for i, j and k."
-        return "Which iteration overwrites the cell that (0, 0, 1) reads? Take the earlier from it."
+        return "Which iteration overwrites the cell that (0, 0, 1) reads? Subtract (0, 0, 1)."
     if question == "legal orders, of the six":
         return (
             "Shuffle the distance as you shuffle the loops, and look at its first non-zero entry."
@@ -92,8 +92,8 @@ def _about_distances(question: str, answer: Any) -> str | None:
     ],
 )
 def distances() -> dict[str, Any]:
-    """Only the loop that carries a dependence has to wait. The two iterations differ in k as well,
-    but j has already put them in order."""
+    """Only the loop that carries a dependence has to wait. The two iterations
+    differ in k as well, but j has already put them in order."""
     low = ex.lower(
         lambda x: ex.update(x, np.s_[:, :-2, 1:], x[:, 2:, :-1] * 2),
         np.ones((3, 6, 4)),
@@ -128,8 +128,8 @@ def _swapped_pairs(cells: list[int], order: list[int]) -> int:
     ],
 )
 def broken(cells: Any, order: Any) -> Any:
-    """That is the compiler's whole test. It gives isl the same conditions as formulas, and so never
-    has to list the pairs."""
+    """That is the compiler's whole test. It gives isl the same conditions as
+    formulas, and so never has to list the pairs."""
     return sum(
         cells[s] == cells[t] and order.index(t) < order.index(s)
         for t in range(len(cells))
@@ -151,8 +151,8 @@ def summed_area(x: Any) -> Any:
     ],
 )
 def wide_table(low: Any) -> Any:
-    """A free loop need not be outermost. Inside the scan it walks along memory, which is just what
-    a vector wants."""
+    """A free loop need not be outermost. Inside the scan it walks along memory,
+    which is just what a vector wants."""
     by_rows = low.reorder("j", "i", nest="down").vectorize("i", nest="down")
     return by_rows.parallel("i", nest="across")
 
@@ -178,8 +178,8 @@ def _short_when_parallel(low: ex.Lowering, case: Case) -> str | None:
     ],
 )
 def wide_histogram(bins: Any) -> Any:
-    """Giving each worker its own copy is called privatisation. It spends memory and a final merge
-    to remove a dependence that no order could."""
+    """Giving each worker its own copy is called privatisation. It spends memory and
+    a final merge to remove a dependence that no order could."""
     rows = bins.reshape(8, 8)
     private = ex.scatter_along(np.zeros((8, 3)), rows, np.ones((8, 8)), axis=1, combine="add")
     return private.sum(axis=0)
@@ -209,6 +209,6 @@ def _writes_whole_columns(low: ex.Lowering, case: Case) -> str | None:
     ],
 )
 def slide_by_columns(low: Any) -> Any:
-    """Reversing j turns the distance (1, -1) into (1, 1), which is positive in either order. One
-    legal step can make another legal."""
+    """Reversing j turns the distance (1, -1) into (1, 1), which is positive in
+    either order. One legal step can make another legal."""
     return low.reverse("j").reorder("j", "i")

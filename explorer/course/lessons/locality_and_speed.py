@@ -53,8 +53,8 @@ def _misranked(ranking: Any) -> str | None:
     ],
 )
 def ranking() -> Any:
-    """The innermost loop matters most: the four orders that go down a column there miss at nearly
-    every iteration."""
+    """The innermost loop matters most: the four orders that go down a column there
+    miss at nearly every iteration."""
     return ["ikj", "kij", "ijk", "jik", "kji", "jki"]
 
 
@@ -86,8 +86,8 @@ def _wasteful(tile: Any) -> str | None:
     ],
 )
 def best_tile() -> Any:
-    """A tile's work grows with its area and its loads with its sides, so the best is as square and
-    as large as the registers allow."""
+    """A tile's work grows with its area and its loads with its sides, so the best
+    is as square and as large as the registers allow."""
     return 5, 5
 
 
@@ -101,8 +101,8 @@ def best_tile() -> Any:
     ],
 )
 def blocked(low: Any) -> Any:
-    """Each line of b is now used for every row of a while it is in the cache. That was enough
-    because a is small, and can stay there throughout."""
+    """Each line of b is now used for every row of a while it is in the cache. That
+    was enough because a is small, and can stay there throughout."""
     return low.split("j", 16).reorder("j_o", "i", "k", "j_i")
 
 
@@ -143,8 +143,8 @@ def _why_conflicts(low: ex.Lowering) -> str:
     ],
 )
 def unconflicted(low: Any) -> Any:
-    """An order decides when a line is used, and packing changes where it lies. Conflict misses
-    come from where, so here you needed both."""
+    """An order decides when a line is used, and packing changes where it lies.
+    Conflict misses come from where, so here you needed both."""
     return low.split("j", 16).reorder("j_o", "i", "k", "j_i").pack("b", "j_o")
 
 
@@ -172,6 +172,6 @@ def _why_little_reuse(low: ex.Lowering) -> str:
     ],
 )
 def both_ways(low: Any) -> Any:
-    """This is the register tile again, one level up. A BLAS nests such tiles, with one for each
-    level of the memory."""
+    """This is the register tile again, one level up. A BLAS nests such tiles, with
+    one for each level of the memory."""
     return low.tile("i", "j", 4, 8).reorder("k", "i_i", "j_i")

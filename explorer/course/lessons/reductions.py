@@ -34,7 +34,8 @@ def _about_shares(question: str, answer: Any) -> str | None:
     ],
 )
 def shares() -> dict[str, Any]:
-    """One formula places every element: (step * workers + worker) * lanes + lane."""
+    """One formula places every element: (step * workers + worker) * lanes +
+    lane."""
     workers, lanes, x = 5, 2, np.ones(23)
     low = ex.lower(lambda x: x.sum(), x).reduce_by("cube", vector=lanes, workers=workers)
     reads = visits(low, "x", (x,))
@@ -78,8 +79,8 @@ def _only_the_cube_is_exact(answer: Any) -> str | None:
     ],
 )
 def disagree() -> list[float]:
-    """Neither order is always the more accurate. So a float sum is tested within a tolerance, and
-    not for equality."""
+    """Neither order is always the more accurate. So a float sum is tested within a
+    tolerance, and not for equality."""
     return [1, 1, 1e8, -1e8]
 
 
@@ -102,7 +103,8 @@ def _numpys_choice(a: float, i: int, b: float, j: int) -> tuple[float, int]:
     ],
 )
 def argmax_merge(a: float, i: int, b: float, j: int) -> tuple[float, int]:
-    """Your merge gives the same state whichever comes first, so any routine may use it."""
+    """Your merge gives the same state whichever comes first, so any routine may use
+    it."""
     better = b > a or (np.isnan(b) and not np.isnan(a))
     tied = b == a or (np.isnan(b) and np.isnan(a))
     return (b, j) if better or (tied and j < i) else (a, i)
@@ -124,8 +126,9 @@ def argmax_merge(a: float, i: int, b: float, j: int) -> tuple[float, int]:
     ],
 )
 def largest_rise(x: Any) -> Any:
-    """A merge may need a larger state than a loop does: one loop never needs the highest element.
-    Finding that state is how a sequential algorithm becomes a parallel one."""
+    """A merge may need a larger state than a loop does: one loop never needs the
+    highest element. Finding that state is how a sequential algorithm becomes a
+    parallel one."""
 
     def merge(a: tuple[float, ...], b: tuple[float, ...]) -> tuple[float, ...]:
         rise = np.maximum(np.maximum(a[2], b[2]), b[1] - a[0])

@@ -31,8 +31,8 @@ def _about_csc(question: str, answer: Any) -> str | None:
     ],
 )
 def by_columns() -> dict[str, Any]:
-    """The CSC of a matrix is the CSR of its transpose: the same lists, with the axes named the
-    other way round."""
+    """The CSC of a matrix is the CSR of its transpose: the same lists, with the
+    axes named the other way round."""
     a = ex.sparse(np.array([[0, 5, 0, 6], [7, 0, 0, 0], [0, 8, 0, 9]]), "csc")
     parts = {"pos": a.pos[1], "crd": a.crd[1], "values": a.values}
     return {name: np.asarray(part).tolist() for name, part in parts.items()}
@@ -56,7 +56,7 @@ def _not_the_lattice(answer: Any) -> str | None:
             return f'At "{point}" the value is ({a} + {b}) * {c}, which is 0 and needs no loop'
     for point in right:
         if point not in given:
-            return f"A point is missing: no loop is for where just {listed([*point])} have entries"
+            return f"A point is missing: no loop runs when exactly {listed([*point])} have entries left"
     for early, late in combinations(given, 2):
         if early == late:
             return f'"{early}" is there twice, and the second loop would have nothing left to do'
@@ -73,8 +73,8 @@ def _not_the_lattice(answer: Any) -> str | None:
     ],
 )
 def lattice() -> list[str]:
-    """A product keeps only the points that have both of its factors, so seven possible loops become
-    three, and all end when c does."""
+    """A product keeps only the points with a part of each factor, so seven
+    possible loops become three, and all end when c does."""
     return ["abc", "ac", "bc"]
 
 
@@ -100,8 +100,8 @@ def _loops_are_not_kji(answer: Any) -> str | None:
     ],
 )
 def triangle_formats() -> list[str]:
-    """Choosing the formats is choosing the loop order. If all three are the same matrix, it has to
-    be stored twice."""
+    """Choosing the formats is choosing the loop order. If all three are the same
+    matrix, it has to be stored twice."""
     return ["csc", "csc", "csr"]
 
 
@@ -123,8 +123,8 @@ _PATTERNS = [list(kept) for size in range(5) for kept in combinations((0, 2, 3, 
     ],
 )
 def merge_trips(a: list[int], b: list[int]) -> tuple[int, int, int]:
-    """At most one of the for-loops runs, and the trips add up to the size of the union, however
-    long the vectors are."""
+    """At most one of the for-loops runs, and the trips add up to the size of the
+    union, however long the vectors are."""
     p = q = both = 0
     while p < len(a) and q < len(b):
         i = min(a[p], b[q])
@@ -173,6 +173,6 @@ def _does_not_lose_three(answer: Any) -> str | None:
     ],
 )
 def expose() -> list[list[int]]:
-    """You worked back from the faulty loop to an input that reaches it. A test suite needs such an
-    input for every point of the lattice."""
+    """You worked back from the faulty loop to an input that reaches it. A test
+    suite needs such an input for every point of the lattice."""
     return [[1, 2], [2], [0]]

@@ -9,7 +9,7 @@ MISTAKES = {
         ("by 4': True", "by 4': 'legal'", "Answer True or False"),
     ],
     "distances": [
-        ("(0, 2, -1)", "(0, -2, 1)", "Take the earlier from it"),
+        ("(0, 2, -1)", "(0, -2, 1)", "Subtract (0, 0, 1)"),
         ("(0, 2, -1)", "2", "Give three numbers"),
         ("six': 3", "six': 2", "its first non-zero entry"),
         ("k': True", "k': False", "every loop outside the parallel one"),

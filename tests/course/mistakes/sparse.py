@@ -11,7 +11,7 @@ MISTAKES = {
     "lattice": [
         ("'bc']", "'bc', 'c']", 'At "c" the value is (0 + 0) * c, which is 0'),
         ("'ac'", "'ab', 'ac'", 'At "ab" the value is (a + b) * 0'),
-        (", 'bc'", "", "where just b and c have entries"),
+        (", 'bc'", "", "when exactly b and c have entries left"),
         ("'abc', 'ac'", "'ac', 'abc'", '"ac" runs before "abc"'),
         ("'ac'", "'ac', 'ca'", '"ac" is there twice'),
         ("'abc'", "'xyz'", 'a string of operands such as "ab"'),
