@@ -30,8 +30,6 @@ def _and_why(budget: Rule) -> Rule:
 
 
 def _about_copies(question: str, answer: Any) -> str | None:
-    if not isinstance(answer, int | np.bool_):
-        return "Answer True or False."
     if "update" in question:
         return "List the cell that each of the three trips reads, and the one that it writes."
     if "max" in question:

@@ -29,8 +29,6 @@ def _is_legal(step: Callable[[], ex.Lowering]) -> bool:
 
 
 def _about_steps(question: str, answer: Any) -> str | None:
-    if not isinstance(answer, int | np.bool_):
-        return "Answer True or False."
     if "parallel" in question:
         return "Which cell do two different values of j_o add to?"
     if "vectorize" in question:
@@ -77,8 +75,6 @@ def _about_distances(question: str, answer: Any) -> str | None:
         return (
             "Shuffle the distance as you shuffle the loops, and look at its first non-zero entry."
         )
-    if not isinstance(answer, int | np.bool_):
-        return "Answer True or False."
     return "Iterations run at once only if they agree on every loop outside the parallel one."
 
 

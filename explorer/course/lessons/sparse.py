@@ -12,13 +12,11 @@ from explorer.names import listed
 
 
 def _about_csc(question: str, answer: Any) -> str | None:
-    if not isinstance(answer, list | tuple | np.ndarray):
-        return "Give a list of numbers."
     if question == "crd":
         return "The column is known from pos. What is left to record about each entry?"
     if question == "values":
         return "Read down the first column, then down the second, and leave out the zeros."
-    if list(answer) == [0, 2, 3, 5]:
+    if np.array_equal(answer, [0, 2, 3, 5]):
         return "That is where the rows start, as in CSR."
     return "It has where each column starts, even an empty one, and then where the last one ends."
 
@@ -56,7 +54,8 @@ def _not_the_lattice(answer: Any) -> str | None:
             return f'At "{point}" the value is ({a} + {b}) * {c}, which is 0 and needs no loop'
     for point in right:
         if point not in given:
-            return f"A point is missing: no loop runs when exactly {listed([*point])} have entries left"
+            left = listed([*point])
+            return f"A point is missing: no loop runs when exactly {left} have entries left"
     for early, late in combinations(given, 2):
         if early == late:
             return f'"{early}" is there twice, and the second loop would have nothing left to do'

@@ -4,7 +4,7 @@ MISTAKES = {
         ("x[-1]': False", "x[-1]': True", "'x - x[-1]' is not True"),
         ("max()': False", "max()': True", "'x - x.max()' is not True"),
         ("x[:3] * 2)': True", "x[:3] * 2)': False", "x[:3] * 2)' is not False"),
-        ("+ 1': False", "+ 1': 'no'", "Answer True or False"),
+        ("+ 1': False", "+ 1': 'no'", "Answer with True or False"),
         ("+ 1': False", "+ 1': True", "Which cells does trip i read"),
         ("x[::2] * 2)': False", "x[::2] * 2)': True", "each of the three trips"),
     ],

@@ -6,7 +6,7 @@ MISTAKES = {
         ("vectorize i': True", "vectorize i': False", "vectorize i' is not False"),
         ("reverse i': False", "reverse i': True", "5 of 6 are right"),
         ("by 4': True", "by 4': False", "Which store is last"),
-        ("by 4': True", "by 4': 'legal'", "Answer True or False"),
+        ("by 4': True", "by 4': 'legal'", "Answer with True or False"),
     ],
     "distances": [
         ("(0, 2, -1)", "(0, -2, 1)", "Subtract (0, 0, 1)"),

@@ -4,7 +4,7 @@ MISTAKES = {
         ("worker': 3", "worker': 5", "'steps of each worker' is not 5"),
         ("reads': 7", "reads': 1", "'masked reads' is not 1"),
         ("tree': 3", "tree': 2", "'rounds of the tree' is not 2"),
-        ("(3, 1)", "'3, 1'", "Give a pair of numbers"),
+        ("(3, 1)", "3", "Give a pair of numbers"),
         ("(3, 1)", "(8, 1)", "Where does step 1 start?"),
         ("worker': 3", "worker': 2", "even if it is not full"),
         ("reads': 7", "reads': 3", "in both lanes"),

@@ -6,7 +6,7 @@ MISTAKES = {
         ("[0, 1, 3, 3, 5]", "[0, 2, 3, 5]", "where the rows start"),
         ("[0, 1, 3, 3, 5]", "[0, 1, 3, 3]", "where the last one ends"),
         ("[1, 0, 2, 0, 2]", "[1, 3, 0, 1, 3]", "The column is known from pos"),
-        ("[7, 5, 8, 6, 9]", "'7 5 8 6 9'", "Give a list of numbers"),
+        ("[7, 5, 8, 6, 9]", "'7 5 8 6 9'", "Answer with a sequence"),
     ],
     "lattice": [
         ("'bc']", "'bc', 'c']", 'At "c" the value is (0 + 0) * c, which is 0'),
