@@ -10,17 +10,10 @@ from explorer import course
 ONE_GENERIC_OP = [course.only("map_reduce"), course.at_most(nests=1)]
 
 
-def _one_root_each(low: ex.Lowering, case: tuple[Any, ...]) -> str | None:
-    roots, columns = low.cost(*case).ops.get("sqrt", 0), case[0].shape[1]
-    if roots > columns:
-        return f"it takes {roots} square roots, and an epilogue would take {columns}"
-    return None
-
-
 @course.program(
     reference=lambda x: np.linalg.norm(x, axis=0),
     cases=course.arrays(lambda m, n: [(m, n)]),
-    rules=[*ONE_GENERIC_OP, _one_root_each],
+    rules=ONE_GENERIC_OP,
     slips=[
         (lambda x: np.linalg.norm(x, axis=1), "Those are the lengths of the rows."),
         (lambda x: (x * x).sum(axis=0), "The root is missing."),

@@ -1,7 +1,6 @@
 MISTAKES = {
     "column_norms": [
         ("post=np.sqrt,", "", "The root is missing"),
-        ("v * v", "np.sqrt(v**4)", "2 square roots, and an epilogue would take 1"),
         ("v * v", "v", "and should be 2.0"),
         ("(i, j))", "(j, i))", "A read leaves its tensor"),
         ("    post=np.sqrt,\n    )", ") ** 0.5", "allows only map_reduce"),
