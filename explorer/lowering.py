@@ -205,7 +205,13 @@ class Lowering(Schedulable):
                 'Write after="structured" to see each op alone, or after="fused".',
             )
         added = (*self._pipeline.added, (after, learners_pass(name, rewrite)))
-        return self._with_pipeline(replace(self._pipeline, added=added))
+        try:
+            return self._with_pipeline(replace(self._pipeline, added=added))
+        except IllegalSchedule as error:
+            raise IllegalSchedule(
+                f"After the pass {name}, the schedule no longer applies. {error.cause}",
+                "Add the pass first, and then schedule what it makes.",
+            ) from error
 
     def _with_pipeline(self, pipeline: Pipeline) -> Lowering:
         """The same trace through other passes, with the same schedule."""

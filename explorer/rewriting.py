@@ -22,16 +22,26 @@ import numpy as np
 
 from explorer.errors import ShapeError
 from explorer.scalar.expr import Apply, Const, Expr, Load, Var, free_symbols, rewrite
-from explorer.scalar.typing import Operand, cast
+from explorer.scalar.typing import cast
 from explorer.structured.ir import Loop, MapReduce, Slot
-from explorer.structured.rewrites import applied
+from explorer.structured.rewrites import CONVERTING, applied
 
 __all__ = ["Apply", "Const", "Load", "Slot", "Var", "apply", "depends_on", "each_expression"]
 
 
-def apply(op: str, *operands: Operand | np.generic) -> Expr:
-    """The tree for np.<op>(*operands), with NumPy's promotion. "select" is np.where."""
-    return applied(op, *(Const(x) if isinstance(x, np.generic) else x for x in operands))
+def apply(op: str, *operands: Any) -> Expr:
+    """The tree for np.<op>(*operands), with NumPy's promotion. An operand may be a number.
+
+    apply("select", condition, a, b) is np.where, and apply("cast", x, dtype) is x.astype.
+    """
+    numbers = map(_unwrapped, operands)
+    return applied(op, *(Const(x) if isinstance(x, np.generic) else x for x in numbers))
+
+
+def _unwrapped(value: Any) -> Any:
+    """Const(2), written as it prints, means the number 2."""
+    is_bare = isinstance(value, Const) and not isinstance(value.value, np.generic)
+    return value.value if is_bare else value
 
 
 def each_expression(nest: MapReduce, rule: Callable[[Expr], Any]) -> MapReduce:
@@ -41,16 +51,18 @@ def each_expression(nest: MapReduce, rule: Callable[[Expr], Any]) -> MapReduce:
     """
 
     def changed(old: Expr) -> Expr:
-        new = rule(old)
-        if isinstance(new, int | float | np.generic):
-            return cast(np.asarray(new).item(), old.dtype)
-        if new is not None and not (isinstance(new, Expr) and new.dtype == old.dtype):
-            given = new.dtype if isinstance(new, Expr) else type(new).__name__
-            raise ShapeError(
-                f"The rule replaces {old!r}, which is {old.dtype}, by a {given}.",
-                "Return an expression of the same dtype, or None to leave it.",
-            )
-        return new or old
+        match new := _unwrapped(rule(old)):
+            case None:
+                return old
+            case int() | float() | np.generic() if old.dtype.kind == "f" or np.mod(new, 1) == 0:
+                return cast(np.asarray(new).item(), old.dtype)
+        if isinstance(new, Expr) and new.dtype == old.dtype:
+            return new
+        given = f"{new!r}, which is {new.dtype}" if isinstance(new, Expr) else repr(new)
+        raise ShapeError(
+            f"The rule replaces a value of {old.dtype} by {given}.",
+            f"The dtype must stay. {CONVERTING}",
+        )
 
     return nest.mapped(lambda root: rewrite(root, changed))
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import sympy
 from helpers import in_numpy, integers, same
 from programs import random_program
 
@@ -113,6 +114,8 @@ def test_a_reduction_may_be_unrolled_away():
     low = ex.lower(lambda x: x.sum(1), np.ones((5, 2))).with_pass(unrolled).split("i", 2)
     assert low.nests[0].loops == ("i_o", "i_i") and low.check()
     assert all("<svg" in stage.svg for stage in low)
+    with pytest.raises(ex.IllegalSchedule, match="After the pass unrolled"):
+        ex.lower(lambda x: x.sum(1), np.ones((5, 2))).split("j", 2).with_pass(unrolled)
 
 
 def test_a_nest_that_nothing_reads_any_more_is_dropped():
@@ -150,6 +153,71 @@ def test_it_works_on_loops_updates_and_sparse_arrays():
     same(low(a, np.arange(3.0)), np.arange(3.0) * 2)
 
 
+@pytest.mark.parametrize(
+    ("subscript", "cells"),
+    [
+        (lambda i: (i + 1) % 5, [1, 2, 3, 4, 0]),
+        (lambda i: (i + 1) // 2, [0, 1, 1, 2, 2]),
+        (lambda i: sympy.Min(2 * i, 4, i + 1), [0, 2, 3, 4, 4]),
+        (lambda i: sympy.Max(i - 2, 0), [0, 0, 0, 1, 2]),
+    ],
+)
+def test_a_subscript_may_use_pythons_operators(subscript, cells):
+    x = np.arange(5) * 10
+    moved = each_load(lambda read: Load("x", [subscript(read.subscripts[0])], read.dtype))
+    same(ex.lower(lambda x: x + 1, x).with_pass(moved)(x), x[cells] + 1)
+
+
+def test_substituting_a_loop_variable_reaches_range_tests():
+    def backwards(nest):
+        (loop,) = nest.loops
+        return nest.substituted({loop.symbol: loop.extent - 1 - loop.symbol})
+
+    low = ex.lower(lambda x: np.pad(x, (1, 2)) + 1, ex.spec(("N",), "int64")).with_pass(backwards)
+    assert "rewrote" in low["backwards"].notes and low.check()
+
+
+def test_numbers_and_casts_may_be_written_as_they_print():
+    x = np.arange(3)
+    low = ex.lower(lambda x: -x, x)
+    half = lambda read: apply("multiply", apply("cast", read, "float64"), Const(0.5))  # noqa: E731
+    same(low.with_pass(each_load(lambda r: apply("cast", half(r), r.dtype)))(x), -(x // 2))
+    same(low.with_pass(each_load(lambda read: Const(2)))(x), np.full(3, -2))
+    assert "by 2.5" in low.with_pass(each_load(lambda read: 2.5)).check().rows[4].detail
+
+
+def test_a_negative_exponent_from_a_pass_is_a_wrong_value():
+    def peeled(nest):
+        def rule(expression):
+            match expression:
+                case Apply("power", [x, n]):
+                    return apply("multiply", x, apply("power", x, apply("subtract", n, 1)))
+
+        return each_expression(nest, rule)
+
+    low = ex.lower(np.power, np.full(3, 2), np.arange(3)).with_pass(peeled)
+    assert low.check().first_failure == "peeled"
+
+
+def test_a_scatter_that_still_adds_may_still_be_reordered():
+    arrays = np.zeros(3, int), np.array([1, 1]), np.array([4, 5])
+    low = ex.lower(lambda y, i, x: ex.scatter_along(y, i, x, 0, "add"), *arrays).with_pass(commuted)
+    same(low.reverse("i", nest="scatter_along0")(*arrays), np.array([0, 9, 0]))
+
+
+def test_check_tries_numbers_that_overflow_on_the_way():
+    def cancelled(nest):
+        def rule(expression):
+            match expression:
+                case Apply("log", [Apply("exp", [x])]):
+                    return x
+
+        return each_expression(nest, rule)
+
+    low = ex.lower(lambda x: np.log(np.exp(x)), np.ones(8)).with_pass(cancelled)
+    assert low.check().first_failure == "cancelled"
+
+
 def each_load(change):
     return lambda nest: each_expression(nest, lambda x: change(x) if isinstance(x, Load) else None)
 
@@ -160,12 +228,12 @@ def with_loops(change):
 
 MISTAKES = {
     "ZeroDivisionError": lambda nest: 1 / 0,
-    "returns a str": lambda nest: "nest",
-    "is float32, by a bool": each_load(lambda x: apply("less", x, 0)),
-    "is float32, by a str": each_load(lambda x: "x"),
+    "of type str": lambda nest: "nest",
+    "which is bool. The dtype must stay": each_load(lambda x: apply("less", x, 0)),
+    "float32 by 'x'": each_load(lambda x: "x"),
     "no op 'plus'": each_load(lambda x: apply("plus", x, 1)),
     "no op 'sum'": each_load(lambda x: Apply("sum", (x,), x.dtype)),
-    "gives a bool, not a float32": each_load(lambda x: Apply("isnan", (x,), x.dtype)),
+    "gives bool, not float32": each_load(lambda x: Apply("isnan", (x,), x.dtype)),
     "1 is not an expression": each_load(lambda x: Apply("add", (x, 1), x.dtype)),
     "has no dtype": each_load(lambda x: Apply("add", (x, Const(1)), x.dtype)),
     "no tensor 'y'": each_load(lambda x: replace(x, tensor="y")),
@@ -181,10 +249,21 @@ MISTAKES = {
     "before anything has written": each_load(
         lambda x: replace(x, tensor="sum0", subscripts=x.subscripts[:1])
     ),
+    "i/2 cannot be": each_load(lambda x: replace(x, subscripts=(x.subscripts[0] / 2, 0))),
+    "Abs(i) cannot be": each_load(lambda x: replace(x, subscripts=(abs(x.subscripts[0]), 0))),
+    "Build an op with apply": each_load(lambda x: x * x),
+    "no right_shift for float32 and float32. Pass": each_load(lambda x: apply("right_shift", x, x)),
+    "negative extent": with_loops(lambda i, j: (i, replace(j, extent=j.extent - 4))),
+    "cannot be made conditional": lambda nest: replace(
+        nest, writes=[replace(w, when=apply("greater", w.value, 0)) for w in nest.writes]
+    ),
     "must still write sum0": lambda nest: replace(nest, writes=[]),
     "output loops first": with_loops(lambda i, j: (j, i)),
     "keep its role": with_loops(lambda i, j: (i, replace(j, mode="parallel"))),
-    "if, and only if": with_loops(lambda i, j: (i,)),
+    "if, and only if": lambda nest: replace(
+        nest, slots=[], writes=[replace(w, value=Const(np.float32(0))) for w in nest.writes]
+    ),
+    "The step uses j": with_loops(lambda i, j: (i,)),
     "no iteration writes": with_loops(lambda i, j: (replace(i, extent=1), j)),
     "x[0, 3], outside": with_loops(lambda i, j: (i, replace(j, extent=4))),
     "extent uses i": with_loops(lambda i, j: (i, replace(j, extent=i.symbol))),

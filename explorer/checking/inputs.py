@@ -23,6 +23,8 @@ from explorer.storage.importing import sparse
 
 PRIMES = (5, 7, 3, 11, 2, 13)
 LARGEST_INVENTED_VOLUME = 3_000_000
+BEYOND_EXP = 1000, -1000
+"""Finite, but exp overflows on one and underflows on the other."""
 Shape = tuple[int, ...]
 
 
@@ -44,7 +46,7 @@ def extremes(rng: np.random.Generator, shape: Shape, dtype: DType) -> Array:
     values = small_integers(rng, shape, dtype)
     if dtype.kind != "b" and values.size:
         special = (
-            [np.nan, np.inf, -np.inf]
+            [*BEYOND_EXP, np.nan, np.inf, -np.inf]
             if dtype.kind == "f"
             else [np.iinfo(dtype).min, np.iinfo(dtype).max]
         )

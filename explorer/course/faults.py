@@ -56,8 +56,15 @@ def _in_expressions(program: Program, rule: Callable[[Expr], Expr]) -> Program:
 def division_as_in_c(program: CProgram) -> CProgram:
     """The emitter leaves out the correction from rounding towards zero to rounding down."""
     correction = " - (a % b != 0 && (a < 0) != (b < 0))"
-    lines = (replace(line, text=line.text.replace(correction, "")) for line in program.lines)
-    return replace(program, lines=tuple(lines))
+
+    def spoiled(text: str) -> str:
+        return (
+            f"{text.replace(correction, '')}  /* WRONG ON PURPOSE */"
+            if correction in text
+            else text
+        )
+
+    return replace(program, lines=tuple(replace(x, text=spoiled(x.text)) for x in program.lines))
 
 
 def remainder_as_in_c(program: Program) -> Program:

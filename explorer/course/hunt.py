@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from explorer.course.exercise import UNANSWERED, Exercise, Verdict
+from explorer.course.exercise import UNANSWERED, Exercise, Verdict, explained
 from explorer.draw import html
 from explorer.errors import ShapeError
 from explorer.lowering import Lowering
@@ -19,6 +19,7 @@ from explorer.signature import Tensor
 from explorer.storage.importing import sparse
 
 Inputs = Mapping[str, Any]
+HIDDEN = "The fault stays hidden: on this input, no stage differs from NumPy."
 LARGEST = 1_000
 """Elements in one argument. Every fault shows on a handful."""
 
@@ -51,11 +52,21 @@ class Hunt(Exercise):
             )
         if any(value is ... for value in answer.values()):
             return UNANSWERED
-        report = self.lowering.check(*(_argument(x, answer[x.name]) for x in tensors))
+        try:
+            arguments = [_argument(x, answer[x.name]) for x in tensors]
+        except ValueError as error:
+            return Verdict("wrong", explained(error))
+        try:
+            with np.errstate(all="ignore"):
+                self.lowering._fn(*(np.array(x) for x in arguments))
+        except (IndexError, ValueError) as error:
+            return Verdict("wrong", f"NumPy itself refuses this input. {explained(error)}")
+        try:
+            report = self.lowering.check(*arguments)
+        except ShapeError as error:
+            return Verdict("wrong", f"The shapes do not fit. {error.cause}", self._types)
         if report:
-            return Verdict(
-                "wrong", "The fault stays hidden: on this input, no stage differs from NumPy."
-            )
+            return Verdict("wrong", HIDDEN)
         caught = next(row for row in report.rows if row.stage == report.first_failure)
         return Verdict(
             "right", f"Caught, in the {caught.stage} stage: {caught.detail.rstrip('.')}."
@@ -120,6 +131,11 @@ def _argument(tensor: Tensor, value: Any) -> Any:
         given, array := given.astype(tensor.dtype), equal_nan=True
     ):
         raise ShapeError(f"{tensor.name} is {tensor.type_text}, which cannot hold {value!r}.")
+    if array.ndim != len(tensor.shape):
+        raise ShapeError(
+            f"{tensor.name} is {tensor.type_text}, and yours has shape {array.shape}.",
+            "For a shape that lists cannot spell, write, say, np.ones((0, 2)).",
+        )
     if array.size > LARGEST:
         raise ShapeError(f"{tensor.name} has over {LARGEST:,} elements.", "A few are enough.")
     return sparse(array, tensor.format) if tensor.format else array

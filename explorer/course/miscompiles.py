@@ -5,8 +5,8 @@
     miscompiles.quotient.check({"a": ..., "b": ...})  does this input expose it?
     miscompiles.quotient.lowering                     to step through, run or check()
 
-Each is a kind of mistake that a production compiler or tensor library has made. `ex.lower` never
-uses anything here.
+Each is a kind of mistake that has been reported against a production compiler or tensor
+library. `ex.lower` never uses anything here.
 """
 
 from __future__ import annotations

@@ -13,8 +13,8 @@ from explorer.course.kinds import Callee, Written
 from explorer.course.rules import Rule
 from explorer.errors import BrokenStage, ExplorerError
 from explorer.lowering import lower
-
-STAGE = "yours"
+from explorer.stage import Stage
+from explorer.structured.rewrites import without_names
 
 
 @dataclass(frozen=True)
@@ -39,20 +39,33 @@ class Rewriting(Written):
 
     def _behaviour(self, answer: Callee) -> Verdict:
         for trial in self._trials:
-            low = lower(trial.program, *trial.arguments).with_pass(answer, name=STAGE)
+            low = lower(trial.program, *trial.arguments).with_pass(answer, name=self.name)
             try:
-                changes = repr(low[STAGE].changes)
+                changes = repr(low[self.name].changes)
             except BrokenStage as error:
                 return Verdict("wrong", error.cause, low["fused"].text)
-            row = low._check((), [low[STAGE]]).rows[0]
+            row = low._check((), [low[self.name]]).rows[0]
             if row.status == Status.WRONG:
                 return Verdict("wrong", f"It miscompiles this program: {row.detail}.", changes)
             for rule in trial.rules:
                 if complaint := rule(low, low.arguments):
-                    return Verdict(
-                        "wrong", f"The values are right, but {complaint}.", low[STAGE].text
-                    )
+                    return _falls_short(low[self.name], complaint)
         return Verdict("right", f"Right on all {len(self._trials)} programs.")
+
+
+def _falls_short(stage: Stage, complaint: str) -> Verdict:
+    """A pattern is written against the trees, so those are the evidence."""
+    ops = [nest._op for nest in stage.nests]
+    trees = [*(s.step for op in ops for s in op.slots), *(w.value for op in ops for w in op.writes)]
+    listing = "\n".join(repr(without_names(tree)) for tree in trees)
+    if stage._ir.decisions:
+        return Verdict("wrong", f"The values are right, but {complaint}.", listing)
+    return Verdict(
+        "wrong",
+        f"It changes nothing here, so {complaint}. Does your pattern match a part of this, and "
+        "does the pass return the new nest?",
+        listing,
+    )
 
 
 def rewrite(*, trials: Sequence[Trial], hints: Sequence[str] = ()) -> Callable[[Callee], Exercise]:

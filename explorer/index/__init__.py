@@ -4,5 +4,6 @@ arithmetic   the operations that sympy lacks, or gets wrong on integers
 ranges       what values an expression can take
 simplify     rewrites that those ranges allow
 sets         exact questions, put to isl
+importing    a learner's sympy expression, in those operations
 notation     printing
 """

@@ -83,7 +83,8 @@ class Load(Node):
 
     def __post_init__(self) -> None:
         """A learner's 0 equals sympy's, so the two nodes would be one: keep only sympy's."""
-        if any(isinstance(s, int | np.integer) for s in self.subscripts):
+        given: Any = self.subscripts
+        if isinstance(given, list) or any(isinstance(s, int | np.integer) for s in given):
             object.__setattr__(self, "subscripts", tuple(map(as_index, self.subscripts)))
 
     def __repr__(self) -> str:

@@ -17,7 +17,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from explorer.scalar.expr import BOOL, INT64, Apply, DType, Expr, Named, Var, const, walk
+from explorer.scalar.expr import BOOL, INT64, Apply, DType, Expr, Named, const, walk
 from explorer.scalar.typing import apply, select
 
 State: TypeAlias = tuple[Expr, ...]
@@ -70,7 +70,7 @@ def monoid(name: str, dtype: DType) -> Reducer:
     )
 
 
-def recognise(step: Expr, accumulator: Var) -> Reducer | None:
+def recognise(step: Expr, accumulator: Expr) -> Reducer | None:
     """The monoid behind a step of the form acc + f(elements), or acc + a + b, if there is one."""
     names = [name for name, (op, _) in MONOIDS.items() if isinstance(step, Apply) and step.op == op]
     spine = step

@@ -14,11 +14,15 @@ from typing import Any
 
 import numpy as np
 
-from explorer.errors import BrokenStage, ExplorerError
-from explorer.index.arithmetic import Index, Symbol, as_index, is_quasi_affine
+from explorer.errors import BrokenStage, ExplorerError, UnsupportedError
+from explorer.index.arithmetic import Symbol
+from explorer.index.importing import imported
+from explorer.index.ranges import Ranges
+from explorer.index.sets import counterexample, describe_point
 from explorer.names import listed
 from explorer.scalar import typing
 from explorer.scalar.expr import (
+    TRUE,
     Apply,
     Const,
     Expr,
@@ -29,12 +33,18 @@ from explorer.scalar.expr import (
     rewrite,
     unnamed,
     walk,
+    with_own_indices,
 )
 from explorer.scalar.reducers import recognise
 from explorer.scalar.table import CAST, SELECT
 from explorer.signature import Decision, Tensor
 from explorer.structured.ir import Combiner, Loop, MapReduce, Op, Program, Role, symbols_of
 from explorer.structured.repeat import rewritten
+
+CONVERTING = (
+    "Pass a number through int(...) or float(...), so that it takes the other operand's dtype. "
+    'Convert an expression with apply("cast", x, dtype).'
+)
 
 
 @dataclass(frozen=True)
@@ -48,7 +58,7 @@ class Rewrite:
         decisions = []
 
         def each(op: Op) -> list[Op]:
-            new = self._applied(op, program.tensors) if isinstance(op, MapReduce) else op
+            new = self._applied(op, program) if isinstance(op, MapReduce) else op
             if new is not op:
                 decisions.append(Decision(op.name, True, f"{self.name} rewrote {op.name}."))
             return [new]
@@ -61,13 +71,13 @@ class Rewrite:
             result = replace(result, since_fusion=(*program.since_fusion, self.__call__))
         return replace(result, decisions=tuple(decisions))
 
-    def _applied(self, op: MapReduce, tensors: Mapping[str, Tensor]) -> MapReduce:
-        plain = op.mapped(_without_names)
+    def _applied(self, op: MapReduce, program: Program) -> MapReduce:
+        plain = op.mapped(without_names)
         try:
             new = self.function(plain)
             if new is None or new == plain:
                 return op
-            return _with_names_of(op, _vetted(new, plain, tensors))
+            return _with_names_of(op, _vetted(new, plain, program))
         except Exception as error:
             raise BrokenStage(self._complaint(op, error)) from error
 
@@ -76,20 +86,22 @@ class Rewrite:
         lines = [x.lineno for x in traceback.extract_tb(error.__traceback__) if x.filename == file]
         where = f", at line {lines[-1]}" if lines else ""
         said = f"{type(error).__name__}: {str(error).rstrip('.')}."
+        if isinstance(error, TypeError):
+            said += ' Build an op with apply("add", a, b), and alter a node with replace.'
         if isinstance(error, ExplorerError):
             said = f"{error.cause} {error.remedy}".strip()
         return f"The pass {self.name} fails on {op.name}{where}. {said}"
 
 
-def _without_names(root: Expr) -> Expr:
+def without_names(root: Expr) -> Expr:
     """Fusion labels the values that it inlines. A pattern should not have to step over those."""
     return rewrite(root, unnamed)
 
 
 def _with_names_of(old: MapReduce, new: MapReduce) -> MapReduce:
     """Each label goes back on its value, if that is still there."""
-    labels = {_without_names(x): x for x in walk(*old.expressions) if isinstance(x, Named)}
-    return new.mapped(lambda root: rewrite(root, lambda x: labels.get(_without_names(x), x)))
+    labels = {without_names(x): x for x in walk(*old.expressions) if isinstance(x, Named)}
+    return new.mapped(lambda root: rewrite(root, lambda x: labels.get(without_names(x), x)))
 
 
 def _require(holds: object, cause: str, remedy: str = "") -> None:
@@ -97,39 +109,35 @@ def _require(holds: object, cause: str, remedy: str = "") -> None:
         raise ExplorerError(cause, remedy)
 
 
-def _vetted(new: Any, old: MapReduce, tensors: Mapping[str, Tensor]) -> MapReduce:
+def _vetted(new: Any, old: MapReduce, program: Program) -> MapReduce:
     _require(
         isinstance(new, MapReduce),
-        f"It returns a {type(new).__name__}, and should return a nest.",
+        f"It returns a value of type {type(new).__name__}, and should return a nest.",
         "To change expressions, return each_expression(nest, rule).",
     )
-    known = set(walk(*old.expressions))
-    loops = tuple(replace(loop, extent=_index(loop.extent)) for loop in new.loops)
+    known, tensors = set(walk(*old.expressions)), program.tensors
+    loops = tuple(x if x in old.loops else replace(x, extent=imported(x.extent)) for x in new.loops)
     op = replace(old, loops=loops, slots=tuple(new.slots), writes=tuple(new.writes)).mapped(
-        lambda root: rewrite(root, lambda x: x if x in known else _typed(x, tensors)), _index
+        lambda root: rewrite(root, lambda x: x if x in known else _typed(x, tensors)), imported
     )
     _require(op.outputs == old.outputs, f"The nest must still write {listed(old.outputs)}.")
+    _require(
+        op.is_update or all(write.when is TRUE for write in op.writes),
+        "A write cannot be made conditional, because every cell needs a value.",
+        'Choose between two values with apply("select", condition, a, b).',
+    )
     for slot in op.slots:
         for part in (slot.init, slot.step):
             _require(
                 part.dtype == slot.variable.dtype,
-                f"The accumulator is {slot.variable.dtype}, but is given a {part.dtype}.",
+                f"The accumulator is {slot.variable.dtype}, but is given {part.dtype}.",
             )
-    _check_loops(op, old)
     _check_scopes(op, old)
+    _check_loops(op, old, program.signature.ranges)
     if op.slots != old.slots:  # Any of the learner's ops may have moved to the epilogue.
         behind_steps = (old.step_origins or old.origins) if op.slots else ()
         op = replace(op, origins=old.all_origins, step_origins=behind_steps)
     return replace(op, combiner=_combiner(op, old))
-
-
-def _index(value: Any) -> Index:
-    _require(
-        isinstance(value, int | np.integer | Index) and is_quasi_affine(as_index(value)),
-        f"{value} cannot be a subscript or an extent.",
-        "Add loop variables and sizes, and multiply them only by whole numbers.",
-    )
-    return as_index(value)
 
 
 def _typed(node: Any, tensors: Mapping[str, Tensor]) -> Expr:
@@ -150,27 +158,29 @@ def _typed(node: Any, tensors: Mapping[str, Tensor]) -> Expr:
         case Load(name, subscripts, dtype):
             _require(name in tensors, f"There is no tensor {name!r}.")
             _require(dtype == tensors[name].dtype, f"{name} is {tensors[name].dtype}, not {dtype}.")
-            return tensors[name][tuple(map(_index, subscripts))]
+            return tensors[name][tuple(map(imported, subscripts))]
         case Apply(op, operands, dtype):
-            made = typing.cast(operands[0], dtype) if op == CAST else applied(op, *operands)
-            _require(made.dtype == dtype, f"This {op} gives a {made.dtype}, not a {dtype}.")
+            made = applied(op, *operands, dtype) if op == CAST else applied(op, *operands)
+            _require(made.dtype == dtype, f"This {op} gives {made.dtype}, not {dtype}.")
             return made
-    checked: Expr = node
-    return checked
+    return with_own_indices(node, imported)
 
 
-def applied(op: str, *operands: typing.Operand) -> Expr:
-    if op == SELECT:
-        return typing.where(*operands)
-    _require(
-        typing.is_scalar_op(op), f"There is no op {op!r}.", 'Use NumPy\'s names, such as "add".'
-    )
-    count = getattr(np, op).nin
+def applied(op: str, *operands: Any) -> Expr:
+    if op == CAST:
+        _require(len(operands) == 2, "cast takes an expression and a dtype.")
+        return typing.cast(operands[0], typing.supported(operands[1]))
+    is_known = op == SELECT or typing.is_scalar_op(op)
+    _require(is_known, f"There is no op {op!r}.", 'Use NumPy\'s names, such as "add".')
+    count = 3 if op == SELECT else getattr(np, op).nin
     _require(len(operands) == count, f"{op} takes {count} operands, not {len(operands)}.")
-    return typing.apply(op, *operands)
+    try:
+        return typing.where(*operands) if op == SELECT else typing.apply(op, *operands)
+    except UnsupportedError as error:
+        raise ExplorerError(error.cause, CONVERTING) from error
 
 
-def _check_loops(op: MapReduce, old: MapReduce) -> None:
+def _check_loops(op: MapReduce, old: MapReduce, sizes: Ranges) -> None:
     if op.loops != old.loops:
         kinds = [loop.role is not Role.OUTPUT for loop in op.loops]
         roles = {loop.symbol: loop.role for loop in old.loops}
@@ -180,6 +190,10 @@ def _check_loops(op: MapReduce, old: MapReduce) -> None:
             "Each loop must appear once and keep its role, with the output loops first.",
             "Leave the order and the mode of loops to a schedule.",
         )
+    for loop in (loop for loop in op.loops if loop not in old.loops):
+        if (point := counterexample(sizes, loop.extent)) is not None:
+            where = f" where {describe_point(point)}" if point else ""
+            raise ExplorerError(f"Loop {loop.name} has a negative extent{where}.")
     _require(
         bool(op.slots) == any(loop.carries for loop in op.loops),
         "A nest has an accumulator if, and only if, it has a reduction loop.",
@@ -211,8 +225,11 @@ def _check_scopes(op: MapReduce, old: MapReduce) -> None:
 
 def _combiner(op: MapReduce, old: MapReduce) -> Combiner | None:
     """What was known of the old steps, such as that they commute, need not hold for the new."""
-    if old.is_update:
-        return Combiner(old.combiner.name if old.combiner else "", commutes=False)
+    if old.combiner and old.is_update:
+        write, *others = op.writes
+        reads_one_cell = [x for x in op.reads if x.tensor == write.tensor] == [write.cell]
+        same = recognise(write.value, write.cell) if reads_one_cell and not others else None
+        return Combiner(old.combiner.name, same is not None, same)
     if not op.slots:
         return None
     if op.slots == old.slots:

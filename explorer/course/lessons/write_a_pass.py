@@ -13,6 +13,7 @@ from explorer.rewriting import Apply, Const, Slot, Var, apply, depends_on, each_
 
 FLOATS = np.array([-7.5, -1, 0, 2, 9])
 INTEGERS = np.array([-9, -8, -1, 0, 5, 16, 23])
+BYTES = np.array([[2, 128]], "uint8")
 MATRIX, SCALES = np.arange(12).reshape(3, 4) - 5, np.array([2, -3, 7])
 
 
@@ -92,6 +93,8 @@ def _from_five(x: Any, s: Any) -> Any:
         Trial(lambda x, s: (s[:, None] * x).sum(1) + 1, [MATRIX, SCALES], [_runs("multiply", 3)]),
         Trial(lambda x, s: s @ x, [MATRIX, SCALES]),
         Trial(lambda x, s: (x * s[:, None]).max(1), [MATRIX, SCALES]),
+        Trial(lambda x, s: (x * s[:, None]).max(1), [BYTES, BYTES[:, 0]]),
+        Trial(lambda x, s: (x * s[:, None]).sum(), [MATRIX, SCALES]),
         Trial(_from_five, [MATRIX, SCALES]),
         Trial(lambda x: np.cumsum(x * x, axis=1), [MATRIX]),
         Trial(lambda x, s: (x * s[:, None]).sum(1), [MATRIX * 1.0, np.array([2, np.inf, 7])]),

@@ -4,8 +4,8 @@ MISTAKES = {
         ("[x, Const(3)]", "[Const(3), x]", "power runs 5 times here, and 0 would do"),
         ('apply("multiply", x, x), x)', "x, x, x)", "multiply takes 2 operands, not 3"),
         ('apply("multiply", x, x)', "x * x", "TypeError: unsupported operand"),
-        ("    return each_expression(nest, rule)", "    return rule", "returns a function"),
-        ("    return each_expression", "    each_expression", "power runs 5 times"),
+        ("    return each_expression(nest, rule)", "    return rule", "of type function"),
+        ("    return each_expression", "    each_expression", "return the new nest?"),
     ],
     "shifts": [
         (' if x.dtype.kind in "iu"', "", "NumPy has no right_shift for float64"),
@@ -16,6 +16,8 @@ MISTAKES = {
     ],
     "factored": [
         ("(b, a) if is_shared(a) else ", "", "multiply runs 12 times here, and 3 would do"),
+        ("for x in inner", "for x in inner[-1:]", "The epilogue uses i"),
+        ('Apply("add", [Var()', 'Apply("add" | "maximum", [Var()', "miscompiles"),
         ("Const(0)", "_", "init       acc = 5"),
         ('!= "output"', '== "reduction"', "scan"),
         ('factor.dtype.kind in "iu" and ', "", "result[1] is inf, and NumPy's is nan"),
