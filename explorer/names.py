@@ -18,6 +18,13 @@ def fresh(name: str, taken: Container[str]) -> str:
     return next(f"{name}_{n}" for n in count(2) if f"{name}_{n}" not in taken)
 
 
+def claim(wanted: str, taken: set[str]) -> str:
+    """A fresh name, which is then added to `taken`."""
+    name = fresh(wanted, taken)
+    taken.add(name)
+    return name
+
+
 def counted(number: int, noun: str) -> str:
     """1 nest, 2 nests."""
     return f"{number:,} {noun}{'' if number == 1 else 's'}"

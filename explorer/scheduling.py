@@ -22,6 +22,7 @@ from explorer.draw.schedule import conflict_picture
 from explorer.errors import IllegalSchedule
 from explorer.names import fresh, listed
 from explorer.nest import Nest
+from explorer.schedule import producers
 from explorer.schedule.launch import ROUTINES, reduce_by
 from explorer.schedule.moves import (
     Branchless,
@@ -151,12 +152,8 @@ class Schedulable(ABC):
         factors = whole_number(fa), whole_number(fb)
 
         def act(request: Request) -> Plan:
-            taken = {
-                x.name
-                for x in request.plan.order(
-                    request.only(request.with_loops([a, b]), f"a loop {a}")
-                ).op.loops
-            }
+            chosen = request.only(request.with_loops([a, b]), f"a loop {a}")
+            taken = {loop.name for loop in request.plan.order(chosen).op.loops}
 
             def moves(*names: str) -> list[Move]:
                 order = tuple(fresh(f"{name}_{part}", taken) for part in "oi" for name in names)
@@ -238,7 +235,11 @@ class Schedulable(ABC):
     def pack(self, operand: str, at: str, *, nest: Where = None, force: bool = False) -> Self:
         """Each iteration of `at` first copies what it will read, in the order that it will."""
         return self._step(
-            "pack", [operand, at], nest, force, lambda r: r.restoring(operand).pack(operand, at)
+            "pack",
+            [operand, at],
+            nest,
+            force,
+            lambda r: producers.pack(r.restoring(operand), operand, at),
         )
 
     def compute_at(
@@ -249,16 +250,24 @@ class Schedulable(ABC):
         Without `nest=`, the loop is that of the first nest that can hold all the readers.
         """
         return self._step(
-            "compute_at", [producer, loop], nest, force, lambda r: r.compute_at(producer, loop)
+            "compute_at",
+            [producer, loop],
+            nest,
+            force,
+            lambda r: producers.compute_at(r, producer, loop),
         )
 
     def inline(self, producer: str, *, nest: Where = None, force: bool = False) -> Self:
         """The producer is never stored: every read of it computes it again."""
-        return self._step("inline", [producer], nest, force, lambda r: r.inline(producer))
+        return self._step(
+            "inline", [producer], nest, force, lambda r: producers.inline(r, producer)
+        )
 
     def materialize(self, value: str, *, nest: Where = None, force: bool = False) -> Self:
         """A value that was fused away gets a nest and a buffer of its own."""
-        return self._step("materialize", [value], nest, force, lambda r: r.materialize(value))
+        return self._step(
+            "materialize", [value], nest, force, lambda r: producers.materialize(r, value)
+        )
 
     def reduce_by(
         self,

@@ -27,7 +27,7 @@ from explorer.index.notation import IndexNotation
 from explorer.names import counted, listed
 from explorer.scalar.expr import InRange, free_symbols
 from explorer.structured.ir import MapReduce
-from explorer.structured.notation import loops_around
+from explorer.structured.queries import loops_around
 
 if TYPE_CHECKING:
     from explorer.nest import Nest

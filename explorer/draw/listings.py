@@ -15,11 +15,12 @@ from explorer.draw.links import Links
 from explorer.graph.ir import Graph
 from explorer.index.arithmetic import Index, Symbol
 from explorer.loops.ir import Block, If, LoopProgram, blocks
-from explorer.scalar.expr import Load, loads
+from explorer.scalar.expr import Load
 from explorer.scalar.notation import Notation
 from explorer.schedule.plan import Step
 from explorer.structured.ir import Check, MapReduce, Op, Program
-from explorer.structured.notation import clauses, loops_around
+from explorer.structured.notation import clauses
+from explorer.structured.queries import loops_around, step_reads
 from explorer.structured.repeat import Body, Repeat
 
 
@@ -126,7 +127,7 @@ def index_maps(nests: Sequence[MapReduce], colours: AxisColours) -> str:
 
 
 def _map_rows(op: MapReduce, notation: MapNotation) -> Iterator[str]:
-    in_steps = loads(*(slot.step for slot in op.slots))
+    in_steps = step_reads(op)
 
     def row(cell: Load, writes: bool) -> str:
         origins = op.step_origins if cell in in_steps and not writes else op.origins

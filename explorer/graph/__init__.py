@@ -1,14 +1,18 @@
 """The graph: the learner's NumPy calls, recorded by running their function on stand-ins.
 
 ir          the IR, its meaning and its text
+tracing     from a function and examples to a graph
 recording   the trace in progress
+origins     the line of the learner's that made each op
 symbolic    what all stand-ins share: operators, and clear refusals
 tracer      the stand-in for an array
-aliasing    which arrays are views of one another, and so what may be written
-integers    the stand-in for a size or a loop variable
+integers    the stand-in for a size or a loop's counter
 elements    the stand-in for one element, inside a combiner
+aliasing    which arrays are views of one another, and so what may be written
 ops         each op's shape rule, NumPy meaning and structured form, side by side
-tracing     from a function and examples to a graph
+shapes      the shape rules that many ops share
+forms       the map-reduces that most ops are
+build       how an op joins the trace
 folding     constants evaluated, identities removed
 structure   from the graph to the structured IR
 """

@@ -53,7 +53,8 @@ class Memory:
             )
 
     def require_seen(self, writes: int) -> None:
-        for write in self.writes[writes:][:1]:
+        if writes < len(self.writes):
+            write = self.writes[writes]
             refuse(
                 f"This array shares memory with one that was written on {write.place} "
                 f"({write.statement}), and the change cannot be traced from one to the other.",

@@ -1,55 +1,45 @@
-"""The few tools that every op is written with."""
+"""How an op joins the trace: its arguments become traced arrays, and `record` adds its node.
+
+An op checks its arguments with `shapes`, builds its map-reduce with `forms`, and ends here:
+
+    nest = fill(x.extents, lambda cell: x.at(cell))
+    return record("copy", np.copy, [x], {}, x.extents, nest)
+"""
 
 from __future__ import annotations
 
-import operator
 import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-import sympy
 
 from explorer import limits
 from explorer.errors import ShapeError, UnsupportedError
 from explorer.graph import recording
+from explorer.graph.forms import RESULT, fill
 from explorer.graph.integers import SymbolicInt
 from explorer.graph.ir import Node, Ref, constant_tensor, map_leaves
 from explorer.graph.origins import current_origin, variable_holding
+from explorer.graph.shapes import symbolic_product
 from explorer.graph.symbolic import Symbolic, refuse
 from explorer.graph.tracer import Tracer
 from explorer.index.arithmetic import (
-    ONE,
-    ZERO,
     Index,
     Shape,
-    Subscripts,
     is_quasi_affine,
-    linearize,
-    loop_symbol,
     product,
 )
-from explorer.index.notation import IndexNotation, shape_text
-from explorer.names import fresh
-from explorer.scalar.expr import Array, DType, Expr, IndexValue, Var
-from explorer.scalar.reducers import MONOIDS, Reducer, State, monoid
+from explorer.index.notation import shape_text
+from explorer.scalar.expr import Array, DType, IndexValue
 from explorer.scalar.typing import supported
-from explorer.signature import Requirement, Tensor
+from explorer.signature import Tensor
 from explorer.storage.importing import is_sparse
 from explorer.structured.ir import (
-    Check,
-    Combiner,
-    Loop,
     MapReduce,
     Op,
-    Slot,
-    Write,
-    loops_over,
-    symbols_of,
 )
 
-RESULT = "%result"
-"""What a form calls its own result, which has no name yet."""
 NEVER_SCALAR = {
     *("copy", "full", "gather", "generate", "pad", "roll", "scatter", "tensordot", "tile"),
     *("update", "update_where", "where"),
@@ -67,7 +57,8 @@ def record(
     terms: Index | None = None,
 ) -> Tracer:
     """Add function(*arguments, **options) to the trace. The form's last op gives its result."""
-    trace, last = recording.current(), form[-1]
+    trace = recording.current()
+    last = form[-1]
     assert isinstance(last, MapReduce)
     result = checked_tensor(trace.new_value(kind), shape, last.writes[0].value.dtype)
 
@@ -80,7 +71,8 @@ def record(
     named = tuple(op.renamed({RESULT: result.name}) for op in form)
     trace.nodes.append(Node(kind, result, function, *call, named, current_origin(), terms))
     tracer = Tracer(result)
-    tracer.is_scalar &= kind not in NEVER_SCALAR
+    if kind in NEVER_SCALAR:
+        tracer.is_scalar = False
     return tracer
 
 
@@ -97,13 +89,6 @@ def checked_tensor(name: str, shape: Shape, dtype: DType) -> Tensor:
     if not all(map(is_quasi_affine, shape)):
         raise symbolic_product(f"The shape {shape_text(shape)}")
     return Tensor(name, shape, dtype)
-
-
-def symbolic_product(subject: str) -> UnsupportedError:
-    return UnsupportedError(
-        f"{subject} would need subscripts that multiply or divide by a symbolic extent.",
-        "Give that extent a literal size.",
-    )
 
 
 def as_array(value: Any, what: str) -> Array:
@@ -180,131 +165,6 @@ def size_value(size: SymbolicInt) -> Tracer:
     value = record("size", np.int64, [size], {}, (), fill((), lambda _: IndexValue(size.expr)))
     value.weak = True
     return value
-
-
-def extent_of(value: Any) -> Index:
-    if isinstance(value, SymbolicInt):
-        return value.expr
-    if isinstance(value, float | str) or value is None:
-        raise ShapeError(f"{value!r} is not a whole number.", "Write an integer, such as n // 2.")
-    return sympy.Integer(operator.index(value))
-
-
-def shape_of(value: Any, what: str = "shape") -> Shape:
-    shape = tuple(map(extent_of, value if np.iterable(value) else [value]))
-    for extent in shape:
-        cause = f"The {what} {shape_text(shape)} has a negative extent."
-        recording.require(extent, cause, "An extent is 0 or more.")
-    return shape
-
-
-def extents_of(array: Any) -> Shape:
-    """The shape of a traced or a plain array."""
-    return shape_of(array.shape if isinstance(array, Tracer) else np.shape(array))
-
-
-def axes_of(axis: Any, rank: int) -> tuple[int, ...]:
-    """Non-negative axes. None means all of them."""
-    given = range(rank) if axis is None else axis if np.iterable(axis) else [axis]
-    axes = tuple(map(_whole_axis, given))
-    for one in axes:
-        if not -rank <= one < rank:
-            remedy = (
-                f"Choose an axis from {-rank} to {rank - 1}." if rank else "Leave out the axis."
-            )
-            raise ShapeError(f"There is no axis {one} in an array of rank {rank}.", remedy)
-    if len({one % rank for one in axes}) < len(axes):
-        raise ShapeError(f"The axes {axes} name one axis twice.", "Name each axis once.")
-    return tuple(one % rank for one in axes)
-
-
-def axis_of(axis: Any, rank: int) -> int:
-    return axes_of(_whole_axis(axis), rank)[0]
-
-
-def _whole_axis(axis: Any) -> int:
-    try:
-        return operator.index(axis)
-    except TypeError:
-        raise ShapeError(f"{axis!r} is not an axis.", "Give a whole number.") from None
-
-
-def mismatch_remedy(a: Index, b: Index, otherwise: str) -> str:
-    if a.is_Integer and b.is_Integer:
-        return otherwise
-    return "A symbolic extent matches only itself: use the same name in both shapes."
-
-
-def broadcast_shapes(*shapes: Shape) -> Shape:
-    rank = max(map(len, shapes), default=0)
-    result = []
-    for extents in zip(*((ONE,) * (rank - len(shape)) + shape for shape in shapes), strict=True):
-        distinct = list(dict.fromkeys(extent for extent in extents if extent != 1))
-        if len(distinct) > 1:
-            a, b = distinct[:2]
-            raise ShapeError(
-                f"Shapes {' and '.join(shape_text(shape) for shape in shapes if shape)} do not "
-                f"broadcast: {IndexNotation().index(a)} meets {IndexNotation().index(b)}.",
-                mismatch_remedy(
-                    a,
-                    b,
-                    "Shapes are lined up from the right, and extents must be equal or 1. "
-                    "keepdims=True or x[:, None] adds an axis of extent 1.",
-                ),
-            )
-        result.append(distinct[0] if distinct else ONE)
-    return tuple(result)
-
-
-def stretched(own: Shape, cell: Subscripts, shape: Shape) -> Subscripts:
-    """Where an array of shape `own` is read when it is broadcast to `shape`."""
-    skipped = len(shape) - len(own)
-    aligned = zip(own, cell[skipped:], shape[skipped:], strict=True)
-    return tuple(s if extent == full else ZERO for extent, s, full in aligned)
-
-
-def fill(shape: Shape, element: Callable[[Subscripts], Expr]) -> MapReduce:
-    """The map result[i, j, …] = element((i, j, …))."""
-    loops = loops_over(shape)
-    cell = symbols_of(loops)
-    return MapReduce(RESULT, loops, (Write(RESULT, cell, element(cell)),))
-
-
-def accumulator(dtype: DType, loops: Sequence[Loop], name: str = "acc") -> Var:
-    return Var(loop_symbol(fresh(name, {loop.name for loop in loops})), dtype)
-
-
-def reduction(
-    loops: tuple[Loop, ...],
-    reducer: Reducer,
-    element: Expr,
-    finish: Callable[[State], Sequence[Write]],
-    init: State | None = None,
-) -> MapReduce:
-    """Fold the elements, and write what `finish` makes of the final state."""
-    inner = [loop for loop in loops if loop.carries]
-    position = IndexValue(linearize(symbols_of(inner), tuple(loop.extent for loop in inner)))
-    start = init or reducer.identity
-    if not inner:
-        is_monoid = init is None and reducer.name in MONOIDS
-        once = (element,) if is_monoid else reducer.step(start, element, position)
-        return MapReduce(RESULT, loops, tuple(finish(once)))
-    state = tuple(
-        accumulator(x.dtype, loops, name) for x, name in zip(start, reducer.slots, strict=True)
-    )
-    slots = tuple(map(Slot, state, start, reducer.step(state, element, position)))
-    return MapReduce(RESULT, loops, tuple(finish(state)), slots, Combiner.of(reducer))
-
-
-def fold(loops: tuple[Loop, ...], cell: Subscripts, name: str, element: Expr) -> MapReduce:
-    """result[cell] = the sum (or max, or …) of the elements."""
-    reducer = monoid(name, element.dtype)
-    return reduction(loops, reducer, element, lambda state: [Write(RESULT, cell, state[0])])
-
-
-def require_values(tensor: str, low: Index, high: Index, subject: str, reason: str) -> Check:
-    requirement = Requirement(low, high, subject, reason, current_origin())
-    return Check(RESULT, tensor, requirement)
 
 
 def separate(x: Tracer) -> Tracer:

@@ -48,8 +48,9 @@ def operand_of(value: Any) -> Operand:
 
 
 def _describe(value: Any) -> str:
-    is_array = isinstance(value, np.ndarray | Tracer)
-    return "a whole array" if is_array else "None" if value is None else f"a {type(value).__name__}"
+    if isinstance(value, np.ndarray | Tracer):
+        return "a whole array"
+    return "None" if value is None else f"a {type(value).__name__}"
 
 
 def require_callable(function: Callable[..., Any], count: int, what: str, given: str) -> None:

@@ -18,19 +18,19 @@ import numpy as np
 
 from explorer import limits
 from explorer.errors import ExplorerError
-from explorer.graph.build import fill
+from explorer.graph.forms import fill
 from explorer.graph.ir import CARRY, Graph, Node, Ref
 from explorer.graph.ops.views import permuted_back
 from explorer.index.arithmetic import concrete, loaded_in
 from explorer.index.ranges import Ranges
 from explorer.index.sets import describe_point
 from explorer.names import listed
-from explorer.scalar.expr import TRUE, Array, Load, at, free_symbols
+from explorer.scalar.expr import TRUE, Array, Expr, Load, at, free_symbols
 from explorer.scalar.simplify import simplified
 from explorer.signature import Decision, Tensor
 from explorer.structured.evaluate import Evaluator, work
-from explorer.structured.fusion import writes_in_order
 from explorer.structured.ir import MapReduce, ranges_inside
+from explorer.structured.queries import writes_in_order
 from explorer.structured.repeat import Repeat, needed, rewritten
 
 VIEWS_FOLLOWED = 6
@@ -42,31 +42,33 @@ def fold(graph: Graph) -> Graph:
     aliases: dict[str, str] = {}
     decisions = []
 
+    def note(node: Node, what: str, taken: bool = True) -> None:
+        decisions.append(Decision(node.name, taken, f"{node.name} {what}."))
+
     def folded(original: Node) -> list[Node]:
+        """What takes the node's place: nothing, if it is an identity or a constant."""
         node = original.renamed(aliases)
         if node.kind == CARRY:  # It equals its operand only until the loop starts.
             return [node]
         if source := _identity_of(node, kept, tensors, graph.signature.ranges):
             aliases[node.name] = source
-            decisions.append(
-                Decision(node.name, True, f"{node.name} is just {source}, so it is removed.")
-            )
+            note(node, f"is just {source}, so it is removed")
             return []
-        value = _evaluated(node, constants)
-        if isinstance(value, np.ndarray):
-            constants[node.name] = value
-            decisions.append(Decision(node.name, True, f"{node.name} is evaluated to a constant."))
+        value_or_reason = _evaluated(node, constants)
+        if isinstance(value_or_reason, np.ndarray):
+            constants[node.name] = value_or_reason
+            note(node, "is evaluated to a constant")
             return []
-        if value:
-            decisions.append(Decision(node.name, False, f"{node.name} is not folded: {value}."))
+        if value_or_reason:
+            note(node, f"is not folded: {value_or_reason}", taken=False)
         kept[node.name] = _one_transpose(node, kept, tensors)
         if kept[node.name] is not node:
-            text = f"{node.name} transposes a transpose, so the two become one."
-            decisions.append(Decision(node.name, True, text))
+            note(node, "transposes a transpose, so the two become one")
         return [kept[node.name]]
 
     def carrying_aliases(loop: Repeat[Node]) -> Repeat[Node]:
-        return replace(loop, carried={x: aliases.get(y, y) for x, y in loop.carried.items()})
+        carried = {name: aliases.get(value, value) for name, value in loop.carried.items()}
+        return replace(loop, carried=carried)
 
     body = rewritten(graph.body, folded, carrying_aliases)
     results = tuple(aliases.get(name, name) for name in graph.results)
@@ -78,11 +80,8 @@ def _evaluated(node: Node, constants: dict[str, Array]) -> Array | str:
     is_scatter = node.nests[-1].is_update
     unknown = [name for name in node.operands if name not in constants]
     if unknown:
-        return (
-            f"{listed(unknown)} {'is' if len(unknown) == 1 else 'are'} not constant"
-            if is_scatter
-            else ""
-        )
+        verb = "is" if len(unknown) == 1 else "are"
+        return f"{listed(unknown)} {verb} not constant" if is_scatter else ""
     extents = [loop.extent for nest in node.nests for loop in nest.loops]
     sizes_used = any(free_symbols(*nest.expressions) - _own_symbols(nest) for nest in node.nests)
     if sizes_used or not all(n.is_Integer for n in (*node.result.shape, *extents)):
@@ -91,9 +90,8 @@ def _evaluated(node: Node, constants: dict[str, Array]) -> Array | str:
         return f"it has more than {limits.FOLDED_ELEMENTS:,} elements, which is the limit"
     steps, iterations = work(node.nests, {})
     by_numpy = node.function is not None and not is_scatter
-    if iterations > limits.EVALUATED_ITERATIONS or (
-        steps > limits.FOLDED_ELEMENTS and not by_numpy
-    ):
+    is_slow = steps > limits.FOLDED_ELEMENTS and not by_numpy
+    if is_slow or iterations > limits.EVALUATED_ITERATIONS:
         return f"evaluating it would take {iterations:,} iterations"
     try:
         if is_scatter and (skipped := _first_skipped(node.nests[-1], constants)):
@@ -110,8 +108,12 @@ def _own_symbols(nest: MapReduce) -> set[object]:
 
 
 def _first_skipped(scatter: MapReduce, constants: dict[str, Array]) -> str | None:
-    write, evaluator = scatter.writes[0], Evaluator(constants, {})
-    for _ in evaluator.iterations(scatter.loops) if write.when is not TRUE else ():
+    """The first update that lands out of range, in words."""
+    write = scatter.writes[0]
+    if write.when is TRUE:
+        return None
+    evaluator = Evaluator(constants, {})
+    for _ in evaluator.iterations(scatter.loops):
         if not evaluator.value(write.when):
             point = describe_point({symbol: evaluator.env[symbol] for symbol in scatter.symbols})
             cell = list(concrete(write.subscripts, evaluator.env))
@@ -131,26 +133,31 @@ def _identity_of(
     node: Node, earlier: dict[str, Node], tensors: dict[str, Tensor], outside: Ranges
 ) -> str | None:
     """The tensor that the node is equal to, looking through a chain of views."""
-    read = _view_read(node, outside)
-    ranges = ranges_inside(node.nests[0].loops, outside) if read else outside
+    read: Expr | None = _view_read(node, outside)
+    if read is None:
+        return None
+    nest, shape = node.nests[0], node.result.shape
+    ranges = ranges_inside(nest.loops, outside)
     for _ in range(VIEWS_FOLLOWED):
         if not isinstance(read, Load):
             break
-        in_place = Load(read.tensor, node.nests[0].symbols, read.dtype)
-        if tensors[read.tensor].shape == node.result.shape and (
-            node.result.size == 0 or simplified(read, ranges) is simplified(in_place, ranges)
+        own_cell = Load(read.tensor, nest.symbols, read.dtype)
+        if tensors[read.tensor].shape == shape and (
+            node.result.size == 0 or simplified(read, ranges) is simplified(own_cell, ranges)
         ):
             return read.tensor
+
+        # If what it reads is a view too, compose the two maps and look again.
         producer = earlier.get(read.tensor)
-        inner = producer and _view_read(producer, outside)
-        if not (producer and inner):
+        if producer is None or (inner := _view_read(producer, outside)) is None:
             break
-        composed = at(inner, dict(zip(producer.nests[0].symbols, read.subscripts, strict=True)))
-        read = simplified(composed, ranges)  # type: ignore[assignment]
+        cell = dict(zip(producer.nests[0].symbols, read.subscripts, strict=True))
+        read = simplified(at(inner, cell), ranges)
     return None
 
 
 def _one_transpose(node: Node, earlier: dict[str, Node], tensors: dict[str, Tensor]) -> Node:
+    """A transpose of a transpose, as one transpose of the original. Any other node is unchanged."""
     first = earlier.get(node.operands[0]) if node.function is np.transpose else None
     if first is None or first.function is not np.transpose:
         return node

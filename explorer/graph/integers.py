@@ -78,6 +78,7 @@ def _comparison(ufunc: np.ufunc) -> Callable[..., Any]:
     def method(self: SymbolicInt, other: Any) -> Any:
         gap = index_arithmetic(np.subtract, (self, other))
         if gap is not None and not getattr(other, "is_element", False):
+            # For each sign that the gap might have, what rules it out by being non-negative.
             excluded = {-1: gap, 0: Max(gap, -gap) - 1, 1: -gap}
             signs = [sign for sign, claim in excluded.items() if not recording.is_certain(claim)]
             answers = {bool(ufunc(sign, 0)) for sign in signs}

@@ -1,4 +1,8 @@
-"""Find the learner's line, on the Python stack or in a traceback."""
+"""Find the learner's line, on the Python stack or in a traceback.
+
+It is in the innermost frame that is neither ours nor NumPy's. Python records the columns of each
+instruction, so in `np.maximum(x @ w + b, 0)` the product is known to come from `x @ w`.
+"""
 
 from __future__ import annotations
 
@@ -50,6 +54,7 @@ def _entries(traceback: TracebackType | None) -> Iterator[TracebackType]:
 
 @lru_cache(maxsize=64)
 def _positions(code: CodeType, filename: str) -> list[tuple[int | None, ...]]:
+    """Equal code objects may come from two files, so the cache is keyed by the file's name too."""
     return list(code.co_positions())
 
 

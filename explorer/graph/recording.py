@@ -19,7 +19,7 @@ from explorer.index.arithmetic import Counter, Index, Symbol, counters_in
 from explorer.index.notation import IndexNotation
 from explorer.index.ranges import Ranges, over_all_trips
 from explorer.index.sets import counterexample, describe_point
-from explorer.names import fresh
+from explorer.names import claim
 from explorer.scalar.expr import Array, free_symbols
 from explorer.signature import Condition, Signature, Tensor, ranges_under
 from explorer.structured.ir import Check, Op
@@ -44,7 +44,8 @@ class Trace:
         return ranges_under(self.conditions)
 
     def new_value(self, kind: str) -> str:
-        self.ops_made += kind not in ("argument", "constant")
+        if kind not in ("argument", "constant"):
+            self.ops_made += 1
         if self.ops_made > limits.OPS:
             raise UnsupportedError(
                 f"The function makes more than {limits.OPS:,} ops, which is the limit.",
@@ -121,8 +122,7 @@ class Trace:
             ordinals[kind] += 1
         for working, wanted in (*self.chosen_names.items(), *numbered.items()):
             if working not in names:
-                names[working] = fresh(wanted, taken)
-                taken.add(names[working])
+                names[working] = claim(wanted, taken)
         return names
 
 
@@ -141,7 +141,7 @@ def _labelled(node: Node, taken: set[str]) -> Node:
     def labelled(op: Op) -> Op:
         is_main = op is node.form[-1] and node.kind != CARRY
         suffix = "check" if isinstance(op, Check) else "start"
-        taken.add(name := node.name if is_main else fresh(f"{node.name}_{suffix}", taken))
+        name = node.name if is_main else claim(f"{node.name}_{suffix}", taken)
         if isinstance(op, Check):
             return replace(op, name=name, requirement=replace(op.requirement, origin=origin))
         return replace(op, name=name, origins=(origin,), step_origins=(origin,) if op.slots else ())

@@ -28,22 +28,11 @@ HANDLERS: dict[object, Callable[..., Any]] = {}
 """Each NumPy function that can be traced, and the op that records it."""
 
 METHODS = {
-    *(
-        "all",
-        "any",
-        "clip",
-        "cumsum",
-        "cumprod",
-        "diagonal",
-        "dot",
-        "max",
-        "mean",
-        "min",
-        "prod",
-    ),
-    *("ravel", "repeat", "round", "squeeze", "std", "sum", "swapaxes", "take", "trace", "var"),
-    *("argmax", "argmin", "astype"),
+    *("all", "any", "argmax", "argmin", "astype", "clip", "cumprod", "cumsum", "diagonal", "dot"),
+    *("max", "mean", "min", "prod", "ravel", "repeat", "round", "squeeze", "std", "sum"),
+    *("swapaxes", "take", "trace", "var"),
 }
+"""The methods of an array that are just NumPy's function of the same name."""
 REMEDIES = {
     "nonzero": "The result's shape would depend on the data. Write np.where(mask, a, b).",
     "unique": "The result's shape would depend on the data, so do this before the function.",
@@ -83,6 +72,7 @@ _signature = cache(inspect.signature)
 
 
 def dispatch(function: Any, *args: Any, **kwargs: Any) -> Any:
+    """Call the op that implements this function, or say why the call cannot be traced."""
     name = function.__name__
     if function not in HANDLERS:
         module = getattr(function, "__module__", "").replace("numpy", "np")

@@ -1,4 +1,8 @@
-"""Printing an index. Plain text, LaTeX, diagrams and C differ only in a few methods."""
+"""Printing an index. Plain text, LaTeX, diagrams and C differ only in a few methods.
+
+Each piece of text comes with how tightly it binds, so that brackets go only where they are needed:
+`i + 1` binds as a sum, and so is bracketed inside the product `4*(i + 1)`.
+"""
 
 from __future__ import annotations
 
@@ -7,7 +11,7 @@ from enum import IntEnum
 
 import sympy
 
-from explorer.index.arithmetic import FloorDiv, Index, Loaded, Rem, Symbol, linear_terms
+from explorer.index.arithmetic import ONE, FloorDiv, Index, Loaded, Rem, Symbol, linear_terms
 
 
 class Binding(IntEnum):
@@ -103,12 +107,16 @@ class IndexNotation:
         """Added terms before subtracted ones, and big strides first: 8*i + j - k + 1."""
         terms, constant = linear_terms(index)
         ordered = sorted(terms.items(), key=lambda pair: _place_in_sum(*pair))
-        parts = [(factor, self.index(abs(factor) * term)) for term, factor in ordered]
-        if constant:
-            leads = constant > 0 and parts[0][0] < 0
-            parts.insert(0 if leads else len(parts), (constant, str(abs(constant))))
-        first = parts[0][1] if parts[0][0] > 0 else self.index(ordered[0][1] * ordered[0][0])
-        return first + "".join(f" {'+' if f > 0 else '-'} {text}" for f, text in parts[1:])
+        is_all_subtracted = ordered[0][1] < 0
+        if constant > 0 and is_all_subtracted:  # 3 - i, and not -i + 3.
+            ordered.insert(0, (ONE, constant))
+        elif constant:
+            ordered.append((ONE, constant))
+        (term, factor), *rest = ordered
+        text = self.index(factor * term)
+        for term, factor in rest:
+            text += f" {'+' if factor > 0 else '-'} {self.index(abs(factor) * term)}"
+        return text
 
 
 LATEX_ESCAPES = str.maketrans(

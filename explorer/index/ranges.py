@@ -174,9 +174,13 @@ def _least(a: Index, b: Index) -> Index:
         return b
     if b is oo or a is -oo:
         return a
-    return (a if a - b <= 0 else b) if (a - b).is_Integer else Min(a, b)
+    if (a - b).is_Integer:
+        return a if a - b <= 0 else b
+    return Min(a, b)
 
 
 def _greatest(a: Index, b: Index) -> Index:
     least = _least(a, b)
-    return Max(a, b) if least not in (a, b) else b if least == a else a
+    if least == a:
+        return b
+    return a if least == b else Max(a, b)

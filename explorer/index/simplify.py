@@ -30,7 +30,7 @@ from explorer.index.ranges import Ranges
 
 
 def simplify(index: Index, ranges: Ranges) -> Index:
-    if index.is_Atom:
+    if index.is_Atom:  # The variable of a loop with one iteration is a constant.
         low, high = ranges.spans.get(index, (index, None))
         return low if low == high else index
     if index not in ranges.simplest:
@@ -39,6 +39,7 @@ def simplify(index: Index, ranges: Ranges) -> Index:
 
 
 def _rewritten(index: Index, ranges: Ranges) -> Index:
+    """Simplify the parts, and then apply the one rule that fits the whole, if any does."""
     if isinstance(index, Loaded):
         return Loaded.of(index.tensor, (simplify(s, ranges) for s in index.subscripts))
     parts = tuple(simplify(part, ranges) for part in index.args)
@@ -51,10 +52,14 @@ def _rewritten(index: Index, ranges: Ranges) -> Index:
             return _divide(x, int(divisor), ranges)[0]
         case Rem(), x, sympy.Integer() as divisor:
             return _divide(x, int(divisor), ranges)[1]
-        case Min(), a, b:
-            return a if at_least_zero(b - a) else b if at_least_zero(a - b) else rebuilt
-        case Max(), a, b:
-            return b if at_least_zero(b - a) else a if at_least_zero(a - b) else rebuilt
+        case Min(), a, b if at_least_zero(b - a):
+            return a
+        case Min(), a, b if at_least_zero(a - b):
+            return b
+        case Max(), a, b if at_least_zero(b - a):
+            return b
+        case Max(), a, b if at_least_zero(a - b):
+            return a
         case Clamp(), x, low, high:
             if low == high or at_least_zero(x - high):
                 return high
@@ -62,8 +67,10 @@ def _rewritten(index: Index, ranges: Ranges) -> Index:
                 return x
             if at_least_zero(low - x) and at_least_zero(high - low):
                 return low
-        case Wrap(), x, extent:
-            return x if at_least_zero(x) else x + extent if at_least_zero(-x - 1) else rebuilt
+        case Wrap(), x, _ if at_least_zero(x):
+            return x
+        case Wrap(), x, extent if at_least_zero(-x - 1):
+            return x + extent
     return rebuilt
 
 
@@ -80,6 +87,8 @@ def _split(x: Index, divisor: int) -> tuple[Index, Index]:
 def _divide(x: Index, divisor: int, ranges: Ranges) -> tuple[Index, Index]:
     """The quotient and the remainder."""
     whole, rest = _split(x, divisor)
+
+    # If the rest stays between two multiples of the divisor, nothing is left to divide.
     low, high = ranges.literal_bounds(rest)
     if low.is_Integer:
         block = low // divisor
@@ -97,6 +106,7 @@ def _divide(x: Index, divisor: int, ranges: Ranges) -> tuple[Index, Index]:
             quotient, remainder = _divide(coarse, divisor // factor, ranges)
             return whole + quotient, factor * remainder + fine
 
+    # (x // 2) // 3 is x // 6, and (x % 6) % 3 is x % 3.
     quotient, remainder = FloorDiv(rest, divisor), Rem(rest, divisor)
     match rest, *rest.args:
         case FloorDiv(), inner, first:

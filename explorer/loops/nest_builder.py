@@ -55,6 +55,7 @@ from explorer.scalar.simplify import simplified
 from explorer.scalar.typing import all_of
 from explorer.signature import Decision
 from explorer.structured.ir import Loop, MapReduce, Mode, Role, ranges_inside
+from explorer.structured.queries import is_scan
 
 
 @dataclass(frozen=True)
@@ -99,7 +100,7 @@ class NestBuilder:
         self.decisions = decisions
         self.local_names = outer_names | {loop.name for loop in op.loops}
         self.loops = sorted(op.loops, key=lambda loop: loop.mode is Mode.VECTOR)
-        self.is_scan = any(loop.role is Role.SCAN for loop in op.loops)
+        self.is_scan = is_scan(op)
 
     def note(self, text: str) -> None:
         self.decisions[Decision(self.op.name, True, text)] = None

@@ -68,6 +68,7 @@ from explorer.scalar.zeros import is_zero, without
 from explorer.signature import Tensor
 from explorer.sparsity.lattice import NONE, Lattice, Point, points
 from explorer.structured.ir import Loop, MapReduce, Mode, Role
+from explorer.structured.queries import reducer_of
 
 
 @dataclass
@@ -393,7 +394,7 @@ class Chain:
         )
         shape = tuple(spanned.values())
         self.scalars = [nest.scalar("acc", cell, shape)[tuple(spanned)] for cell in self.cells]
-        reducer = nest.op.combiner and nest.op.combiner.reducer
+        reducer = reducer_of(nest.op)
         starts: Sequence[Expr] = reducer.identity if reducer and is_vector else self.cells
         block: Block = ()
         for scalar, start in zip(self.scalars, starts, strict=True):
@@ -433,7 +434,7 @@ class Chain:
 
     def close(self) -> Block:
         scalars, self.scalars, nest = self.scalars, [], self.nest
-        reducer = nest.op.combiner and nest.op.combiner.reducer
+        reducer = reducer_of(nest.op)
         if scalars and reducer and self.lanes > 1:
             merged = list(reducer.merge(tuple(self.cells), tuple(scalars)))
             return self.each_lane(

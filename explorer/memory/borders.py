@@ -14,11 +14,10 @@ from dataclasses import replace
 
 from explorer.index.arithmetic import ONE, ZERO, Index, loaded_in
 from explorer.index.ranges import Ranges, typical
-from explorer.memory.homes import source_of
 from explorer.memory.liveness import Timeline
-from explorer.names import fresh
-from explorer.structured.fusion import writes_in_order
+from explorer.names import claim
 from explorer.structured.ir import MapReduce, ranges_inside
+from explorer.structured.queries import source_of, writes_in_order
 
 
 def size_of(*ops: MapReduce) -> int:
@@ -36,21 +35,29 @@ def _box(update: MapReduce) -> list[tuple[Index, Index]] | None:
 
 def trimmed(start: MapReduce, timeline: Timeline) -> list[MapReduce]:
     """The copies of the border, two for each axis. Or just `start`, where those would not pay."""
-    update, outside = timeline.spared(start), timeline.program.signature.ranges
+    update = timeline.spared(start)
     is_copy = source_of(start) and writes_in_order(start) and not start.is_update
     box = _box(update) if update and is_copy and timeline.scopes[start.name] else None
     if box is None:
         return [start]
-    whole, parts = [(ZERO, loop.extent) for loop in start.loops], []
+    outside = timeline.program.signature.ranges
+    whole = [(ZERO, loop.extent) for loop in start.loops]
     taken = {*timeline.times, *timeline.program.tensors} - {start.name}
+    parts = []
     for axis, (low, high) in enumerate(box):
-        for side in ((ZERO, low), (high, whole[axis][1])):
-            if not outside.is_nonnegative(side[1] - side[0]):
+        for begin, end in ((ZERO, low), (high, start.loops[axis].extent)):
+            if not outside.is_nonnegative(end - begin):
                 return [start]
-            if side[0] != side[1]:
-                spans = dict(zip(start.loops, [*box[:axis], side, *whole[axis + 1 :]], strict=True))
-                part = start.substituted({x.symbol: a + x.symbol for x, (a, _) in spans.items()})
-                loops = tuple(replace(x, extent=b - a) for x, (a, b) in spans.items())
-                taken.add(name := fresh(start.name, taken))
-                parts.append(replace(part, name=name, loops=loops).simplified(outside))
+            if begin != end:  # The borders of the earlier axes have the corners already.
+                part = _within(start, [*box[:axis], (begin, end), *whole[axis + 1 :]])
+                parts.append(replace(part, name=claim(start.name, taken)).simplified(outside))
     return parts if parts and 2 * size_of(*parts) <= size_of(start) else [start]
+
+
+def _within(copy: MapReduce, box: list[tuple[Index, Index]]) -> MapReduce:
+    """The same copy, of just the cells in a box."""
+    loops, shifted = [], {}
+    for loop, (begin, end) in zip(copy.loops, box, strict=True):
+        loops.append(replace(loop, extent=end - begin))
+        shifted[loop.symbol] = begin + loop.symbol
+    return replace(copy.substituted(shifted), loops=tuple(loops))

@@ -16,11 +16,11 @@ from dataclasses import dataclass
 from enum import IntEnum
 
 from explorer.index.arithmetic import Subscripts, loaded_in, substitute
-from explorer.memory.homes import coordinates, inverse, source_of
-from explorer.memory.liveness import Timeline, overwrites
+from explorer.memory.homes import coordinates, inverse
+from explorer.memory.liveness import Timeline
 from explorer.scalar.expr import Load
-from explorer.structured.fusion import writes_in_order
 from explorer.structured.ir import MapReduce
+from explorer.structured.queries import overwrites, source_of, writes_in_order
 
 
 class Kind(IntEnum):
@@ -47,9 +47,9 @@ def candidate(op: MapReduce, timeline: Timeline, handovers: Collection[str]) -> 
 
     def moving(kind: Kind, value: Load, destination: Load) -> Candidate:
         point = inverse(value.subscripts, tensors[value.tensor].shape, op.loops)
-        place = (
-            None if point is None else tuple(substitute(s, point) for s in destination.subscripts)
-        )
+        place = None
+        if point is not None:
+            place = tuple(substitute(s, point) for s in destination.subscripts)
         return Candidate(kind, op, value.tensor, destination.tensor, place)
 
     if op.name in handovers:

@@ -23,11 +23,12 @@ from explorer.index.arithmetic import Loaded, Rem, Wrap
 from explorer.memory.candidates import Candidate, Kind
 from explorer.memory.hazards import Hazard, hazards
 from explorer.memory.homes import Home, Homes, moves_nothing
-from explorer.memory.liveness import Access, Timeline
+from explorer.memory.liveness import Access, Life, Timeline
 from explorer.memory.records import Condition
 from explorer.scalar.expr import index_loads
 from explorer.sparsity.order import is_sparse_nest
 from explorer.structured.ir import UNTRACKED_ROLL, Program, loops_over
+from explorer.structured.repeat import Scope
 from explorer.structured.verify import collision
 
 Residents = Mapping[str, tuple[str, ...]]
@@ -42,6 +43,7 @@ class State:
     residents: Residents
     """The values in each buffer."""
     handovers: Mapping[str, str | None]
+    """Each copy that hands a value over, and the loop that it ends a trip of, if any."""
     kept: Collection[str]
     """Values and copies that a schedule has named, and that must stay as they are."""
 
@@ -50,6 +52,7 @@ class State:
         return self.timeline.program
 
     def housemates(self, value: str) -> tuple[str, ...]:
+        """All the values in this one's buffer, itself included."""
         return self.residents[self.homes[value].buffer.name]
 
     def with_program(self, program: Program) -> State:
@@ -62,6 +65,7 @@ class State:
         )
 
     def is_idle(self, access: Access) -> bool:
+        """Whether it belongs to a copy that no longer moves anything."""
         ranges = self.program.signature.ranges
         return access.nest is not None and moves_nothing(access.nest, self.homes, ranges)
 
@@ -70,31 +74,40 @@ class State:
         return hazards(self.timeline, self.homes, writes, victims, self.is_idle)
 
     def any_hazard(self) -> Hazard | None:
-        groups = (group for group in self.residents.values() if len(group) > 1)
-        return next((hazard for group in groups for hazard in self.hazards(group, group)), None)
+        for housemates in self.residents.values():
+            if len(housemates) > 1 and (hazard := next(self.hazards(housemates, housemates), None)):
+                return hazard
+        return None
+
+    def lives_of(self, values: Collection[str]) -> list[Life]:
+        return [life for value in values for life in self.timeline.lives[value]]
+
+    def are_made_inside(self, values: Collection[str], scope: Scope) -> bool:
+        """Whether each trip of these loops makes the values afresh."""
+        return all(life.scope[: len(scope)] == scope for life in self.lives_of(values))
 
     def swaps(self) -> dict[str, tuple[str, str]]:
         """The handovers that need no copy, because their two buffers can trade places."""
         found: dict[str, tuple[str, str]] = {}
         for name, loop in self.handovers.items():
             nest, scope = self.timeline.nests[name], self.timeline.scopes[name]
-            carried, following = self.homes[nest.outputs[0]], self.homes[nest.reads[0].tensor]
-            lives = (
-                x for y in self.housemates(following.value.name) for x in self.timeline.lives[y]
-            )
-            is_local = loop and all(life.scope[: len(scope)] == scope for life in lives)
+            if not loop or not nest.loops or name in self.kept:
+                continue
+            carried = self.homes[nest.outputs[0]]
+            following = self.homes[nest.reads[0].tensor]
+            is_local = self.are_made_inside(self.housemates(following.value.name), scope)
             is_free = all(following.buffer.name != taken for _, taken in found.values())
-            if is_local and is_free and carried.is_whole and following.is_whole and nest.loops:
-                found |= (
-                    {}
-                    if name in self.kept
-                    else {name: (carried.buffer.name, following.buffer.name)}
-                )
+            if is_local and is_free and carried.is_whole and following.is_whole:
+                found[name] = carried.buffer.name, following.buffer.name
         return found
 
 
 class Move:
-    """One candidate, tried on one state."""
+    """One candidate, tried on one state.
+
+    The value brings its housemates along: those are the `movers`. The `hosts` live in the
+    destination's buffer already. Each condition is a method, which gives its objection or None.
+    """
 
     def __init__(self, candidate: Candidate, state: State) -> None:
         self.candidate, self.state, self.timeline = candidate, state, state.timeline
@@ -113,11 +126,13 @@ class Move:
 
     @cached_property
     def trial(self) -> State:
+        """The state with the new homes, to ask questions of. It copies nothing, so it is cheap."""
         assert self.home
         moved = {x: self.state.homes[x].within(self.home, self.ranges) for x in self.movers}
         return replace(self.state, homes=ChainMap(moved, self.state.homes))  # type: ignore[arg-type]
 
     def made(self) -> State:
+        """The state once the move is accepted."""
         residents = {**self.state.residents, self.target.buffer.name: self.hosts + self.movers}
         del residents[self.old.buffer.name]
         homes = {**self.state.homes, **{x: self.trial.homes[x] for x in self.movers}}
@@ -159,8 +174,9 @@ class Move:
     def unmovable(self) -> str | None:
         value, buffer, program = self.candidate.value, self.old.buffer.name, self.state.program
         named = (self.candidate.copy.name, *self.movers, *self.hosts)
-        if self.state.kept and (kept := next((x for x in named if x in self.state.kept), None)):
-            return f"a step of the schedule keeps {kept} as it is"
+        for name in named:
+            if name in self.state.kept:
+                return f"a step of the schedule keeps {name} as it is"
         if self.old.buffer == self.target.buffer:
             return f"it moves cells from one place in {buffer} to another"
         if program.role_of(buffer) in ("input", "constant", "donated"):
@@ -170,8 +186,7 @@ class Move:
             return f"{value} lives in {buffer} already"
         if self.candidate.kind in (Kind.FORWARD, Kind.HAND_OVER):
             scope = self.timeline.scopes[self.candidate.copy.name]
-            lives = (life for x in self.movers for life in self.timeline.lives[x])
-            if any(life.scope[: len(scope)] != scope for life in lives):
+            if not self.state.are_made_inside(self.movers, scope):
                 return f"{value} is made outside the loop, and every trip needs it"
         if self.home and not self.home.is_whole:
             return next(filter(None, map(self.must_stay_whole, self.movers)), None)
@@ -206,18 +221,17 @@ class Move:
         """The index must be made and checked before the value, and last as long as it does."""
         if not self.indices:
             return None
-        lives = [life for value in self.movers for life in self.timeline.lives[value]]
-        first, now = min(x.born for x in lives), self.timeline.times[self.candidate.copy.name]
+        value, times = self.candidate.value, self.timeline.times
+        lives = self.state.lives_of(self.movers)
+        first = min(life.born for life in lives)
+        now = times[self.candidate.copy.name]
         for index in self.indices:
-            checks = (
-                self.timeline.times[x.name] for x in self.state.program.checks if x.tensor == index
-            )
-            if any(
-                first <= t < now for t in (*checks, *(x.born for x in self.timeline.lives[index]))
-            ):
-                return f"the index {index} is made or checked only after {self.candidate.value}"
+            checked = [times[x.name] for x in self.state.program.checks if x.tensor == index]
+            made = [life.born for life in self.timeline.lives[index]]
+            if any(first <= time < now for time in checked + made):
+                return f"the index {index} is made or checked only after {value}"
             if any(life.last > now for life in lives):
-                return f"{self.candidate.value} is read again later, when {index} may be gone"
+                return f"{value} is read again later, when {index} may be gone"
         return None
 
     def wasteful(self) -> str | None:

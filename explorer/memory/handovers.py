@@ -1,11 +1,13 @@
 """Write out the copies that hand a value over: to a loop's next trip, or to a donated argument.
 
-next a = b                        b_held = b         both happen at once, so b is set aside
-next b = add0          becomes    a      = b_held
-                                  b      = add0
+After this, no value changes hands except by a copy, which the rest of the pass may remove.
 
-return add0            becomes    x = add0           if x is donated
-                                  return x
+    next a = b                        b_held = b         both happen at once, so b is set aside
+    next b = add0          becomes    a      = b_held
+                                      b      = add0
+
+    return add0            becomes    x = add0           if x is donated
+                                      return x
 """
 
 from __future__ import annotations
@@ -13,8 +15,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field, replace
 
 from explorer.errors import Origin
-from explorer.memory.homes import source_of
-from explorer.names import fresh
+from explorer.names import claim
 from explorer.signature import Tensor
 from explorer.structured.ir import (
     Check,
@@ -26,6 +27,7 @@ from explorer.structured.ir import (
     symbols_of,
     tensors_read,
 )
+from explorer.structured.queries import source_of
 from explorer.structured.repeat import Repeat, repeats, rewritten
 
 
@@ -54,15 +56,11 @@ class Handovers:
             ops = (*early, *(op for op in ops if not any(op is check for check in early)))
         self.program = replace(given, tensors=self.tensors, ops=ops, results=tuple(results))
 
-    def new_name(self, wanted: str) -> str:
-        self.taken.add(name := fresh(wanted, self.taken))
-        return name
-
     def copy(self, source: str, target: str, name: str, origin: Origin | None) -> MapReduce:
         loops = loops_over(self.tensors[source].shape)
         cell = symbols_of(loops)
         write = Write(target, cell, self.tensors[source][cell])
-        name = name if name == target else self.new_name(name)
+        name = name if name == target else claim(name, self.taken)
         return MapReduce(name, loops, (write,), origins=(origin,) if origin else ())
 
     def ending_each_trip(self, loop: Repeat[Op]) -> Repeat[Op]:
@@ -72,7 +70,7 @@ class Handovers:
             if value == name:
                 continue
             if value in loop.carried:
-                aside = self.new_name(f"{value}_held")
+                aside = claim(f"{value}_held", self.taken)
                 self.tensors[aside] = replace(self.tensors[value], name=aside)
                 held.append(self.copy(value, aside, aside, loop.origin))
                 self.set_aside[aside] = f"{name} needs the value that {value} is about to lose"
@@ -99,7 +97,7 @@ class Handovers:
         return paired
 
     def distance(self, argument: str, result: str) -> int:
-        """0 for the argument itself, 1 for an update of it, 2 for anything computed from it."""
+        """0 for the argument itself, 1 for an update of it, 2 for a value made from it, or 3."""
         updates, computed = {argument}, {argument}
         for op in self.program.nests:
             source = source_of(op)
@@ -109,7 +107,10 @@ class Handovers:
                 computed.update(op.outputs)
         for loop in reversed(repeats(self.program.ops)):
             computed.update(x for x, value in loop.carried.items() if value in computed)
-        return [result == argument, result in updates, result in computed, True].index(True)
+        for distance, relatives in enumerate([{argument}, updates, computed]):
+            if result in relatives:
+                return distance
+        return 3
 
 
 def _same_type(a: Tensor, b: Tensor) -> bool:

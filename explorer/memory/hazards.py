@@ -78,20 +78,28 @@ def hazards(
     is_idle: Callable[[Access], bool],
 ) -> Iterator[Hazard]:
     """Where these writes destroy one of these values, all being in one buffer."""
-    outside, when = timeline.program.signature.ranges, attrgetter("time")
+    outside = timeline.program.signature.ranges
+    when = attrgetter("time")
     writes = sorted(writes, key=when)
     for life in (life for value in values for life in timeline.lives[value]):
-        first, last = (
-            bisect_left(writes, life.born, key=when),
-            bisect_right(writes, life.last, key=when),
-        )
-        for write in (x for x in writes[first:last] if x.value != life.value and not is_idle(x)):
-            for read in (x for x in life.reads if write.time <= timeline.needed_until(life, x)):
-                yield from filter(None, [_hazard(write, read, life, homes, outside)])
+        # Only a write of another value, made while this one is alive, can harm it.
+        first = bisect_left(writes, life.born, key=when)
+        last = bisect_right(writes, life.last, key=when)
+        for write in writes[first:last]:
+            if write.value == life.value or is_idle(write):
+                continue
+            for read in life.reads:
+                is_pending = write.time <= timeline.needed_until(life, read)
+                if is_pending and (hazard := _hazard(write, read, life, homes, outside)):
+                    yield hazard
 
 
 class Side:
-    """One of the two accesses, in variables of its own."""
+    """One of the two accesses, in variables of its own.
+
+    A `reloaded` tensor may be written between the two, so an index that this side loads from it
+    need not equal the one that the other side loads.
+    """
 
     def __init__(self, loops: Sequence[Loop], scope: Scope, reloaded: Collection[str] = ()) -> None:
         self.reloaded = reloaded
@@ -102,7 +110,8 @@ class Side:
 
     def of(self, indices: Sequence[Index]) -> list[Index]:
         def load(tensor: str, cell: Subscripts) -> Index:
-            return Loaded.of(tensor + "\0" * (tensor in self.reloaded), cell)
+            unlike_any_name = f"{tensor}\0"
+            return Loaded.of(unlike_any_name if tensor in self.reloaded else tensor, cell)
 
         return [map_loaded(substitute(index, self.names), load) for index in indices]
 
@@ -111,46 +120,54 @@ class Side:
 
 
 def _common(a: Scope, b: Scope) -> Scope:
+    """The loops that are around both."""
     return tuple(x for x, _ in takewhile(lambda pair: pair[0] is pair[1], zip(a, b, strict=False)))
 
 
 def _hazard(
     write: Access, read: Access, life: Life, homes: Homes, outside: Ranges
 ) -> Hazard | None:
+    """The first pair of iterations in which this write hits a cell before this read of it."""
     # Both are on the trip that made the value. In loops further in, they may be on any two.
     around = _common(write.scope, read.scope)
     depth = len(_common(around, life.scope))
-    reloaded = {x for y in (*write.scope[depth:], *read.scope[depth:]) for x in tensors_written(y)}
-    a, b = Side(write.loops, write.scope[depth:]), Side(read.loops, read.scope[depth:], reloaded)
-    cell = homes[write.value].at(write.subscripts)
-    written, wanted = a.of(cell), b.of(homes[read.value].at(read.subscripts))
+    further_in = (*write.scope[depth:], *read.scope[depth:])
+    reloaded = {name for loop in further_in for name in tensors_written(loop)}
+    writer = Side(write.loops, write.scope[depth:])
+    reader = Side(read.loops, read.scope[depth:], reloaded)
 
+    # Where: the cell of the shared buffer that each one touches.
+    cell = homes[write.value].at(write.subscripts)
+    written = writer.of(cell)
+    wanted = reader.of(homes[read.value].at(read.subscripts))
+
+    # When: by trip, then by place in the program, then by iteration if both are in one nest.
+    # If that nest's reads have no set order, the write may come first.
     trips: list[Symbol] = [loop.counter for loop in around[depth:]]
     in_step = read.is_ordered and read.nest is write.nest
-    turns = [symbols_of(write.loops)] * 2 if in_step else [(ZERO,), (ONE,)]
-    earlier, later = (
-        side.of([*trips, as_index(access.time), *turn])
-        for side, access, turn in zip((a, b), (write, read), turns, strict=True)
-    )
+    write_turn = symbols_of(write.loops) if in_step else (ZERO,)
+    read_turn = symbols_of(write.loops) if in_step else (ONE,)
+    write_time = writer.of([*trips, as_index(write.time), *write_turn])
+    read_time = reader.of([*trips, as_index(read.time), *read_turn])
 
-    known = [*constraints(outside), *a.domain, *b.domain]
+    known = [*constraints(outside), *writer.domain, *reader.domain]
     update = Side(read.spared.loops if read.spared else (), ())
-    replaced = b.of(update.of(read.spared.writes[0].subscripts)) if read.spared else []
-    mentioned = [*known, *written, *wanted, *b.of(update.domain), *replaced]
-    space = Space([*a.symbols, *b.symbols, *update.symbols], mentioned)
+    replaced = reader.of(update.of(read.spared.writes[0].subscripts)) if read.spared else []
+    mentioned = [*known, *written, *wanted, *reader.of(update.domain), *replaced]
+    space = Space([*writer.symbols, *reader.symbols, *update.symbols], mentioned)
     pairs: Set = space.nonnegative(*known, *replaced) & space.equal(written, wanted)
-    pairs &= space.precedes(earlier, later)
-    if read.spared:
-        hit = space.nonnegative(*b.of(update.domain))
-        hit &= space.equal(replaced, b.of(symbols_of(read.loops)))
+    pairs &= space.precedes(write_time, read_time)
+    if read.spared:  # A cell that an update is about to replace is not really needed.
+        hit = space.nonnegative(*reader.of(update.domain))
+        hit &= space.equal(replaced, reader.of(symbols_of(read.loops)))
         pairs -= space.for_some(hit, update.symbols)
         pairs &= space.equal(update.symbols, [ZERO] * len(update.symbols))
     if (point := space.smallest(pairs)) is None:
         return None
 
     sizes = {s: n for s, n in point.items() if isinstance(s, Size)}
-    written_at = a.part_of(point)
+    written_at = writer.part_of(point)
     where = [simplify(substitute(s, sizes | written_at), Ranges()) for s in cell]
     text = IndexNotation().element(homes[write.value].buffer.name, where)
-    ordered = dict(sorted(sizes.items(), key=lambda pair: isinstance(pair[0], Counter)))
-    return Hazard(write, read, written_at, b.part_of(point), text, ordered)
+    counters_last = dict(sorted(sizes.items(), key=lambda pair: isinstance(pair[0], Counter)))
+    return Hazard(write, read, written_at, reader.part_of(point), text, counters_last)

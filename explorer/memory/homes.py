@@ -18,9 +18,10 @@ from explorer.index.notation import IndexNotation
 from explorer.index.ranges import Ranges
 from explorer.index.sets import counterexample
 from explorer.index.simplify import simplify
-from explorer.scalar.expr import TRUE, Load, replace_loaded, unnamed
+from explorer.scalar.expr import Load, replace_loaded
 from explorer.signature import Tensor
 from explorer.structured.ir import Loop, MapReduce, loops_over, ranges_inside, symbols_of
+from explorer.structured.queries import source_of
 
 
 @lru_cache(maxsize=256)
@@ -53,6 +54,7 @@ class Home:
         return shape == self.buffer.shape and self.subscripts == coordinates(shape)
 
     def at(self, cell: Sequence[Index]) -> Subscripts:
+        """Where this cell of the value is in the buffer."""
         point = dict(zip(coordinates(self.value.shape), cell, strict=True))
         return tuple(substitute(s, point) for s in self.subscripts)
 
@@ -91,21 +93,16 @@ def at_home(op: MapReduce, homes: Homes, outside: Ranges) -> MapReduce:
     return replace(op, writes=writes).simplified(outside)
 
 
-def source_of(op: MapReduce) -> Load | None:
-    """What the nest copies, if that is all that it does."""
-    value = unnamed(op.writes[0].value)
-    is_plain = len(op.writes) == 1 and not op.slots and op.writes[0].when is TRUE
-    return value if is_plain and isinstance(value, Load) else None
-
-
 def moves_nothing(op: MapReduce, homes: Homes, outside: Ranges) -> bool:
     """Whether it has become y[k, j] = y[k, j]."""
     source, target = source_of(op), op.writes[0]
     if source is None or homes[source.tensor].buffer != homes[target.tensor].buffer:
         return False
-    a, b = (homes[x.tensor].at(x.subscripts) for x in (source, target))
+    read = homes[source.tensor].at(source.subscripts)
+    written = homes[target.tensor].at(target.subscripts)
     ranges = ranges_inside(op.loops, outside)
-    gaps = [gap for x, y in zip(a, b, strict=True) if (gap := simplify(x - y, ranges)) != 0]
+    differences = (simplify(a - b, ranges) for a, b in zip(read, written, strict=True))
+    gaps = [gap for gap in differences if gap != 0]
     if not all(gap.has(Rem, Wrap) for gap in gaps):
         return False
     return counterexample(ranges, *gaps, *(-gap for gap in gaps)) is None  # A roll, rolled back.
@@ -119,14 +116,16 @@ def inverse(
     for subscript, extent, cell in zip(subscripts, shape, coordinates(shape), strict=True):
         if extent == 1:
             continue
+        # The subscript must be offset + loop or offset - loop, or one of those % extent.
         wraps = isinstance(subscript, Rem) and subscript.args[1] == extent
         line = subscript.args[0] if wraps else subscript
         loop = next((x for x in loops if line.has(x.symbol) and x.symbol not in point), None)
-        if loop is None or loop.extent != extent or abs(sign := line.coeff(loop.symbol)) != 1:
+        if loop is None or loop.extent != extent:
             return None
-        if (offset := line - sign * loop.symbol).has(*symbols_of(loops)):
+        sign = line.coeff(loop.symbol)
+        offset = line - sign * loop.symbol
+        if abs(sign) != 1 or offset.has(*symbols_of(loops)):
             return None
-        point[loop.symbol] = (
-            Rem(sign * (cell - offset), extent) if wraps else sign * (cell - offset)
-        )
+        iteration = sign * (cell - offset)
+        point[loop.symbol] = Rem(iteration, extent) if wraps else iteration
     return point if len(point) == len(loops) else None

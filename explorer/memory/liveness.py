@@ -10,17 +10,15 @@ as each trip starts and ends, and an update "reads" the cells that it leaves as 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from functools import partial
+from typing import NamedTuple
 
 from explorer.index.arithmetic import Subscripts, loaded_in
-from explorer.memory.homes import source_of
-from explorer.scalar.expr import TRUE
 from explorer.sparsity.order import is_sparse_nest
-from explorer.structured.fusion import uses_as_index
 from explorer.structured.ir import Check, Loop, MapReduce, Op, Program, loops_over, symbols_of
-from explorer.structured.notation import loops_around
+from explorer.structured.queries import loops_around, overwrites, source_of, uses_as_index
 from explorer.structured.repeat import Repeat, Scope
 
 
@@ -51,20 +49,28 @@ class Life:
     reads: list[Access] = field(default_factory=list)
 
 
-def overwrites(op: MapReduce) -> bool:
-    """Whether it is an update that is sure to replace each cell that it names, once."""
-    is_blind = all(read.tensor not in op.outputs for read in op.reads)
-    return op.is_update and op.is_map and is_blind and op.writes[0].when is TRUE
+class Pattern(NamedTuple):
+    """The parts of a read that do not depend on where its nest stands. See `Access`."""
+
+    value: str
+    subscripts: Subscripts
+    loops: tuple[Loop, ...]
+    is_ordered: bool
+    spared: MapReduce | None
 
 
 class Timeline:
-    """`hosts` names the nests that a schedule runs later, inside another, and that other."""
+    """Every write and read of every value, in the order of the program.
+
+    `hosts` names the nests that a schedule runs later, inside another, and that other. An
+    `earlier` timeline lends what it knows of the nests that have not changed.
+    """
 
     def __init__(
         self, program: Program, hosts: Mapping[str, str], earlier: Timeline | None = None
     ) -> None:
         self.program, self.hosts = program, hosts
-        self.patterns: dict[str, tuple[MapReduce, list[tuple[Any, ...]]]] = (
+        self.patterns: dict[str, tuple[MapReduce, list[Pattern]]] = (
             earlier.patterns if earlier else {}
         )
         self.moments = ["call"]
@@ -130,33 +136,40 @@ class Timeline:
         self.loop_times[loop] = range(start, self.now + 1)
 
     def nest(self, op: MapReduce, scope: Scope) -> None:
-        if self.patterns.get(op.name, (None,))[0] is not op:
-            self.patterns[op.name] = op, list(self.reads_of(op))
-        for tensor, *pattern in self.patterns[op.name][1]:
-            self.lives[tensor][-1].reads.append(Access(op.name, self.now, scope, tensor, *pattern))
+        access = partial(Access, op.name, self.now, scope)
+        for value, subscripts, loops, is_ordered, spared in self.reads_of(op):
+            read = access(value, subscripts, loops, op, is_ordered, spared)
+            self.lives[value][-1].reads.append(read)
         if op.is_update and self.lives[op.outputs[0]]:
             self.read_whole(op.name, op.outputs[0], scope, self.spared(op))
         for write in op.writes:
-            place = op.name, self.now, scope, write.tensor, write.subscripts, op.write_loops
-            self.writes[write.tensor].append(Access(*place, op))
+            written = access(write.tensor, write.subscripts, op.write_loops, op)
+            self.writes[write.tensor].append(written)
         self.begin(op.outputs, scope)
 
     def spared(self, op: MapReduce) -> MapReduce | None:
+        """The update of this nest's result, if it replaces cells without looking at them."""
         update = self.updates.get(op.outputs[0])
         return update if update and overwrites(update) else None
 
-    def reads_of(self, op: MapReduce) -> Iterator[tuple[Any, ...]]:
-        """For each read, the fields of its `Access` that do not depend on where the nest stands."""
+    def reads_of(self, op: MapReduce) -> list[Pattern]:
+        if op.name in self.patterns and self.patterns[op.name][0] is op:
+            return self.patterns[op.name][1]
         is_plain = len(op.writes) == 1 and not is_sparse_nest(op, self.program.tensors)
         source = source_of(op)
         is_start = source and not op.is_update and not any(map(loaded_in, source.subscripts))
+        spared = self.spared(op) if is_start else None
+        found = []
         for read in op.reads:
             # A schedule that is forced must not be able to turn a checked index into another.
             is_ordered = is_plain and not uses_as_index(op, read.tensor)
-            spared = self.spared(op) if is_start else None
-            yield read.tensor, read.subscripts, loops_around(op, read), op, is_ordered, spared
+            loops = loops_around(op, read)
+            found.append(Pattern(read.tensor, read.subscripts, loops, is_ordered, spared))
+        self.patterns[op.name] = op, found
+        return found
 
     def postponed(self, read: Access) -> Access:
+        """A nest that is made inside another reads when that one runs."""
         host = read.actor
         while host in self.hosts:
             host = self.hosts[host]
@@ -165,5 +178,6 @@ class Timeline:
         return replace(read, time=self.times[host], is_ordered=False)
 
     def needed_until(self, life: Life, read: Access) -> int:
+        """A value from outside a loop is read again on each trip, until that loop ends."""
         again = read.scope[len(life.scope) :]
         return self.loop_times[again[0]][-1] if again else read.time

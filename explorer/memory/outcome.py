@@ -1,4 +1,8 @@
-"""From the chosen homes to the buffered program, with its records and its notes."""
+"""From the chosen homes to the buffered program, with its records and its notes.
+
+Each access is sent to its value's home. A copy that then moves nothing is dropped, one that ends a
+trip may become a swap, and every copy that stays is given its reason.
+"""
 
 from __future__ import annotations
 
@@ -9,7 +13,7 @@ from explorer.index.arithmetic import Rem, loaded_in, product
 from explorer.index.notation import IndexNotation
 from explorer.memory.borders import trimmed
 from explorer.memory.conditions import State
-from explorer.memory.homes import Home, at_home, coordinates, moves_nothing, source_of
+from explorer.memory.homes import Home, at_home, coordinates, moves_nothing
 from explorer.memory.records import (
     BufferedProgram,
     Condition,
@@ -21,8 +25,8 @@ from explorer.memory.records import (
 from explorer.names import counted
 from explorer.scalar.expr import Load
 from explorer.signature import Decision
-from explorer.structured.fusion import only_reindexes
 from explorer.structured.ir import Check, MapReduce, Op, Program, tensors_read
+from explorer.structured.queries import only_reindexes, source_of
 from explorer.structured.repeat import Body, Repeat, rewritten, scoped
 
 
@@ -34,6 +38,7 @@ def finished(
     reasons: Mapping[str, str],
     total_updates: Sequence[str],
 ) -> BufferedProgram:
+    """`source` is what the pass was given, and `before` the same with its copies written out."""
     state = _named_after_results(state)
     program, homes, ranges = state.program, state.homes, state.program.signature.ranges
     swaps = state.swaps() if program.signature.in_place else {}
@@ -56,32 +61,28 @@ def finished(
         return replace(loop, carried=dict(pairs), filled_by=starts)
 
     reasons = {**{v.copy: _refusal(v) for v in verdicts if v.objection}, **reasons}
-    copies = [
-        RemainingCopy(
-            op.name,
-            size,
-            reasons.get(op.name) or _why(op, source, state),
-            bool(program.scopes[op.name]),
-        )
-        for op in program.nests
-        if op.name in parts and source_of(op)
-        for size in [sum(product(x.extent for x in part.loops) for part in parts[op.name])]
-    ]
+    copies = []
+    for op in program.nests:
+        if op.name in parts and source_of(op):
+            size = sum(product(loop.extent for loop in part.loops) for part in parts[op.name])
+            reason = reasons.get(op.name) or _why(op, source, state)
+            copies.append(RemainingCopy(op.name, size, reason, bool(program.scopes[op.name])))
     ops = rewritten(program.ops, placed, swapping)
     results = tuple(homes[name].buffer.name for name in program.results)
-    lives = state.timeline.lives
+    lives = state.lives_of(state.timeline.lives)
+    hazard = state.any_hazard()
     memory = MemoryPlan(
         source,
         before,
-        tuple(home for name, home in homes.items() if home.buffer.name != name),
-        tuple(_aliases(state)),
-        tuple(verdicts),
-        tuple(removed),
-        tuple(total_updates),
-        (*copies, *_odd_trip_copies(ops, state), *_copied_results(program, results)),
-        tuple(state.timeline.moments),
-        tuple(Lifetime(homes[x], life.born, life.last) for x in lives for life in lives[x]),
-        str(hazard) if (hazard := state.any_hazard()) else None,
+        substitutions=tuple(home for name, home in homes.items() if home.buffer.name != name),
+        aliases=tuple(_aliases(state)),
+        verdicts=tuple(verdicts),
+        removed=tuple(removed),
+        total_updates=tuple(total_updates),
+        copies=(*copies, *_odd_trip_copies(ops, state), *_copied_results(program, results)),
+        moments=tuple(state.timeline.moments),
+        lifetimes=tuple(Lifetime(homes[life.value], life.born, life.last) for life in lives),
+        fault=str(hazard) if hazard else None,
     )
     return BufferedProgram(
         program.signature,
@@ -107,6 +108,7 @@ def _named_after_results(state: State) -> State:
 
 
 def _aliases(state: State) -> Iterator[Home]:
+    """The views that fusion read through, where they look into a shared or updated buffer."""
     program = state.program
     known = {
         x: home

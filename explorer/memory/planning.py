@@ -1,4 +1,13 @@
-"""The pass: try each candidate in turn, substitute the homes, and say why each copy stays."""
+"""The pass: try each candidate in turn, substitute the homes, and say why each copy stays.
+
+Every value starts in a buffer of its own. With x donated, `ex.update(x, 2, v)` goes through:
+
+    y[i, j] = x[i, j]         y moves in with x, so this copy is x = x, and goes
+    y[2, j] = v[j]            this becomes x[2, j] = v[j]
+    x[i, j] = y[i, j]         the handover to the donated argument is x = x too
+
+A move that only just fails may be mended by one of the `repairs`, and is then judged again.
+"""
 
 from __future__ import annotations
 
@@ -25,17 +34,23 @@ def bufferize(
     program: Program, kept: Collection[str] = (), hosts: Mapping[str, str] | None = None
 ) -> BufferedProgram:
     """`kept` and `hosts` are what a schedule asks: see `State` and `Timeline`."""
-    trimmed, total = repairs.without_dead_starts(program)
+    lean, total_updates = repairs.without_dead_starts(program)
     written_out = Handovers(program)
-    handovers = Handovers(trimmed) if total else written_out
+    handovers = Handovers(lean) if total_updates else written_out
     homes = {name: Home.own(tensor) for name, tensor in handovers.program.tensors.items()}
     timeline = Timeline(handovers.program, hosts or {})
-    planner = Planner(State(timeline, homes, {x: (x,) for x in homes}, handovers.nests, kept))
+    residents = {name: (name,) for name in homes}
+    planner = Planner(State(timeline, homes, residents, handovers.nests, kept))
     planner.reasons |= handovers.set_aside
     if program.signature.in_place:
         planner.run()
     return finished(
-        program, written_out.program, planner.state, planner.verdicts, planner.reasons, total
+        program,
+        written_out.program,
+        planner.state,
+        planner.verdicts,
+        planner.reasons,
+        total_updates,
     )
 
 
@@ -52,27 +67,31 @@ class Planner:
                 if one.kind is kind:
                     self.consider(one.copy.name)
 
-    def move(self, name: str, state: State) -> Move | None:
-        """A repair may have changed the copy, so it is looked up afresh."""
-        found = candidate(state.timeline.nests[name], state.timeline, state.handovers)
-        return Move(found, state) if found else None
-
     def consider(self, name: str) -> None:
-        move, ranges = self.move(name, self.state), self.state.program.signature.ranges
-        if not move or moves_nothing(move.candidate.copy, self.state.homes, ranges):
+        """A repair may have changed the copy, so it is looked up afresh."""
+        state = self.state
+        one = candidate(state.timeline.nests[name], state.timeline, state.handovers)
+        if one is None or moves_nothing(one.copy, state.homes, state.program.signature.ranges):
             return
-        one = move.candidate
-        remarks: list[str] = []
         if one.kind is Kind.VIEW and not self.is_involved(one):
             return
-        if move.failing and move.failing <= REPAIRABLE:
-            repair = {Kind.CONSUME: self.by_saving, Kind.FORWARD: self.by_hoisting}.get(one.kind)
-            move, remarks = (repair and repair(move)) or (move, [])
-        self.verdicts.append(
-            Verdict(name, one.value, one.destination, move.objections, (*remarks,))
-        )
+        move = Move(one, state)
+        remarks: list[str] = []
+        if repair := self.repaired(move):
+            move, remarks = repair
+        verdict = Verdict(name, one.value, one.destination, move.objections, tuple(remarks))
+        self.verdicts.append(verdict)
         if not move.failing:
             self.state = move.made()
+
+    def repaired(self, move: Move) -> tuple[Move, list[str]] | None:
+        """The same move on a slightly changed program, and what was changed."""
+        if move.failing and move.failing <= REPAIRABLE:
+            if move.candidate.kind is Kind.CONSUME:
+                return self.by_saving(move)
+            if move.candidate.kind is Kind.FORWARD:
+                return self.by_hoisting(move)
+        return None
 
     def is_involved(self, view: Candidate) -> bool:
         """Whether it starts an update or views a substituted array. Other views are fusion's."""
@@ -100,6 +119,7 @@ class Planner:
         return move, [f"{x} is set aside first, because otherwise {y}" for x, y in reasons.items()]
 
     def by_hoisting(self, move: Move) -> tuple[Move, list[str]] | None:
+        """Make the destination and its index before the value, if that brings no new hazard."""
         one = move.candidate
         needs = [one.destination, *move.indices]
         program, moved = repairs.hoisted(move.state.program, one.copy, move.movers, needs)
@@ -111,5 +131,7 @@ class Planner:
             own, others = [value], move.state.housemates(value)
             if any(chain(move.state.hazards(own, others), move.state.hazards(others, own))):
                 return None
-        names = listed([op.name for op in moved])
-        return move, [] if move.failing else [f"{names} now come{'s' * (len(moved) == 1)} first"]
+        if move.failing:
+            return move, []
+        verb = "comes" if len(moved) == 1 else "come"
+        return move, [f"{listed([op.name for op in moved])} now {verb} first"]

@@ -1,11 +1,13 @@
 """Small changes that let a large copy go. None of them changes what the program computes.
 
-hoist   r = a @ b               y = copy of x           r can be built in y[k] only if y,
-        y = copy of x     to    check k                 k and the check of k come first
-        check k                 r = a @ b
+There are two, besides dropping the copy that starts an update of every cell:
 
-save    y[k] = y[k, ::-1]       v = y[k, ::-1]          one row is set aside, so the rest
-                          to    y[k] = v                of y need not be copied
+    hoist   r = a @ b               y = copy of x           r can be built in y[k] only if y,
+            y = copy of x     to    check k                 k and the check of k come first
+            check k                 r = a @ b
+
+    save    y[k] = y[k, ::-1]       v = y[k, ::-1]          one row is set aside, so the rest
+                              to    y[k] = v                of y need not be copied
 """
 
 from __future__ import annotations
@@ -15,7 +17,7 @@ from dataclasses import replace
 
 from explorer.index.arithmetic import counters_in
 from explorer.memory.hazards import Hazard
-from explorer.memory.liveness import Timeline, overwrites
+from explorer.memory.liveness import Timeline
 from explorer.names import fresh
 from explorer.scalar.expr import TRUE, Expr, eager_children, free_symbols, loads, rewrite, walk
 from explorer.signature import Tensor
@@ -31,6 +33,7 @@ from explorer.structured.ir import (
     tensors_used,
     tensors_written,
 )
+from explorer.structured.queries import overwrites
 from explorer.structured.repeat import Body, Repeat, rewritten
 from explorer.structured.verify import escapes, gap
 

@@ -1,5 +1,7 @@
-"""Check the finished buffer plan: no value is read after it was overwritten, and no substituted
-access leaves its buffer."""
+"""Check the finished buffer plan.
+
+No value may be read after it was overwritten, and no substituted access may leave its buffer.
+"""
 
 from __future__ import annotations
 
@@ -20,7 +22,9 @@ def verify_consumption(program: BufferedProgram) -> None:
 def verify(program: BufferedProgram) -> None:
     verify_consumption(program)
     shared = {home.buffer.name for home in program.memory.substitutions}
-    for op in (op for op in program.nests if shared.intersection((*tensors_used(op), *op.outputs))):
+    for op in program.nests:
+        if shared.isdisjoint((*tensors_used(op), *op.outputs)):
+            continue
         for expr, ranges in op.accesses(program.signature.ranges):
             for fault in escapes(expr, ranges, program.tensors):
                 raise BrokenStage(f"{op.name} is unsafe: {fault}.")

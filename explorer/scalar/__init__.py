@@ -3,12 +3,14 @@
 These are not sympy expressions, because sympy reorders sums and folds 0*x, and
 floating point allows neither.
 
-expr       the trees
-table      one row per scalar op: its NumPy function and its C
-typing     NumPy's promotion rules, made explicit as casts
-reducers   one interface for sum, max, argmax, top-k and the rest
-exponential  an exp made of arithmetic alone
-zeros      what is left when sparse reads are absent
-sharing    naming the parts of a big tree
-notation   printing
+expr          the trees
+table         one row per scalar op: its NumPy function and its C
+evaluate      what a tree means
+typing        NumPy's promotion rules, made explicit as casts
+reducers      one interface for sum, max, argmax, top-k and the rest
+exponential   an exp made of arithmetic alone
+simplify      dropping the range tests that the loops decide
+zeros         what is left when sparse reads are absent
+sharing       naming the parts of a big tree
+notation      printing
 """

@@ -84,8 +84,11 @@ class Notation(IndexNotation):
         if binding >= Binding.SUM:
             left, right = bracket(operands[0], binding), bracket(operands[1], binding + 1)
         else:
-            is_logical = operator.sign in ("and", "or", "&&", "||")
-            needed = Binding.COMPARISON if is_logical else Binding.SUM
-            needed = Binding.ATOM if binding is Binding.LOGIC and not is_logical else needed
+            if operator.sign in ("and", "or", "&&", "||"):
+                needed = Binding.COMPARISON
+            elif binding is Binding.LOGIC:  # Few readers know how tightly & or << binds.
+                needed = Binding.ATOM
+            else:
+                needed = Binding.SUM
             left, right = (bracket(operand, needed) for operand in operands)
         return f"{left} {sign} {right}", binding

@@ -39,11 +39,15 @@ class Reducer:
 
 
 def _lowest(dtype: DType) -> object:
-    return -np.inf if dtype.kind == "f" else 0 if dtype.kind == "b" else np.iinfo(dtype).min
+    if dtype.kind == "b":
+        return False
+    return -np.inf if dtype.kind == "f" else np.iinfo(dtype).min
 
 
 def _highest(dtype: DType) -> object:
-    return np.inf if dtype.kind == "f" else 1 if dtype.kind == "b" else np.iinfo(dtype).max
+    if dtype.kind == "b":
+        return True
+    return np.inf if dtype.kind == "f" else np.iinfo(dtype).max
 
 
 MONOIDS: dict[str, tuple[str, Callable[[DType], object]]] = {
@@ -54,6 +58,7 @@ MONOIDS: dict[str, tuple[str, Callable[[DType], object]]] = {
     "any": ("logical_or", lambda dtype: False),
     "all": ("logical_and", lambda dtype: True),
 }
+"""Each one's scalar op, and the value of a dtype that this op leaves no trace of."""
 
 
 def monoid(name: str, dtype: DType) -> Reducer:
@@ -63,23 +68,26 @@ def monoid(name: str, dtype: DType) -> Reducer:
     def merge(a: State, b: State) -> State:
         return (apply(op, a[0], b[0]),)
 
+    def step(state: State, x: Expr, position: Expr) -> State:
+        return merge(state, (x,))
+
     rounds = dtype.kind == "f" and name in ("sum", "prod")
     identity = (const(neutral(dtype), dtype),)
-    return Reducer(
-        name, ("acc",), identity, lambda state, x, _: merge(state, (x,)), merge, rounds=rounds
-    )
+    return Reducer(name, ("acc",), identity, step, merge, rounds=rounds)
 
 
 def recognise(step: Expr, accumulator: Expr) -> Reducer | None:
     """The monoid behind a step of the form acc + f(elements), or acc + a + b, if there is one."""
-    names = [name for name, (op, _) in MONOIDS.items() if isinstance(step, Apply) and step.op == op]
-    spine = step
-    while names and isinstance(spine, Apply) and spine.op == MONOIDS[names[0]][0]:
-        carrying = [operand for operand in spine.operands if accumulator in walk(operand)]
+    names = {op: name for name, (op, _) in MONOIDS.items()}
+    if not isinstance(step, Apply) or step.op not in names:
+        return None
+    node: Expr = step
+    while isinstance(node, Apply) and node.op == step.op:  # Go down towards the accumulator.
+        carrying = [operand for operand in node.operands if accumulator in walk(operand)]
         if len(carrying) != 1:
             return None
-        spine = carrying[0]
-    return monoid(names[0], accumulator.dtype) if names and spine is accumulator else None
+        node = carrying[0]
+    return monoid(names[step.op], accumulator.dtype) if node is accumulator else None
 
 
 def ranking(name: str, k: int, dtype: DType, largest: bool, nan_wins: bool) -> Reducer:
@@ -92,6 +100,7 @@ def ranking(name: str, k: int, dtype: DType, largest: bool, nan_wins: bool) -> R
         return apply("logical_and", a, b)
 
     def outranks(x: Expr, position: Expr, held: Expr, held_position: Expr) -> Expr:
+        """Whether x is better than the held value, or equal to it and from an earlier position."""
         better, tied = apply("greater" if largest else "less", x, held), apply("equal", x, held)
         if dtype.kind == "f":
             new, old = (
@@ -109,6 +118,7 @@ def ranking(name: str, k: int, dtype: DType, largest: bool, nan_wins: bool) -> R
         wins = [outranks(x, position, *held) for held in zip(values, positions, strict=True)]
 
         def inserted(new: Expr, held: State) -> State:
+            """A beaten slot takes the one above it, if that is beaten too, or else the newcomer."""
             arriving = [new, *(select(wins[n], held[n], new) for n in range(k - 1))]
             return tuple(select(wins[n], arriving[n], held[n]) for n in range(k))
 
@@ -120,9 +130,9 @@ def ranking(name: str, k: int, dtype: DType, largest: bool, nan_wins: bool) -> R
         return a
 
     nan_is_worst = dtype.kind == "f" and not nan_wins
-    worst = np.nan if nan_is_worst else (_lowest if largest else _highest)(dtype)
+    worst = _lowest(dtype) if largest else _highest(dtype)
     slots = tuple(f"{part}{n if k > 1 else ''}" for part in ("best", "position") for n in range(k))
-    identity = (const(worst, dtype),) * k + (NO_POSITION,) * k
+    identity = (const(np.nan if nan_is_worst else worst, dtype),) * k + (NO_POSITION,) * k
 
     def replaces(x: Expr, held: Expr) -> Expr:
         no_better = apply("less_equal" if largest else "greater_equal", x, held)

@@ -1,9 +1,9 @@
 """Give names to the parts of an expression that are used twice, or that make it too long.
 
-(x[i] - m) * (x[i] - m)       becomes       subtract0 = x[i] - m
-                                            subtract0 * subtract0
+A cell that several of the resulting lines need is loaded once.
 
-A cell that several of those lines need is loaded once.
+    (x[i] - m) * (x[i] - m)       becomes       subtract0 = x[i] - m
+                                                subtract0 * subtract0
 """
 
 from __future__ import annotations
@@ -40,8 +40,10 @@ def share(
 
     lines = (walk(line, into=within_a_line) for line in {*own_line, *map(unnamed, roots)})
     reads = Counter(node for line in lines for node in line if isinstance(node, Load))
-    names |= {read: f"{read.tensor}_value" for read, lines in reads.items() if lines > 1}
-    own_line |= {read for read, lines in reads.items() if lines > 1}
+    for read, times in reads.items():
+        if times > 1:
+            names[read] = f"{read.tensor}_value"
+            own_line.add(read)
 
     definitions: list[tuple[Var, Expr]] = []
     new: dict[Expr, Expr] = {}

@@ -1,4 +1,9 @@
-"""Simplify the indices in an expression, and drop the range tests that always hold."""
+"""Simplify the indices in an expression, and drop the range tests that the loops decide.
+
+With 0 <= i < 3:
+
+    select(0 <= i < 5, x[clamp(i, 0, 4)], 0)      becomes      x[i]
+"""
 
 from __future__ import annotations
 
@@ -33,7 +38,10 @@ def simplified(root: Expr, ranges: Ranges) -> Expr:
             case Apply(op, (condition, a, b)) if op == SELECT:
                 return select(condition, a, b)
             case Apply("logical_and", (a, b)):
-                return FALSE if FALSE in (a, b) else b if a is TRUE else a if b is TRUE else node
+                if FALSE in (a, b):
+                    return FALSE
+                if TRUE in (a, b):
+                    return b if a is TRUE else a
         return node
 
     return rewrite(root, step)

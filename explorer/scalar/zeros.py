@@ -31,10 +31,12 @@ ZERO_ABSORBS = {
     **dict.fromkeys(("multiply", "logical_and", "bitwise_and"), (0, 1)),
     **dict.fromkeys(("divide", "floor_divide", "remainder", "left_shift", "right_shift"), (0,)),
 }
+"""For each op, the positions at which a zero operand makes the result zero."""
 ZERO_IS_NEUTRAL = {
     **dict.fromkeys(("add", "logical_or", "logical_xor", "bitwise_or", "bitwise_xor"), (0, 1)),
     "subtract": (1,),
 }
+"""For each op, the positions at which a zero operand leaves the other operand as the result."""
 
 
 def is_zero(expr: Expr) -> bool:
@@ -62,6 +64,7 @@ def without(root: Expr, absent: Container[Expr], totals: Container[Expr] = ()) -
 
 
 def _folded(node: Expr, parts: list[Expr], vanished: list[int], absorbs: bool) -> Expr:
+    """The node on its new operands. `vanished` has the positions of those that have become 0."""
     if isinstance(node, Named) and (isinstance(parts[0], Const) or parts[0] is not node.value):
         return parts[0]
     if not isinstance(node, Apply):
@@ -74,6 +77,7 @@ def _folded(node: Expr, parts: list[Expr], vanished: list[int], absorbs: bool) -
         if len(values) == len(parts):
             with np.errstate(all="ignore"):
                 return const(numpy_arithmetic(node, values), node.dtype)
-        for n in (n for n in vanished if n in ZERO_IS_NEUTRAL.get(node.op, ())):
-            return parts[1 - n]
+        for position in vanished:
+            if position in ZERO_IS_NEUTRAL.get(node.op, ()):
+                return parts[1 - position]
     return with_children(node, parts)

@@ -27,7 +27,8 @@ from explorer.index.sets import Point, Set, Space, constraints
 from explorer.index.simplify import simplify
 from explorer.scalar.expr import Load, facts_of
 from explorer.schedule.moves import Substitution
-from explorer.structured.ir import Loop, MapReduce, Role, ranges_inside, symbols_of
+from explorer.structured.ir import Loop, MapReduce, ranges_inside, symbols_of
+from explorer.structured.queries import is_scan
 
 
 @dataclass(frozen=True)
@@ -38,11 +39,14 @@ class Order:
     original: Subscripts
 
     def after(self, op: MapReduce, substitution: Substitution) -> Order:
+        """The same iterations, in the loops of a nest that a move has rewritten."""
         return Order(op, tuple(substitute(index, substitution) for index in self.original))
 
 
 @dataclass(frozen=True)
 class Access:
+    """A cell that each iteration touches, wherever all of the `facts` are non-negative."""
+
     tensor: str
     subscripts: Subscripts
     writes: bool
@@ -69,19 +73,22 @@ class Conflict:
 
 
 def _accesses(op: MapReduce) -> Iterator[Access]:
-    """Every access to something that the nest writes. A reduction's accumulator is named by
-    the cell that it ends up in."""
-    if any(loop.role is Role.SCAN for loop in op.loops):
+    """Every access to something that the nest writes.
+
+    A reduction's accumulator is named by the cell that it ends up in, and a scan's by its row.
+    """
+    if is_scan(op):
         scanning = [loop.symbol for loop in op.loops if loop.carries]
         row = tuple(s for s in op.writes[0].subscripts if not s.has(*scanning))
-        outputs = tuple(loop.symbol for loop in op.loops if not loop.carries)
-        is_plain = len(row) == len(op.writes[0].subscripts) - 1
-        yield Access(op.slots[0].variable.symbol.name, row if is_plain else outputs, True)
-    for write in op.writes[: 1 if op.slots else None]:
+        if len(row) != len(op.writes[0].subscripts) - 1:
+            row = tuple(loop.symbol for loop in op.loops if not loop.carries)
+        yield Access(op.slots[0].variable.symbol.name, row, writes=True)
+    reads = reads_in_place(op)
+    one_will_do = op.slots and not reads  # All the slots take their steps together.
+    for write in op.writes[:1] if one_will_do else op.writes:
         yield Access(write.tensor, write.subscripts, True, tuple(facts_of(write.when)))
-    if reads := reads_in_place(op):
-        yield from (Access(w.tensor, w.subscripts, True) for w in op.writes[1:] if op.slots)
-        yield from (Access(read.tensor, read.subscripts, False) for read in reads)
+    for read in reads:
+        yield Access(read.tensor, read.subscripts, writes=False)
 
 
 def reads_in_place(op: MapReduce) -> list[Load]:
@@ -91,14 +98,17 @@ def reads_in_place(op: MapReduce) -> list[Load]:
 
 
 class Pairs:
-    """All pairs of iterations of a nest, before and after one step."""
+    """All pairs of iterations of a nest, before and after one step.
+
+    Each of the two iterations has its own copy of the old loop variables, in `olds`, and of the
+    new ones, in `news`. Every question below is a set of values of those.
+    """
 
     def __init__(
         self, before: Order, after: Order, substitution: Substitution, outside: Ranges
     ) -> None:
-        self.before, self.after, self.outside = before, after, outside
+        self.before, self.after = before, after
         old, new = before.op.symbols, after.op.symbols
-        # Each iteration has old and new coordinates, tied by the substitution.
         self.olds = [_copies(old), _copies(old)]
         self.news = [_copies(new), _copies(new)]
         known = constraints(ranges_inside(after.op.loops, outside))
@@ -110,12 +120,16 @@ class Pairs:
         mentioned += [x for names in self.olds for x in _renamed(touched, names)]
         symbols = [symbol for names in (*self.olds, *self.news) for symbol in names.values()]
         self.space = space = Space(symbols, mentioned)
+
+        # The pairs that matter: the program runs the first before the second, both are inside the
+        # new loops, and each one's old and new coordinates are tied by the substitution.
         self.ordered = space.precedes(*(_renamed(before.original, names) for names in self.olds))
         for olds, news in zip(self.olds, self.news, strict=True):
             self.ordered &= space.nonnegative(*_renamed(known, news))
             self.ordered &= space.equal(list(olds.values()), _renamed(ties, news))
 
     def swapped(self, names: list[dict[Symbol, Symbol]]) -> Set:
+        """Pairs whose second iteration comes first in these loops."""
         first, second = (list(copy.values()) for copy in names)
         return self.space.precedes(second, first)
 
@@ -140,9 +154,12 @@ class Pairs:
         return self.smallest(now - earlier, at_once=True)
 
     def smallest(self, disturbed: Set, at_once: bool, reads_only: bool = False) -> Conflict | None:
+        """The first disturbed pair that shares a cell. `reads_only` leaves out two writes."""
         first, second = self.olds
         for a, b in product(self.accesses, repeat=2):
-            if a.tensor != b.tensor or a.writes + b.writes not in ((1,) if reads_only else (1, 2)):
+            if a.tensor != b.tensor or not (a.writes or b.writes):
+                continue
+            if reads_only and a.writes and b.writes:
                 continue
             happen = self.space.nonnegative(*_renamed(a.facts, first), *_renamed(b.facts, second))
             same_cell = self.space.equal(
@@ -182,8 +199,7 @@ def broken_in_place(op: MapReduce, order: Order, outside: Ranges) -> Conflict | 
 
 def may_swap(op: MapReduce) -> bool:
     """A scan stores its partial results, so even a sum must keep its order there."""
-    is_scan = any(loop.role is Role.SCAN for loop in op.loops)
-    return op.combiner is not None and op.combiner.commutes and not is_scan
+    return op.combiner is not None and op.combiner.commutes and not is_scan(op)
 
 
 def judge(
@@ -202,7 +218,7 @@ def judge(
         return None, False
     pairs = Pairs(before, after, substitution, outside)
     swapped = None if keeps_order else pairs.newly_swapped()
-    if may_swap(after.op):
+    if may_swap(after.op):  # Two updates may swap, but not a read and the write that destroys it.
         overwritten = swapped and pairs.newly_swapped(reads_only=True)
         return pairs.newly_at_once() or overwritten, swapped is not None
     return pairs.newly_at_once() or swapped, False

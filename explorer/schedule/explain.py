@@ -1,4 +1,12 @@
-"""A step's outcome in words: what it did, or why it is refused and what to do instead."""
+"""A step's outcome in words: what it did, or why it is refused and what to do instead.
+
+A refusal names the witness that `dependence` found, and then says what would go wrong:
+
+    Iterations (i=0, j=0, k=0) and (i=0, j=0, k=1) both update y[0, 0].
+    Run at once, one update would be lost.
+
+The loops that it offers instead are found by putting the same question about each of them.
+"""
 
 from __future__ import annotations
 
@@ -22,7 +30,8 @@ from explorer.schedule.moves import (
     apply_move,
 )
 from explorer.schedule.plan import Step
-from explorer.structured.ir import MapReduce, Mode, Role
+from explorer.structured.ir import Loop, MapReduce, Mode
+from explorer.structured.queries import is_scan, reducer_of
 
 
 def substitution_text(substitution: Substitution, notation: IndexNotation) -> str:
@@ -51,29 +60,29 @@ def _consequence(conflict: Conflict) -> str:
         return f"{harm} read the new value instead of the old."
     if conflict.at_once:
         return "Run at once, one update would be lost."
-    if any(loop.role is Role.SCAN for loop in conflict.op.loops):
+    if is_scan(conflict.op):
         return "They would swap, but the second stores a total that must include the first."
     if conflict.op.combiner and conflict.op.combiner.name == "replace":
         return "They would swap, and it is the last write that stays."
     return "They would swap, and the combiner is not known to commute."
 
 
-def refusal(action: str, conflict: Conflict, order: Order, outside: Ranges) -> IllegalSchedule:
+def _remedy(conflict: Conflict, order: Order, outside: Ranges) -> str:
     op = order.op
 
-    def is_free(loop: str) -> bool:
-        marked = apply_move(op, Mark(loop, Mode.PARALLEL), outside)
-        return judge(order, order.after(*marked), {}, outside, keeps_order=True)[0] is None
+    def is_free(loop: Loop) -> bool:
+        if loop.extent == 1 or loop.mode.is_concurrent:
+            return False
+        marked = apply_move(op, Mark(loop.name, Mode.PARALLEL), outside)
+        broken, _ = judge(order, order.after(*marked), {}, outside, keeps_order=True)
+        return broken is None
 
-    free = [
-        x.name for x in op.loops if x.extent != 1 and not x.mode.is_concurrent and is_free(x.name)
-    ]
-    carrying = [s.name for s in conflict.first if conflict.first[s] != conflict.second[s]]
     if not conflict.at_once:
+        carrying = [s.name for s in conflict.first if conflict.first[s] != conflict.second[s]]
         remedy = (
             f"Keep {listed(carrying)} running forwards and in this order; splitting is always safe."
         )
-    elif free:
+    elif free := [loop.name for loop in op.loops if is_free(loop)]:
         remedy = f"Use {listed(free, 'or')} instead, whose iterations share no cell."
     else:
         remedy = "Every loop of this nest carries such a dependence, so leave them serial."
@@ -81,11 +90,16 @@ def refusal(action: str, conflict: Conflict, order: Order, outside: Ranges) -> I
         remedy += " With in_place=False the nest has a buffer of its own, and any order is safe."
     elif conflict.at_once and may_swap(op) and op.slots:
         remedy += " Or give each lane or worker an accumulator of its own, with reduce_by."
+    return remedy
+
+
+def refusal(action: str, conflict: Conflict, order: Order, outside: Ranges) -> IllegalSchedule:
+    op = order.op
     origin = op.step_origins[-1] if op.slots else op.origins[-1]
     error = IllegalSchedule(
         f"Cannot {action} in {op.name} ({origin}).\n"
         f"{conflict_text(conflict)}. {_consequence(conflict)}",
-        f"{remedy}\nTo see the damage in check(), add force=True.",
+        f"{_remedy(conflict, order, outside)}\nTo see the damage in check(), add force=True.",
     )
     first, second = ({s.name: n for s, n in p.items()} for p in (conflict.first, conflict.second))
     error.witness, error.conflict = (first, second), conflict
@@ -100,6 +114,7 @@ def describe(
     regroups: bool,
     forced: Conflict | None,
 ) -> Iterator[str]:
+    """The notes of a step that was taken."""
     notation, last = Notation(), moves[-1]
     if substitution:
         yield f"Every index map of {after.name} takes {substitution_text(substitution, notation)}."
@@ -107,9 +122,8 @@ def describe(
         peeled = any(isinstance(move, Split) and move.peel for move in moves)
         tail = "so the last block is peeled off to keep" if peeled else "so a guard tests"
         yield f"The blocks may not fill the loop exactly, {tail} {notation.value(guard)}."
-    for mode in sorted(
-        {x.mode for x in before.loops} - {Mode.SERIAL, *(x.mode for x in after.loops)}
-    ):
+    lost = {loop.mode for loop in before.loops} - {loop.mode for loop in after.loops}
+    for mode in sorted(lost - {Mode.SERIAL}):
         yield f"This undoes an earlier step: no loop of {after.name} is {mode} any more."
     if isinstance(last, Reorder):
         yield f"The loops are now {', '.join(x.name for x in after.loops)}. No index map changes."
@@ -125,7 +139,8 @@ def describe(
         yield f"Where operands merge along {last.loop}, each cursor moves on by adding 0 or 1."
     if isinstance(last, LookAhead):
         yield f"Where {last.loop} walks one operand, it prefetches for {last.distance} entries on."
-    if regroups and after.combiner and after.combiner.reducer and after.combiner.reducer.rounds:
+    reducer = reducer_of(after)
+    if regroups and reducer and reducer.rounds:
         yield "This reassociates floats, so the result may round differently."
     if forced:
         yield f"Forced, although it is illegal. {conflict_text(forced)}."
@@ -149,7 +164,8 @@ def changes(
     if len(old) == len(new):
         pairs += [("read", a, b) for a, b in zip(old, new, strict=True)]
     else:
-        gone, come = (", ".join(x for x in a if x not in b) for a, b in ((old, new), (new, old)))
+        gone = ", ".join(read for read in old if read not in new)
+        come = ", ".join(read for read in new if read not in old)
         pairs.append(("reads", gone or "nothing", come or "nothing"))
     writes = zip(before.writes, after.writes, strict=False)
     pairs += [("write", notation.value(a.cell), notation.value(b.cell)) for a, b in writes]

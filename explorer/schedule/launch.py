@@ -15,7 +15,6 @@ from explorer.errors import IllegalSchedule
 from explorer.index.arithmetic import Index
 from explorer.index.notation import IndexNotation
 from explorer.names import counted
-from explorer.scalar.expr import loads
 from explorer.schedule.dependence import Conflict, judge
 from explorer.schedule.explain import conflict_text, refusal
 from explorer.schedule.moves import Collapse, Mark, Move, Reorder, Split, apply_move
@@ -23,7 +22,8 @@ from explorer.schedule.plan import Plan
 from explorer.schedule.requests import Request
 from explorer.schedule.routines import Routine
 from explorer.sparsity.order import folds_sparse, is_sparse_nest
-from explorer.structured.ir import Loop, MapReduce, Mode, Role, ranges_inside
+from explorer.structured.ir import Loop, MapReduce, Mode, ranges_inside
+from explorer.structured.queries import is_reduction, reducer_of, step_reads
 from explorer.structured.strides import stride
 
 ROUTINES = ("unit", "plane", "cube")
@@ -33,7 +33,6 @@ ROUTINES = ("unit", "plane", "cube")
 class Launch:
     """Builds the routine up from ordinary moves, and then the split of the axis itself."""
 
-    request: Request
     plan: Plan
     nest: str
 
@@ -64,7 +63,7 @@ class Launch:
         """How far each of the combiner's reads moves for one step of a loop, if it moves."""
         op, program = self.op, self.plan.unscheduled
         ranges = ranges_inside([x for x in op.loops if x.extent != 1], program.signature.ranges)
-        reads = loads(*(slot.step for slot in op.slots))
+        reads = step_reads(op)
         steps = (stride(read, loop.symbol, program.tensors, ranges) for read in reads)
         return [step for step in steps if step != 0]
 
@@ -102,13 +101,8 @@ class Launch:
                 "merge left to right at the end."
             )
             is_whole = self.nest not in self.plan.placed  # A part may be just one output.
-            if (
-                kind == "unit"
-                and is_whole
-                and units
-                and units.extent.is_Integer
-                and units.extent % vector == 0
-            ):
+            fill_vectors = units and units.extent.is_Integer and units.extent % vector == 0
+            if kind == "unit" and is_whole and units and fill_vectors:
                 units, write_count = self.hold(units, axis, vector)[0], vector
         if kind == "unit":
             notes += self.describe_units(units, workers, write_count)
@@ -146,7 +140,7 @@ class Launch:
 def _chosen_nest(request: Request) -> str:
     nests = request.plan.nests
     names = list(nests) if request.nest is None else [request.named(request.nest, "nest")]
-    reducing = [x for x in names if any(loop.role is Role.REDUCTION for loop in nests[x].loops)]
+    reducing = [x for x in names if is_reduction(nests[x])]
     if not reducing:
         raise IllegalSchedule(
             "There is no reduction here for a routine to share out.",
@@ -161,7 +155,8 @@ def _chosen_nest(request: Request) -> str:
 
 
 def reduce_by(request: Request, kind: str, vector: int, workers: int, bounds: str) -> Plan:
-    launch = Launch(request, request.plan, nest := _chosen_nest(request))
+    nest = _chosen_nest(request)
+    launch = Launch(request.plan, nest)
     if launch.is_sparse:
         if (kind, workers) != ("unit", 1):
             raise IllegalSchedule(
@@ -173,10 +168,9 @@ def reduce_by(request: Request, kind: str, vector: int, workers: int, bounds: st
             return request.vector_chain(nest, vector)
     axis = launch.one_axis()
     sharing = 1 if kind == "unit" else workers
-    order, conflicts = (
-        launch.plan.order(nest),
-        {n: launch.conflict(axis, n * sharing) for n in {1, vector}},
-    )
+    order = launch.plan.order(nest)
+    # Asked before the outputs are moved, and so for both numbers of lanes that the axis may get.
+    conflicts = {lanes: launch.conflict(axis, lanes * sharing) for lanes in {1, vector}}
     lanes, notes = launch.share_outputs(kind, axis, vector, workers)
     op, routine, conflict = (
         launch.op,
@@ -184,7 +178,7 @@ def reduce_by(request: Request, kind: str, vector: int, workers: int, bounds: st
         conflicts[lanes],
     )
 
-    reducer = op.combiner and op.combiner.reducer
+    reducer = reducer_of(op)
     if conflict and not (request.force and reducer):
         error = refusal(
             f"share loop {axis.name} among {lanes * sharing} workers and lanes",
@@ -206,7 +200,7 @@ def reduce_by(request: Request, kind: str, vector: int, workers: int, bounds: st
 
 
 def _require_mergeable(op: MapReduce) -> None:
-    if not (op.combiner and op.combiner.reducer):
+    if not reducer_of(op):
         raise IllegalSchedule(
             f"Cannot share out {op.name}: its combiner has no merge.",
             "Write it as an ex.Reducer, which has a merge.",

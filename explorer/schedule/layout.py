@@ -69,35 +69,10 @@ class Layout:
         ]
 
     def place(self, name: str, op: MapReduce) -> None:
-        site, outside = self.plan.placed.get(name), self.plan.fused.signature.ranges
+        site = self.plan.placed.get(name)
         if site and site.nest in self.ops:
             self.sites[name] = site.nest, self.depth(site)
-        around = self.around(name)
-
-        # The loops around it may have the same names as its own, so they go in disguise.
-        disguise = {loop.symbol: sympy.Dummy(loop.name, integer=True) for loop in around}
-        if around:
-            windows = self.windows(name, op, ranges_inside(around, outside))
-            op = placement.shrunk(
-                op, {x: replace(w, start=substitute(w.start, disguise)) for x, w in windows.items()}
-            )
-            outside = ranges_inside(
-                [replace(x, symbol=disguise[x.symbol]) for x in around], outside
-            )
-            inside = ranges_inside(op.loops, outside)
-            op = replace(
-                op, guards=tuple(g for g in op.guards if simplified(g, inside) is not TRUE)
-            )
-        self.history[name] = [(op, {})]
-        for move in self.plan.moves.get(name, ()):
-            self.history[name].append(apply_move(op, move, outside))
-            op = self.history[name][-1][0]
-        renamed = _distinct_symbols(op, around)
-        self.own_names[name] = {new.name: old.name for old, new in renamed.items()}
-        op = op.simplified(outside).substituted(renamed | {d: s for s, d in disguise.items()})
-        self.ops[name] = replace(
-            op, loops=tuple(replace(x, symbol=renamed[x.symbol]) for x in op.loops)
-        )
+        self.ops[name] = op = self.moved(name, op)
 
         for operand, at in self.plan.packs:
             if at.nest == name and operand in self.tensors:
@@ -114,13 +89,42 @@ class Layout:
         elif routine and routine.workers * routine.lanes > 1:
             self.share_out(name, routine)
 
+    def moved(self, name: str, op: MapReduce) -> MapReduce:
+        """The nest, shrunk to what its site needs, and then after all of its moves."""
+        outside = self.plan.fused.signature.ranges
+        around = self.around(name)
+
+        # The loops around it may have the same names as its own, so they go in disguise.
+        disguise = {loop.symbol: sympy.Dummy(loop.name, integer=True) for loop in around}
+        if around:
+            windows = self.windows(name, op, ranges_inside(around, outside))
+            for loop, window in windows.items():
+                windows[loop] = replace(window, start=substitute(window.start, disguise))
+            op = placement.shrunk(op, windows)
+            disguised = [replace(loop, symbol=disguise[loop.symbol]) for loop in around]
+            outside = ranges_inside(disguised, outside)
+            inside = ranges_inside(op.loops, outside)
+            doubtful = (guard for guard in op.guards if simplified(guard, inside) is not TRUE)
+            op = replace(op, guards=tuple(doubtful))
+
+        self.history[name] = [(op, {})]
+        for move in self.plan.moves.get(name, ()):
+            op, substitution = apply_move(op, move, outside)
+            self.history[name].append((op, substitution))
+
+        renamed = _distinct_symbols(op, around)
+        self.own_names[name] = {new.name: old.name for old, new in renamed.items()}
+        undisguised = {dummy: symbol for symbol, dummy in disguise.items()}
+        op = op.simplified(outside).substituted(renamed | undisguised)
+        return replace(op, loops=tuple(replace(x, symbol=renamed[x.symbol]) for x in op.loops))
+
     @property
     def all_sites(self) -> list[Site]:
         return [*self.plan.placed.values(), *(site for _, site in self.plan.packs)]
 
     def new_name(self, wanted: str) -> str:
         name = fresh(wanted, {*self.tensors, *self.plan.nests})
-        self.tensors[name] = Tensor(name, (), BOOL)
+        self.tensors[name] = Tensor(name, (), BOOL)  # It holds the name until the tensor is made.
         return name
 
     def share_out(self, host: str, routine: Routine) -> None:
@@ -254,9 +258,10 @@ def _check_modes(op: MapReduce, around: list[Loop]) -> None:
                     f"a literal of at most {most}.",
                     f'Split it first: .split("{loop.name}", 8).{verb}("{loop.name}_i").',
                 )
-        copies *= (max(int(loop.extent), 1) if loop.mode is Mode.UNROLLED else 1) * (
-            1 + loop.peeled
-        )
+        if loop.mode is Mode.UNROLLED:
+            copies *= max(int(loop.extent), 1)
+        if loop.peeled:
+            copies *= 2
     if copies > limits.UNROLLED_COPIES:
         raise IllegalSchedule(
             f"Unrolling and peeling would write the body of {op.name} {copies:,} times, past the "
@@ -269,8 +274,9 @@ def _check_modes(op: MapReduce, around: list[Loop]) -> None:
             f"{op.name} cannot have two vector loops, {vectors[0]} and {vectors[1]}.",
             "Unroll one of them instead, or collapse them first.",
         )
-    for loop in (loop for loop in around if loop.mode is Mode.VECTOR):
-        raise IllegalSchedule(
-            f"{op.name} cannot be made inside the vector loop {loop.name}.",
-            "Choose a loop outside it.",
-        )
+    for loop in around:
+        if loop.mode is Mode.VECTOR:
+            raise IllegalSchedule(
+                f"{op.name} cannot be made inside the vector loop {loop.name}.",
+                "Choose a loop outside it.",
+            )

@@ -16,11 +16,11 @@ from typing import TypeAlias
 
 from explorer.errors import IllegalSchedule
 from explorer.index.arithmetic import (
-    ZERO,
     FloorDiv,
     Index,
     Rem,
     Symbol,
+    as_index,
     ceil_div,
     loop_symbol,
 )
@@ -56,17 +56,23 @@ class Reverse:
 
 @dataclass(frozen=True)
 class Mark:
+    """Make a loop parallel, a vector or unrolled, or serial again."""
+
     loop: str
     mode: Mode
 
 
 @dataclass(frozen=True)
 class Branchless:
+    """Make the merges along a sparse loop choose by arithmetic."""
+
     loop: str
 
 
 @dataclass(frozen=True)
 class LookAhead:
+    """Make a loop over stored entries prefetch for a later entry."""
+
     loop: str
     distance: int
 
@@ -84,9 +90,8 @@ def apply_move(op: MapReduce, move: Move, outside: Ranges) -> tuple[MapReduce, S
             return _collapse(op, loops[move.outer], loops[move.inner], outside)
         case Reverse():
             loop = loops[move.loop]
-            return _rewritten(
-                op, [loop], [loop], {loop.symbol: loop.extent - 1 - loop.symbol}, outside
-            )
+            backwards = {loop.symbol: loop.extent - 1 - loop.symbol}
+            return _rewritten(op, [loop], [loop], backwards, outside)
         case Mark():
             marked = replace(loops[move.loop], mode=move.mode)
             return _rewritten(op, [loops[move.loop]], [marked], {}, outside)
@@ -105,6 +110,7 @@ def apply_move(op: MapReduce, move: Move, outside: Ranges) -> tuple[MapReduce, S
 def _rewritten(
     op: MapReduce, old: list[Loop], new: list[Loop], substitution: Substitution, outside: Ranges
 ) -> tuple[MapReduce, Substitution]:
+    """The op with the `new` loops in the place of the `old`, and the substitution applied."""
     place = op.loops.index(old[0])
     loops = (*op.loops[:place], *new, *op.loops[place + len(old) :])
     return replace(op.substituted(substitution), loops=loops).simplified(outside), substitution
@@ -118,27 +124,17 @@ def _split(
     op: MapReduce, loop: Loop, factor: int, peel: bool, outside: Ranges
 ) -> tuple[MapReduce, Substitution]:
     """If the factor does not divide the extent, the last block runs past it and needs a guard."""
-    stays_outside = loop.mode is Mode.PARALLEL
     blocks = simplify(ceil_div(loop.extent, factor), outside)
-    outer = Loop(
-        _new_symbol(op, f"{loop.name}_o"),
-        blocks,
-        loop.role,
-        loop.mode if stays_outside else Mode.SERIAL,
-        peel,
-    )
-    inner = Loop(
-        _new_symbol(op, f"{loop.name}_i"),
-        ZERO + factor,
-        loop.role,
-        Mode.SERIAL if stays_outside else loop.mode,
-        loop.peeled,
-    )
+    outer = Loop(_new_symbol(op, f"{loop.name}_o"), blocks, loop.role, peeled=peel)
+    inner = Loop(_new_symbol(op, f"{loop.name}_i"), as_index(factor), loop.role, peeled=loop.peeled)
+    if loop.mode is Mode.PARALLEL:  # Threads take whole blocks. Lanes and copies stay inside one.
+        outer = replace(outer, mode=loop.mode)
+    else:
+        inner = replace(inner, mode=loop.mode)
     if blocks * factor != loop.extent:
         op = replace(op, guards=(*op.guards, InRange(loop.symbol, None, loop.extent)))
-    return _rewritten(
-        op, [loop], [outer, inner], {loop.symbol: factor * outer.symbol + inner.symbol}, outside
-    )
+    substitution = {loop.symbol: factor * outer.symbol + inner.symbol}
+    return _rewritten(op, [loop], [outer, inner], substitution, outside)
 
 
 def _collapse(

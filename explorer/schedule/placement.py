@@ -39,6 +39,7 @@ from explorer.signature import Tensor
 from explorer.structured.ir import Loop, MapReduce, Mode, Role, Write, ranges_inside
 
 WIDENINGS = 32
+"""How many times `_greatest` raises its guess before it gives up."""
 
 
 @dataclass(frozen=True)
@@ -55,13 +56,12 @@ def window(reads: Sequence[tuple[Index, Sequence[Loop]]], extent: Index, outside
     spans = [ranges_inside(loops, Ranges()).bounds(subscript) for subscript, loops in reads]
     if any(end.has(sympy.oo, -sympy.oo) or loaded_in(end) for span in spans for end in span):
         return whole
-    ranges = Ranges(
-        {s: span for s, span in outside.spans.items() if span[0] != span[1]}, outside.facts
-    )
+    moving = {symbol: (low, high) for symbol, (low, high) in outside.spans.items() if low != high}
+    ranges = Ranges(moving, outside.facts)
     start = reduce(lambda a, b: simplify(Min(a, b), ranges), (low for low, _ in spans))
     stop = reduce(lambda a, b: simplify(Max(a, b), ranges), (high + 1 for _, high in spans))
     size = simplify(stop - start, ranges)
-    if size.has(*outside.spans):
+    if size.has(*outside.spans):  # One buffer must serve every iteration.
         size = _greatest(size, outside) or extent
     fits_anyway = outside.is_nonnegative(size - extent) or not outside.is_nonnegative(size)
     return whole if fits_anyway or not is_quasi_affine(start) else Window(start, size)
@@ -80,15 +80,12 @@ def _greatest(size: Index, outside: Ranges) -> Index | None:
 
 def shrinkable(producer: MapReduce) -> list[Loop]:
     """The output loops that are, as they stand, one subscript of every write."""
-    return [
-        loop
-        for loop in producer.loops
-        if loop.role is Role.OUTPUT
-        and all(
-            [s for s in w.subscripts if s.has(loop.symbol)] == [loop.symbol]
-            for w in producer.writes
-        )
-    ]
+
+    def is_subscript(loop: Loop, write: Write) -> bool:
+        return [s for s in write.subscripts if s.has(loop.symbol)] == [loop.symbol]
+
+    outputs = [loop for loop in producer.loops if loop.role is Role.OUTPUT]
+    return [loop for loop in outputs if all(is_subscript(loop, w) for w in producer.writes)]
 
 
 def shrunk(producer: MapReduce, windows: Mapping[Loop, Window]) -> MapReduce:
@@ -104,6 +101,8 @@ def shrunk(producer: MapReduce, windows: Mapping[Loop, Window]) -> MapReduce:
 
 
 def relative_to(starts: Mapping[str, Subscripts]) -> Callable[[Load], Expr]:
+    """A change for reads, so that they count from the start of each window."""
+
     def shifted(read: Load) -> Expr:
         if read.tensor not in starts:
             return read
@@ -127,6 +126,7 @@ def part_inside(op: MapReduce, depth: int) -> MapReduce:
 
 
 def part_outside(op: MapReduce, depth: int) -> MapReduce:
+    """The op with only the expressions that are evaluated outside one of its loops."""
     if encloses_everything(op, depth):
         return replace(op, writes=(), slots=())
     return replace(op, slots=tuple(replace(slot, step=slot.variable) for slot in op.slots))
@@ -171,20 +171,19 @@ def packed(
 
 
 def _copy(op: MapReduce, depth: int, read: Load, name: str) -> tuple[MapReduce, Tensor]:
+    """The nest that fills a pack, and the pack. It has an axis for each inner loop of the read."""
     inner = set(op.symbols[depth + 1 :])
     used = free_symbols(read) & inner
     for _ in op.guards:  # A guard that a used loop is in brings its other loops along.
-        used |= {s for g in op.guards if free_symbols(g) & used for s in free_symbols(g) & inner}
-    loops = tuple(
-        Loop(
-            x.symbol,
-            x.extent,
-            mode=x.mode if x.mode is Mode.VECTOR else Mode.SERIAL,
-            peeled=x.peeled,
-        )
-        for x in op.loops
-        if x.symbol in used
-    )
+        for guard in op.guards:
+            if free_symbols(guard) & used:
+                used |= free_symbols(guard) & inner
+
+    def copying(loop: Loop) -> Loop:
+        mode = Mode.VECTOR if loop.mode is Mode.VECTOR else Mode.SERIAL
+        return Loop(loop.symbol, loop.extent, mode=mode, peeled=loop.peeled)
+
+    loops = tuple(copying(loop) for loop in op.loops if loop.symbol in used)
     guards = tuple(guard for guard in op.guards if free_symbols(guard) & used)
     # If a loop that the read ignores is empty, the read may have no cell to stand on.
     guards += tuple(

@@ -23,6 +23,7 @@ import numpy as np
 
 from explorer.errors import IllegalSchedule
 from explorer.index.arithmetic import (
+    ONE,
     ZERO,
     Index,
     Min,
@@ -51,7 +52,17 @@ from explorer.scalar.reducers import State
 from explorer.scalar.simplify import simplified
 from explorer.scalar.typing import all_of, cast, select
 from explorer.signature import Tensor
-from explorer.structured.ir import Loop, MapReduce, Mode, Role, Slot, Write, ranges_inside
+from explorer.structured.ir import (
+    Loop,
+    MapReduce,
+    Mode,
+    Role,
+    Slot,
+    Write,
+    ranges_inside,
+    symbols_of,
+)
+from explorer.structured.queries import reducer_of
 
 LOOP_NAMES = ("worker", "step", "lane")
 SIDE_BY_SIDE = 4
@@ -78,77 +89,84 @@ def in_ascending_order(op: MapReduce, axis: Loop) -> tuple[Slot, Slot] | None:
     It starts at its own first position. Those are kept in 32 bits where they fit, so that as many
     of them as of float32 values go in a vector.
     """
-    replaces = op.combiner and op.combiner.reducer and op.combiner.reducer.replaces
+    reducer = reducer_of(op)
+    if reducer is None or reducer.replaces is None:
+        return None
     match [unnamed(slot.step) for slot in op.slots]:
-        case [Apply(operands=(_, x, _)), Apply(operands=(_, IndexValue(index) as n, _))] if (
-            replaces
-        ):
+        # The two steps are select(wins, x, best) and select(wins, index, position).
+        case [Apply(operands=(_, x, _)), Apply(operands=(_, IndexValue(index), _))]:
+            if index != axis.symbol:
+                return None
             best, position = op.slots
             fits = axis.extent.is_Integer and axis.extent < 2**30
-            n32 = cast(n, np.dtype("int32")) if fits else n
-            held = Var(position.variable.symbol, n32.dtype)
-            wins = Named("wins", replaces(x, best.variable), BOOL)
-            steps = (
+            here = cast(IndexValue(index), np.dtype("int32" if fits else "int64"))
+            held = Var(position.variable.symbol, here.dtype)
+            wins = Named("wins", reducer.replaces(x, best.variable), BOOL)
+            return (
                 replace(best, step=select(wins, x, best.variable)),
-                Slot(held, n32, select(wins, n32, held)),
+                Slot(held, here, select(wins, here, held)),
             )
-            return steps if index == axis.symbol else None
     return None
 
 
 class Rewriter:
+    """Turns one reduction into the nests of its routine."""
+
     def __init__(
         self, op: MapReduce, routine: Routine, outside: Ranges, new_name: Callable[[str], str]
     ) -> None:
-        assert op.combiner and op.combiner.reducer
+        reducer = reducer_of(op)
+        assert reducer
         self.op, self.routine, self.outside, self.new_name = op, routine, outside, new_name
-        self.reducer = op.combiner.reducer
+        self.reducer = reducer
         self.axis, *self.held = op.inner_loops
         """`held` are the output loops inside the reduction, whose cells are under way together."""
         self.outer = op.loops[: -len(op.inner_loops)]
         if any(loop.carries for loop in self.held):
             raise IllegalSchedule(f"The routine of {op.name} needs a single reduction loop.")
-        self.taken = taken = {*(loop.name for loop in op.loops), *(s.name for s in outside.spans)}
-        self.worker, self.step, self.lane = (loop_symbol(fresh(name, taken)) for name in LOOP_NAMES)
+        self.taken = {*(loop.name for loop in op.loops), *(s.name for s in outside.spans)}
+        names = (fresh(name, self.taken) for name in LOOP_NAMES)
+        self.worker, self.step, self.lane = map(loop_symbol, names)
+        self.axis_guards = [g for g in op.guards if self.axis.symbol in free_symbols(g)]
+        self.other_guards = [g for g in op.guards if g not in self.axis_guards]
         self.variables: State = tuple(slot.variable for slot in op.slots)
         self.nests: list[tuple[MapReduce, list[Tensor]]] = []
 
     def rewritten(self) -> MapReduce:
         """The op, now folding the last of the shares. `nests` holds what must come before it."""
-        routine, shares, count = self.routine, self.fold_shares(), self.routine.workers
+        routine = self.routine
+        shares = self.fold_shares()
+        count = routine.workers
         if routine.kind == "cube":
-            for span in (2**n for n in range((count - 1).bit_length())):
-                shares, count = self.merge_pairs(shares, count, span), -(-count // 2)
+            span = 1
+            while count > 1:
+                shares = self.merge_pairs(shares, count, span)
+                count, span = (count + 1) // 2, 2 * span
         elif count > 1 and routine.lanes > 1:
-            shares, count = self.merge_workers(shares), 1
+            shares = self.merge_workers(shares)
 
-        by_lane = routine.lanes > 1
-        last = Loop(
-            self.lane if by_lane else self.worker,
-            as_index(routine.lanes if by_lane else count),
-            Role.REDUCTION,
-        )
-        share = (ZERO, self.lane) if by_lane else (self.worker, ZERO)
+        # The op's own loop merges what is left: the lanes, or without lanes the workers.
+        if routine.lanes > 1:
+            last = Loop(self.lane, as_index(routine.lanes), Role.REDUCTION)
+            share = ZERO, self.lane
+        else:
+            last = Loop(self.worker, as_index(count), Role.REDUCTION)
+            share = self.worker, ZERO
         merged = self.reducer.merge(self.variables, shares(*share))
-        loops = (
-            *(self.outer or [Loop(loop_symbol(fresh("result", self.taken)), as_index(1))]),
-            last,
-            *self.held,
-        )
-        guards = [g for g in self.op.guards if self.axis.symbol not in free_symbols(g)]
-        return replace(
-            self.op,
-            loops=loops,
-            slots=tuple(
-                replace(slot, step=step) for slot, step in zip(self.op.slots, merged, strict=True)
-            ),
-            guards=self.needed([*guards, self.is_busy(*share)], loops[-1 - len(self.held) :]),
-        )
+        slots = (replace(slot, step=step) for slot, step in zip(self.op.slots, merged, strict=True))
+
+        # The other nests are made inside a loop, so a whole-array reduction gets one of one trip.
+        outer = self.outer or (Loop(loop_symbol(fresh("result", self.taken)), ONE),)
+        inner = (last, *self.held)
+        guards = self.needed([*self.other_guards, self.is_busy(*share)], inner)
+        return replace(self.op, loops=(*outer, *inner), slots=tuple(slots), guards=guards)
 
     def is_busy(self, worker: Index, lane: Index) -> InRange:
+        """Whether this share has any element."""
         return InRange(worker * self.routine.lanes + lane, None, self.axis.extent)
 
     def needed(self, guards: Sequence[InRange], loops: Sequence[Loop]) -> tuple[InRange, ...]:
+        """The guards that can fail inside these loops."""
         ranges = ranges_inside([*self.outer, *loops], self.outside)
         return tuple(guard for guard in guards if simplified(guard, ranges) is not TRUE)
 
@@ -169,38 +187,32 @@ class Rewriter:
             replace(x, mode=Mode.SERIAL if over_lanes else x.mode, peeled=False) for x in self.held
         ]
         outputs = [*held, *over_workers, *over_lanes] if over_lanes else [*over_workers, *held]
-        loops = sorted([*outputs, *folding], key=lambda loop: loop.mode is Mode.VECTOR)
+        loops = sorted(
+            [*outputs, *folding], key=lambda loop: loop.mode is Mode.VECTOR
+        )  # Innermost.
         if folding and over_lanes and 1 < workers <= SIDE_BY_SIDE:
             loops = [*held, *folding, replace(over_workers[0], mode=Mode.UNROLLED), *over_lanes]
 
         def cell(worker: Index, lane: Index) -> Subscripts:
-            return tuple(
-                {self.worker: worker, self.lane: lane}.get(x.symbol, x.symbol) for x in outputs
-            )
+            share = {self.worker: worker, self.lane: lane}
+            return tuple(share.get(loop.symbol, loop.symbol) for loop in outputs)
 
-        names = [
-            v.symbol.name if len(self.op.slots) > 1 else ""
-            for v in (s.variable for s in self.op.slots)
-        ]
         shape = tuple(loop.extent for loop in outputs)
-        tensors = [
-            Tensor(self.new_name(f"{label}_{name}".rstrip("_")), shape, value.dtype)
-            for name, value in zip(names, state, strict=True)
-        ]
-        in_held = [g for g in self.op.guards if self.axis.symbol not in free_symbols(g)]
-        in_held = [g for g in in_held if free_symbols(g) & {loop.symbol for loop in held}]
+        tensors, writes = [], []
+        for slot, value in zip(self.op.slots, state, strict=True):  # A tensor for each slot.
+            wanted = f"{label}_{slot.variable.symbol.name}" if len(state) > 1 else label
+            tensors.append(Tensor(self.new_name(wanted), shape, value.dtype))
+            writes.append(Write(tensors[-1].name, symbols_of(outputs), value))
+        on_held = [g for g in self.other_guards if free_symbols(g) & set(symbols_of(held))]
         nest = MapReduce(
             tensors[0].name,
             tuple(loops),
-            tuple(
-                Write(t.name, cell(self.worker, self.lane), v)
-                for t, v in zip(tensors, state, strict=True)
-            ),
+            tuple(writes),
             slots,
-            self.op.combiner if slots else None,
-            self.op.step_origins,
-            self.op.step_origins,
-            self.needed([*in_held, *guards], loops),
+            combiner=self.op.combiner if slots else None,
+            origins=self.op.step_origins,
+            step_origins=self.op.step_origins,
+            guards=self.needed([*on_held, *guards], loops),
         )
         known = ranges_inside([loop for loop in self.outer if loop.extent != 1], self.outside)
         self.nests.append((nest.simplified(known), tensors))
@@ -212,42 +224,49 @@ class Rewriter:
 
     @property
     def position(self) -> Index:
+        """The element of the axis that a step, a worker and a lane take."""
         workers, lanes = self.routine.workers, self.routine.lanes
         return (self.step * workers + (self.worker if workers > 1 else 0)) * lanes + self.own_lane
 
     def fold_shares(self) -> Shares:
-        """Past the end of the axis, a mask reads the last element and keeps the old state."""
+        """The first nest, in which each worker and lane folds its own elements.
+
+        Past the end of the axis, a mask reads the last element and keeps the old state. A branch
+        skips the step.
+        """
         workers, lanes, length = self.routine.workers, self.routine.lanes, self.axis.extent
         position = self.position
         trips = simplify(ceil_div(length, workers * lanes), self.outside)
         is_ragged = trips * workers * lanes != length
+        masks = is_ragged and self.routine.masks
+        branches = is_ragged and not self.routine.masks
         inside = InRange(position, None, length)
-        masks = self.routine.masks and is_ragged
         moved = {self.axis.symbol: Min(position, length - 1) if masks else position}
         first = {self.axis.symbol: substitute(position, {self.step: ZERO})}
+
+        slots, state = [], []
+        for slot, variable in zip(self.slots_of_a_share(), self.variables, strict=True):
+            step = at(slot.step, moved)
+            if masks:
+                step = select(inside, step, slot.variable)
+            slots.append(Slot(slot.variable, at(slot.init, first), step))
+            state.append(cast(slot.variable, variable.dtype))
+
+        guards = [replace(g, index=substitute(g.index, moved)) for g in self.axis_guards]
+        if branches:
+            guards.append(inside)
+        steps = Loop(self.step, trips, Role.REDUCTION, peeled=branches and lanes > 1)
+        return self.stored("partial", workers, tuple(state), [steps], tuple(slots), guards)
+
+    def slots_of_a_share(self) -> Sequence[Slot]:
+        """A share starts from the identity. The op's own init is used once, in the last merge."""
+        if self.routine.lanes > 1 and (simpler := in_ascending_order(self.op, self.axis)):
+            return simpler
         pairs = zip(self.op.slots, self.reducer.identity, strict=True)
-        slots = (lanes > 1 and in_ascending_order(self.op, self.axis)) or tuple(
-            replace(slot, init=identity) for slot, identity in pairs
-        )
-        steps = tuple(
-            select(inside, at(slot.step, moved), slot.variable) if masks else at(slot.step, moved)
-            for slot in slots
-        )
-        starts = (at(slot.init, first) for slot in slots)
-        folded = tuple(map(Slot, (slot.variable for slot in slots), starts, steps))
-        state = tuple(
-            cast(slot.variable, x.dtype) for slot, x in zip(slots, self.variables, strict=True)
-        )
-        on_axis = (at(g, moved) for g in self.op.guards if self.axis.symbol in free_symbols(g))
-        guards = [g for g in on_axis if isinstance(g, InRange)] + (
-            [inside] if is_ragged and not masks else []
-        )
-        folding = [
-            Loop(self.step, trips, Role.REDUCTION, peeled=is_ragged and not masks and lanes > 1)
-        ]
-        return self.stored("partial", workers, state, folding, folded, guards)
+        return [replace(slot, init=identity) for slot, identity in pairs]
 
     def merge_workers(self, shares: Shares) -> Shares:
+        """Left to right, in all the lanes at once."""
         folding = [Loop(self.worker, as_index(self.routine.workers), Role.REDUCTION)]
         steps = self.reducer.merge(self.variables, shares(self.worker, self.lane))
         slots = tuple(map(Slot, (x.variable for x in self.op.slots), self.reducer.identity, steps))
@@ -257,13 +276,12 @@ class Rewriter:
 
     def merge_pairs(self, shares: Shares, count: int, span: int) -> Shares:
         """One round of the tree. Each share so far stands for `span` workers."""
-        pairs = -(-count // 2)
+        pairs = (count + 1) // 2
         left = 2 * self.worker if pairs > 1 else ZERO
         right = Min(left + 1, as_index(count - 1))
         has_partner = [InRange(left + 1, None, as_index(count))]
-        if not self.outside.is_nonnegative(
-            self.axis.extent - self.routine.workers * self.routine.lanes
-        ):
+        width = self.routine.workers * self.routine.lanes
+        if not self.outside.is_nonnegative(self.axis.extent - width):  # Some shares may be idle.
             has_partner.append(self.is_busy((left + 1) * span, self.own_lane))
         alone = shares(left, self.own_lane)
         merged = self.reducer.merge(alone, shares(right, self.own_lane))

@@ -15,19 +15,19 @@ from explorer.scalar.notation import Notation
 from explorer.signature import Tensor
 from explorer.sparsity.order import folds_sparse, is_sparse_nest, needs, walked
 from explorer.structured.ir import Loop, MapReduce, Mode
+from explorer.structured.queries import reducer_of
 
 
 def require_walkable(
     before: MapReduce, after: MapReduce, tensors: Mapping[str, Tensor], action: str
 ) -> None:
     still_walked = walked(after, tensors)
-    for loop in (
-        x for x in after.loops if (x.branchless or x.ahead) and x.symbol not in still_walked
-    ):
-        raise IllegalSchedule(
-            f"Cannot {action}: {loop.name} does not walk stored entries.",
-            "Name a loop that is in low.lattices.",
-        )
+    for loop in after.loops:
+        if (loop.branchless or loop.ahead) and loop.symbol not in still_walked:
+            raise IllegalSchedule(
+                f"Cannot {action}: {loop.name} does not walk stored entries.",
+                "Name a loop that is in low.lattices.",
+            )
     if not is_sparse_nest(before, tensors):
         return
     loops: dict[Symbol, Loop] = {loop.symbol: loop for loop in after.loops}
@@ -46,9 +46,8 @@ def require_walkable(
                 f"because {need.reason}.",
                 "ex.sparse can give another level order. A vector loop always runs innermost.",
             )
-    if any(tensors[name].format for name in after.outputs) and any(
-        x.mode.is_concurrent for x in after.loops
-    ):
+    appends = any(tensors[name].format for name in after.outputs)
+    if appends and any(loop.mode.is_concurrent for loop in after.loops):
         raise IllegalSchedule(
             f"Cannot {action}: the iterations append to the sparse {after.name} one after another.",
             "Leave out out_format= for a dense result.",
@@ -65,7 +64,7 @@ def chain_loop(op: MapReduce, tensors: Mapping[str, Tensor]) -> Loop | None:
 
 
 def with_vector_chain(op: MapReduce, lanes: int, tensors: Mapping[str, Tensor]) -> MapReduce:
-    loop, reducer = chain_loop(op, tensors), op.combiner and op.combiner.reducer
+    loop, reducer = chain_loop(op, tensors), reducer_of(op)
     if loop is None or any(x.mode is Mode.VECTOR for x in op.loops):
         raise IllegalSchedule(
             f"{op.name} has no reduction chain to vectorise: that needs an innermost loop that "

@@ -23,18 +23,17 @@ from explorer.scalar.zeros import is_zero, without
 from explorer.signature import Decision, Tensor
 from explorer.sparsity.order import can_walk, folds_sparse, in_sparse_order, needs, sparse_reads
 from explorer.storage.formats import Format
-from explorer.structured.fusion import uses_as_index
 from explorer.structured.ir import (
     Check,
     MapReduce,
     Op,
     Program,
-    Role,
     Write,
     loops_over,
     symbols_of,
     tensors_read,
 )
+from explorer.structured.queries import is_scan, uses_as_index
 from explorer.structured.repeat import Repeat, leaves, rewritten
 
 
@@ -83,59 +82,58 @@ class Arranger:
         return self.dense_copies[name]
 
     def obstacle(self, op: MapReduce, read: Load) -> str | None:
-        if op.is_update or any(loop.role is Role.SCAN for loop in op.loops):
+        """Why this read cannot walk the stored entries."""
+        if op.is_update or is_scan(op):
             return f"{op.name} must take every element in order"
         lazy = loads(*(node for node in walk(*op.expressions) if isinstance(node, IfNonEmpty)))
         is_indirect = any(map(loaded_in, read.subscripts)) or uses_as_index(op, read.tensor)
         in_init = read in loads(*(slot.init for slot in op.slots))
-        if (
-            is_indirect
-            or in_init
-            or read in lazy
-            or not can_walk(op, read, self.tensors[read.tensor])
-        ):
-            return f"{Notation().value(read)} does not walk each compressed level with a whole loop"
-        return None
+        is_plain = not (is_indirect or in_init or read in lazy)
+        if is_plain and can_walk(op, read, self.tensors[read.tensor]):
+            return None
+        return f"{Notation().value(read)} does not walk each compressed level with a whole loop"
 
     def walkable(self, op: Op) -> Iterator[Op]:
+        """The op, or the ops that take its place."""
         if isinstance(op, Check):
-            is_sparse = self.tensors[op.tensor].format
-            yield (
-                replace(op, tensor=self.dense_copy(op.tensor, "all of it is checked"))
-                if is_sparse
-                else op
-            )
+            if self.tensors[op.tensor].format:
+                op = replace(op, tensor=self.dense_copy(op.tensor, "all of it is checked"))
+            yield op
             return
-        obstacles = {read: self.obstacle(op, read) for read in sparse_reads(op, self.tensors)}
-        copies = {
-            (r.tensor, r.subscripts): self.dense_copy(r.tensor, why)
-            for r, why in obstacles.items()
-            if why
-        }
-        op = op.with_reads(
-            lambda r: replace(r, tensor=copies.get((r.tensor, r.subscripts), r.tensor))
-        )
+        op = self.reading_copies(op)
         stored = [unnamed(write.value) for write in op.writes]
         is_bare = stored == [slot.variable for slot in op.slots] and len(op.outputs) == len(stored)
         if is_bare or not folds_sparse(op, self.tensors) or self.finishes_on_append(op):
             yield op
-            return
+        else:
+            yield from self.without_epilogue(op)
 
+    def reading_copies(self, op: MapReduce) -> MapReduce:
+        """The op, with each read that cannot walk its levels going to a dense copy."""
+        copies = {}
+        for read in sparse_reads(op, self.tensors):
+            if why := self.obstacle(op, read):
+                copies[read.tensor, read.subscripts] = self.dense_copy(read.tensor, why)
+
+        def redirected(read: Load) -> Load:
+            return replace(read, tensor=copies.get((read.tensor, read.subscripts), read.tensor))
+
+        return op.with_reads(redirected)
+
+    def without_epilogue(self, op: MapReduce) -> Iterator[Op]:
+        """A nest that stores the bare totals, and then the epilogue as a map over them."""
         outputs = op.write_loops
-        like = self.tensors[op.outputs[0]]
-        shape, cell = tuple(loop.extent for loop in outputs), symbols_of(outputs)
-        totals: dict[Expr, Load] = {
-            slot.variable: self.new_tensor(
-                f"{op.name}_{slot.variable.symbol.name}",
-                replace(like, shape=shape, dtype=slot.variable.dtype),
-            )[cell]
-            for slot in op.slots
-        }
+        shape = tuple(loop.extent for loop in outputs)
+        cell = symbols_of(outputs)
+        totals: dict[Expr, Load] = {}
+        for slot in op.slots:
+            like = replace(self.tensors[op.outputs[0]], shape=shape, dtype=slot.variable.dtype)
+            total = self.new_tensor(f"{op.name}_{slot.variable.symbol.name}", like)
+            totals[slot.variable] = total[cell]
         writes = tuple(Write(total.tensor, cell, variable) for variable, total in totals.items())
-        origins = (*op.step_origins[:-1], replace(op.step_origins[-1], value=writes[0].tensor))
-        yield replace(
-            op, name=writes[0].tensor, writes=writes, origins=op.step_origins, step_origins=origins
-        )
+        name = writes[0].tensor
+        origins = (*op.step_origins[:-1], replace(op.step_origins[-1], value=name))
+        yield replace(op, name=name, writes=writes, origins=op.step_origins, step_origins=origins)
         epilogue = MapReduce(op.name, outputs, op.writes, origins=op.origins or op.step_origins)
         yield from self.walkable(epilogue.mapped(lambda e: rewrite(e, lambda x: totals.get(x, x))))
         self.notes.append(
@@ -163,6 +161,7 @@ class Arranger:
             ) from None
 
     def result(self, name: str) -> str:
+        """The tensor that is returned for this result, in the format that was asked for."""
         tensor, wanted = self.tensors[name], self.wanted_format(name)
         writers = [
             op for op in leaves(self.ops) if isinstance(op, MapReduce) and name in op.outputs

@@ -12,7 +12,7 @@ The order follows the expression tree, so (x + a) + b and x + (a + b) have diffe
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence, Sized
 from dataclasses import dataclass
 from functools import reduce
 
@@ -24,32 +24,42 @@ NONE: Point = frozenset()
 
 
 def _joined(left: list[Point], right: list[Point]) -> list[Point]:
+    """Every pairing of a left point with a right one, then the left's, then the right's."""
     return list(dict.fromkeys([*(a | b for a in left for b in right), *left, *right]))
+
+
+def _candidates(parts: list[list[Point]]) -> list[Point]:
+    """The points of all the parts, joined, and the empty point."""
+    joined = reduce(_joined, parts) if parts else []
+    return list(dict.fromkeys([*joined, NONE]))
 
 
 def _supersets_first(points: Iterable[Point]) -> list[Point]:
     """An operand that appears twice in the tree can put a point before one that contains it."""
     ordered: list[Point] = []
     for point in points:
-        ordered.insert(
-            next((n for n, other in enumerate(ordered) if other < point), len(ordered)), point
-        )
+        subsets = [place for place, other in enumerate(ordered) if other < point]
+        ordered.insert(subsets[0] if subsets else len(ordered), point)
     return ordered
 
 
 def points(
     roots: Sequence[Expr], operands: Sequence[Load], matters: Callable[[Point], bool]
 ) -> list[Point]:
-    """`operands` are the reads that are compressed along this loop. `matters` says whether the
-    statement does anything at a point."""
+    """The lattice of a statement, built from the leaves of its expressions up.
+
+    `operands` are the reads that are compressed along this loop. `matters` says whether the
+    statement does anything at a point.
+    """
     found: dict[Expr, list[Point]] = {}
     for node in walk(*roots):
-        leaf = [frozenset([node])] if isinstance(node, Load) and node in operands else [NONE]
-        parts = [found[child] for child in children(node)] or [leaf]
-        candidates = dict.fromkeys([*reduce(_joined, parts), NONE])
+        if isinstance(node, Load) and node in operands:
+            candidates = [frozenset([node]), NONE]
+        else:
+            candidates = _candidates([found[child] for child in children(node)])
+        # A point is pruned if the node is 0 without the operands that the point lacks.
         found[node] = [p for p in candidates if not is_zero(without(node, set(operands) - p))]
-    whole = dict.fromkeys([*reduce(_joined, (found[root] for root in roots)), NONE])
-    return _supersets_first(filter(matters, whole))
+    return _supersets_first(filter(matters, _candidates([found[root] for root in roots])))
 
 
 @dataclass(frozen=True)
@@ -67,7 +77,22 @@ class Lattice:
     def loops(self) -> tuple[str, ...]:
         """One operand needs only a for-loop, unless a counter must fill the gaps between."""
         has_counter = () in self.points
-        return tuple(
-            f"{'while' if len(point) + has_counter > 1 else 'for'}({','.join(point) or self.loop})"
-            for point in self.points
-        )
+
+        def loop(point: tuple[str, ...]) -> str:
+            kind = "while" if needs_while(point, has_counter) else "for"
+            return f"{kind}({','.join(point) or self.loop})"
+
+        return tuple(map(loop, self.points))
+
+
+def needs_while(point: Sized, has_counter: bool) -> bool:
+    """Whether several things advance in this point's loop, each at its own pace."""
+    return len(point) > 1 or (len(point) == 1 and has_counter)
+
+
+@dataclass(frozen=True)
+class LatticePoint:
+    """What a loop of the loop IR walks: one point of the lattice of one index."""
+
+    loop: str
+    operands: tuple[str, ...]

@@ -16,15 +16,18 @@ from itertools import pairwise
 
 from explorer.errors import UnsupportedError
 from explorer.index.arithmetic import Symbol
-from explorer.scalar.expr import Load, loads
+from explorer.scalar.expr import Load
 from explorer.scalar.notation import Notation
 from explorer.signature import Tensor
 from explorer.storage.formats import Format
 from explorer.structured.ir import Loop, MapReduce
+from explorer.structured.queries import step_reads
 
 
 @dataclass(frozen=True)
 class Need:
+    """One edge of the iteration graph. `read` is the sparse read behind it, if there is one."""
+
     outer: Symbol
     inner: Symbol
     reason: str
@@ -32,6 +35,8 @@ class Need:
 
 
 class Cycle(UnsupportedError):
+    """No order of the loops meets every need."""
+
     needs: tuple[Need, ...] = ()
     cycle: tuple[Need, ...] = ()
 
@@ -47,7 +52,7 @@ def is_sparse_nest(op: MapReduce, tensors: Mapping[str, Tensor]) -> bool:
 
 def folds_sparse(op: MapReduce, tensors: Mapping[str, Tensor]) -> bool:
     """Whether its combiner reads a sparse tensor, and not just its epilogue."""
-    return any(tensors[read.tensor].format for read in loads(*(slot.step for slot in op.slots)))
+    return any(tensors[read.tensor].format for read in step_reads(op))
 
 
 def appends_in_order(op: MapReduce, tensors: Mapping[str, Tensor]) -> bool:
@@ -59,7 +64,7 @@ def appends_in_order(op: MapReduce, tensors: Mapping[str, Tensor]) -> bool:
 
 
 def walked(op: MapReduce, tensors: Mapping[str, Tensor]) -> dict[Symbol, Load]:
-    """The loops that walk a compressed level, each with a read that makes it so."""
+    """The loops that walk a compressed level, each with the first read that makes it so."""
     return {
         read.subscripts[format.order[level]]: read
         for read, format in reversed(sparse_reads(op, tensors).items())
@@ -68,34 +73,39 @@ def walked(op: MapReduce, tensors: Mapping[str, Tensor]) -> dict[Symbol, Load]:
 
 
 def sampling_loop(op: MapReduce, read: Load, tensors: Mapping[str, Tensor]) -> Loop | None:
-    """The loop over stored entries at which a dense read's cell is first known, if each of its
-    iterations needs another cell."""
+    """The loop over stored entries that needs another cell of a dense read in each iteration.
+
+    In s[i, j] * p[i, j] with s in CSR, that is j for p.
+    """
     depth = len(read.subscripts)
-    is_sampled = (
-        depth > 0 and set(read.subscripts) == set(op.symbols[:depth]) and len(op.loops) >= depth
-    )
-    return (
-        op.loops[depth - 1] if is_sampled and op.symbols[depth - 1] in walked(op, tensors) else None
-    )
+    if not 0 < depth <= len(op.loops) or set(read.subscripts) != set(op.symbols[:depth]):
+        return None
+    loop = op.loops[depth - 1]
+    return loop if loop.symbol in walked(op, tensors) else None
 
 
 def can_walk(op: MapReduce, read: Load, tensor: Tensor) -> bool:
     """Each compressed level must be one whole loop of its own. Dense levels take any subscript."""
     assert tensor.format
-    extents, order = {loop.symbol: loop.extent for loop in op.loops}, tensor.format.order
-    return all(
-        extents.get(symbol := read.subscripts[order[level]]) == tensor.shape[order[level]]
-        and not any(read.subscripts[axis].has(symbol) for axis in order[:level])
-        for level in tensor.format.compressed
-    )
+    extents = {loop.symbol: loop.extent for loop in op.loops}
+    for level in tensor.format.compressed:
+        *above, axis = tensor.format.order[: level + 1]
+        symbol = read.subscripts[axis]
+        if extents.get(symbol) != tensor.shape[axis]:
+            return False
+        if any(read.subscripts[outer].has(symbol) for outer in above):
+            return False
+    return True
 
 
 def needs(op: MapReduce, tensors: Mapping[str, Tensor]) -> Iterator[Need]:
     for read, format in sparse_reads(op, tensors).items():
         by_level = [read.subscripts[axis] for axis in format.order]
-        for level in format.compressed:
-            for outer in (s for s in op.symbols if any(above.has(s) for above in by_level[:level])):
-                yield Need(outer, by_level[level], f"{Notation().value(read)} is {format}", read)
+        for level in format.compressed:  # Whatever picks its parent must be outside it.
+            for outer in op.symbols:
+                if any(above.has(outer) for above in by_level[:level]):
+                    reason = f"{Notation().value(read)} is {format}"
+                    yield Need(outer, by_level[level], reason, read)
     reducing = [loop.symbol for loop in op.loops if loop.carries]
     if not folds_sparse(op, tensors):
         for sampled in walked(op, tensors):
@@ -105,8 +115,11 @@ def needs(op: MapReduce, tensors: Mapping[str, Tensor]) -> Iterator[Need]:
 
 
 def in_sparse_order(op: MapReduce, tensors: Mapping[str, Tensor]) -> MapReduce:
-    """Of the loops that could come next, take one that leads to a compressed level, so that the
-    dense loops end up innermost."""
+    """The op, with its loops in an order that meets every need.
+
+    Of the loops that could come next, take one that leads to a compressed level, so that the
+    dense loops end up innermost.
+    """
     required = list(needs(op, tensors))
     graph = TopologicalSorter({s: [n.outer for n in required if n.inner == s] for s in op.symbols})
     try:
@@ -128,6 +141,7 @@ def in_sparse_order(op: MapReduce, tensors: Mapping[str, Tensor]) -> MapReduce:
 def _explained(
     op: MapReduce, tensors: Mapping[str, Tensor], required: list[Need], loops: list[Symbol]
 ) -> Cycle:
+    """The error, which suggests another level order for the last operand in the cycle."""
     cycle = [next(n for n in required if (n.outer, n.inner) == pair) for pair in pairwise(loops)]
     culprit = max((need.read for need in cycle if need.read), key=op.reads.index)
     format = tensors[culprit.tensor].format

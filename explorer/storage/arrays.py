@@ -83,9 +83,10 @@ class SparseArray:
     ) -> None:
         """From entries in any order. Duplicates are added up."""
         for axis, (along, extent) in enumerate(zip(coordinates, shape, strict=True)):
-            for bad in along[(along < 0) | (along >= extent)][:1]:
+            outside = along[(along < 0) | (along >= extent)]
+            if outside.size:
                 raise ShapeError(
-                    f"This sparse array is corrupt: it has coordinate {bad} on axis {axis}, "
+                    f"This sparse array is corrupt: it has coordinate {outside[0]} on axis {axis}, "
                     f"of extent {extent}.",
                     "Build it again from its entries.",
                 )
@@ -113,7 +114,8 @@ class SparseArray:
         crd: list[Array | None] = [None] * len(shape)
         for level, (axis, along) in enumerate(zip(format.order, by_level, strict=True)):
             if format.levels[level] == DENSE:
-                _require_room(count := count * shape[axis], "A dense level")
+                count *= shape[axis]
+                _require_room(count, "A dense level")
                 positions = positions.astype(np.int64) * shape[axis] + along if level else along
                 continue
             parents = positions
@@ -206,9 +208,9 @@ class SparseArray:
         import scipy.sparse
 
         entries = scipy.sparse.coo_array((self.values.copy(), self.coordinates), self.shape)
-        return entries.asformat(
-            "coo" if self.ndim != 2 else "csc" if self.format.order[0] else "csr"
-        )
+        if self.ndim != 2:
+            return entries
+        return entries.asformat("csr" if self.format.order == (0, 1) else "csc")
 
     def _rows(self) -> Iterator[tuple[str, str]]:
         def shown(array: Array) -> str:
@@ -234,11 +236,7 @@ class SparseArray:
         """The top left corner of the dense picture, with a dot for an absent entry."""
         *planes, rows, columns = (np.zeros(self.nnz, int), *self.coordinates)
         visible = (rows < SHOWN_CELLS) & (columns < SHOWN_CELLS) & ~np.any(planes, axis=0)
-        cells = dict(
-            zip(
-                zip(rows[visible], columns[visible], strict=True), self.values[visible], strict=True
-            )
-        )
+        cells = {(rows[n], columns[n]): self.values[n] for n in np.flatnonzero(visible)}
         height, width = (min(extent, SHOWN_CELLS) for extent in (1, *self.shape)[-2:])
         border = "border:1px solid #9AA1A9;padding:2px 8px;text-align:center;"
         stored = f'<td style="{border}background-color:#FFF6DB;color:#1B1F23">{{:.4g}}</td>'

@@ -1,4 +1,8 @@
-"""Make a `SparseArray` from whatever the learner has. Their array is never changed."""
+"""Make a `SparseArray` from whatever the learner has. Their array is never changed.
+
+A SciPy array that has just our levels is taken as it is. Anything else is first taken apart into
+a list of entries, which `SparseArray` checks and sorts.
+"""
 
 from __future__ import annotations
 
@@ -38,10 +42,7 @@ def _imported(array: Any, format: Any, order: Any, copy: bool) -> SparseArray:
     source: Any = array if is_sparse(array) else np.asarray(array)
     rank = len(source.shape)
     if format is None:
-        usual = "csc" if getattr(source, "format", "") == "csc" else "csr"
-        format = (
-            source.format if isinstance(source, SparseArray) else usual if rank == 2 else COMPRESSED
-        )
+        format = _usual_format(source)
     wanted, dtype = format_of(format, rank, order), supported(source.dtype, "this sparse array")
     shape = tuple(map(int, source.shape))
     if isinstance(source, SparseArray):
@@ -57,6 +58,14 @@ def _imported(array: Any, format: Any, order: Any, copy: bool) -> SparseArray:
     else:
         coordinates, values = np.nonzero(source), source[source != 0]
     return SparseArray(shape, wanted, coordinates, values.astype(dtype, copy=False))
+
+
+def _usual_format(array: Any) -> Format | str:
+    if isinstance(array, SparseArray):
+        return array.format
+    if len(array.shape) != 2:
+        return COMPRESSED
+    return "csc" if getattr(array, "format", "") == "csc" else "csr"
 
 
 def _is_canonical(matrix: Any, wanted: Format) -> bool:

@@ -2,6 +2,7 @@
 
 ir         the IR
 repeat     the sequential loop, which no map-reduce can express
+queries    what kind of op it is: a scan, a copy, a view
 evaluate   its meaning
 verify     reads stay inside their tensors, and writes cover theirs exactly once
 fusion     the rules that merge a producer with its consumer

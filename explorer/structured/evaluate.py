@@ -87,9 +87,11 @@ def run(program: Program, call: Call, finished: Observer = lambda *step: None) -
             if isinstance(op, Check):
                 op.requirement.enforce(arrays[op.tensor], sizes)
                 continue
-            for name in () if op.is_update else op.outputs:
-                arrays[name] = allocate(program.tensors[name], sizes)
-            (machine := Evaluator(arrays, sizes)).run(op)
+            if not op.is_update:
+                for name in op.outputs:
+                    arrays[name] = allocate(program.tensors[name], sizes)
+            machine = Evaluator(arrays, sizes)
+            machine.run(op)
             finished(op, machine)
     return [arrays[name].copy() for name in program.results]
 

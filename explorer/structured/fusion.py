@@ -17,6 +17,9 @@
        y[i]    = p[i] + b[i]          becomes      y[i] = acc + b[i]
 
 4. Siblings. Reductions over the same reads share one pass: see `siblings`.
+
+Each rule asks its questions in turn. An answer is None, or the reason to decline, in words. Either
+way the outcome is recorded, and becomes one of the stage's notes.
 """
 
 from __future__ import annotations
@@ -29,26 +32,27 @@ import sympy
 
 from explorer import limits
 from explorer.errors import Origin
-from explorer.index.arithmetic import Index, Subscripts, linear_terms, loaded_in
+from explorer.index.arithmetic import ZERO, Subscripts, linear_terms, loaded_in
 from explorer.index.notation import IndexNotation
 from explorer.names import listed
 from explorer.scalar.expr import (
-    Const,
     Expr,
-    IndexValue,
     Load,
     Named,
     at,
     count_ops,
-    index_loads,
-    loads,
-    own_indices,
     replace_loads,
-    walk,
 )
 from explorer.scalar.zeros import is_zero, without
 from explorer.signature import Decision
 from explorer.structured.ir import Check, Loop, MapReduce, Op, Program, tensors_read
+from explorer.structured.queries import (
+    indices_in,
+    loops_around,
+    only_reindexes,
+    uses_as_index,
+    writes_in_order,
+)
 from explorer.structured.repeat import leaves, repeats, rewritten
 from explorer.structured.siblings import merge_siblings
 
@@ -62,22 +66,11 @@ def fuse(program: Program, stored: Collection[str] = ()) -> Program:
     for name in list(fusion.ops):
         fusion.read_through(name)
     fusion.drop_unread()
-    for name in reversed(list(fusion.ops)):
+    for name in reversed(list(fusion.ops)):  # From the end, so a whole chain joins its last op.
         fusion.inline(name)
     for name in list(fusion.ops):
         fusion.sink(name)
     return fusion.finished()
-
-
-def writes_in_order(op: MapReduce) -> bool:
-    """Whether the write map is the identity."""
-    return len(op.writes) == 1 and op.writes[0].subscripts == op.symbols
-
-
-def only_reindexes(op: MapReduce) -> bool:
-    value = op.writes[0].value
-    copies = isinstance(value, Load) and not any(map(loaded_in, value.subscripts))
-    return op.is_map and writes_in_order(op) and (copies or isinstance(value, Const | IndexValue))
 
 
 def repeating_loop(subscripts: Subscripts, loops: Iterable[Loop]) -> str | None:
@@ -107,7 +100,8 @@ def absorb(producer: MapReduce, consumer: MapReduce) -> MapReduce:
     def extended(origins: tuple[Origin, ...], used: bool) -> tuple[Origin, ...]:
         return tuple(dict.fromkeys((*producer.origins, *origins))) if used else origins
 
-    in_steps = any(read.tensor == write.tensor for read in _step_reads(consumer))
+    # The producer's origins go to whichever parts of the consumer now compute it.
+    in_steps = write.tensor in tensors_read(replace(consumer, writes=()))
     in_writes = write.tensor in tensors_read(replace(consumer, slots=()))
     return replace(
         consumer.with_reads(recomputed),
@@ -117,6 +111,8 @@ def absorb(producer: MapReduce, consumer: MapReduce) -> MapReduce:
 
 
 def inlined_everywhere(producer: MapReduce, program: Program) -> Program:
+    """For `low.inline`, which asks no questions about work that is repeated."""
+
     def absorbing(op: Op) -> list[Op]:
         if isinstance(op, Check):
             return [op]
@@ -125,23 +121,13 @@ def inlined_everywhere(producer: MapReduce, program: Program) -> Program:
     return replace(program, ops=rewritten(program.ops, absorbing)).pruned()
 
 
-def _step_reads(op: MapReduce) -> list[Load]:
-    return loads(*(expr for slot in op.slots for expr in (slot.init, slot.step)))
-
-
-def _indices(op: MapReduce) -> list[Index]:
-    in_body = [index for node in walk(*op.expressions) for index in own_indices(node)]
-    return in_body + [s for write in op.writes for s in write.subscripts]
-
-
-def uses_as_index(op: MapReduce, tensor: str) -> bool:
-    return any(read.tensor == tensor for read in index_loads(_indices(op)))
-
-
 def _too_large(op: MapReduce) -> str | None:
-    terms = (sum(1 for _ in sympy.preorder_traversal(x)) for x in _indices(op) if not x.is_Atom)
-    if max(terms, default=0) > limits.FUSED_INDEX_TERMS:
-        return TOO_TANGLED
+    for index in indices_in(op):
+        if (
+            not index.is_Atom
+            and len(list(sympy.preorder_traversal(index))) > limits.FUSED_INDEX_TERMS
+        ):
+            return TOO_TANGLED
     return TOO_BIG if count_ops(*op.expressions) > limits.FUSED_SCALAR_OPS else None
 
 
@@ -151,25 +137,32 @@ class Fusion:
     def __init__(self, program: Program, stored: Collection[str]) -> None:
         self.program = program
         self.stored = stored
-        self.ops: dict[str, Op] = {}
-        self.readers: dict[str, dict[str, None]] = defaultdict(dict)
         self.decisions: list[Decision] = []
+        self.ops: dict[str, Op] = {}
+        self.readers: dict[str, list[str]] = defaultdict(list)
+        """The ops that read each tensor."""
         self.writers = Counter(name for op in program.nests for name in op.outputs)
-        loops = repeats(program.ops)
-        self.writers.update(name for loop in loops for name in loop.carried)
-        self.handed_on = {value: x for loop in loops for x, value in loop.carried.items()}
+        """How many ops and loops write each tensor."""
+        self.handed_on: dict[str, str] = {}
+        """Each value that ends a trip of a loop, and the carried array that takes it."""
+        for loop in repeats(program.ops):
+            for carried, value in loop.carried.items():
+                self.writers[carried] += 1
+                self.handed_on[value] = carried
         for op in leaves(program.ops):
             self.put(op)
 
     def put(self, op: Op) -> None:
-        self.unlink(op.name)
+        """Add the op, or replace the one of the same name."""
+        if op.name in self.ops:
+            self.unlink(op.name)
         self.ops[op.name] = op
         for tensor in tensors_read(op):
-            self.readers[tensor][op.name] = None
+            self.readers[tensor].append(op.name)
 
     def unlink(self, name: str) -> None:
-        for tensor in tensors_read(self.ops[name]) if name in self.ops else ():
-            del self.readers[tensor][name]
+        for tensor in tensors_read(self.ops[name]):
+            self.readers[tensor].remove(name)
 
     def remove(self, name: str) -> None:
         self.unlink(name)
@@ -181,29 +174,38 @@ class Fusion:
         is_candidate = self.writers[name] == 1 and name not in self.stored
         return op if isinstance(op, MapReduce) and is_candidate else None
 
-    def decide(self, name: str, refusal: str | None, done: str, declined: str) -> bool:
-        text = f"{declined}: {refusal}." if refusal else f"{done}."
-        self.decisions.append(Decision(name, not refusal, text))
-        return not refusal
+    def accept(self, name: str, text: str) -> None:
+        self.decisions.append(Decision(name, True, f"{text}."))
+
+    def decline(self, name: str, text: str, reason: str) -> None:
+        self.decisions.append(Decision(name, False, f"{text}: {reason}."))
+
+    def absorbed(self, producer: MapReduce, consumer: MapReduce) -> MapReduce:
+        return absorb(producer, consumer).simplified(self.program.signature.ranges)
 
     def read_through(self, name: str) -> None:
+        """Rule 1. It costs nothing, so each reader does it on its own."""
         producer = self.producer(name)
-        if producer is None or not (only_reindexes(producer) or self.stays_sparse(producer)):
+        if producer is None:
             return
-        why = (
-            "only re-indexes"
-            if only_reindexes(producer)
-            else "is zero wherever its sparse operands are"
-        )
+        if only_reindexes(producer):
+            why = "only re-indexes"
+        elif self.stays_sparse(producer):
+            why = "is zero wherever its sparse operands are"
+        else:
+            return
         for reader in list(self.readers[name]):
-            consumer = self.ops[reader]
-            merged, refusal = consumer, self.needs_stored(consumer, producer)
-            if isinstance(consumer, MapReduce) and not refusal:
-                merged = absorb(producer, consumer).simplified(self.program.signature.ranges)
+            merged = self.ops[reader]
+            refusal = self.needs_stored(merged, producer)
+            if isinstance(merged, MapReduce) and not refusal:
+                merged = self.absorbed(producer, merged)
                 refusal = _too_large(merged)
-                refusal = None if refusal == TOO_BIG and only_reindexes(producer) else refusal
-            done = f"Rule 1: {reader} reads through {name}, which {why}"
-            if self.decide(name, refusal, done, f"{reader} does not read through {name}"):
+            if refusal == TOO_BIG and only_reindexes(producer):
+                refusal = None  # The reader was that big already.
+            if refusal:
+                self.decline(name, f"{reader} does not read through {name}", refusal)
+            else:
+                self.accept(name, f"Rule 1: {reader} reads through {name}, which {why}")
                 self.put(merged)
 
     def stays_sparse(self, op: MapReduce) -> bool:
@@ -219,6 +221,7 @@ class Fusion:
                 self.remove(name)
 
     def needs_stored(self, consumer: Op, producer: MapReduce) -> str | None:
+        """Why this consumer can only use the producer's cells from memory."""
         if isinstance(consumer, Check):
             return "a check looks at a stored tensor"
         is_view = only_reindexes(producer) and isinstance(producer.writes[0].value, Load)
@@ -242,28 +245,30 @@ class Fusion:
         return consumer if isinstance(consumer, MapReduce) and not refusal else str(refusal)
 
     def inline(self, name: str) -> None:
+        """Rule 2."""
         producer = self.producer(name)
-        if (
-            not producer
-            or not producer.is_map
-            or only_reindexes(producer)
-            or not self.readers[name]
-        ):
+        if producer is None or not self.readers[name]:
+            return
+        if not producer.is_map or only_reindexes(producer):
             return
         consumer = self.sole_consumer(producer)
         if isinstance(consumer, str):
-            self.decide(name, consumer, "", f"{name} is not inlined")
+            self.decline(name, f"{name} is not inlined", consumer)
             return
-        refusal, merged = self.recomputation(producer, consumer), consumer
+        refusal = self.recomputation(producer, consumer)
         if not refusal:
-            merged = absorb(producer, consumer).simplified(self.program.signature.ranges)
+            merged = self.absorbed(producer, consumer)
             refusal = _too_large(merged)
+        if refusal:
+            self.decline(name, f"{name} is not inlined into {consumer.name}", refusal)
+            return
         done = f"Rule 2: {name} is inlined into {consumer.name}, which reads each cell at most once"
-        if self.decide(name, refusal, done, f"{name} is not inlined into {consumer.name}"):
-            self.put(merged)
-            self.remove(name)
+        self.accept(name, done)
+        self.put(merged)
+        self.remove(name)
 
     def recomputation(self, producer: MapReduce, consumer: MapReduce) -> str | None:
+        """Why inlining would not pay, which is mostly that some cell would be computed twice."""
         reads = [read for read in consumer.reads if read.tensor == producer.name]
         if not writes_in_order(producer):
             return "its write map is not the identity"
@@ -271,33 +276,37 @@ class Fusion:
             return f"it can be the epilogue of {reduction}, which an update cannot"
         if len(reads) > 1:
             return f"it is read through {len(reads)} maps, so cells would be computed again"
-        in_step = reads[0] in loads(*(slot.step for slot in consumer.slots))
-        again = repeating_loop(
-            reads[0].subscripts, consumer.loops if in_step else consumer.write_loops
-        )
-        access = IndexNotation().element(producer.name, reads[0].subscripts)
-        return again and f"it is read as {access}, and {again}"
+        (read,) = reads
+        if again := repeating_loop(read.subscripts, loops_around(consumer, read)):
+            access = IndexNotation().element(producer.name, read.subscripts)
+            return f"it is read as {access}, and {again}"
+        return None
 
     def finishes(self, op: MapReduce) -> str | None:
         """A reduction that would take this map as its epilogue."""
-        for earlier in filter(None, map(self.producer, tensors_read(op))):
-            if earlier.slots and self.sole_consumer(earlier) is op:
+        for tensor in tensors_read(op):
+            earlier = self.producer(tensor)
+            if earlier and earlier.slots and self.sole_consumer(earlier) is op:
                 return None if isinstance(self.as_epilogue(earlier, op), str) else earlier.name
         return None
 
     def sink(self, name: str) -> None:
+        """Rule 3."""
         producer = self.producer(name)
         if producer is None or not producer.slots or not self.readers[name]:
             return
         consumer = self.sole_consumer(producer)
         if isinstance(consumer, str):
-            self.decide(name, consumer, "", f"{name} gets no epilogue")
+            self.decline(name, f"{name} gets no epilogue", consumer)
             return
         merged = self.as_epilogue(producer, consumer)
-        refusal = merged if isinstance(merged, str) else _too_large(merged)
-        done = f"Rule 3: {consumer.name} becomes the epilogue of {name}"
         declined = f"{consumer.name} does not become the epilogue of {name}"
-        if self.decide(name, refusal, done, declined) and isinstance(merged, MapReduce):
+        if isinstance(merged, str):
+            self.decline(name, declined, merged)
+        elif refusal := _too_large(merged):
+            self.decline(name, declined, refusal)
+        else:
+            self.accept(name, f"Rule 3: {consumer.name} becomes the epilogue of {name}")
             self.remove(name)
             self.put(merged)
 
@@ -312,18 +321,24 @@ class Fusion:
         write, shape = producer.writes[0], self.program.tensors[producer.name].shape
         axes = [axis for axis, extent in enumerate(shape) if extent != 1]
         moving = [loop for loop in consumer.loops if loop.extent != 1]
-        for read in (read for read in consumer.reads if read.tensor == producer.name):
+        for read in consumer.reads:
+            if read.tensor != producer.name:
+                continue
             if [Loop(read.subscripts[axis], shape[axis]) for axis in axes] != moving:
                 access = IndexNotation().element(producer.name, read.subscripts)
                 return f"it reads {access}, which is not each cell once, in place"
 
-        coordinates = dict.fromkeys(consumer.symbols, sympy.Integer(0))
-        coordinates |= {x.symbol: write.subscripts[a] for x, a in zip(moving, axes, strict=True)}
+        # The consumer runs at the cell that the producer was about to store, on that very value.
+        coordinates = dict.fromkeys(consumer.symbols, ZERO)
+        for loop, axis in zip(moving, axes, strict=True):
+            coordinates[loop.symbol] = write.subscripts[axis]
         finished = Named(producer.name, write.value, write.value.dtype)
-        epilogue = consumer.substituted(coordinates).mapped(
-            lambda e: replace_loads(e, lambda x: finished if x.tensor == producer.name else x)
-        )
-        origins = [o for o in producer.origins if o not in producer.step_origins]
+
+        def unstored(read: Load) -> Expr:
+            return finished if read.tensor == producer.name else read
+
+        epilogue = consumer.substituted(coordinates).mapped(lambda e: replace_loads(e, unstored))
+        origins = [origin for origin in producer.origins if origin not in producer.step_origins]
         return replace(
             producer,
             name=consumer.name,
@@ -332,7 +347,10 @@ class Fusion:
         ).simplified(self.program.signature.ranges)
 
     def finished(self) -> Program:
-        ops = rewritten(self.program.ops, lambda op: filter(None, [self.ops.get(op.name)]))
+        def what_became_of(op: Op) -> list[Op]:
+            return [self.ops[op.name]] if op.name in self.ops else []
+
+        ops = rewritten(self.program.ops, what_became_of)
         ops = merge_siblings(ops, self.stored, self.decisions)
         fused = replace(self.program, ops=ops, decisions=tuple(self.decisions))
         return replace(fused.pruned(), unfused=self.program)

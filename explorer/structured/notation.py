@@ -1,20 +1,32 @@
-"""The structured IR as text, and its index maps as LaTeX."""
+"""The structured IR as text, and its index maps as LaTeX.
+
+A map-reduce prints as its loops, and then as one clause for each line of its body:
+
+    matmul0: float32[4, 5] = map_reduce
+      output     i < 4, j < 5
+      reduction  k < 3
+      init       acc = 0.0
+      combine    acc += a[i, k] * b[k, j]
+      epilogue   matmul0[i, j] = acc
+"""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from itertools import groupby
 
 from explorer.errors import Origin
 from explorer.index.arithmetic import counters_in
 from explorer.index.notation import LatexIndexNotation
-from explorer.names import fresh
-from explorer.scalar.expr import TRUE, Expr, InRange, Load, free_symbols, loads
+from explorer.names import claim
+from explorer.scalar.expr import TRUE, Expr, InRange, Load, free_symbols
 from explorer.scalar.notation import Notation
 from explorer.scalar.sharing import share
-from explorer.signature import Signature
+from explorer.signature import Signature, Tensor
 from explorer.structured.ir import Check, Loop, MapReduce, Mode, Op, Program
+from explorer.structured.queries import loops_around
 from explorer.structured.repeat import indented
 
 HANDOVER = "next {} = {}"
@@ -39,9 +51,7 @@ def clauses(op: MapReduce) -> list[Clause]:
     taken = {loop.name for loop in op.loops} | {slot.variable.symbol.name for slot in op.slots}
     taken |= {t.name for t in counters_in(*free_symbols(*op.expressions))}
 
-    def new_name(wanted: str) -> str:
-        taken.add(name := fresh(wanted, taken))
-        return name
+    new_name = partial(claim, taken=taken)
 
     found = [Clause("init", slot.variable, slot.init, op.step_origins) for slot in op.slots]
     definitions, steps = share([slot.step for slot in op.slots], new_name)
@@ -60,14 +70,14 @@ def loops_text(op: MapReduce, notation: Notation) -> list[tuple[str, str]]:
     """The loops in runs of one role: [("output", "i < 4, j < 5"), ("reduction", "k < 3")]."""
 
     def bound(loop: Loop) -> str:
-        marks = [
-            *([str(loop.mode)] if loop.mode is not Mode.SERIAL else []),
-            *(["peeled"] if loop.peeled else []),
-            *(["branchless"] if loop.branchless else []),
-            *([f"prefetch {loop.ahead} ahead"] if loop.ahead else []),
-        ]
+        marks = {
+            str(loop.mode): loop.mode is not Mode.SERIAL,
+            "peeled": loop.peeled,
+            "branchless": loop.branchless,
+            f"prefetch {loop.ahead} ahead": loop.ahead > 0,
+        }
         text = f"{notation.symbol(loop.symbol)} {notation.sign('<')} {notation.index(loop.extent)}"
-        return " ".join([text, *(f"({mark})" for mark in marks)])
+        return " ".join([text, *(f"({mark})" for mark, applies in marks.items() if applies)])
 
     runs = groupby(op.loops, key=lambda loop: loop.role)
     return [(role, ", ".join(map(bound, run))) for role, run in runs]
@@ -80,10 +90,11 @@ def check_text(check: Check, notation: Notation) -> str:
 
 
 def header(signature: Signature) -> list[str]:
-    parameters = ", ".join(
-        f"{tensor.name}: {tensor.type_text}{' donated' * (tensor.name in signature.donated)}"
-        for tensor in signature.inputs
-    )
+    def parameter(tensor: Tensor) -> str:
+        text = f"{tensor.name}: {tensor.type_text}"
+        return f"{text} donated" if tensor.name in signature.donated else text
+
+    parameters = ", ".join(map(parameter, signature.inputs))
     conditions = [f"  given {condition.text}" for condition in signature.conditions]
     return [f"{signature.name}({parameters})", *conditions]
 
@@ -104,7 +115,8 @@ def _nest_lines(op: MapReduce, program: Program) -> Iterator[str]:
     notation = Notation()
     outputs = ", ".join(f"{name}: {program.tensors[name].type_text}" for name in op.outputs)
     is_elsewhere = not op.name.startswith(op.outputs)  # It writes in another value's buffer.
-    yield f"{outputs} = map_reduce" + f"    # {op.name}" * is_elsewhere
+    remark = f"    # {op.name}" if is_elsewhere else ""
+    yield f"{outputs} = map_reduce{remark}"
     guards = [("where", notation.value(guard)) for guard in op.guards]
     yield from (f"  {label:<10} {row}" for label, row in loops_text(op, notation) + guards)
     for loop in op.loops:
@@ -112,11 +124,6 @@ def _nest_lines(op: MapReduce, program: Program) -> Iterator[str]:
             yield f"  at {loop.name}"
             yield from (f"    {row}" for row in _nest_lines(producer, program))
     yield from (f"  {clause.part:<10} {clause.text(notation)}" for clause in clauses(op))
-
-
-def loops_around(op: MapReduce, access: Load) -> tuple[Loop, ...]:
-    """The domain of an access's index map: the reduction loops count only inside the combiner."""
-    return op.loops if access in loads(*(slot.step for slot in op.slots)) else op.write_loops
 
 
 def maps_latex(op: MapReduce) -> str:

@@ -111,11 +111,14 @@ def needed(
                 live.update(reads(item))
                 kept.append(item)
             continue
-        carried = None
-        while carried != (now := {x: value for x, value in item.carried.items() if x in live}):
-            live.update((carried := now).values())
+        while True:  # A carried array's next value may need another one, from the trip before.
+            carried = {name: value for name, value in item.carried.items() if name in live}
+            live.update(carried.values())
             inside = needed(item.body, live, reads, is_needed)
-        kept += [replace(item, carried=now, body=inside)] if now or inside else []
+            if carried.keys() == item.carried.keys() & live:
+                break
+        if carried or inside:
+            kept.append(replace(item, carried=carried, body=inside))
     return tuple(reversed(kept))
 
 

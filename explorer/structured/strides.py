@@ -1,4 +1,8 @@
-"""How far an access moves in memory for one step of a loop."""
+"""How far an access moves in memory for one step of a loop.
+
+In a tensor of shape (3, 5), w[k, j] is at 5*k + j. So its stride is 5 along k, 1 along j, and 0
+along any other loop.
+"""
 
 from __future__ import annotations
 

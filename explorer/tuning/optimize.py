@@ -1,12 +1,17 @@
-"""Choose the arithmetic, then where each nest is computed, then each nest's own loops."""
+"""Choose the arithmetic, then where each nest is computed, then each nest's own loops.
+
+For the last of those, the recipes below are tried in order. The first that is neither unsuited
+nor refused is kept, and one that fails halfway leaves no step behind.
+"""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from contextlib import suppress
 
 from explorer import limits
 from explorer.errors import IllegalSchedule
-from explorer.scalar.expr import Apply, walk
+from explorer.scalar.expr import Apply, Expr, walk
 from explorer.sparsity.order import is_sparse_nest
 from explorer.tuning import sparse, streams
 from explorer.tuning.rows import fuse_rows
@@ -45,25 +50,22 @@ def optimize(low: Low, target: Target) -> Low:
     for name in (name for name in plan.nests if name in chosen and name in low._plan.nests):
         for recipe in SPARSE if name in walking else DENSE:
             with suppress(Unsuited, IllegalSchedule):
-                recipe(nest := Tuner(low, name, target))
+                nest = Tuner(low, name, target)
+                recipe(nest)
                 low = nest.low
                 break
     return low
 
 
+def _uses_float(op: str, roots: Sequence[Expr]) -> bool:
+    return any(isinstance(x, Apply) and x.op == op and x.dtype.kind == "f" for x in walk(*roots))
+
+
 def _with_fast_math(low: Low) -> Low:
     nests = low._plan.nests.values()
-
-    def uses(op: str, *, in_steps: bool) -> bool:
-        roots = (
-            e for x in nests for e in ([s.step for s in x.slots] if in_steps else x.expressions)
-        )
-        return any(
-            isinstance(x, Apply) and x.op == op and x.dtype.kind == "f" for x in walk(*roots)
-        )
-
-    has_exp = uses("exp", in_steps=False)
+    has_exp = _uses_float("exp", [expr for op in nests for expr in op.expressions])
+    has_products = _uses_float("multiply", [slot.step for op in nests for slot in op.slots])
     is_chosen = any(step.call.startswith("math(") for step in low._plan.steps)
-    if is_chosen or not (has_exp or uses("multiply", in_steps=True)):
+    if is_chosen or not (has_exp or has_products):
         return low
     return low.math(fma=True, exp="polynomial" if has_exp else "libm")

@@ -27,6 +27,7 @@ def _walks(nest: Tuner[Any]) -> list[Loop]:
 
 
 def _is_contiguous(nest: Tuner[Any], loop: Loop) -> bool:
+    """Whether every read that it moves goes to the next cell."""
     return all(nest.stride(read, loop) == 1 for read in nest.moved_by(loop))
 
 

@@ -26,6 +26,7 @@ TILE_WIDTH, TILE_LENGTH = 8, 256
 
 
 def _is_contiguous(nest: Tuner[Any], loop: Loop) -> bool:
+    """Whether at least half of the reads that it moves go to the next cell."""
     strides = [nest.stride(read, loop) for read in nest.moved_by(loop)]
     return 2 * strides.count(1) >= len(strides)
 

@@ -14,10 +14,12 @@ for each. A matrix product has this shape, and so have a convolution and a min-p
 
 from __future__ import annotations
 
+import math
 from itertools import permutations
 from typing import Any
 
 from explorer.index.ranges import typical
+from explorer.scalar.expr import Load
 from explorer.structured.ir import Loop, Role
 from explorer.tuning.target import PANEL_BYTES
 from explorer.tuning.tuner import Tuner, Unsuited, iterations
@@ -39,10 +41,11 @@ def tile_loops(nest: Tuner[Any]) -> tuple[Loop, Loop] | None:
         return bool(down and across) and set(down).isdisjoint(across)
 
     def cycles_per_cell(pair: tuple[Loop, Loop]) -> tuple[float, float, int]:
+        """A rough cost. Ties go to the taller tile, then to the one whose rows lie closer."""
         rows, columns = pair
         extent = typical(columns.extent)
-        arithmetic = iterations(nest.folds) * -(-extent // nest.lanes) / max(extent, 1) / 2
-        scattering = 2 * (nest.stride(nest.written, columns) != 1)
+        arithmetic = iterations(nest.folds) * math.ceil(extent / nest.lanes) / max(extent, 1) / 2
+        scattering = 0 if nest.stride(nest.written, columns) == 1 else 2
         nearness = min(typical(nest.stride(read, rows)) for read in nest.moved_by(rows))
         return arithmetic + scattering, -min(typical(rows.extent), MOST_ROWS), abs(nearness)
 
@@ -53,7 +56,7 @@ def tile_loops(nest: Tuner[Any]) -> tuple[Loop, Loop] | None:
 def _tile_shape(nest: Tuner[Any], columns: Loop) -> tuple[int, int]:
     """Rows and vectors. Registers hold the accumulators, one row of loads, and a spare or two."""
     registers, slots = nest.target.registers, len(nest.op.slots)
-    vectors = min(MOST_VECTORS[registers], -(-typical(columns.extent) // nest.lanes))
+    vectors = min(MOST_VECTORS[registers], math.ceil(typical(columns.extent) / nest.lanes))
     rows = (registers - vectors - 2) // (max(vectors, 1) * slots)
     if rows < 2 or vectors < 1:
         raise Unsuited
@@ -69,18 +72,26 @@ def _panels(nest: Tuner[Any], columns: Loop, width: int) -> tuple[Loop, Loop, Lo
     return (panel, *nest.split(inside, nest.lanes))
 
 
+def _has_gaps(nest: Tuner[Any], read: Load) -> bool:
+    return all(abs(typical(nest.stride(read, loop))) > 1 for loop in nest.folds)
+
+
 def register_tile(nest: Tuner[Any]) -> None:
     if not (pair := tile_loops(nest)):
         raise Unsuited
     rows, columns = pair
     height, width = _tile_shape(nest, columns)
-    panels, strips = nest.moved_by(columns), nest.moved_by(rows)
+    panel_reads = nest.moved_by(columns)  # w, in the example.
+    strip_reads = nest.moved_by(rows)  # x.
+
+    # Any other output loop either needs another panel, or uses the same one again.
     others = [loop for loop in nest.outputs if loop not in pair]
-    batches = [loop for loop in others if not set(panels).isdisjoint(nest.moved_by(loop))]
+    batches = [loop for loop in others if not set(panel_reads).isdisjoint(nest.moved_by(loop))]
     reusing = [loop for loop in others if loop not in batches]
     tiles = iterations([*reusing, rows]) // height
-    packs = tiles >= WORTH_PACKING or any(nest.stride(x, columns) != 1 for x in panels)
+    packs = tiles >= WORTH_PACKING or any(nest.stride(x, columns) != 1 for x in panel_reads)
 
+    # Split both ways, and the reduction too if a whole panel would not stay in the cache.
     panel, across, lanes = _panels(nest, columns, width)
     strip, down = nest.blocks(rows, height)
     first, *further = nest.folds
@@ -92,13 +103,19 @@ def register_tile(nest: Tuner[Any]) -> None:
     around_pack = [*batches, panel, *depth[:-1]]
     nest.order(*around_pack, *reusing, *strip, depth[-1], *further, down, across, lanes)
 
-    for name in dict.fromkeys(read.tensor for read in panels) if packs else ():
-        nest.step("pack", name, around_pack[-1].name)
-    is_far = [x for x in strips if all(abs(typical(nest.stride(x, k))) > 1 for k in nest.folds)]
-    if is_far and panel.extent.is_Integer and panel.extent >= WORTH_PACKING:
-        once, panel = nest.split(panel, int(panel.extent))
-        for name in {read.tensor for read in is_far} - {read.tensor for read in panels}:
-            nest.step("pack", name, once.name)
+    in_panel = dict.fromkeys(read.tensor for read in panel_reads)
+    if packs:
+        for name in in_panel:
+            nest.step("pack", name, around_pack[-1].name)
+
+    # Rows that the reduction reads with gaps are packed too: once, outside all the panels.
+    gapped = dict.fromkeys(read.tensor for read in strip_reads if _has_gaps(nest, read))
+    if gapped and panel.extent.is_Integer and panel.extent >= WORTH_PACKING:
+        once, _ = nest.split(panel, int(panel.extent))
+        for name in gapped:
+            if name not in in_panel:
+                nest.step("pack", name, once.name)
+
     nest.unroll(down, across)
     nest.step("vectorize", lanes.name)
     nest.share_among_threads()

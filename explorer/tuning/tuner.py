@@ -1,19 +1,26 @@
-"""One nest, while a recipe schedules it."""
+"""One nest, while a recipe schedules it.
+
+A recipe asks about the nest's loops and strides, and takes steps. Each step is a call of a public
+method, so that `low.script` shows it, and the compiler may refuse it as it would the learner's.
+"""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from functools import cached_property
+from itertools import takewhile
 from typing import Any, Generic, TypeVar
 
 from explorer import limits
 from explorer.errors import IllegalSchedule
 from explorer.index.arithmetic import Index
 from explorer.index.ranges import typical
-from explorer.scalar.expr import IndexValue, InRange, Load, loads, walk
+from explorer.scalar.expr import IndexValue, InRange, Load, walk
 from explorer.scheduling import Schedulable
-from explorer.structured.ir import Loop, MapReduce, Role, Slot, ranges_inside
+from explorer.structured.ir import Loop, MapReduce, Mode, Role, Slot, ranges_inside
+from explorer.structured.queries import step_reads
 from explorer.structured.strides import stride
 from explorer.tuning.target import THREAD_ITERATIONS, Target
 
@@ -41,7 +48,7 @@ class Tuner(Generic[Low]):
         self.outputs = [loop for loop in self.moving if loop.role is Role.OUTPUT]
         self.folds = [loop for loop in self.moving if loop.carries]
         self.written = self.op.writes[0].cell
-        self.streamed = loads(*(slot.step for slot in self.op.slots)) or self.op.reads
+        self.streamed = step_reads(self.op) or self.op.reads
         """The reads that every iteration makes."""
         self.ranges = ranges_inside(
             [loop for loop in self.op.loops if loop.extent != 1], low._plan.fused.signature.ranges
@@ -51,6 +58,7 @@ class Tuner(Generic[Low]):
         return stride(access, loop.symbol, self.tensors, self.ranges)
 
     def moved_by(self, loop: Loop) -> list[Load]:
+        """The reads whose cell changes along this loop."""
         return [read for read in self.streamed if any(s.has(loop.symbol) for s in read.subscripts)]
 
     @cached_property
@@ -99,20 +107,16 @@ class Tuner(Generic[Low]):
         for loop in (loop for loop in loops if loop.extent != 1):
             self.step("unroll", loop.name)
 
-    def share_among_threads(self, candidates: Sequence[Loop] | None = None) -> None:
+    def share_among_threads(self) -> None:
         """The outermost loop that gives every thread some work, if the compiler allows it."""
         threads = self.target.threads
         if threads == 1 or self.is_placed or iterations(self.op.loops) < THREAD_ITERATIONS:
-            return None
-        op = self.low._plan.order(self.anchor).op
-        outer = (
-            op.loops[: len(op.loops) - len(op.inner_loops)] if candidates is None else candidates
-        )
-        for loop in (x for x in outer if typical(x.extent) >= threads and x.mode == "serial"):
-            try:
-                return self.step("parallel", loop.name, threads=threads)
-            except IllegalSchedule:
-                continue
+            return
+        for loop in takewhile(lambda loop: not loop.carries, self.loops):
+            if typical(loop.extent) >= threads and loop.mode is Mode.SERIAL:
+                with suppress(IllegalSchedule):
+                    self.step("parallel", loop.name, threads=threads)
+                    return
 
 
 Recipe = Callable[[Tuner[Any]], None]

@@ -15,7 +15,8 @@ from explorer.lowering import Lowering
 from explorer.schedule.launch import ROUTINES
 from explorer.schedule.plan import Plan
 from explorer.sparsity.order import is_sparse_nest
-from explorer.structured.ir import MapReduce, Role, tensors_read
+from explorer.structured.ir import MapReduce, tensors_read
+from explorer.structured.queries import is_reduction
 
 Arguments = tuple[str | int, ...]
 
@@ -142,7 +143,7 @@ def attempts(lowering: Lowering, choice: Choice) -> Iterator[Attempt | Lacking]:
 
 
 def _reduces(op: MapReduce) -> bool:
-    return any(loop.role is Role.REDUCTION for loop in op.loops)
+    return is_reduction(op)
 
 
 class Versions:

@@ -1,6 +1,27 @@
 """The ops. Each is one function: its shape rule, the NumPy call it stands for, and its form.
 
-Importing a module registers its ops with the tracer.
+elementwise    ufuncs, where, clip and astype
+reductions     sum, max, mean and cumsum
+ranking        argmax, argmin and top-k
+contractions   matmul, einsum and their kin
+views          transpose, flip, roll and the other ops that are only an index map
+reshape        the view that goes through a cell's position in memory
+joining        pad, concatenate and stack
+windows        convolution and pooling
+slices         one axis of a key
+indexing       x[key] and take
+updates        a copy of x with x[key] replaced
+assignment     y[key] = v and y += v, as updates
+dimensions     StableHLO's dimension numbers
+gather         a read whose subscript comes from data
+scatter        a write whose subscript comes from data
+creation       tensors from nothing, and names
+composite      functions that are a few other ops, such as var
+generic        ex.map_reduce
+custom         ex.Reducer and ex.reduce
+loop           ex.loop
+
+Importing a module registers its NumPy functions with the tracer.
 """
 
 from explorer.graph.ops import (

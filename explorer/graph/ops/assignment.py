@@ -16,10 +16,11 @@ import numpy as np
 
 from explorer.errors import ShapeError
 from explorer.graph.aliasing import Part, refuse_plain_target
-from explorer.graph.build import extents_of, tensor_of
+from explorer.graph.build import tensor_of
 from explorer.graph.integers import SymbolicInt
 from explorer.graph.ops.indexing import is_plain_mask, select
-from explorer.graph.ops.updates import is_traced_mask, require_broadcast, update, update_at
+from explorer.graph.ops.updates import is_traced_mask, update, update_at
+from explorer.graph.shapes import extents_of, require_broadcast
 from explorer.graph.symbolic import refuse
 from explorer.graph.tracer import Tracer, dispatch, implements
 from explorer.index.arithmetic import ONE

@@ -1,4 +1,8 @@
-"""NumPy functions that are a few other ops, and so need no form of their own."""
+"""NumPy functions that are a few other ops, and so need no form of their own.
+
+Each is written in NumPy, and is traced as the learner's function is. So np.var is a mean, a
+subtraction, a square and another mean, and fusion puts them together again.
+"""
 
 from __future__ import annotations
 
@@ -7,9 +11,10 @@ from typing import Any
 import numpy as np
 
 from explorer.errors import ShapeError
-from explorer.graph.build import axes_of, axis_of, called, tensor_of, without_weakness
+from explorer.graph.build import called, tensor_of, without_weakness
 from explorer.graph.integers import public
 from explorer.graph.ops.creation import generate
+from explorer.graph.shapes import axes_of, axis_of
 from explorer.graph.symbolic import refuse
 from explorer.graph.tracer import Tracer, implements
 from explorer.index.arithmetic import product

@@ -16,13 +16,9 @@ from typing import Any
 import numpy as np
 
 from explorer.errors import ShapeError
-from explorer.graph.build import (
-    axes_of,
-    fold,
-    mismatch_remedy,
-    record,
-    without_weakness,
-)
+from explorer.graph.build import record, without_weakness
+from explorer.graph.forms import fold
+from explorer.graph.shapes import axes_of, mismatch_remedy
 from explorer.graph.symbolic import refuse
 from explorer.graph.tracer import Tracer, implements
 from explorer.index.arithmetic import ZERO, Index, loop_symbol, product

@@ -10,10 +10,12 @@ import numpy as np
 from explorer import reference
 from explorer.errors import ShapeError
 from explorer.graph import recording
-from explorer.graph.build import called, fill, plain_array, record, separate, shape_of, tensor_of
+from explorer.graph.build import called, plain_array, record, separate, tensor_of
 from explorer.graph.elements import call_with, coordinates, operand_of
+from explorer.graph.forms import fill
 from explorer.graph.integers import SymbolicInt, public
 from explorer.graph.ops.generic import require_safe
+from explorer.graph.shapes import shape_of
 from explorer.graph.symbolic import Symbolic
 from explorer.graph.tracer import Tracer, implements
 from explorer.index.arithmetic import Subscripts

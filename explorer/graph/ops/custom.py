@@ -1,10 +1,13 @@
-"""ex.Reducer and ex.reduce: a reduction of the learner's own, with its laws put to the test."""
+"""ex.Reducer and ex.reduce: a reduction of the learner's own, with its laws put to the test.
+
+The learner's step and merge are each traced once, on variables. Every later use, in a nest or in
+a routine's merge, puts other expressions in the place of those variables.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,9 +15,11 @@ import numpy as np
 from explorer import reference
 from explorer.errors import ShapeError
 from explorer.graph import recording
-from explorer.graph.build import RESULT, axes_of, extents_of, record, reduction, without_weakness
+from explorer.graph.build import record, without_weakness
 from explorer.graph.elements import Element, call_with, operand_of, settled_dtypes
+from explorer.graph.forms import RESULT, reduction
 from explorer.graph.ops.reductions import Axes
+from explorer.graph.shapes import axes_of, extents_of
 from explorer.graph.symbolic import refuse
 from explorer.index.arithmetic import loop_symbol
 from explorer.reference.reducing import broken_law
@@ -73,11 +78,9 @@ class Reducer:
 
     def _finish(self, state: Sequence[Any]) -> Any:
         packed = self._packed(state)
-        return (
-            packed
-            if self.finish is None
-            else call_with(self.finish, [packed], "finish", "the state")
-        )
+        if self.finish is None:
+            return packed
+        return call_with(self.finish, [packed], "finish", "the state")
 
 
 def _as_tuple(value: Any) -> tuple[Any, ...]:
@@ -123,9 +126,7 @@ def _variables(name: str, like: Sequence[Expr]) -> State:
 
 def _applied(bodies: Sequence[Expr], parameters: State, arguments: State) -> State:
     given = dict(zip(parameters, arguments, strict=True))
-    return tuple(
-        rewrite(body, partial(lambda known, node: known.get(node, node), given)) for body in bodies
-    )
+    return tuple(rewrite(body, lambda node: given.get(node, node)) for body in bodies)
 
 
 def _require_self_contained(bodies: Sequence[Expr], parameters: State) -> None:

@@ -17,6 +17,7 @@ import numpy as np
 
 from explorer.errors import ShapeError
 from explorer.graph.ops.indexing import index_array
+from explorer.graph.shapes import rule
 from explorer.graph.tracer import Tracer
 from explorer.index.arithmetic import ZERO, Index, Loaded, Shape, Subscripts, as_index
 from explorer.index.notation import shape_text
@@ -42,6 +43,16 @@ PROMISES = ("indices_are_sorted", "unique_indices")
 
 @dataclass(frozen=True)
 class Dimensions:
+    """The numbers, under neutral names. `names` has the op's own name for each list of axes.
+
+    window          the axes of the result or the updates that give an offset
+    dropped         the operand's axes that take no offset
+    operand_batch   the operand's axes that take their position from the batch,
+    index_batch     and the axis of the indices that each of those is paired with
+    starts          for each component of an index vector, the operand's axis that it starts
+    vector_axis     the axis of the indices that holds the index vectors
+    """
+
     names: Mapping[str, str]
     window: Axes
     dropped: Axes
@@ -73,7 +84,8 @@ class Dimensions:
             subscripts = (*picked[: self.vector_axis], *vector, *picked[self.vector_axis :])
             cell[axis] = start(Loaded.of(indices.tensor.name, subscripts), axis)
         for axis, index_axis in zip(self.operand_batch, self.index_batch, strict=True):
-            cell[axis] = picked[index_axis - (index_axis > self.vector_axis)]
+            is_after_vector = index_axis > self.vector_axis  # `picked` lacks that axis.
+            cell[axis] = picked[index_axis - 1 if is_after_vector else index_axis]
         for axis, window_axis in zip(self.windowed_axes(rank), self.window, strict=True):
             cell[axis] += point[window_axis]
         return tuple(cell)
@@ -83,11 +95,6 @@ def signed_indices(indices: Any) -> Tracer:
     """A uint64 past the range of int64 is still far too large, not negative."""
     index = index_array(indices)
     return index.clip(max=2**62) if index.dtype == np.uint64 else index
-
-
-def rule(holds: object, cause: str, remedy: str) -> None:
-    if not holds:
-        raise ShapeError(cause, remedy)
 
 
 def parse(
@@ -124,8 +131,8 @@ def parse(
 
 
 def _check_lists(dims: Dimensions, operand_rank: int, index_rank: int) -> None:
-    other_rank = len(dims.window) + index_rank - (dims.vector_axis < index_rank)
-    ranks = {"window": other_rank, "index_batch": index_rank}
+    batch_rank = index_rank - 1 if dims.vector_axis < index_rank else index_rank
+    ranks = {"window": len(dims.window) + batch_rank, "index_batch": index_rank}
     for part, name in dims.names.items():
         axes, rank = getattr(dims, part), ranks.get(part, operand_rank)
         shown = f"{name} {list(axes)}"

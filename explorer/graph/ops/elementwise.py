@@ -13,16 +13,10 @@ import numpy as np
 import sympy
 
 from explorer.errors import DomainError
-from explorer.graph.build import (
-    broadcast_shapes,
-    fill,
-    record,
-    require_values,
-    stretched,
-    tensor_of,
-    without_weakness,
-)
+from explorer.graph.build import record, tensor_of, without_weakness
 from explorer.graph.elements import Element
+from explorer.graph.forms import fill, require_values
+from explorer.graph.shapes import broadcast_shapes, stretched
 from explorer.graph.symbolic import refuse
 from explorer.graph.tracer import GENERAL_REMEDY, HANDLERS, REMEDIES, Tracer, dispatch, implements
 from explorer.index.arithmetic import ZERO, Subscripts
@@ -109,8 +103,9 @@ def _is_square_root(ufunc: np.ufunc, inputs: Sequence[Any]) -> bool:
 @implements(np.ufunc)
 def ufunc_call(ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
     name = ufunc.__name__
-    for element in (x for x in inputs if isinstance(x, Element)):
-        return element.__array_ufunc__(ufunc, method, *inputs, **options)
+    for x in inputs:
+        if isinstance(x, Element):
+            return x.__array_ufunc__(ufunc, method, *inputs, **options)
     if "out" in options:
         targets = options.pop("out")
         return dispatch(np.ufunc.__call__, ufunc, method, *inputs, targets=targets, **options)
@@ -180,8 +175,9 @@ def _python_int(flag: Any) -> Any:
 def where(condition: Any, *choices: Any) -> Any:
     if len(choices) != 2:
         refuse("np.where with one argument cannot be traced.", REMEDIES["nonzero"])
-    for element in (x for x in (condition, *choices) if isinstance(x, Element)):
-        return element.__array_function__(np.where, (), (condition, *choices), {})
+    for x in (condition, *choices):
+        if isinstance(x, Element):
+            return x.__array_function__(np.where, (), (condition, *choices), {})
     return elementwise("where", np.where, [condition, *choices], typing.where)
 
 

@@ -13,9 +13,11 @@ import numpy as np
 from explorer import reference
 from explorer.errors import ShapeError
 from explorer.graph import recording
-from explorer.graph.build import axis_of, extents_of, fill, record, shape_of, without_weakness
-from explorer.graph.ops.dimensions import GATHER_NAMES, parse, rule, signed_indices
+from explorer.graph.build import record, without_weakness
+from explorer.graph.forms import fill
+from explorer.graph.ops.dimensions import GATHER_NAMES, parse, signed_indices
 from explorer.graph.ops.indexing import checked, index_array, wrapped
+from explorer.graph.shapes import axis_of, extents_of, rule, shape_of
 from explorer.index.arithmetic import Clamp, Index, Shape, Subscripts
 from explorer.index.notation import shape_text
 from explorer.scalar.expr import Expr

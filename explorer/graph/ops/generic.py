@@ -1,4 +1,8 @@
-"""ex.map_reduce: the generic op itself, in the learner's hands."""
+"""ex.map_reduce: the generic op itself, in the learner's hands.
+
+Their functions are called once, on elements. Their maps can be anything, so each is then proved:
+a read must stay inside its tensor, and the write must reach each cell of the result exactly once.
+"""
 
 from __future__ import annotations
 
@@ -9,13 +13,7 @@ from typing import Any
 from explorer import limits, reference
 from explorer.errors import ShapeError, UnsupportedError
 from explorer.graph import recording
-from explorer.graph.build import (
-    RESULT,
-    accumulator,
-    record,
-    shape_of,
-    without_weakness,
-)
+from explorer.graph.build import record, without_weakness
 from explorer.graph.elements import (
     Element,
     call_with,
@@ -24,6 +22,8 @@ from explorer.graph.elements import (
     settled_dtypes,
     subscript_of,
 )
+from explorer.graph.forms import RESULT, accumulator
+from explorer.graph.shapes import shape_of
 from explorer.graph.symbolic import Symbolic
 from explorer.graph.tracer import Tracer
 from explorer.index.arithmetic import Shape, Subscripts, loop_symbol

@@ -3,13 +3,8 @@
     x[1::2]              y[i]    = x[2*i + 1]
     x[index, :]          y[i, j] = x[wrap(index[i], n), j]
 
-A loaded index is checked before it is used. A negative one wraps, as in NumPy.
-
-A subscript that moves with the counter of an `ex.loop` wraps and clips on just the trips where
-NumPy's would. Whatever can never happen is left out of the map.
-
-    x[t - 1]             y       = x[wrap(t - 1, n)]
-    x[t:t + 3]           y[i]    = x[t + i],   for i < min(t + 3, n) - t
+A loaded index is checked before it is used. A negative one wraps, as in NumPy. `slices` works out
+each integer and each slice, and `select` puts the axes together.
 """
 
 from __future__ import annotations
@@ -22,23 +17,14 @@ from typing import Any
 import numpy as np
 import sympy
 
-from explorer.errors import OutOfBounds, ShapeError
-from explorer.graph import recording
+from explorer.errors import ShapeError
 from explorer.graph.aliasing import Part
-from explorer.graph.build import (
-    axis_of,
-    broadcast_shapes,
-    called,
-    extent_of,
-    fill,
-    record,
-    require_values,
-    stretched,
-    tensor_of,
-    without_weakness,
-)
+from explorer.graph.build import called, record, tensor_of, without_weakness
 from explorer.graph.elements import Element, subscript_of
+from explorer.graph.forms import fill, require_values
 from explorer.graph.integers import SymbolicInt
+from explorer.graph.ops.slices import position_of, run_of
+from explorer.graph.shapes import axis_of, broadcast_shapes, extent_of, stretched
 from explorer.graph.symbolic import Symbolic, refuse
 from explorer.graph.tracer import Tracer, implements
 from explorer.index.arithmetic import (
@@ -46,19 +32,13 @@ from explorer.index.arithmetic import (
     ZERO,
     Index,
     Loaded,
-    Max,
-    Min,
     Shape,
     Subscripts,
     Wrap,
-    ceil_div,
-    counters_in,
     is_quasi_affine,
     substitute,
 )
-from explorer.index.notation import IndexNotation, shape_text
-from explorer.index.sets import counterexample, describe_point
-from explorer.index.simplify import simplify
+from explorer.index.notation import shape_text
 from explorer.structured.ir import Check, loops_over, symbols_of
 
 
@@ -84,107 +64,6 @@ def checked(index: Tracer, x: Tracer, axis: int) -> Check:
 
 def wrapped(index: Tracer, subscripts: Subscripts, extent: Index) -> Index:
     return Wrap(Loaded.of(index.tensor.name, subscripts), extent)
-
-
-def _from_front(position: Index, extent: Index) -> Index:
-    if recording.is_certain(position):
-        return position
-    return position + extent if recording.is_certain(-position - 1) else Wrap(position, extent)
-
-
-def _least(a: Index, b: Index) -> Index:
-    return a if recording.is_certain(b - a) else b if recording.is_certain(a - b) else Min(a, b)
-
-
-def _greatest(a: Index, b: Index) -> Index:
-    return a if recording.is_certain(a - b) else b if recording.is_certain(b - a) else Max(a, b)
-
-
-def _moving_position(position: Index, extent: Index, axis: int) -> Index:
-    claims = position + extent, extent - 1 - position
-    counters = counters_in(position, extent)
-    mentioned = (position, extent, *(t.trips for t in counters))
-    is_literal = all(index.free_symbols <= set(counters) for index in mentioned)
-    shown = IndexNotation().index(position)
-    if is_literal and (point := counterexample(recording.current().ranges, *claims)):
-        found, length = substitute(position, point), substitute(extent, point)
-        raise OutOfBounds(
-            f"On the trip {describe_point({t: point[t] for t in counters})}, the index {shown} "
-            f"is {found}, which is outside axis {axis} of extent {length}.",
-            "Take fewer trips, or keep the index inside with np.minimum or %.",
-        )
-    for claim in claims:
-        recording.require(claim, f"The index {shown} is outside axis {axis} on some trip.")
-    return _from_front(position, extent)
-
-
-def _moving_slice(ends: list[Index | None], step: int, extent: Index) -> tuple[Index, int, Index]:
-    low, high = (ZERO, extent) if step > 0 else (-ONE, extent - 1)
-
-    def clipped(end: Index | None, default: Index) -> Index:
-        return default if end is None else _least(_greatest(_from_front(end, extent), low), high)
-
-    start, stop = map(clipped, ends, (low, high) if step > 0 else (high, low))
-    span = _greatest((stop - start) * (1 if step > 0 else -1), ZERO)
-    return start, step, simplify(ceil_div(span, abs(step)), recording.current().ranges)
-
-
-def _position(position: Index, extent: Index, axis: int) -> Index:
-    """An integer subscript, counted from the front."""
-    if counters_in(position, extent):
-        return _moving_position(position, extent, axis)
-    from_front = position + extent if recording.is_certain(-position - 1) else position
-    for claim in (from_front, extent - 1 - from_front):
-        if recording.is_certain(-claim - 1):
-            raise OutOfBounds(
-                f"The index {position} is outside axis {axis} of extent {extent}.",
-                f"Indices must be from {-extent} to {extent - 1}.",
-            )
-        recording.require(claim, "")
-    return from_front
-
-
-def _slice(key: slice, extent: Index) -> tuple[Index, int, Index]:
-    """A slice's start, step and length."""
-    if any(isinstance(end, Tracer) for end in (key.start, key.stop, key.step)):
-        refuse(
-            "A slice cannot start, stop or step by a traced value.",
-            "Index with an array instead: x[start + np.arange(length)].",
-        )
-    step = 1 if key.step is None else operator.index(key.step)
-    if step == 0:
-        raise ShapeError("A slice cannot have a step of zero.", "Leave the step out.")
-    ends = [None if end is None else extent_of(end) for end in (key.start, key.stop)]
-    if all(x is None or x.is_Integer for x in (extent, *ends)):
-        begin, end = (None if x is None else int(x) for x in ends)
-        cells = range(int(extent))[begin:end:step]
-        return sympy.Integer(cells.start), step if len(cells) > 1 else 1, sympy.Integer(len(cells))
-    given = [end for end in ends if end is not None]
-    if not all(map(is_quasi_affine, given)):
-        refuse(
-            "A slice cannot start or stop at a product of symbolic values.",
-            "Index with an array instead: x[start + np.arange(length)].",
-        )
-    if counters_in(extent, *given):
-        return _moving_slice(ends, step, extent)
-
-    first, last = (ZERO, extent) if step > 0 else (extent - 1, -ONE)
-
-    def resolved(end: Index | None, default: Index) -> Index:
-        if end is None:
-            return default
-        position = end + extent if recording.is_certain(-end - 1) else end
-        low, high = (first, last) if step > 0 else (last, first)
-        for claim in (position - low, high - position, *([] if end.is_Integer else [position])):
-            recording.require(claim, f"The slice end {end} is outside its axis.")
-        return position
-
-    start, stop = resolved(ends[0], first), resolved(ends[1], last)
-    span = (stop - start) * (1 if step > 0 else -1)
-    if recording.is_certain(-span):
-        return ZERO, 1, ZERO
-    recording.require(span, "This slice ends before it starts.")
-    return start, step, simplify(ceil_div(span, abs(step)), recording.current().ranges)
 
 
 def _normalised(key: Any) -> Any:
@@ -275,10 +154,12 @@ def select(x: Tracer, key: Any) -> Selection:
     given = key if isinstance(key, tuple) else (key,)
     keys = [_normalised(part) for part in _without_masks(given, x)]
     parts = list(_per_axis(keys, x))
-    slices = {axis: _slice(k, x.extents[axis]) for axis, k in parts if isinstance(k, slice)}
+    runs = {axis: run_of(k, x.extents[axis]) for axis, k in parts if isinstance(k, slice)}
     arrays = {axis: k for axis, k in parts if isinstance(k, Tracer)}
     fixed = {
-        axis: _position(k, x.extents[axis], axis) for axis, k in parts if isinstance(k, sympy.Expr)
+        axis: position_of(k, x.extents[axis], axis)
+        for axis, k in parts
+        if isinstance(k, sympy.Expr)
     }
 
     # The index arrays broadcast together. Their axes take the place of the keys if those
@@ -288,25 +169,22 @@ def select(x: Tracer, key: Any) -> Selection:
     side_by_side = not picking or picking[-1] - picking[0] == len(picking) - 1
     first_pick = next((n for n, (_, k) in enumerate(parts) if isinstance(k, Tracer | Index)), 0)
     place = first_pick if side_by_side else 0
-    kept = [
-        axis if isinstance(k, slice) else None
-        for axis, k in parts
-        if k is None or isinstance(k, slice)
-    ]
-    extents = [ONE if axis is None else slices[axis][2] for axis in kept]
+
+    # The result's other axes: each is a sliced axis of x, or None for a new one.
+    kept = [None if k is None else axis for axis, k in parts if isinstance(k, slice | None)]
+    extents = [ONE if axis is None else runs[axis].length for axis in kept]
     shape = (*extents[:place], *gathered, *extents[place:])
 
     def source(cell: Subscripts) -> Subscripts:
         picked = cell[place : place + len(gathered)]
         loop_of = dict(zip(kept, cell[:place] + cell[place + len(gathered) :], strict=True))
-        subscripts = {
-            axis: start + step * loop_of[axis] for axis, (start, step, _) in slices.items()
-        }
+        subscripts = dict(fixed)
+        for axis, run in runs.items():
+            subscripts[axis] = run.start + run.step * loop_of[axis]
         for axis, index in arrays.items():
-            subscripts[axis] = wrapped(
-                index, stretched(index.extents, picked, gathered), x.extents[axis]
-            )
-        return tuple((subscripts | fixed)[axis] for axis in range(x.ndim))
+            index_cell = stretched(index.extents, picked, gathered)
+            subscripts[axis] = wrapped(index, index_cell, x.extents[axis])
+        return tuple(subscripts[axis] for axis in range(x.ndim))
 
     checks = [] if ZERO in gathered else [checked(index, x, axis) for axis, index in arrays.items()]
     return Selection(tuple(keys), shape, source, checks)

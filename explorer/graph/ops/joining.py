@@ -18,16 +18,10 @@ import numpy as np
 from explorer import limits
 from explorer.errors import ShapeError, UnsupportedError
 from explorer.graph import recording
-from explorer.graph.build import (
-    axis_of,
-    fill,
-    mismatch_remedy,
-    record,
-    shape_of,
-    symbolic_product,
-    without_weakness,
-)
+from explorer.graph.build import record, without_weakness
 from explorer.graph.elements import operand_of
+from explorer.graph.forms import fill
+from explorer.graph.shapes import axis_of, mismatch_remedy, shape_of, symbolic_product
 from explorer.graph.symbolic import Symbolic, refuse
 from explorer.graph.tracer import Tracer, implements
 from explorer.index.arithmetic import ZERO, Clamp, Index, Max, Min, Rem, Subscripts, as_index

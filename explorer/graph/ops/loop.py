@@ -14,19 +14,13 @@ import numpy as np
 from explorer import limits, reference
 from explorer.errors import ShapeError, UnsupportedError
 from explorer.graph import recording
-from explorer.graph.build import (
-    as_array,
-    extent_of,
-    extents_of,
-    fill,
-    record,
-    tensor_of,
-    without_weakness,
-)
+from explorer.graph.build import as_array, record, tensor_of, without_weakness
 from explorer.graph.elements import require_callable
+from explorer.graph.forms import fill
 from explorer.graph.integers import SymbolicInt
 from explorer.graph.ir import CARRY, Node
 from explorer.graph.origins import current_origin
+from explorer.graph.shapes import extent_of, extents_of
 from explorer.graph.symbolic import refuse
 from explorer.graph.tracer import Tracer
 from explorer.index.arithmetic import Counter, Index, is_quasi_affine
@@ -61,8 +55,9 @@ def loop(n: Any, body: Callable[[Any, Any], Any], init: Any) -> Any:
             )
         for position, (before, after) in enumerate(zip(types, map(_type_of, values), strict=True)):
             if before != after:
+                which = f" {position}" if is_tuple else ""
                 raise ShapeError(
-                    f"The loop's body turns the carried array{f' {position}' * is_tuple} from "
+                    f"The loop's body turns the carried array{which} from "
                     f"{before.type_text} into {after.type_text}.",
                     "Its shape and dtype may not change. Start from the final ones, or convert "
                     "the body's result with .astype(...).",

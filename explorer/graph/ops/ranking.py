@@ -16,8 +16,10 @@ import numpy as np
 from explorer import limits, reference
 from explorer.errors import ShapeError, UnsupportedError
 from explorer.graph import recording
-from explorer.graph.build import RESULT, axis_of, extents_of, record, reduction, without_weakness
+from explorer.graph.build import record, without_weakness
+from explorer.graph.forms import RESULT, reduction
 from explorer.graph.ops.reductions import Axes
+from explorer.graph.shapes import axis_of, extents_of
 from explorer.graph.tracer import Tracer, implements
 from explorer.index.arithmetic import as_index
 from explorer.scalar.reducers import ranking

@@ -13,17 +13,10 @@ from typing import Any
 import numpy as np
 
 from explorer.graph import recording
-from explorer.graph.build import (
-    RESULT,
-    axes_of,
-    axis_of,
-    fold,
-    record,
-    reduction,
-    tensor_of,
-    without_weakness,
-)
+from explorer.graph.build import record, tensor_of, without_weakness
 from explorer.graph.elements import operand_of
+from explorer.graph.forms import RESULT, fold, reduction
+from explorer.graph.shapes import axes_of, axis_of
 from explorer.graph.tracer import Tracer, implements
 from explorer.index.arithmetic import ONE, ZERO, Shape, Subscripts, product
 from explorer.scalar import typing

@@ -15,15 +15,10 @@ import numpy as np
 
 from explorer.errors import ShapeError
 from explorer.graph import recording
-from explorer.graph.build import (
-    extent_of,
-    separate,
-    shape_of,
-    symbolic_product,
-    without_weakness,
-)
+from explorer.graph.build import separate, without_weakness
 from explorer.graph.integers import public
 from explorer.graph.ops.views import view
+from explorer.graph.shapes import extent_of, one_or_many, shape_of, symbolic_product
 from explorer.graph.symbolic import refuse
 from explorer.graph.tracer import Tracer, implements
 from explorer.index.arithmetic import (
@@ -46,17 +41,21 @@ def _row_major_only(order: str) -> None:
 
 def _matching_groups(old: Shape, new: Shape) -> Iterator[tuple[list[int], list[int]]]:
     """The shortest runs of axes that hold the same cells in both shapes."""
-    olds, news = ([n for n, extent in enumerate(s) if extent != 1] for s in (old, new))
-    while olds:
-        runs = (
-            (olds[:a], news[:b]) for a in range(1, len(olds) + 1) for b in range(1, len(news) + 1)
-        )
-        matching = (
-            r for r in runs if product(old[n] for n in r[0]) == product(new[n] for n in r[1])
-        )
-        from_axes, to_axes = next(matching, (olds, news))
+
+    def first_match(old_axes: list[int], new_axes: list[int]) -> tuple[list[int], list[int]]:
+        for old_count in range(1, len(old_axes) + 1):
+            cells = product(old[n] for n in old_axes[:old_count])
+            for new_count in range(1, len(new_axes) + 1):
+                if cells == product(new[n] for n in new_axes[:new_count]):
+                    return old_axes[:old_count], new_axes[:new_count]
+        return old_axes, new_axes
+
+    old_axes = [n for n, extent in enumerate(old) if extent != 1]
+    new_axes = [n for n, extent in enumerate(new) if extent != 1]
+    while old_axes:
+        from_axes, to_axes = first_match(old_axes, new_axes)
         yield from_axes, to_axes
-        olds, news = olds[len(from_axes) :], news[len(to_axes) :]
+        old_axes, new_axes = old_axes[len(from_axes) :], new_axes[len(to_axes) :]
 
 
 def _infer_extent(old: Shape, new: Shape) -> Shape:
@@ -75,9 +74,8 @@ def _infer_extent(old: Shape, new: Shape) -> Shape:
         inferred = numerator if denominator == 1 else FloorDiv(numerator, denominator)
         new = tuple(inferred if extent == -1 else extent for extent in new)
     shared = Counter(n for n in old if not n.is_Integer) & Counter(new)
-    surplus = product((Counter(old) - shared).elements()) - product(
-        (Counter(new) - shared).elements()
-    )
+    before, after = (product((Counter(shape) - shared).elements()) for shape in (old, new))
+    surplus = before - after
     if surplus != 0:
         if not is_quasi_affine(surplus):
             raise symbolic_product("This reshape")
@@ -92,7 +90,7 @@ def reshape(a: Any, shape: Any, order: str = "C", *, copy: bool | None = None) -
     """Linearize the result's cell, then take that position apart by the source's shape."""
     _row_major_only(order)
     x = without_weakness(a)
-    new = _infer_extent(x.extents, tuple(map(extent_of, shape if np.iterable(shape) else [shape])))
+    new = _infer_extent(x.extents, tuple(map(extent_of, one_or_many(shape))))
 
     def source(cell: Subscripts) -> Subscripts:
         subscripts = dict.fromkeys(range(x.ndim), ZERO)

@@ -17,19 +17,14 @@ import numpy as np
 from explorer import reference
 from explorer.errors import ShapeError
 from explorer.graph import recording
-from explorer.graph.build import (
-    RESULT,
-    axis_of,
-    extents_of,
-    fill,
-    record,
-    without_weakness,
-)
+from explorer.graph.build import record, without_weakness
 from explorer.graph.elements import Element, call_with, operand_of
-from explorer.graph.ops.dimensions import SCATTER_NAMES, parse, rule, signed_indices
+from explorer.graph.forms import RESULT, fill
+from explorer.graph.ops.dimensions import SCATTER_NAMES, parse, signed_indices
 from explorer.graph.ops.gather import require_fits, require_integers
 from explorer.graph.ops.generic import require_safe
 from explorer.graph.ops.indexing import checked, index_array, wrapped
+from explorer.graph.shapes import axis_of, extents_of, rule
 from explorer.graph.tracer import Tracer
 from explorer.index.arithmetic import ZERO, Clamp, Index, Shape, Subscripts, loop_symbol
 from explorer.index.notation import shape_text

@@ -23,23 +23,15 @@ import numpy as np
 from explorer import reference
 from explorer.errors import DomainError, ShapeError
 from explorer.graph import recording
-from explorer.graph.build import (
-    as_array,
-    fill,
-    mismatch_remedy,
-    plain_array,
-    record,
-    require_values,
-    stretched,
-    tensor_of,
-    without_weakness,
-)
+from explorer.graph.build import as_array, plain_array, record, tensor_of, without_weakness
+from explorer.graph.forms import fill, require_values
 from explorer.graph.ops.elementwise import limits_of, ufunc_checks
 from explorer.graph.ops.indexing import Selection, select
 from explorer.graph.ops.scatter import combining
+from explorer.graph.shapes import require_broadcast, stretched
 from explorer.graph.symbolic import Symbolic, refuse
 from explorer.graph.tracer import Tracer
-from explorer.index.arithmetic import ONE, ZERO, Shape, Subscripts, loop_symbol
+from explorer.index.arithmetic import ONE, ZERO, Subscripts, loop_symbol
 from explorer.index.notation import shape_text
 from explorer.scalar import typing
 from explorer.scalar.expr import Const, DType, Expr, Var
@@ -206,15 +198,3 @@ def _read(new: Tracer | np.generic, cell: Subscripts, picked: Selection, drops_o
             )
     require_broadcast(extents, picked.shape)
     return new.at([*[ZERO] * (new.ndim - len(extents)), *stretched(extents, cell, picked.shape)])
-
-
-def require_broadcast(own: Shape, room: Shape) -> None:
-    pairs = zip(reversed(own), reversed(room), strict=False)
-    unequal = [(a, b) for a, b in pairs if a not in (1, b)]
-    if unequal or len(own) > len(room):
-        remedy = "Shapes are lined up from the right, and the value's extents must be equal or 1."
-        raise ShapeError(
-            f"A value of shape {shape_text(own)} does not fit in cells of shape "
-            f"{shape_text(room)}.",
-            mismatch_remedy(*unequal[0], remedy) if unequal else remedy,
-        )

@@ -1,8 +1,10 @@
 """Ops that compute nothing. Each is only an index map, from a result's cell to its source.
 
-x.T                  y[i, j] = x[j, i]
-np.flip(x)           y[i]    = x[n - 1 - i]
-np.roll(x, 1)        y[i]    = x[(i - 1) % n]
+    x.T                  y[i, j] = x[j, i]
+    np.flip(x)           y[i]    = x[n - 1 - i]
+    np.roll(x, 1)        y[i]    = x[(i - 1) % n]
+
+So each op below works out the result's extents and that map, and hands both to `view`.
 """
 
 from __future__ import annotations
@@ -17,20 +19,20 @@ from numpy.lib.stride_tricks import sliding_window_view as numpy_sliding_window_
 from explorer import limits
 from explorer.errors import ShapeError
 from explorer.graph import recording
-from explorer.graph.build import (
+from explorer.graph.build import record, tensor_of, without_weakness
+from explorer.graph.forms import fill
+from explorer.graph.integers import public
+from explorer.graph.shapes import (
     axes_of,
     axis_of,
     broadcast_shapes,
     extent_of,
-    fill,
-    record,
+    one_or_many,
+    rule,
     shape_of,
     stretched,
     symbolic_product,
-    tensor_of,
-    without_weakness,
 )
-from explorer.graph.integers import public
 from explorer.graph.symbolic import refuse
 from explorer.graph.tracer import Tracer, implements
 from explorer.index.arithmetic import (
@@ -47,6 +49,7 @@ from explorer.index.arithmetic import (
 )
 from explorer.index.notation import shape_text
 from explorer.index.simplify import simplify
+from explorer.scalar.expr import Expr
 
 COPYING = (np.copy, np.roll, np.tile, np.repeat)
 READ_ONLY = (np.broadcast_to, np.diagonal, numpy_sliding_window_view)
@@ -63,8 +66,15 @@ def view(
     """Record function(x, ...), whose cell is x[source(cell)]."""
     ranges = recording.current().ranges
     shape = tuple(simplify(extent, ranges) for extent in shape)
-    nest = fill(shape, lambda cell: x.at([ZERO] * x.ndim if ZERO in shape else list(source(cell))))
+
+    def element(cell: Subscripts) -> Expr:
+        is_empty = ZERO in shape  # Then nothing is read, and the map might divide by zero.
+        return x.at([ZERO] * x.ndim if is_empty else list(source(cell)))
+
+    nest = fill(shape, element)
     result = record(function.__name__, function, [x, *arguments], options, shape, nest)
+
+    # Where NumPy's result shares memory with x, a write to one must not go unseen by the other.
     stays_scalar = not shape and (x.is_scalar or function is np.flip)
     if function in READ_ONLY:
         result.viewing(x).read_only = function.__name__
@@ -111,7 +121,9 @@ def permuted_back(cell: Subscripts, order: tuple[int, ...]) -> Subscripts:
 @implements(np.swapaxes)
 def swapaxes(a: Tracer, axis1: int, axis2: int) -> Tracer:
     first, second = axis_of(axis1, a.ndim), axis_of(axis2, a.ndim)
-    return transpose(a, [{first: second, second: first}.get(n, n) for n in range(a.ndim)])
+    order = list(range(a.ndim))
+    order[first], order[second] = second, first
+    return transpose(a, order)
 
 
 @implements(np.matrix_transpose)
@@ -132,8 +144,8 @@ def squeeze(a: Tracer, axis: Any = None) -> Tracer:
         refuse("The rank of this squeeze would depend on a symbolic extent.", "Give axis=.")
     units = [n for n, extent in enumerate(a.extents) if extent == 1]
     dropped = units if axis is None else axes_of(axis, a.ndim)
-    for n in set(dropped) - set(units):
-        raise ShapeError(f"Axis {n} has extent {a.extents[n]}.", "Squeeze only axes of extent 1.")
+    for n in sorted(dropped):
+        rule(n in units, f"Axis {n} has extent {a.extents[n]}.", "Squeeze only axes of extent 1.")
     kept = [n for n in range(a.ndim) if n not in dropped]
 
     def source(cell: Subscripts) -> Iterator[Index]:
@@ -178,13 +190,14 @@ def roll(a: Tracer, shift: Any, axis: Any = None) -> Any:
     if axis is None and a.ndim != 1:
         return roll(a.ravel(), shift).reshape(a.shape)
     shifts = [ZERO] * a.ndim
-    amounts = np.array([extent_of(n) for n in (shift if np.iterable(shift) else [shift])], object)
+    amounts = np.array([extent_of(n) for n in one_or_many(shift)], object)
     for amount, along in np.broadcast(amounts, 0 if axis is None else axis):
         shifts[axis_of(along, a.ndim)] += amount
 
     def rolled(s: Index, extent: Index, amount: Index) -> Index:
         if extent.is_Integer or amount == 0:
             return Rem(s - amount, extent) if amount else s
+        # A remainder by a symbol is not affine. But a short roll goes round at most once.
         for room in (extent - amount, extent + amount):
             recording.require(room, "This roll is longer than its axis.")
         if recording.is_certain(amount):
@@ -256,7 +269,7 @@ def diagonal(a: Tracer, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Trac
 @implements(numpy_sliding_window_view)
 def sliding_window_view(x: Tracer, window_shape: Any, axis: Any = None) -> Tracer:
     window = shape_of(window_shape)
-    given = range(x.ndim) if axis is None else axis if np.iterable(axis) else [axis]
+    given = range(x.ndim) if axis is None else one_or_many(axis)
     axes = tuple(axis_of(n, x.ndim) for n in given)
     if len(axes) != len(window):
         raise ShapeError(

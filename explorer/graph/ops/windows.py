@@ -17,13 +17,9 @@ import numpy as np
 from explorer import reference
 from explorer.errors import ShapeError
 from explorer.graph import recording
-from explorer.graph.build import (
-    called,
-    extents_of,
-    fold,
-    record,
-    without_weakness,
-)
+from explorer.graph.build import called, record, without_weakness
+from explorer.graph.forms import fold
+from explorer.graph.shapes import extents_of
 from explorer.graph.tracer import Tracer
 from explorer.index.arithmetic import FloorDiv, Index, Shape, as_index, loop_symbol, product
 from explorer.index.notation import shape_text
@@ -42,18 +38,17 @@ def _per_axis(value: Any, axes: int, what: str, least: int = 1) -> Numbers:
     except TypeError:
         numbers = ()
     if len(numbers) != axes or min(numbers, default=least) < least:
+        several = f", or {axes} of them" if axes > 1 else ""
         raise ShapeError(
-            f"The {what} {value!r} is not valid.",
-            f"Give an integer of at least {least}"
-            + (f", or {axes} of them" if axes > 1 else "")
-            + ".",
+            f"The {what} {value!r} is not valid.", f"Give an integer of at least {least}{several}."
         )
     return numbers
 
 
 def _padding(value: Any, axes: int) -> Padding:
     rows = list(value) if np.iterable(value) and not isinstance(value, str) else [value] * axes
-    rows = [rows] if axes == 1 and len(rows) == 2 and not np.iterable(rows[0]) else rows
+    if axes == 1 and len(rows) == 2 and not np.iterable(rows[0]):  # One axis's (low, high).
+        rows = [rows]
     if len(rows) != axes:
         raise ShapeError(
             f"The padding {value!r} does not fit {axes} spatial axes.",
@@ -72,8 +67,9 @@ def _positions(
     ):
         recording.require(width - 1, "A window is empty.", "Give it at least one cell.")
         span = gap * (width - 1) + 1
+        room = extent + sum(pads) - span
         recording.require(
-            room := extent + sum(pads) - span,
+            room,
             f"A window that spans {span} cells does not fit in an axis of {extent + sum(pads)}.",
             "Add padding, or use a smaller window or dilation.",
         )
@@ -89,7 +85,9 @@ def _padded(x: Tracer, padding: Padding, value: Any) -> Any:
 def _window(
     origin: Sequence[Index], offset: Sequence[Index], stride: Numbers, dilation: Numbers
 ) -> list[Index]:
-    return [s * o + d * k for o, k, s, d in zip(origin, offset, stride, dilation, strict=True)]
+    """The subscripts of one cell of one window."""
+    axes = zip(origin, offset, stride, dilation, strict=True)
+    return [step * position + gap * inside for position, inside, step, gap in axes]
 
 
 def _named(loops: tuple[Loop, ...], names: list[str]) -> tuple[Loop, ...]:
@@ -111,7 +109,8 @@ def conv(
             "x is (N, C, spatial…) and w is (O, C/groups, spatial…), with 1 to 3 spatial axes.",
         )
     stride, dilation = _per_axis(stride, axes, "stride"), _per_axis(dilation, axes, "dilation")
-    padding, (groups,) = _padding(padding, axes), _per_axis(groups, 1, "number of groups")
+    padding = _padding(padding, axes)
+    (groups,) = _per_axis(groups, 1, "number of groups")
     splits = groups == 1 or (
         filters[0].is_Integer and filters[1].is_Integer and filters[0] % groups == 0
     )
@@ -130,11 +129,14 @@ def conv(
     spatial = "dhw"[-axes:]
     names = ["n", "f", *(f"o{a}" for a in spatial), "c", *(f"k{a}" for a in spatial)]
     loops = _named(loops_over(shape, filters[1:]), names)
-    n, f, *origin = cell = symbols_of(loops[: len(shape)])
-    c, *offset = symbols_of(loops[len(shape) :])
-    group = FloorDiv(f, filters[0] // groups) if groups > 1 and filters[0] else 0
-    pixel = image.at([n, group * filters[1] + c, *_window(origin, offset, stride, dilation)])
-    nest = fold(loops, cell, "sum", typing.apply("multiply", pixel, weights.at([f, c, *offset])))
+    cell = symbols_of(loops[: len(shape)])
+    batch, feature, *origin = cell
+    channel, *offset = symbols_of(loops[len(shape) :])
+    group = FloorDiv(feature, filters[0] // groups) if groups > 1 and filters[0] else 0
+    in_window = _window(origin, offset, stride, dilation)
+    pixel = image.at([batch, group * filters[1] + channel, *in_window])
+    weight = weights.at([feature, channel, *offset])
+    nest = fold(loops, cell, "sum", typing.apply("multiply", pixel, weight))
     terms = product(filters[1:]) + 1
     return record("conv", reference.conv, [image, weights], options, shape, nest, terms=terms)
 
@@ -150,7 +152,8 @@ def pool(
     if kind not in ("max", "mean", "sum"):
         raise ShapeError(f"There is no pool of kind {kind!r}.", 'Use "max", "mean" or "sum".')
     rank = len(extents)
-    axes = len(list(window)) if np.iterable(window) else rank - 2 if rank > 2 else rank
+    spatial_axes = rank - 2 if rank > 2 else rank
+    axes = len(list(window)) if np.iterable(window) else spatial_axes
     if not 1 <= axes <= rank:
         raise ShapeError(
             f"The window {window} does not fit shape {shape_text(extents)}.",
@@ -168,20 +171,17 @@ def pool(
         return reference.pool(np.asarray(x), kind, padding=padding, **options)
 
     image = without_weakness(x)
-    if kind == "mean":
-        total = pool(
-            image if image.dtype.kind == "f" else image.astype(np.float64),
-            "sum",
-            padding=padding,
-            **options,
-        )
+    if kind == "mean":  # A sum, over the number of cells that are not padding.
+        real = image if image.dtype.kind == "f" else image.astype(np.float64)
+        total = pool(real, "sum", padding=padding, **options)
         if not np.any(padding):
             return called("pool", total / int(product(widths)))
         ones = np.ones_like(total, shape=image.shape[-axes:])
         return called("pool", total / pool(ones, "sum", padding=padding, **options))
 
     dtype = getattr(np, kind)(np.ones(1, image.dtype)).dtype
-    image = _padded(image, padding, MONOIDS[kind][1](image.dtype))
+    _, neutral = MONOIDS[kind]
+    image = _padded(image, padding, neutral(image.dtype))
     loops = loops_over(shape, widths)
     cell, offset = symbols_of(loops[:rank]), symbols_of(loops[rank:])
     pixel = image.at([*cell[:-axes], *_window(cell[-axes:], offset, stride, dilation)])

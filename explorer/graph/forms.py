@@ -1,0 +1,73 @@
+"""An op's form is the map-reduce that computes it. Nearly every form is one of two kinds.
+
+fill        result[i, j] = element(i, j)
+reduction   acc = identity;  for k: acc = step(acc, element);  result[i] = finish(acc)
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+from explorer.graph.origins import current_origin
+from explorer.index.arithmetic import Index, Shape, Subscripts, linearize, loop_symbol
+from explorer.names import fresh
+from explorer.scalar.expr import DType, Expr, IndexValue, Var
+from explorer.scalar.reducers import MONOIDS, Reducer, State, monoid
+from explorer.signature import Requirement
+from explorer.structured.ir import (
+    Check,
+    Combiner,
+    Loop,
+    MapReduce,
+    Slot,
+    Write,
+    loops_over,
+    symbols_of,
+)
+
+RESULT = "%result"
+"""What a form calls its own result, which has no name yet."""
+
+
+def fill(shape: Shape, element: Callable[[Subscripts], Expr]) -> MapReduce:
+    """The map result[i, j, …] = element((i, j, …))."""
+    loops = loops_over(shape)
+    cell = symbols_of(loops)
+    return MapReduce(RESULT, loops, (Write(RESULT, cell, element(cell)),))
+
+
+def accumulator(dtype: DType, loops: Sequence[Loop], name: str = "acc") -> Var:
+    return Var(loop_symbol(fresh(name, {loop.name for loop in loops})), dtype)
+
+
+def reduction(
+    loops: tuple[Loop, ...],
+    reducer: Reducer,
+    element: Expr,
+    finish: Callable[[State], Sequence[Write]],
+    init: State | None = None,
+) -> MapReduce:
+    """Fold the elements, and write what `finish` makes of the final state."""
+    inner = [loop for loop in loops if loop.carries]
+    position = IndexValue(linearize(symbols_of(inner), tuple(loop.extent for loop in inner)))
+    start = init or reducer.identity
+    if not inner:
+        is_monoid = init is None and reducer.name in MONOIDS
+        once = (element,) if is_monoid else reducer.step(start, element, position)
+        return MapReduce(RESULT, loops, tuple(finish(once)))
+    state = tuple(
+        accumulator(x.dtype, loops, name) for x, name in zip(start, reducer.slots, strict=True)
+    )
+    slots = tuple(map(Slot, state, start, reducer.step(state, element, position)))
+    return MapReduce(RESULT, loops, tuple(finish(state)), slots, Combiner.of(reducer))
+
+
+def fold(loops: tuple[Loop, ...], cell: Subscripts, name: str, element: Expr) -> MapReduce:
+    """result[cell] = the sum (or max, or …) of the elements."""
+    reducer = monoid(name, element.dtype)
+    return reduction(loops, reducer, element, lambda state: [Write(RESULT, cell, state[0])])
+
+
+def require_values(tensor: str, low: Index, high: Index, subject: str, reason: str) -> Check:
+    requirement = Requirement(low, high, subject, reason, current_origin())
+    return Check(RESULT, tensor, requirement)

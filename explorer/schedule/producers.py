@@ -1,0 +1,206 @@
+"""The steps that say where a tensor is made: pack, compute_at, inline and materialize.
+
+Each checks that the step makes sense, and changes one entry of the plan. With p read by y:
+
+    materialize("p")          all of p is stored, even if fusion had removed it
+    compute_at("p", "i")      each i of y makes the part of p that it reads
+    inline("p")               each read of p computes its one cell
+    pack("p", "i")            p stays where it is, and each i of y copies the part that it reads
+
+`placement` then works out how large those parts are.
+"""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from dataclasses import replace
+from itertools import product
+
+from explorer import limits
+from explorer.errors import IllegalSchedule
+from explorer.names import listed
+from explorer.scalar.expr import count_ops
+from explorer.schedule.plan import Plan, Site
+from explorer.schedule.requests import Request
+from explorer.sparsity.order import is_sparse_nest
+from explorer.structured.ir import tensors_read
+from explorer.structured.queries import uses_as_index, writes_in_order
+
+
+def pack(request: Request, operand: str, at: str) -> Plan:
+    old = request.plan
+    reads = {nest: tensors_read(old.nests[nest]) for nest in request.with_loops([at])}
+    reading = [nest for nest, tensors in reads.items() if operand in tensors]
+    if not reading:
+        others = list(dict.fromkeys(name for tensors in reads.values() for name in tensors))
+        raise IllegalSchedule(
+            f"No nest with a loop {at} reads {operand!r}.",
+            f"They read {listed(others) or 'nothing'}.",
+        )
+    if any(packed == operand and site.nest in reading for packed, site in old.packs):
+        raise IllegalSchedule(f"{operand} is packed already.", "Pack each operand once.")
+    nest = request.only(reading, f"a loop {at}")
+    plan = replace(old, packs=(*old.packs, (operand, Site(nest, request.own(nest, at)))))
+    notes = [
+        f"Each {at} copies what it reads of {operand} into {name}, {tensor.type_text}."
+        for name, tensor in plan.layout.tensors.items()
+        if name not in old.layout.tensors
+    ]
+    return request.finished(plan, nest, notes)
+
+
+def compute_at(request: Request, producer: str, loop: str) -> Plan:
+    """The host is the first nest with this loop that all of the producer's readers lead to."""
+    plan = request.plan
+    nest = request.named(producer, "producer")
+    _require_private(plan, nest, "move")
+    name = request.shown(nest).name
+    scopes = plan.unscheduled.scopes
+    readers = _readers(plan, nest)
+    consumers = _downstream(plan, nest)
+
+    def can_host(host: str) -> bool:
+        if host not in consumers or scopes[request.shown(host).name] != scopes[name]:
+            return False
+        return all(host == reader or host in _downstream(plan, reader) for reader in readers)
+
+    hosts = list(filter(can_host, request.with_loops([loop])))
+    if not hosts:
+        names = listed([plan.value_nests[reader].name for reader in readers])
+        raise IllegalSchedule(
+            f"Cannot compute {name} at {loop}: no such loop is around all of {names}.",
+            "Choose a loop of the nest that all of its readers lead to.",
+        )
+    for host in hosts[:-1]:
+        with suppress(IllegalSchedule):
+            return _moved_into(request, nest, host, loop)
+    return _moved_into(request, nest, hosts[-1], loop)
+
+
+def _moved_into(request: Request, nest: str, host: str, loop: str) -> Plan:
+    """Other nests between the producer and the host come along, since they read it too."""
+    old = request.plan
+    moved = [nest]
+    for one in moved:  # The list grows as it is walked.
+        _require_private(old, one, "move")
+        for reader in _readers(old, one):
+            if reader not in (host, *moved, *old.sites) and host in _downstream(old, reader):
+                moved.append(reader)
+    site = Site(host, request.own(host, loop))
+    plan = replace(old, sites={**old.sites, **dict.fromkeys(moved, site)})
+    notes = []
+    for one in moved:
+        for tensor in old.value_nests[one].outputs:
+            whole, part = plan.unscheduled.tensors[tensor], plan.layout.tensors[tensor]
+            note = (
+                f"{tensor} is made inside loop {loop} of {request.shown(host).name}, in "
+                f"{part.type_text} instead of {whole.type_text}."
+            )
+            if one != nest:
+                note += f" It must come along, because it depends on {request.shown(nest).name}."
+            notes.append(note)
+    return request.finished(plan, host, notes)
+
+
+def inline(request: Request, producer: str) -> Plan:
+    old = request.plan
+    nest = request.named(producer, "producer")
+    name = old.nests[nest].name
+    if producer not in (name, nest):
+        return request.finished(old, None, [f"{producer} is already part of {name}."])
+    _require_private(old, nest, "inline")
+    values = old.value_nests
+    op, readers = values[nest], _readers(old, nest)
+    if not op.is_map or not writes_in_order(op):
+        raise IllegalSchedule(
+            f"Cannot inline {op.name}: one cell of it is not one expression, because it has "
+            f"{'a write map' if op.is_map else 'loops'} of its own.",
+            f'Make it inside a consumer\'s loop instead: compute_at("{op.name}", loop).',
+            op.origin,
+        )
+    if any(uses_as_index(values[reader], op.name) for reader in readers):
+        raise IllegalSchedule(
+            f"Cannot inline {op.name}: a subscript can only load from a stored tensor.",
+            "Use compute_at.",
+        )
+    plan = replace(_forgetting(old, nest), inlined=(*old.inlined, op.name))
+    if any(count_ops(*x.expressions) > limits.INLINED_SCALAR_OPS for x in plan.nests.values()):
+        raise IllegalSchedule(
+            f"Inlining {op.name} would make a body of more than {limits.INLINED_SCALAR_OPS:,} "
+            "scalar ops, which is the limit.",
+            "Use compute_at.",
+        )
+    users = listed([values[reader].name for reader in readers])
+    notes = [f"{op.name} is no longer stored: every read of it in {users} computes it again."]
+    if (plan.moves, plan.sites, plan.packs) != (old.moves, old.sites, old.packs):
+        notes.append(f"The earlier steps on {op.name} no longer apply.")
+    return request.finished(plan, readers[-1], notes)
+
+
+def materialize(request: Request, value: str) -> Plan:
+    old = request.plan
+    values = [op.name for op in (old.fused.unfused or old.fused).nests]
+    if value not in values:
+        raise IllegalSchedule(
+            f"No op computes {value!r}.", f"The values are {listed(values) or 'none'}."
+        )
+    if any(op.outputs == (value,) for op in old.nests.values()):
+        return request.finished(old, None, [f"{value} is stored already."])
+    inlined = tuple(name for name in old.inlined if name != value)
+    plan = replace(old, stored=(*old.stored, value), inlined=inlined)
+    reader = next((nest for nest, op in plan.nests.items() if value in tensors_read(op)), None)
+    try:
+        return request.finished(plan, reader, [f"{value} gets a nest and a buffer of its own."])
+    except IllegalSchedule as error:
+        raise IllegalSchedule(
+            f"Storing {value} would break an earlier step. {error.cause}", "Materialize it first."
+        ) from None
+
+
+def _readers(plan: Plan, nest: str) -> list[str]:
+    nests = plan.value_nests
+    outputs = set(nests[nest].outputs)
+    return [x for x, op in nests.items() if x != nest and outputs & set(tensors_read(op))]
+
+
+def _downstream(plan: Plan, nest: str) -> set[str]:
+    """Its readers, their readers, and so on."""
+    reached = {nest}
+    for name in plan.value_nests:
+        if name in reached:
+            reached.update(_readers(plan, name))
+    return reached - {nest}
+
+
+def _require_private(plan: Plan, nest: str, verb: str) -> None:
+    """Its tensors must be ones that only other nests read."""
+    if nest not in plan.value_nests:
+        raise IllegalSchedule(
+            f"Cannot {verb} {nest}: it sets a value aside, or hands one over, just there.",
+            "Leave it as a nest of its own.",
+        )
+    program, op = plan.arranged_values, plan.value_nests[nest]
+    updated = [other.name for other in program.nests if other.is_update]
+    walked = op.outputs if is_sparse_nest(op, program.tensors) else ()
+    obstacles = {
+        "it is a result, so all of it must be stored": program.results,
+        "a scatter or an update may change any of its cells": updated,
+        "a loop carries all of it to the next trip": program.carried,
+        "a sparse nest walks all of its entries": walked,
+        "all of it is checked first": [check.tensor for check in program.checks],
+    }
+    for tensor, (obstacle, tensors) in product(op.outputs, obstacles.items()):
+        if tensor in tensors:
+            cause = f"Cannot {verb} {tensor}: {obstacle}."
+            raise IllegalSchedule(cause, "Leave it as a nest of its own.", op.origin)
+
+
+def _forgetting(plan: Plan, nest: str) -> Plan:
+    """The plan without anything that it said about a nest that is going."""
+    tensor = plan.nests[nest].name
+    return replace(
+        plan,
+        moves={name: moves for name, moves in plan.moves.items() if name != nest},
+        sites={name: site for name, site in plan.sites.items() if nest not in (name, site.nest)},
+        packs=tuple((x, site) for x, site in plan.packs if site.nest != nest and x != tensor),
+    )
