@@ -125,3 +125,17 @@ class Decision:
     subject: str
     taken: bool
     text: str
+
+
+class Log:
+    """What a pass has done, in order. A pass may come by the same thing often; it is said once."""
+
+    def __init__(self) -> None:
+        self._seen: dict[Decision, None] = {}
+
+    def add(self, text: str, subject: str = "") -> None:
+        self._seen[Decision(subject, True, text)] = None
+
+    @property
+    def decisions(self) -> tuple[Decision, ...]:
+        return tuple(self._seen)

@@ -1,11 +1,12 @@
 """From flat loops to running C.
 
-identifiers   the learner's names, made legal
-literals      dtypes and numbers
-expressions   scalar expressions and indices as C, and the helpers that they need
-vectors       vector loops as C, and `vector_helpers` the types and macros that they need
-statements    the other statements, and where buffers live
-emit          the file around them
-compiler      the C compiler and the cache
-kernel        calling the result through cffi
+identifiers      the learner's names, made legal
+literals         dtypes and numbers
+expressions      scalar expressions and indices as C, and the helpers that they need
+vectors          vector loops as C
+vector_helpers   the types and macros that those need
+statements       the other statements, and where buffers live
+emit             the file around them
+compiler         the C compiler and the cache
+kernel           calling the result through cffi
 """

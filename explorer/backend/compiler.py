@@ -63,6 +63,7 @@ def openmp_flags() -> tuple[str, ...]:
 
 @cache
 def _probe_openmp(compiler: Compiler) -> tuple[str, ...]:
+    """The compiler is an argument only so that each one is probed afresh."""
     probe = "#include <omp.h>\nint threads(void) { return omp_get_max_threads(); }\n"
     try:
         ctypes.CDLL(str(build(probe, ("-fopenmp",))), os.RTLD_NODELETE | os.RTLD_NOW)

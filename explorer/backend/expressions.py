@@ -176,13 +176,12 @@ class CNotation(Notation):
             return self.helper("nonzero", node, "", "return a != 0;")
         if source.dtype.kind == "f" and target.kind != "f":
             limits = np.iinfo(target)
-            low = (
-                "a > -1"
-                if target.kind == "u"
-                else f"a >= {float(limits.min):.1f}"
-                if target.itemsize == 8
-                else f"a > {limits.min - 1}.0"
-            )
+            if target.kind == "u":
+                low = "a > -1"
+            elif target.itemsize == 8:  # No double lies just below the least int64.
+                low = f"a >= {float(limits.min):.1f}"
+            else:
+                low = f"a > {limits.min - 1}.0"
             body = f"return {low} && a < {limits.max + 1}.0 ? ({c_type(target)})a : 0;"
             why = "In C, converting NaN or a value out of range is undefined."
             return self.helper(f"{short_type(target)}_from", node, why, body)

@@ -44,9 +44,8 @@ def _spelled(character: str) -> str:
 def legal(name: str) -> str:
     identifier = "".join(map(_spelled, name)).strip("_")
     identifier = identifier if identifier[:1].isalpha() else f"v{identifier}"
-    return identifier + (
-        "_" if identifier in RESERVED or RESERVED_PATTERN.fullmatch(identifier) else ""
-    )
+    is_reserved = identifier in RESERVED or RESERVED_PATTERN.fullmatch(identifier)
+    return f"{identifier}_" if is_reserved else identifier
 
 
 def comment(text: str) -> str:

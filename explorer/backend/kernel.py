@@ -1,4 +1,8 @@
-"""Call the compiled C through cffi."""
+"""Call the compiled C through cffi.
+
+The sizes go first, and then a pointer to each array. A status other than 0 says that memory ran
+out, or which check failed, and is raised as the error that the interpreter would give.
+"""
 
 from __future__ import annotations
 
@@ -43,7 +47,9 @@ class Kernel:
         self.program = program
         loops = program.loops
         parameters = ["int64_t"] * len(loops.signature.sizes)
-        parameters += ["void *"] * (len(program.pointers) + bool(loops.checks))
+        parameters += ["void *"] * len(program.pointers)
+        if loops.checks:
+            parameters.append("void *")  # Where a failed check reports.
         result = "int" if program.returns_status else "void"
         prototype = f"{result} {program.function}({', '.join(parameters)});"
         flags = openmp_flags() if program.uses_threads else ()

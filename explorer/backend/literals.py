@@ -1,4 +1,8 @@
-"""Dtypes and numbers as C."""
+"""Dtypes and numbers as C.
+
+A float32 0.5 is 0.5f, since a bare 0.5 would make C compute in double. The least int64 is
+INT64_MIN, since C reads its digits as a number that is too large, and only then negates it.
+"""
 
 from __future__ import annotations
 

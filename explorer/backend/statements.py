@@ -79,16 +79,17 @@ def _origin_comment(name: str, origins: tuple[Origin, ...]) -> list[str]:
 def _on_the_heap(program: LoopProgram, swapped: set[str]) -> dict[str, Buffer]:
     heap: dict[str, Buffer] = {}
     room = limits.STACK_BYTES_TOTAL
-    for buffer in (
-        program.buffers[s.buffer]
-        for s in statements(program.body)
-        if isinstance(s, Alloc) and not s.host
-    ):
+    for alloc in statements(program.body):
+        if not isinstance(alloc, Alloc) or alloc.host:
+            continue
+        buffer = program.buffers[alloc.buffer]
         size = buffer.size * buffer.dtype.itemsize
         fits = not buffer.shape or (size.is_Integer and size <= min(limits.STACK_BYTES_EACH, room))
         fits = fits and buffer.name not in swapped  # Only pointers can trade places.
-        room -= size if fits else 0
-        heap |= {} if fits else {buffer.name: buffer}
+        if fits:
+            room -= size
+        else:
+            heap[buffer.name] = buffer
     return heap
 
 
@@ -192,11 +193,8 @@ class StatementWriter:
                 buffer = self.program.buffers[name]
                 extent = f"[{max(buffer.size, 1)}]" if buffer.shape else ""
                 remark = f"  /* {comment(buffer.type_text)} */" if len(buffer.shape) > 1 else ""
-                return [
-                    Line(
-                        f"{c_type(buffer.dtype)} {self.declare(buffer)}{extent};{remark}", statement
-                    )
-                ]
+                line = f"{c_type(buffer.dtype)} {self.declare(buffer)}{extent};{remark}"
+                return [Line(line, statement)]
             case Store(cell, value):
                 return [Line(f"{c.assignment(cell, value)};", statement)]
             case For():
@@ -219,10 +217,10 @@ class StatementWriter:
                     return [*lines[:-1], Line(f"}} else {other[0].text}", otherwise[0]), *other[1:]]
                 return lines[:-1] + _braced("} else", None, other) if other else lines
             case Copy(source, target):
-                size = self.program.buffers[target]
-                if size.size == 0:
+                buffer = self.program.buffers[target]
+                if buffer.size == 0:
                     return []
-                copy = f"memcpy({c.name(target)}, {c.name(source)}, {self.bytes(size)});"
+                copy = f"memcpy({c.name(target)}, {c.name(source)}, {self.bytes(buffer)});"
                 return [Line(""), Line(copy, statement)]
             case Swap(first, second):
                 a, b = c.name(first), c.name(second)
@@ -250,10 +248,8 @@ class StatementWriter:
         body = self.inside(loop, loop.body)
         if taken:
             failed = [*_openmp("atomic write"), Line(f"status = {OUT_OF_MEMORY};")]
-            guarded = _braced(f"if ({have_memory})", None, body)[:-1] + _braced(
-                "} else", None, failed
-            )
-            body = [*taken, *guarded, *freed]
+            guarded = _braced(f"if ({have_memory})", None, body)[:-1]
+            body = [*taken, *guarded, *_braced("} else", None, failed), *freed]
         threads = self.program.options.threads
         team = f" num_threads({threads})" if threads else ""
         return [*_openmp(f"parallel for{team}"), *_braced(head, loop, body)]

@@ -116,16 +116,11 @@ class VectorWriter:
         vector = self.type(expr.dtype)
         if not free_symbols(expr) & self.varying:
             scalar = bracket(self.c.printed(expr), Binding.PREFIX)
-            narrowed = (
-                ""
-                if expr.dtype.kind == "f"
-                else f"({c_type(expr.dtype).replace('bool', 'uint8_t')})"
-            )
-            return (
-                (f"({vector}){{0}}", Binding.PREFIX)
-                if scalar in ("0", "0.0f", "0.0")
-                else (f"{narrowed}{scalar} - ({vector}){{0}}", Binding.SUM)
-            )
+            if scalar in ("0", "0.0f", "0.0"):
+                return f"({vector}){{0}}", Binding.PREFIX
+            if expr.dtype.kind != "f":
+                scalar = f"({c_type(expr.dtype).replace('bool', 'uint8_t')}){scalar}"
+            return f"{scalar} - ({vector}){{0}}", Binding.SUM  # C spreads it over the lanes.
         match expr:
             case Load() if self.is_contiguous(expr) and self.lanes == self.width:
                 return self.in_place(expr), Binding.ATOM
@@ -226,13 +221,10 @@ class VectorWriter:
                     Binding.LOGIC,
                 )
             case Apply(op, operands):
-                a, b = (
-                    (self.named(x) for x in operands)
-                    if operands[1:]
-                    else [self.named(operands[0])] * 2
-                )
-                sign = "!=" if op == "isnan" else TABLE[op].c_for("f").sign  # type: ignore[union-attr]
-                printed = f"({self.type(own)})({a} {sign} {b})", Binding.PREFIX
+                names = [self.named(operand) for operand in operands]
+                operator = TABLE[op].written
+                sign = operator.sign if operator else "!="  # isnan(a) is a != a.
+                printed = f"({self.type(own)})({names[0]} {sign} {names[-1]})", Binding.PREFIX
         if own != dtype:
             return f"__builtin_convertvector({printed[0]}, {vector})", Binding.ATOM
         return printed

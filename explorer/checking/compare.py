@@ -1,4 +1,8 @@
-"""One stage's results against NumPy's."""
+"""One stage's results against NumPy's.
+
+Results that are equal cell for cell, with NaN equal to NaN, are identical. Only if some differ is
+`rounding` asked how far they honestly may.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,8 @@
-"""Seeded inputs that tend to expose a wrong lowering."""
+"""Seeded inputs that tend to expose a wrong lowering.
+
+Random floats have no ties, no zeros and no NaN, and the examples have one size. So the examples are
+followed by small integers, by extreme values, and by sizes that are empty or leave a tail.
+"""
 
 from __future__ import annotations
 
@@ -36,9 +40,8 @@ def ordinary(rng: np.random.Generator, shape: Shape, dtype: DType) -> Array:
 
 def small_integers(rng: np.random.Generator, shape: Shape, dtype: DType) -> Array:
     """Full of ties and zeros, and exact in floating point, so no tolerance hides a fault."""
-    return rng.integers(
-        0 if dtype.kind in "bu" else -3, 2 if dtype.kind == "b" else 4, shape
-    ).astype(dtype)
+    low, high = {"b": (0, 2), "u": (0, 4)}.get(dtype.kind, (-3, 4))
+    return rng.integers(low, high, shape).astype(dtype)
 
 
 def extremes(rng: np.random.Generator, shape: Shape, dtype: DType) -> Array:
@@ -105,12 +108,14 @@ def example_arguments(signature: Signature, examples: Sequence[Any]) -> list[Any
 
 def _sizes_to_try(count: int, block: int) -> Iterator[Sequence[int]]:
     """Empty, one, odd, and long enough for two whole blocks of a schedule and a tail."""
-    yield from ([0], [1], [2, 9, 4]) if count else ()
+    if not count:
+        return
+    yield from ([0], [1], [2, 9, 4])
     if count > 1:  # An empty reduction shows only if the result is not empty too.
         yield from ([0 if n == one else 2 for n in range(count)] for one in range(count))
     long = [2 * block + 1 + n for n in range(count)]
     if block > 1 and math.prod(long) <= LARGEST_INVENTED_VOLUME:
-        yield from [long] if count else ()
+        yield long
     elif block > 1:
         yield from ([long[n] if n == one else 3 for n in range(count)] for one in range(count))
 

@@ -30,6 +30,7 @@ from explorer.scalar.expr import Apply, Array, walk
 from explorer.scalar.table import CAST, TABLE
 from explorer.signature import Call
 from explorer.structured.evaluate import Evaluator, allocate
+from explorer.structured.queries import reducer_of
 from explorer.structured.repeat import executed
 
 ROUNDS = 7
@@ -98,13 +99,11 @@ class Tolerance:
             arrays[node.name] = value
             slack = _slack_of_sum(node, arrays, sizes) if known is None else known
             return _nudged(np.where(np.isinf(slack), 0, value), slack, push)
-        reducers = [n.combiner.reducer for n in node.nests if n.combiner and n.combiner.reducer]
-        regroups = any(reducer.rounds for reducer in reducers)
-        ops = {x.op for nest in node.nests for x in walk(*nest.expressions) if isinstance(x, Apply)}
-        regroups |= self.fuses and "multiply" in ops
-        if not regroups and not any(
-            _may_differ(e) for n in node.nests for e in walk(*n.expressions)
-        ):
+        reducers = list(filter(None, map(reducer_of, node.nests)))
+        ops = [x for nest in node.nests for x in walk(*nest.expressions) if isinstance(x, Apply)]
+        may_fuse = self.fuses and any(x.op == "multiply" for x in ops)
+        regroups = may_fuse or any(reducer.rounds for reducer in reducers)
+        if not regroups and not any(map(_may_differ, ops)):
             return node.evaluate(arrays, sizes)
         for check in node.checks:
             check.requirement.enforce(arrays[check.tensor], sizes)
@@ -177,8 +176,8 @@ def _slack_of_sum(node: Node, values: Mapping[str, Array], sizes: Sizes) -> Arra
     return np.where(is_open, np.inf, slack)
 
 
-def _may_differ(node: Any) -> bool:
-    if not isinstance(node, Apply) or node.operands[0].dtype.kind != "f":
+def _may_differ(node: Apply) -> bool:
+    if node.operands[0].dtype.kind != "f":
         return False
     if node.op == CAST:
         return node.dtype.kind in "iu"

@@ -1,8 +1,10 @@
 """One step of a sparse run: cursors under the stored arrays, and the lines that ran.
 
-a_crd0     0   2   5   7
-               ▲   △            a_p is at 1, and moves on to 2
-a_values   1   2   4   8
+`ui/merging.py` records the steps. Here each becomes a sentence, a listing, and tables like this:
+
+    a_crd0     0   2   5   7
+                   ▲   △            a_p is at 1, and moves on to 2
+    a_values   1   2   4   8
 """
 
 from __future__ import annotations
@@ -32,9 +34,8 @@ from explorer.loops.ir import (
     blocks,
     statements,
 )
-from explorer.loops.notation import headline
+from explorer.loops.notation import listed_line
 from explorer.names import listed
-from explorer.scalar.notation import Notation
 from explorer.sparsity.lattice import Lattice
 
 Cell = tuple[str, tuple[int, ...]]
@@ -112,7 +113,6 @@ class Run:
     loops: Mapping[int, MergeLoop]
     """By the id of their statements."""
     steps: list[Step]
-    results: list[Any]
 
     def sentence(self, number: int) -> str:
         step = self.steps[number]
@@ -125,19 +125,17 @@ class Run:
         )
         stores = list(dict.fromkeys(texts))
         within = ", ".join(f"{index} = {n}" for index, n in step.within.items())
-        event = f"With {within}, " * bool(within and step.loop) + self._event(step)
+        event = self._event(step)
+        if within and step.loop:
+            event = f"With {within}, {event}"
         return event + (f" Now {listed(stores)}." if stores else "")
 
     def _event(self, step: Step) -> str:
         loop = step.loop
         if loop is None:
-            place = (
-                "Before"
-                if step is self.steps[0]
-                else "After"
-                if step is self.steps[-1]
-                else "Between"
-            )
+            if step is self.steps[0]:
+                return "Before the loops over stored entries."
+            place = "After" if step is self.steps[-1] else "Between"
             return f"{place} the loops over stored entries."
         if not step.iterates:
             if step.statements[0] is not loop.statement:
@@ -156,7 +154,8 @@ class Run:
         places = listed([f"{operand} is at {coordinate}" for operand, coordinate in at.items()])
         present = [operand for operand in at if at[operand] == here]
         verb = "have entries" if len(present) > 1 else "has an entry"
-        who = f"{'only ' * (0 < len(present) < len(at))}{listed(present) or 'none'} {verb}"
+        only = "only " if 0 < len(present) < len(at) else ""
+        who = f"{only}{listed(present) or 'none'} {verb}"
         return f"{loop.label}: {places}. At {index} = {here}, {who}."
 
     def lattice(self, number: int) -> str:
@@ -251,8 +250,7 @@ class Run:
 
         def lines(block: Block, indent: str, prefix: str = "") -> Iterator[str]:
             for statement in (x for x in block if not isinstance(x, Alloc)):
-                text = indent + prefix + headline(statement, self.program, Notation())
-                text += ":" * bool(blocks(statement))
+                text = indent + prefix + listed_line(statement, self.program)
                 if loop := self.loops.get(id(statement)):
                     is_open = entered(loop.statement)
                     shown = text if is_open or loop is step.loop else indent + loop.label

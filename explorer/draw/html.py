@@ -25,6 +25,7 @@ PAPER = (
     f"background-color:#FFFFFF;color:{INK};border:1px solid #C9CED4;border-radius:4px;"
     "padding:10px;margin:4px 0;overflow:auto;white-space:pre;line-height:1.35"
 )
+SHOWN_BULLETS = 8
 LOGICAL_LINE = re.compile(r"""(?:/\*.*?\*/|"{3}.*?"{3}|'{3}.*?'{3}|\\\n|[^\n])*\n""", re.DOTALL)
 """A line, with any comment, string or macro that runs on from it."""
 TOKEN_STYLES = (
@@ -48,12 +49,14 @@ def code(text: str) -> str:
 
 
 def paragraph(text: str, bold: bool = False) -> str:
-    return f'<p style="margin:6px 0{";font-weight:bold" * bold}">{escape(text)}</p>'
+    weight = ";font-weight:bold" if bold else ""
+    return f'<p style="margin:6px 0{weight}">{escape(text)}</p>'
 
 
-def bullets(items: Iterable[str], shown: int = 8) -> str:
+def bullets(items: Iterable[str]) -> str:
+    """A long list has its later items folded away."""
     rows = [f"<li>{escape(item)}</li>" for item in items]
-    shown = shown if len(rows) > shown + 3 else len(rows)
+    shown = SHOWN_BULLETS if len(rows) > SHOWN_BULLETS + 3 else len(rows)
     rest = "".join(rows[shown:])
     more = f"<details><summary>{len(rows) - shown} more</summary><ul>{rest}</ul></details>"
     return f'<ul style="margin:4px 0">{"".join(rows[:shown])}</ul>' + more * bool(rest)

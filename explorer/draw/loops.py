@@ -135,7 +135,8 @@ class LoopsView:
         if loaded_in(span):
             return escape(loop.kind)
         most = self.markup.index(self.contexts[id(loop)].ranges.bounds(span)[1])
-        return f"{escape(loop.kind)}, {'≤ ' * _varies(loop)}{most}×"
+        trips = f"≤ {most}" if _varies(loop) else most
+        return f"{escape(loop.kind)}, {trips}×"
 
     def copy_accesses(self, copy: Copy, port: str) -> list[Access]:
         moved = self.markup.count(self.program.buffers[copy.target].size, "element")
@@ -215,11 +216,10 @@ class LoopsView:
                     pass
                 case Swap():
                     children.append(Row(text, "no copy", port, own))
+                case Let(is_hoisted=True) if text:
+                    children.append(Row(text, "hoisted", port, own))
                 case _ if text:
-                    is_hoisted = (
-                        isinstance(statement, Let) and "_base" in statement.variable.symbol.name
-                    )
-                    children.append(Row(text, "hoisted" if is_hoisted else "", port, own))
+                    children.append(Row(text, "", port, own))
         return children
 
     def access(self, cell: Load, writes: bool, port: str, context: Context) -> Access:

@@ -32,9 +32,8 @@ from explorer.loops.ir import (
     evaluated,
     everywhere,
 )
-from explorer.loops.notation import headline
+from explorer.loops.notation import listed_line
 from explorer.scalar.expr import loads
-from explorer.scalar.notation import Notation
 
 
 def number(value: Any) -> str:
@@ -51,8 +50,7 @@ def _listing(
         if isinstance(statement, Alloc) and not program.buffers[statement.buffer].shape:
             continue
         mode = f"  # {statement.kind}" if isinstance(statement, For | While) else ""
-        line = headline(statement, program, Notation()) + ":" * bool(blocks(statement)) + mode
-        yield statement, "  " * depth + line
+        yield statement, "  " * depth + listed_line(statement, program) + mode
         for position, inner in enumerate(blocks(statement)):
             yield from [(None, "  " * depth + "else:")] if position and inner else []
             yield from _listing(inner, program, depth + 1)
@@ -115,18 +113,19 @@ class Encoder:
             for touch in step.touches
         ]
         outcomes = ", ".join(map(number, step.outcomes))
-        encoded = {
+        encoded: dict[str, Any] = {
             "line": self.line_of[id(statement)],
             "counters": spans,
             "touches": touches,
             "cleared": [self.buffers[name] for name in step.cleared],
-            "swap": [self.buffers[x] for x in (statement.first, statement.second)]
-            if isinstance(statement, Swap)
-            else [],
-            "says": f"{statement.variable.symbol.name} = {outcomes}"
-            if isinstance(statement, Let)
-            else f"the test is {outcomes}" * isinstance(statement, If | While),
         }
+        match statement:
+            case Swap(first, second):
+                encoded["swap"] = [self.buffers[first], self.buffers[second]]
+            case Let(variable):
+                encoded["says"] = f"{variable.symbol.name} = {outcomes}"
+            case If() | While():
+                encoded["says"] = f"the test is {outcomes}"
         return {key: value for key, value in encoded.items() if value or key == "line"}
 
 

@@ -206,9 +206,8 @@ def render(picture: Picture, linked: bool = False) -> Diagram:
         style = {"label": _lines(lines)} if lines else {}
         style |= {"color": ALARM, "penwidth": "2"} if edge.is_alarm else {}
         style |= _classes(edge.links * linked)
-        tail, head = (
-            end + side * (":" in end) for end, side in ((edge.tail, ":e"), (edge.head, ":w"))
-        )
+        tail = f"{edge.tail}:e" if ":" in edge.tail else edge.tail  # Leave a port by its east side.
+        head = f"{edge.head}:w" if ":" in edge.head else edge.head
         if edge.goes_back:  # Laid out as if it went forwards, so that the order of the rest holds.
             tail, head, style = head, tail, style | {"dir": "back", "style": "dashed"}
         diagram.edge(tail, head, **style)

@@ -185,9 +185,8 @@ class Units:
             owned = [y for (y,), by in self.writers.items() if (by.launch, by.worker) == point]
             if not owned:
                 return Box("idle", fill=UNUSED)
-            return Box(
-                f"y[{min(owned)}{f':{max(owned) + 1}' * (len(owned) > 1)}]", fill=_fill(point[1], 0)
-            )
+            cells = f"{min(owned)}:{max(owned) + 1}" if len(owned) > 1 else owned[0]
+            return Box(f"y[{cells}]", fill=_fill(point[1], 0))
 
         grids = [
             grid("x: who reads it", self.shape, lambda p: self.readers[p].box),

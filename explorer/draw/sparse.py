@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from explorer.draw.colours import ALARM, AxisColours
 from explorer.draw.model import Box, Edge, Markup, Picture, Row, escape
-from explorer.sparsity.lattice import Lattice
+from explorer.sparsity.lattice import Lattice, needs_while
 from explorer.sparsity.order import Need
 
 
@@ -24,13 +24,9 @@ def lattice_picture(lattice: Lattice, colours: AxisColours, active: int | None =
     for number, (point, loop, statement) in enumerate(
         zip(lattice.points, lattice.loops, lattice.statements, strict=True)
     ):
-        colour = (
-            ALARM
-            if number == active
-            else colours.of(lattice.loop)
-            if loop.startswith("while")
-            else None
-        )
+        colour = colours.of(lattice.loop) if needs_while(point, () in lattice.points) else None
+        if number == active:
+            colour = ALARM
         title = f"<b>{escape(loop)}</b>"
         keys[frozenset(point)] = picture.add(
             Box(title, f"loop {number + 1}", [Row(escape(statement))], colour)

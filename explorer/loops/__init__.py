@@ -6,6 +6,7 @@ nest_builder   the loops of one map-reduce
 checks         the loops that look for a bad index
 stored         the buffers that stand for a sparse tensor
 sparse_builder loops that merge sparse operands
+chain          the scalar that stands in for a cell while a sparse loop reduces into it
 sparse_outputs where a sparse nest puts its results
 prefetching    hints for the rows that later entries will read
 flatten        from subscripts to addresses

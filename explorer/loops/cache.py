@@ -1,4 +1,8 @@
-"""A small model of a cache: whole lines, and the least recently used one leaves first."""
+"""A small model of a cache: whole lines, and the least recently used one leaves first.
+
+With lines of 16 bytes, a float32 row x[0], x[1], … misses once in four reads. A column of a wide
+matrix misses on every read, unless its lines are still there from the column before.
+"""
 
 from __future__ import annotations
 
@@ -23,10 +27,9 @@ class Cache:
     ways: int | None = None
 
     def __post_init__(self) -> None:
-        numbers = (self.size, self.line, 1 if self.ways is None else self.ways)
-        if not all(isinstance(n, Integral) and n > 0 for n in numbers) or self.size % (
-            numbers[1] * numbers[2]
-        ):
+        ways = 1 if self.ways is None else self.ways
+        are_whole = all(isinstance(n, Integral) and n > 0 for n in (self.size, self.line, ways))
+        if not are_whole or self.size % (self.line * ways):
             raise UnsupportedError(
                 f"{self} is not a possible cache.",
                 "All three are positive whole numbers, and size is a multiple of line times ways.",
@@ -34,30 +37,41 @@ class Cache:
 
 
 class Simulation:
-    """The cache starts empty. Buffers lie end to end, each from the start of a line, and a
-    write brings its line in as a read does. A rank-0 accumulator is a register."""
+    """One cache through one run. It starts empty.
+
+    Buffers lie end to end, each from the start of a line, and a write brings its line in as a
+    read does. A rank-0 accumulator is a register.
+    """
 
     def __init__(self, program: LoopProgram, sizes: Sizes, cache: Cache) -> None:
-        self.line, self.ways = cache.line, cache.ways or cache.size // cache.line
+        self.line = cache.line
+        self.ways = cache.ways or cache.size // cache.line
         self.set_count = cache.size // cache.line // self.ways
         self.sets: dict[int, OrderedDict[int, None]] = defaultdict(OrderedDict)
-        self.layout, end, self.misses = {}, 0, 0
+        """The lines that each set holds, the least recently used first."""
+        self.misses = 0
+        self.layout: dict[str, tuple[int, list[int]]] = {}
+        """Each buffer's address and its strides, in bytes."""
+        address = 0
         for name, buffer in program.buffers.items():
             if buffer.shape or buffer.role != "accumulator":
                 strides = concrete(row_major_strides(buffer.shape), sizes)
-                self.layout[name] = end, [stride * buffer.dtype.itemsize for stride in strides]
+                self.layout[name] = address, [stride * buffer.dtype.itemsize for stride in strides]
                 size = math.prod(concrete(buffer.shape, sizes)) * buffer.dtype.itemsize
-                end += -(-size // cache.line) * cache.line
+                address += math.ceil(size / cache.line) * cache.line
 
     def touch(self, name: str, cell: tuple[int, ...]) -> bool:
         """Whether this access misses."""
         if name not in self.layout:
             return False
         start, strides = self.layout[name]
-        line = (start + sum(s * n for s, n in zip(cell, strides, strict=True))) // self.line
+        address = start + sum(s * stride for s, stride in zip(cell, strides, strict=True))
+        line = address // self.line
         held = self.sets[line % self.set_count]
-        self.misses += (is_miss := line not in held)
-        held[line] = None
+        is_miss = line not in held
+        if is_miss:
+            self.misses += 1
+            held[line] = None
         held.move_to_end(line)
         if len(held) > self.ways:
             held.popitem(last=False)

@@ -76,21 +76,22 @@ def count(
             totals["loads"] += times * sum(map(is_memory, loads(*evaluated(statement))))
             if isinstance(statement, Store) and is_memory(statement.cell):
                 totals["stores"] += times
-                totals["copied"] += times * is_memory(statement.value)
-            for op in _arithmetic(statement.value) if isinstance(statement, Store | Let) else ():
-                ops[op] += times
+                if is_memory(statement.value):
+                    totals["copied"] += times
+            if isinstance(statement, Store | Let):
+                for op in _arithmetic(statement.value):
+                    ops[op] += times
 
-    return Counts(totals["loads"], totals["stores"], dict(+ops), totals["copied"])
+    ran = {op: times for op, times in ops.items() if times > 0}
+    return Counts(totals["loads"], totals["stores"], ran, totals["copied"])
 
 
 def _arithmetic(value: Expr) -> Iterator[str]:
     """Casts and tests of subscripts are not counted."""
     for node in walk(value):
-        if (
-            isinstance(node, Apply)
-            and node.op != CAST
-            and not isinstance(node.operands[-1], InRange)
-        ):
+        if not isinstance(node, Apply) or node.op == CAST:
+            continue
+        if not isinstance(node.operands[-1], InRange):
             yield node.op
 
 

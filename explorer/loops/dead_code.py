@@ -52,6 +52,7 @@ def _scoped(block: Block, buffers: set[str], symbols: set[Symbol]) -> Block:
 
 
 def _kept(block: Block, buffers: set[str], symbols: set[Symbol]) -> Block:
+    """Walk backwards. `buffers` and `symbols` hold what the statements after this one need."""
     kept: list[Statement] = []
     for original in reversed(block):
         statement = with_blocks(original, partial(_scoped, buffers=buffers, symbols=symbols))
@@ -72,7 +73,8 @@ def _kept(block: Block, buffers: set[str], symbols: set[Symbol]) -> Block:
                 buffers.add(host)
             case Copy() | Swap() | Prefetch():
                 buffers.update(buffers_used(statement))
-        symbols |= free_symbols(*(expressions := evaluated(statement)))
+        expressions = evaluated(statement)
+        symbols |= free_symbols(*expressions)
         buffers |= {read.tensor for read in loads(*expressions)}
         kept.append(statement)
     return tuple(reversed(kept))

@@ -149,16 +149,22 @@ class Recorder:
         return self.holders.setdefault(id(memory), (memory, {}))[1]
 
     def settle(self) -> None:
+        """A write is observed before it happens, so its number is fetched afterwards."""
         for value, memory, cell in self.pending:
             value.number = memory.cells[cell]
         self.pending.clear()
 
-    def visit(self, statement: Statement, threads: list[Thread]) -> None:
-        self.settle()
-        for name, memory in threads[0].memory.items() if threads and not self.visits else ():
+    def note_given(self, thread: Thread) -> None:
+        """The cells that hold a value before the first statement."""
+        for name, memory in thread.memory.items():
             for cell in map(tuple, np.argwhere(memory.written).tolist()):
                 self.held(memory)[cell] = value = Value(memory.cells[cell], (name, cell))
                 self.run.given.append(value)
+
+    def visit(self, statement: Statement, threads: list[Thread]) -> None:
+        self.settle()
+        if threads and not self.visits:
+            self.note_given(threads[0])
         self.visits += 1
         if len(self.run.steps) >= limits.PLAYED_STEPS or self.visits > 4 * limits.PLAYED_STEPS:
             raise TooLong(f"This run has more than {limits.PLAYED_STEPS:,} steps to play.")
@@ -208,8 +214,10 @@ class Recorder:
             return children(node)
 
         for node in walk(root, into=used):
-            for read in [*index_loads(own_indices(node)), *[node] * isinstance(node, Load)]:
-                assert isinstance(read, Load)
+            reads = index_loads(own_indices(node))
+            if isinstance(node, Load):
+                reads.append(node)
+            for read in reads:
                 held = self.held(thread.memory[read.tensor])
                 yield from filter(None, [held.get(concrete(read.subscripts, env))])
             if not children(node):

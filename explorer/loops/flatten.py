@@ -63,17 +63,17 @@ from explorer.scalar.expr import (
     with_own_indices,
 )
 from explorer.scalar.simplify import simplified
-from explorer.signature import Decision
+from explorer.signature import Log
 from explorer.structured.ir import Mode
 
 
 def flatten(program: LoopProgram) -> LoopProgram:
+    notes = Log()
     shapes = {name: buffer.shape for name, buffer in program.buffers.items()}
     program = with_shared_memory(program)
-    guests = (s for s in program.body if isinstance(s, Alloc) and s.host)
-    notes = {
-        f"{s.buffer} reuses the memory of {s.host}, which is dead by then.": None for s in guests
-    }
+    for alloc in program.body:
+        if isinstance(alloc, Alloc) and alloc.host:
+            notes.add(f"{alloc.buffer} reuses the memory of {alloc.host}, which is dead by then.")
 
     def linear(access: Load) -> Expr:
         shape = shapes[access.tensor]
@@ -82,29 +82,28 @@ def flatten(program: LoopProgram) -> LoopProgram:
         flat = replace(access, subscripts=(linearize(access.subscripts, shape),))
         if len(shape) > 1:
             strides = IndexNotation().indices(row_major_strides(shape))
-            notes[f"{access.tensor} has strides ({strides})."] = None
+            notes.add(f"{access.tensor} has strides ({strides}).")
         return flat
 
     body = map_expressions(program.body, lambda expr: replace_loads(expr, linear))
     body = tuple(_tidied(body, program.signature.ranges, notes))
     body = Hoister(program, notes).block(without_dead_code(body, program.results), [])
-    decisions = tuple(Decision("", True, text) for text in notes)
-    return replace(program, body=body, is_flat=True, decisions=decisions)
+    return replace(program, body=body, is_flat=True, decisions=notes.decisions)
 
 
-def _tidied(block: Block, ranges: Ranges, notes: dict[str, None]) -> Iterator[Statement]:
+def _tidied(block: Block, ranges: Ranges, notes: Log) -> Iterator[Statement]:
     """Simplify by range, and remove the loops and tests that decide nothing."""
     for original in block:
         statement = with_expressions(original, lambda expr: simplified(expr, ranges))
         match statement:
             case For(symbol, start, stop) if ranges.is_nonnegative(start - stop):
-                notes[f"A loop {symbol.name} never runs, so it is removed."] = None
+                notes.add(f"A loop {symbol.name} never runs, so it is removed.")
             case For(symbol, start, stop, body) if simplify(stop - start, ranges) == 1:
-                notes[f"A loop {symbol.name} runs once, so its body takes its place."] = None
+                notes.add(f"A loop {symbol.name} runs once, so its body takes its place.")
                 once = map_expressions(body, partial(at, replacements={symbol: start}))
                 yield from _tidied(once, ranges, notes)
             case For(symbol, start, stop, body, mode=Mode.UNROLLED):
-                notes[f"Loop {symbol.name} is unrolled into {stop - start} copies."] = None
+                notes.add(f"Loop {symbol.name} is unrolled into {stop - start} copies.")
                 for position in range(start, stop):
                     copy = map_expressions(body, partial(at, replacements={symbol: position}))
                     yield from _tidied(copy, ranges, notes)
@@ -133,7 +132,7 @@ class Level:
 
 
 class Hoister:
-    def __init__(self, program: LoopProgram, notes: dict[str, None]) -> None:
+    def __init__(self, program: LoopProgram, notes: Log) -> None:
         self.notes = notes
         self.sizes = program.signature.sizes
         self.reserved = set(program.buffers)
@@ -155,7 +154,8 @@ class Hoister:
         level = Level(statement.symbol)
         body = self.block(statement.body, [*levels, level])
         lets = [
-            Let(Var(name, INT64), IndexValue(index)) for (_, index), name in level.hoisted.items()
+            Let(Var(name, INT64), IndexValue(index), is_hoisted=True)
+            for (_, index), name in level.hoisted.items()
         ]
         return replace(statement, body=(*lets, *body))
 
@@ -175,9 +175,9 @@ class Hoister:
             return address  # One multiplication reads better where it is.
         hoisted = homes[-1].hoisted
         if (tensor, fixed) not in hoisted:
-            name = fresh(f"{tensor}_base", self.reserved | self.taken)
+            name = fresh(f"{tensor}_base", self.reserved | self.taken)  # Printed first in a sum.
             self.taken.add(name)
             hoisted[tensor, fixed] = loop_symbol(name)
             moved = f"{name} = {IndexNotation().index(fixed)}"
-            self.notes[f"{moved} is hoisted out of loop {levels[-1].symbol.name}."] = None
+            self.notes.add(f"{moved} is hoisted out of loop {levels[-1].symbol.name}.")
         return address - fixed + hoisted[tensor, fixed]

@@ -115,7 +115,9 @@ class Interpreter:
         return Memory(cells, np.full(shape, contents is not None))
 
     def block(self, block: Block, threads: list[Thread]) -> None:
-        for statement in block if threads else ():
+        if not threads:
+            return
+        for statement in block:
             self.visit(statement, threads)
             self.statement(statement, threads)
 
@@ -200,11 +202,8 @@ def run(
     lists = program.sparse.storage.sparse_results if program.sparse else []
     partly_filled = {part.name for result in lists for part in result.parts if part.shape}
     for name, shape in zip(program.results, shapes, strict=True):
-        for cell in (
-            []
-            if name in partly_filled
-            else np.argwhere(~memory[name].written.reshape(shape))[:1].tolist()
-        ):
+        if name not in partly_filled and not memory[name].written.all():
+            cell = np.argwhere(~memory[name].written.reshape(shape))[0].tolist()
             raise BrokenStage(f"{name}{cell or ''} is never written.")
     return [memory[name].cells.reshape(s) for name, s in zip(program.results, shapes, strict=True)]
 

@@ -28,7 +28,7 @@ from explorer.index.ranges import Ranges
 from explorer.loops.stored import Storage
 from explorer.scalar.expr import Array, Expr, IndexValue, Load, Var, facts_of, loads
 from explorer.signature import Decision, Requirement, Signature, Tensor
-from explorer.sparsity.lattice import Lattice
+from explorer.sparsity.lattice import Lattice, LatticePoint
 from explorer.structured.ir import Mode, Options
 
 
@@ -48,6 +48,8 @@ class Let:
     variable: Var
     value: Expr
     origins: tuple[Origin, ...] = ()
+    is_hoisted: bool = False
+    """Whether it is part of an address, taken out of a loop further in."""
 
 
 @dataclass(frozen=True)
@@ -71,7 +73,10 @@ class For:
     stop: Index
     body: Block
     purpose: str = ""
+    """Words for the reader, such as "reduction: sum"."""
     mode: Mode = Mode.SERIAL
+    point: LatticePoint | None = None
+    """For a loop over stored entries, the operands that it walks."""
 
     @property
     def kind(self) -> str:
@@ -83,6 +88,7 @@ class While:
     condition: Expr
     body: Block
     kind: str = ""
+    point: LatticePoint | None = None
 
 
 @dataclass(frozen=True)
@@ -271,6 +277,7 @@ def ranges_in(statement: Statement, outside: Ranges) -> Ranges:
 
 
 def ranges_after(statement: Statement, before: Ranges) -> Ranges:
+    """What is known once the statement has run: a let of an index gives its variable's value."""
     match statement:
         case Let(variable, IndexValue(index)):
             return Ranges({**before.spans, variable.symbol: (index, index)}, before.facts)

@@ -1,9 +1,12 @@
 """Move a guard out of a vector loop.
 
-vector j:                       if 8*b + 7 < n:
-    if 8*b + j < n: ...             vector j: ...
-                                else:
-                                    for j: if 8*b + j < n: ...
+A vector statement cannot skip a lane. So it is used where every lane passes the loop's tests, and
+an ordinary loop is used elsewhere.
+
+    vector j:                       if 8*b + 7 < n:
+        if 8*b + j < n: ...             vector j: ...
+                                    else:
+                                        for j: if 8*b + j < n: ...
 """
 
 from __future__ import annotations
@@ -17,12 +20,14 @@ from explorer.loops.ir import Block, For, If
 from explorer.scalar.expr import Const, Expr, InRange, at, conjuncts, facts_of
 from explorer.scalar.simplify import simplified
 from explorer.scalar.typing import all_of
+from explorer.signature import Log
 from explorer.structured.ir import Mode
 
+MOST_COMPARED = 4
+"""Each test is compared with all the others, so only a few are."""
 
-def unconditional_lanes(loop: For, ranges: Ranges, notes: dict[str, None]) -> Block:
-    """A vector statement cannot skip a lane. So use one where every lane passes the loop's
-    tests, and an ordinary loop elsewhere."""
+
+def unconditional_lanes(loop: For, ranges: Ranges, notes: Log) -> Block:
     conditions, body = [], loop.body
     while len(body) == 1 and isinstance(body[0], If):
         conditions += conjuncts(body[0].condition)
@@ -39,9 +44,7 @@ def unconditional_lanes(loop: For, ranges: Ranges, notes: dict[str, None]) -> Bl
     tests = [at(test, {loop.symbol: lane}) for test in conditions for lane in lanes_to_test(test)]
     whole = all_of(list(dict.fromkeys(simplified(test, ranges) for test in tests)))
     whole = simplified(_without_implied(whole), ranges)
-    notes[f"Where a guard cuts the vector {loop.symbol.name} short, its lanes run one by one."] = (
-        None
-    )
+    notes.add(f"Where a guard cuts the vector {loop.symbol.name} short, its lanes run one by one.")
     vector, scalar = replace(loop, body=body), replace(loop, mode=Mode.SERIAL)
     if isinstance(whole, Const):
         return (vector if whole.value else scalar,)
@@ -56,7 +59,8 @@ def _without_implied(condition: Expr) -> Expr:
         others = Ranges().assuming(*(fact for p in parts if p is not test for fact in facts_of(p)))
         return isinstance(test, InRange) and all(map(others.is_nonnegative, test.facts))
 
-    for test in list(parts) if len(parts) <= 4 else ():
-        if is_implied(test):
-            parts.remove(test)
+    if len(parts) <= MOST_COMPARED:
+        for test in list(parts):
+            if is_implied(test):
+                parts.remove(test)
     return all_of(parts)

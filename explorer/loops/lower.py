@@ -1,10 +1,13 @@
 """From a structured program to loops: its temporaries, then each check and each nest in turn.
 
-output i, reduction k                 for i in 0..4:
-init      acc = 0                         acc = 0
-combine   acc += x[i, k]                  for k in 0..3:
-epilogue  y[i] = acc / 3                      acc += x[i, k]
-                                          y[i] = acc / 3
+This file puts the program together. `nest_builder` writes the loops of each map-reduce, and
+decides where its accumulator starts:
+
+    output i, reduction k                 for i in 0..4:
+    init      acc = 0                         acc = 0
+    combine   acc += x[i, k]                  for k in 0..3:
+    epilogue  y[i] = acc / 3                      acc += x[i, k]
+                                              y[i] = acc / 3
 """
 
 from __future__ import annotations
@@ -12,7 +15,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
-from itertools import chain, starmap
+from itertools import chain
 
 from explorer.index.arithmetic import ONE, ZERO, Index, Rem, product
 from explorer.index.notation import IndexNotation
@@ -46,13 +49,14 @@ from explorer.scalar.expr import (
     rewrite,
 )
 from explorer.scalar.simplify import simplified
-from explorer.signature import Decision, Requirement, Signature, Tensor
+from explorer.signature import Log, Requirement, Signature, Tensor
 from explorer.sparsity.lattice import Lattice
 from explorer.sparsity.order import appends_in_order, is_sparse_nest
 from explorer.structured.ir import (
     RACE,
     Check,
     Loop,
+    MapReduce,
     Op,
     Program,
     tensors_written,
@@ -78,7 +82,7 @@ class ProgramBuilder:
         for role, parts in (("input", given), ("output", made)):
             self.buffers |= {x.name: Buffer(x.name, x.shape, x.dtype, role) for x in parts}
         self.checks: list[tuple[Requirement, Tensor]] = []
-        self.decisions: dict[Decision, None] = {}
+        self.notes = Log()
         self.lattices: list[Lattice] = []
         self.least_iterations: list[tuple[str, Index]] = []
         self.iterations = ZERO
@@ -91,7 +95,8 @@ class ProgramBuilder:
         results: list[SparseResult | str] = []
         for result in self.storage.results:
             if isinstance(result, str) and (not self.is_returnable(result) or result in results):
-                body += (copy := self.copy_of(result),)
+                copy = self.copy_of(result)
+                body += (copy,)
                 result = copy.target
             results.append(result)
         if program.options.polynomial_exp:
@@ -105,7 +110,7 @@ class ProgramBuilder:
             body,
             storage.result_buffers,
             tuple(self.checks),
-            decisions=tuple(self.decisions),
+            decisions=self.notes.decisions,
             races=RACE in program.faults,
             options=program.options,
             sparse=SparseParts(*parts) if signature.is_sparse else None,
@@ -117,20 +122,24 @@ class ProgramBuilder:
     def copy_of(self, result: str) -> Copy:
         copy = replace(self.buffers[result], name=fresh("result", self.buffers), role="output")
         self.buffers[copy.name] = copy
-        self.note(result, f"No loop computes {copy.name}: it is a copy of {result}.")
+        self.notes.add(f"No loop computes {copy.name}: it is a copy of {result}.", result)
         return Copy(result, copy.name)
 
-    def note(self, subject: str, text: str) -> None:
-        self.decisions[Decision(subject, True, text)] = None
-
     def block(self, ops: Body[Op], scope: Scope) -> Block:
-        before: dict[str, Block] = defaultdict(tuple)
-        for loop in (op for op in ops if isinstance(op, Repeat)):
-            for first, second in loop.carried.items():
-                before[loop.filled_by.get(first, loop.name)] += self.evening(loop, first, second)
-        return tuple(chain(*((*before.pop(op.name, ()), self.statement(op, scope)) for op in ops)))
+        before: dict[str, Block] = defaultdict(tuple)  # What must come just before an op.
+        for loop in ops:
+            if isinstance(loop, Repeat):
+                for first, second in loop.carried.items():
+                    before[loop.filled_by.get(first, loop.name)] += self.odd_swap(
+                        loop, first, second
+                    )
+        block: list[Statement] = []
+        for op in ops:
+            block += before.pop(op.name, ())
+            block.append(self.statement(op, scope))
+        return tuple(block)
 
-    def evening(self, loop: Repeat[Op], first: str, second: str) -> Block:
+    def odd_swap(self, loop: Repeat[Op], first: str, second: str) -> Block:
         """One more swap if the trips are odd, so that each buffer ends under its own name.
 
         It is free before the carried array is filled. After that, the contents must come along.
@@ -141,50 +150,62 @@ class ProgramBuilder:
         is_fresh = first in loop.filled_by
         how = "" if is_fresh else ", which takes one copy"
         text = f"For an odd number of trips, {first} and {second} start out swapped{how}."
-        self.note(loop.name, text)
-        swap: Block = (*([] if is_fresh else [Copy(first, second)]), Swap(first, second))
-        return (
-            Nest(f"{loop.name}_odd", (loop.origin,), swap if odd is TRUE else (If(odd, swap),)),
-        )
+        self.notes.add(text, loop.name)
+        body: Block = (Swap(first, second),)
+        if not is_fresh:
+            body = (Copy(first, second), *body)
+        if odd is not TRUE:
+            body = (If(odd, body),)
+        return (Nest(f"{loop.name}_odd", (loop.origin,), body),)
 
-    def statement(self, op: Op | Repeat[Op], scope: Scope) -> Statement:
-        program = self.program
-        if isinstance(op, Repeat):
-            body = (*self.block(op.body, (*scope, op)), *starmap(Swap, op.carried.items()))
-            self.note(op.name, f"{op.name} runs its body in order, {op.heading(IndexNotation())}.")
-            loop = For(op.counter, ZERO, op.counter.trips, body, "sequential")
-            return Nest(op.name, (op.origin,), (loop,))
-        if isinstance(op, Check):
-            self.checks.append((op.requirement, program.tensors[op.tensor]))
-            return Nest(
-                op.name,
-                (op.requirement.origin,),
-                check_loops(len(self.checks), *self.checks[-1], self.buffers),
-            )
+    def statement(self, op: Op | Repeat[Op], scope: Scope) -> Nest:
+        match op:
+            case Repeat():
+                return self.sequential_loop(op, scope)
+            case Check():
+                return self.check(op)
+        return self.map_reduce(op, scope)
 
+    def sequential_loop(self, loop: Repeat[Op], scope: Scope) -> Nest:
+        body = self.block(loop.body, (*scope, loop))
+        body += tuple(Swap(first, second) for first, second in loop.carried.items())
+        heading = loop.heading(IndexNotation())
+        self.notes.add(f"{loop.name} runs its body in order, {heading}.", loop.name)
+        trips = For(loop.counter, ZERO, loop.counter.trips, body, "sequential")
+        return Nest(loop.name, (loop.origin,), (trips,))
+
+    def check(self, check: Check) -> Nest:
+        tensor = self.program.tensors[check.tensor]
+        self.checks.append((check.requirement, tensor))
+        body = check_loops(len(self.checks), check.requirement, tensor, self.buffers)
+        return Nest(check.name, (check.requirement.origin,), body)
+
+    def map_reduce(self, op: MapReduce, scope: Scope) -> Nest:
         def iterations(loops: Iterable[Loop]) -> Index:
             return most_trips(scope) * product(largest(tuple(loop.extent for loop in loops)))
 
+        program = self.program
         self.iterations += sum(iterations(nest.loops) for nest in op.with_producers())
         if not is_sparse_nest(op, program.tensors):
             counters = {loop.counter.name for loop in scope}
-            builder = NestBuilder(op, self.buffers, self.decisions, counters)
+            builder = NestBuilder(op, self.buffers, self.notes, counters)
             return builder.nest(program.signature.ranges)
-        nest, merged = sparse_nest(op, program, self.storage, self.buffers, self.decisions)
-        self.lattices += merged
-        skipping = {lattice.loop for lattice in merged if () not in lattice.points}
+        nest, lattices = sparse_nest(op, program, self.storage, self.buffers, self.notes)
+        self.lattices += lattices
+        skipping = {lattice.loop for lattice in lattices if () not in lattice.points}
         always = (loop for loop in op.loops if loop.name not in skipping)
         self.least_iterations.append((op.name, iterations(always)))
         return nest
 
 
 def _as_polynomial(node: Expr) -> Expr:
-    return (
-        replace(node, op=POLYNOMIAL_EXP) if isinstance(node, Apply) and node.op == "exp" else node
-    )
+    if isinstance(node, Apply) and node.op == "exp":
+        return replace(node, op=POLYNOMIAL_EXP)
+    return node
 
 
 def _storage(program: Program) -> Storage:
+    """The plain buffers that stand for each sparse argument and result."""
     taken = {*program.tensors, *(size.name for size in program.signature.sizes)}
     inputs = {t.name: SparseInput.of(t, taken) for t in program.signature.inputs if t.format}
     results = (program.tensors[name] for name in program.results)

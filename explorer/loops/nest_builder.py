@@ -12,6 +12,15 @@ that loop. It has a cell for each point of the output loops further in:
 
 A later run of reduction loops works on a smaller copy of its own, and hands it back. That is
 all a register tile is. A scan's epilogue stays innermost, because it stores every step.
+
+A split that does not divide its loop leaves a guard. It is tested as soon as its loops have begun,
+unless the tail is peeled:
+
+    guard                                 peel
+    for j_o in 0..3:                      for j_o in 0..2:
+        for j_i in 0..4:                      for j_i in 0..4: ...
+            if 4*j_o + j_i < 10: ...      for j_o in 2..3:
+                                              for j_i in 0..2: ...
 """
 
 from __future__ import annotations
@@ -28,6 +37,7 @@ from explorer.index.arithmetic import (
     Index,
     Max,
     Min,
+    Shape,
     as_index,
     linear_terms,
     loop_symbol,
@@ -48,13 +58,13 @@ from explorer.loops.ir import (
     Store,
     map_expressions,
 )
-from explorer.names import fresh, listed
-from explorer.scalar.expr import TRUE, Expr, InRange, Load, Var, at, loads, rewrite
+from explorer.names import claim, fresh, listed
+from explorer.scalar.expr import TRUE, DType, Expr, InRange, Load, Var, at, loads, rewrite
 from explorer.scalar.sharing import share
 from explorer.scalar.simplify import simplified
 from explorer.scalar.typing import all_of
-from explorer.signature import Decision
-from explorer.structured.ir import Loop, MapReduce, Mode, Role, ranges_inside
+from explorer.signature import Log
+from explorer.structured.ir import Loop, MapReduce, Mode, Role, ranges_inside, symbols_of
 from explorer.structured.queries import is_scan
 
 
@@ -67,8 +77,12 @@ class Scope:
     tails: tuple[InRange, ...] = ()
     """Guards of a peeled tail, which shorten a loop instead of being tested in it."""
 
+    def without(self, *guards: InRange) -> Scope:
+        return replace(self, guards=tuple(g for g in self.guards if g not in guards))
+
 
 Inside = Callable[[Scope], Block]
+"""Builds a loop's body, given what is known there. A peeled loop needs its body twice."""
 
 
 def _whole_vectors(loop: Statement) -> Iterator[Statement]:
@@ -92,18 +106,19 @@ class NestBuilder:
         self,
         op: MapReduce,
         buffers: dict[str, Buffer],
-        decisions: dict[Decision, None],
+        notes: Log,
         outer_names: set[str],
     ) -> None:
         self.op = op
         self.buffers = buffers
-        self.decisions = decisions
+        self.notes = notes
         self.local_names = outer_names | {loop.name for loop in op.loops}
         self.loops = sorted(op.loops, key=lambda loop: loop.mode is Mode.VECTOR)
+        """In the op's order, except that a vector loop goes innermost."""
         self.is_scan = is_scan(op)
 
     def note(self, text: str) -> None:
-        self.decisions[Decision(self.op.name, True, text)] = None
+        self.notes.add(text, self.op.name)
 
     def nest(self, outside: Ranges) -> Nest:
         op, scope = self.op, Scope(outside, self.op.guards)
@@ -114,56 +129,64 @@ class NestBuilder:
         return Nest(op.name, op.all_origins, body)
 
     def from_loop(self, depth: int, accumulators: list[Load], scope: Scope) -> Block:
-        """The loops from this depth in. A run of reduction loops brings its accumulators."""
-        op, rest = self.op, self.loops[depth:]
-        if not rest:
-            steps = self.assign(
-                accumulators, [s.step for s in op.slots], accumulators, op.step_origins
-            )
-            return steps + (self.epilogue(accumulators) if self.is_scan or not op.slots else ())
-        if not rest[0].carries or (depth and self.loops[depth - 1].carries):
-            return self.loop(
-                rest[0], scope, lambda inside: self.produce(depth, accumulators, inside)
-            )
+        """The loops from this depth in."""
+        if depth == len(self.loops):
+            return self.innermost(accumulators)
+        loop = self.loops[depth]
+        follows_one = depth > 0 and self.loops[depth - 1].carries
+        if loop.carries and not follows_one:
+            return self.accumulating(depth, accumulators, scope)
+        return self.loop(loop, scope, partial(self.produce, depth, accumulators))
 
+    def innermost(self, accumulators: list[Load]) -> Block:
+        """One step of the combiner. A map or a scan also stores here."""
+        op = self.op
+        steps = [slot.step for slot in op.slots]
+        block = self.assign(accumulators, steps, accumulators, op.step_origins)
+        if self.is_scan or not op.slots:
+            block += self.epilogue(accumulators)
+        return block
+
+    def accumulating(self, depth: int, outer: list[Load], scope: Scope) -> Block:
+        """A run of reduction loops begins here, and so do its accumulators."""
+        op, rest = self.op, self.loops[depth:]
         spanned = [loop for loop in rest if not loop.carries]
         own = [self.accumulator(slot.variable, spanned) for slot in op.slots]
-        if accumulators:
-            start = self.assign(own, list(accumulators), [], op.step_origins)
-            finish = self.assign(accumulators, list(own), [], op.step_origins)
+        if outer:  # A later run: it borrows some cells of the earlier one's accumulators.
+            start = self.assign(own, list(outer), [], op.step_origins)
+            finish = self.assign(outer, list(own), [], op.step_origins)
         else:
             start = self.assign(own, [slot.init for slot in op.slots], own, op.step_origins)
             finish = () if self.is_scan else self.epilogue(own)
-            trips = IndexNotation().index(product(loop.extent for loop in rest if loop.carries))
-            stores = "after every step" if self.is_scan else "when that loop ends"
-            self.note(
-                f"{op.name} starts {listed([cell.tensor for cell in own])} "
-                f"just outside loop {rest[0].name}, "
-                f"updates it {'up to ' * bool(op.guards)}{trips} times, and stores {stores}."
-            )
+            self.note_accumulators(own, rest)
+
         allocs = [Alloc(cell.tensor) for cell in own]
-        every_cell = replace(scope, guards=())  # A spare cell does no harm, and needs no test.
-        is_plain = not spanned and len(start) == len(own)
-        opening = (
-            chain(*zip(allocs, start, strict=True))
-            if is_plain
-            else (*allocs, *self.for_each(spanned, every_cell, start))
-        )
+        if not spanned and len(start) == len(own):  # Each scalar is set as it is declared.
+            opening = tuple(chain(*zip(allocs, start, strict=True)))
+        else:
+            every_cell = replace(scope, guards=())  # A spare cell does no harm, and needs no test.
+            opening = (*allocs, *self.for_each(spanned, every_cell, start))
         return (
             *opening,
-            *self.loop(rest[0], scope, lambda inside: self.produce(depth, own, inside)),
+            *self.loop(rest[0], scope, partial(self.produce, depth, own)),
             *self.for_each(spanned, scope, finish),
+        )
+
+    def note_accumulators(self, cells: list[Load], loops: list[Loop]) -> None:
+        trips = IndexNotation().index(product(loop.extent for loop in loops if loop.carries))
+        times = f"up to {trips}" if self.op.guards else trips
+        stores = "after every step" if self.is_scan else "when that loop ends"
+        self.note(
+            f"{self.op.name} starts {listed([cell.tensor for cell in cells])} "
+            f"just outside loop {loops[0].name}, updates it {times} times, and stores {stores}."
         )
 
     def produce(self, depth: int, accumulators: list[Load], scope: Scope) -> Block:
         """The body of one loop: whatever is computed at it, then the loops inside."""
         block: Block = ()
         for producer in self.loops[depth].producers:
-            builder = NestBuilder(producer, self.buffers, self.decisions, self.local_names)
-            block += (
-                *(Alloc(name) for name in producer.outputs),
-                builder.nest(scope.ranges),
-            )
+            builder = NestBuilder(producer, self.buffers, self.notes, self.local_names)
+            block += (*map(Alloc, producer.outputs), builder.nest(scope.ranges))
         return block + self.from_loop(depth + 1, accumulators, scope)
 
     def for_each(self, loops: Sequence[Loop], scope: Scope, body: Block) -> Block:
@@ -172,23 +195,22 @@ class NestBuilder:
         return self.loop(loops[0], scope, lambda inside: self.for_each(loops[1:], inside, body))
 
     def loop(self, loop: Loop, scope: Scope, inside: Inside) -> Block:
+        """One loop of the schedule. If it is peeled, it becomes two."""
         stop = loop.extent
-        for tail in scope.tails:
-            rest = tail.index - loop.symbol
-            if not rest.has(loop.symbol) and self.is_known(rest, scope):
-                stop = simplify(Min(stop, tail.high - rest), scope.ranges)
-                scope = replace(scope, guards=tuple(g for g in scope.guards if g is not tail))
+        for tail in scope.tails:  # In a peeled tail, the guard base + j < n is just j < n - base.
+            base = tail.index - loop.symbol
+            if not base.has(loop.symbol) and self.is_known(base, scope):
+                stop = simplify(Min(stop, tail.high - base), scope.ranges)
+                scope = scope.without(tail)
         peeled = self.whole_blocks(loop, scope) if loop.peeled else None
         if peeled is None:
             block = self.span(loop, ZERO, stop, scope, inside)
             return block if stop == loop.extent else tuple(chain(*map(_whole_vectors, block)))
         guard, whole = peeled
         whole = simplify(Min(whole, stop), scope.ranges)
-        untested = replace(scope, guards=tuple(g for g in scope.guards if g is not guard))
-        last = replace(scope, tails=(*scope.tails, guard))
-        return self.span(loop, ZERO, whole, untested, inside) + self.span(
-            loop, whole, stop, last, inside
-        )
+        blocks = self.span(loop, ZERO, whole, scope.without(guard), inside)
+        in_tail = replace(scope, tails=(*scope.tails, guard))
+        return blocks + self.span(loop, whole, stop, in_tail, inside)
 
     def whole_blocks(self, loop: Loop, scope: Scope) -> tuple[InRange, Index] | None:
         """A guard on this loop, and for how many of its iterations that guard cannot fail."""
@@ -202,44 +224,40 @@ class NestBuilder:
         return None
 
     def is_known(self, index: Index, scope: Scope) -> bool:
+        """Whether all of the loops in this index have begun."""
         return not any(
             index.has(x.symbol) for x in self.loops if x.symbol not in scope.ranges.spans
         )
 
     def span(self, loop: Loop, start: Index, stop: Index, scope: Scope, inside: Inside) -> Block:
+        """The loop's iterations from start to stop."""
         if loop.peeled and start == stop:
             return ()
+        purpose = str(loop.role)
+        if self.op.combiner and loop.role is not Role.OUTPUT:
+            purpose += f": {self.op.combiner.name}"
+        # A vector or an unrolled loop needs literal bounds, which a tail may not have.
+        keeps_mode = loop.mode is Mode.PARALLEL or (start.is_Integer and stop.is_Integer)
+        mode = loop.mode if keeps_mode else Mode.SERIAL
         inner = replace(scope, ranges=scope.ranges.within(loop.symbol, stop, start))
-        combiner = (
-            f": {self.op.combiner.name}"
-            if self.op.combiner and loop.role is not Role.OUTPUT
-            else ""
-        )
-        is_fixed = loop.mode is Mode.PARALLEL or (start.is_Integer and stop.is_Integer)
-        mode = loop.mode if is_fixed else Mode.SERIAL
-        return (
-            For(
-                loop.symbol,
-                start,
-                stop,
-                self.guarded(inner, inside),
-                f"{loop.role}{combiner}",
-                mode,
-            ),
-        )
+        return (For(loop.symbol, start, stop, self.guarded(inner, inside), purpose, mode),)
 
     def guarded(self, scope: Scope, inside: Inside) -> Block:
         """Test each guard as soon as all of its loops have begun."""
         due = [guard for guard in scope.guards if self.is_known(guard.index, scope)]
         condition = all_of([simplified(guard, scope.ranges) for guard in due])
-        body = inside(replace(scope, guards=tuple(g for g in scope.guards if g not in due)))
+        body = inside(scope.without(*due))
         return body if condition is TRUE else (If(condition, body),)
 
     def accumulator(self, variable: Var, spanned: Sequence[Loop]) -> Load:
-        name = fresh(variable.symbol.name, self.buffers)
+        """A new accumulator with a cell for each point of these loops, at the current point."""
         shape = tuple(loop.extent for loop in spanned)
-        self.buffers[name] = Buffer(name, shape, variable.dtype, "accumulator")
-        return self.buffers[name][tuple(loop.symbol for loop in spanned)]
+        return self.small_buffer(variable.symbol.name, variable.dtype, shape)[symbols_of(spanned)]
+
+    def small_buffer(self, wanted: str, dtype: DType, shape: Shape = ()) -> Buffer:
+        name = fresh(wanted, self.buffers)
+        self.buffers[name] = Buffer(name, shape, dtype, "accumulator")
+        return self.buffers[name]
 
     def epilogue(self, accumulators: list[Load]) -> Block:
         block: Block = ()
@@ -250,8 +268,7 @@ class NestBuilder:
         return block
 
     def new_name(self, wanted: str) -> str:
-        self.local_names.add(name := fresh(wanted, self.local_names))
-        return name
+        return claim(wanted, self.local_names)
 
     def assign(
         self,
@@ -260,7 +277,7 @@ class NestBuilder:
         accumulators: list[Load],
         origins: tuple[Origin, ...],
     ) -> Block:
-        """Store the values in the cells, all at once."""
+        """Store the values in the cells, all at once. The slots' variables read `accumulators`."""
         variables = (slot.variable for slot in self.op.slots)
         current: dict[Expr, Expr] = dict(zip(variables, accumulators, strict=False))
 
@@ -272,9 +289,8 @@ class NestBuilder:
         values = list(map(in_memory, values))
         for n, (cell, value) in enumerate(zip(cells, values, strict=True)):
             if any(earlier in loads(value) for earlier in cells[:n]):  # It needs their old values.
-                values[n] = waiting = Var(
-                    loop_symbol(self.new_name(f"next_{cell.tensor}")), cell.dtype
-                )
+                waiting = Var(loop_symbol(self.new_name(f"next_{cell.tensor}")), cell.dtype)
                 definitions.append((waiting, value))
+                values[n] = waiting
         lets = [Let(variable, value, origins) for variable, value in definitions]
         return (*lets, *(Store(c, value, origins) for c, value in zip(cells, values, strict=True)))

@@ -1,4 +1,7 @@
-"""The loop IR as text."""
+"""The loop IR as text: one line for each statement, with the blocks inside it indented.
+
+Diagrams and playback show the same `headline`s, each in a notation of its own.
+"""
 
 from __future__ import annotations
 
@@ -58,11 +61,14 @@ def headline(statement: Statement, program: LoopProgram, notation: Notation) -> 
             return f"nest {notation.name(name)}"
 
 
+def listed_line(statement: Statement, program: LoopProgram) -> str:
+    """Its headline in plain text, with a colon if a block follows."""
+    return headline(statement, program, Notation()) + (":" if blocks(statement) else "")
+
+
 def _lines(block: Block, program: LoopProgram, indent: str) -> Iterator[str]:
     for statement in block:
-        line = (
-            indent + headline(statement, program, Notation()) + (":" if blocks(statement) else "")
-        )
+        line = indent + listed_line(statement, program)
         yield line + (f"    # {statement.kind}" if isinstance(statement, For | While) else "")
         for position, inner in enumerate(blocks(statement)):
             if position and len(inner) == 1 and isinstance(inner[0], If):

@@ -37,9 +37,8 @@ def prefetches(
         for read in nest.reads:
             if read.tensor in made or tensors[read.tensor].format:
                 continue
-            if not any(s.has(index) for s in read.subscripts) or any(
-                map(loaded_in, read.subscripts)
-            ):
+            moves = any(s.has(index) for s in read.subscripts)
+            if not moves or any(map(loaded_in, read.subscripts)):
                 continue
             *row, column = read.subscripts
             first, last = ranges_inside(inner, Ranges()).bounds(column)

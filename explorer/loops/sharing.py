@@ -38,14 +38,17 @@ def lifetimes(body: Block) -> dict[str, range]:
         for statement in block:
             now = next(clock)
             match statement:
-                case Nest(body=(For(symbol=Counter(), body=inside),)):
+                case Nest(body=(For(symbol=Counter(), body=inside),)):  # An ex.loop.
                     visit(inside)
                     end = next(clock)  # What the loop reads from before it, each trip needs again.
-                    crossing = (x for x, span in spans.items() if span.start < now < span.stop)
-                    spans.update({x: range(spans[x].start, end) for x in crossing})
+                    for name, span in spans.items():
+                        if span.start < now < span.stop:
+                            spans[name] = range(span.start, end)
                 case _:
-                    for name in (x for s in statements((statement,)) for x in buffers_used(s)):
-                        spans[name] = range(spans[name].start if name in spans else now, now + 1)
+                    for inner in statements((statement,)):
+                        for name in buffers_used(inner):
+                            first = spans[name].start if name in spans else now
+                            spans[name] = range(first, now + 1)
 
     visit(body)
     return spans
@@ -63,6 +66,7 @@ def shared(program: LoopProgram) -> tuple[dict[str, Buffer], dict[str, str]]:
     for name, span in lifetimes(program.body).items():
         if name not in movable:
             continue
+        # Of the dead buffers, take the closest in size. It grows if it is too small.
         guest = buffers[name]
         dead = (buffers[x] for x, time in free_from.items() if time <= span.start)
         spare = {x.name: (x.size - guest.size).expand() for x in dead if x.dtype == guest.dtype}

@@ -1,9 +1,11 @@
 """Where a sparse nest puts its results. Some cells are never visited, so they must start right.
 
-dense result          fill it first; a reduction then accumulates in the result itself
-sparse result         append an entry for each cell that is visited
-sparse, reduced       one cell can be visited many times, out of order. So accumulate in a
-                      dense workspace, list the cells that were touched, and append those
+There are three cases:
+
+    dense result          fill it first; a reduction then accumulates in the result itself
+    sparse result         append an entry for each cell that is visited
+    sparse, reduced       one cell can be visited many times, out of order. So accumulate in a
+                          dense workspace, list the cells that were touched, and append those
 """
 
 from __future__ import annotations
@@ -15,7 +17,7 @@ from explorer.loops.ir import Alloc, Block, Buffer, For, If, Let, Nest, Store
 from explorer.loops.nest_builder import Scope
 from explorer.loops.sparse_builder import SparseBuilder, Walk
 from explorer.loops.stored import SparseResult, Storage
-from explorer.names import counted, fresh, listed
+from explorer.names import claim, counted, fresh, listed
 from explorer.scalar.expr import (
     BOOL,
     FALSE,
@@ -32,7 +34,7 @@ from explorer.scalar.expr import (
 )
 from explorer.scalar.typing import apply, cast
 from explorer.scalar.zeros import is_zero, without
-from explorer.signature import Decision, Tensor
+from explorer.signature import Log, Tensor
 from explorer.sparsity.lattice import Lattice
 from explorer.sparsity.order import folds_sparse, sparse_reads
 from explorer.structured.ir import (
@@ -74,6 +76,8 @@ def _incremented(counter: Load) -> Store:
 
 
 class Appending(SparseBuilder):
+    """Each store becomes one more entry of the result's lists."""
+
     result: SparseResult
 
     def append(self, cell: Subscripts, value: Expr) -> Block:
@@ -161,76 +165,69 @@ class Workspace(Appending):
         return (Alloc(self.touched.tensor), Store(self.touched, const(0, INT64)), *loops, emptying)
 
 
+def _for_dense_result(
+    op: MapReduce, in_memory: bool, skips_zero: bool, buffers: dict[str, Buffer], notes: Log
+) -> tuple[SparseBuilder, Block]:
+    """The builder, and the loops that give the cells that it never visits their values."""
+    opening: Block = ()
+    if in_memory:
+        for name, slot in zip(op.outputs, op.slots, strict=False):
+            opening += _filled(buffers[name], slot.init)
+        op = _in_memory(op, [write.cell for write in op.writes])
+    elif skips_zero:
+        for name in op.outputs:
+            opening += _filled(buffers[name], const(0, buffers[name].dtype))
+    return SparseBuilder(op, buffers, notes, set()), opening
+
+
+def _for_sparse_result(
+    op: MapReduce, in_memory: bool, result: SparseResult, buffers: dict[str, Buffer], notes: Log
+) -> tuple[SparseBuilder, Block]:
+    """The builder, and the statements that start its list of entries empty."""
+    builder = (Workspace if in_memory else Appending)(op, buffers, notes, set())
+    builder.result = result
+    opening: Block = (Store(result.count[()], const(0, INT64)),)
+    if result.ends:
+        opening += _filled(result.ends, const(0, INT64))
+    how = "appends each cell once"
+    if isinstance(builder, Workspace):
+        opening += builder.prepare(op)
+        how += f" through the workspace {builder.sums.type_text}"
+    order = "already in the order of" if result.is_ascending else "and the caller sorts them into"
+    builder.note(f"{op.name} {how}, {order} {result.tensor.format}.")
+    return builder, opening
+
+
 def sparse_nest(
-    op: MapReduce,
-    program: Program,
-    storage: Storage,
-    buffers: dict[str, Buffer],
-    decisions: dict[Decision, None],
+    op: MapReduce, program: Program, storage: Storage, buffers: dict[str, Buffer], notes: Log
 ) -> tuple[Nest, list[Lattice]]:
-    reads, in_memory = list(sparse_reads(op, program.tensors)), folds_sparse(op, program.tensors)
-    result = next((x for x in storage.sparse_results if x.tensor.name in op.outputs), None)
+    reads = list(sparse_reads(op, program.tensors))
+    in_memory = folds_sparse(op, program.tensors)
     skips_zero = (
         not in_memory and all(is_zero(without(w.value, reads)) for w in op.writes) and bool(reads)
     )
-    builder: SparseBuilder
+    result = next((x for x in storage.sparse_results if x.tensor.name in op.outputs), None)
     if result:
-        builder = (Workspace if in_memory else Appending)(op, buffers, decisions, set())
-        builder.result = result
-        opening: Block = (Store(result.count[()], const(0, INT64)),)
-        opening += _filled(result.ends, const(0, INT64)) if result.ends else ()
-        opening += builder.prepare(op) if isinstance(builder, Workspace) else ()
-        through = (
-            f" through the workspace {builder.sums.type_text}"
-            if isinstance(builder, Workspace)
-            else ""
-        )
-        then = (
-            f"already in the order of {result.tensor.format}"
-            if result.is_ascending
-            else f"and the caller sorts them into {result.tensor.format}"
-        )
-        builder.note(f"{op.name} appends each cell once{through}, {then}.")
+        builder, opening = _for_sparse_result(op, in_memory, result, buffers, notes)
     else:
-        starts = (
-            [slot.init for slot in op.slots]
-            if in_memory
-            else [const(0, buffers[x].dtype) for x in op.outputs if skips_zero]
-        )
-        opening = tuple(
-            s
-            for name, start in zip(op.outputs, starts, strict=False)
-            for s in _filled(buffers[name], start)
-        )
-        builder = SparseBuilder(
-            _in_memory(op, [w.cell for w in op.writes]) if in_memory else op,
-            buffers,
-            decisions,
-            set(),
-        )
+        builder, opening = _for_dense_result(op, in_memory, skips_zero, buffers, notes)
 
-    labels: dict[Load, str] = {}
-    for read in reads:
-        labels[read] = fresh(read.tensor, labels.values())
-    builder.walk = walk = Walk(
-        program.tensors, storage.inputs, labels, skips_zero, OPEN_CHAIN in program.faults
-    )
+    taken: set[str] = set()
+    labels = {read: claim(read.tensor, taken) for read in reads}
+    walk = Walk(program.tensors, storage.inputs, labels, skips_zero, OPEN_CHAIN in program.faults)
+    builder.walk = walk
     builder.found = dict.fromkeys(reads, (0, ZERO))
     scope = Scope(program.signature.ranges, op.guards)
     body = builder.guarded(scope, lambda inside: builder.from_loop(0, [], inside))
 
-    for lattice in walk.lattices.values():
+    lattices = list(walk.lattices.values())
+    for lattice in lattices:
         loops = listed(lattice.loops) or "no loop, since no entry matters"
-        why = (
-            " An absent entry still has an effect, so every coordinate is visited."
-            if () in lattice.points
-            else ""
-        )
-        builder.note(f"{op.name} walks {lattice.loop} with {loops}.{why}")
+        note = f"{op.name} walks {lattice.loop} with {loops}."
+        if () in lattice.points:
+            note += " An absent entry still has an effect, so every coordinate is visited."
+        builder.note(note)
     if walk.chains:
-        builder.note(
-            f"{op.name} keeps its running value in {counted(walk.chains, 'reduction chain')}."
-        )
-    return Nest(op.name, op.all_origins, opening + body, is_sparse=True), list(
-        walk.lattices.values()
-    )
+        chains = counted(walk.chains, "reduction chain")
+        builder.note(f"{op.name} keeps its running value in {chains}.")
+    return Nest(op.name, op.all_origins, opening + body, is_sparse=True), lattices

@@ -17,7 +17,7 @@ from typing import Any
 import numpy as np
 
 from explorer.index.arithmetic import ONE, Index, Loaded, Sizes, Symbol, concrete, size_symbol
-from explorer.names import fresh
+from explorer.names import claim
 from explorer.scalar.expr import INT64, Array, DType
 from explorer.signature import Call, Tensor
 from explorer.storage.arrays import SparseArray, coordinate_dtype
@@ -42,8 +42,8 @@ class SparseInput:
         assert tensor.format
 
         def part(suffix: str, dtype: DType) -> Tensor:
-            taken.add(name := fresh(f"{tensor.name}_{suffix}", taken))
-            taken.add(length := fresh(f"{name}_length", taken))
+            name = claim(f"{tensor.name}_{suffix}", taken)
+            length = claim(f"{name}_length", taken)
             return Tensor(name, (size_symbol(length),), dtype)
 
         pos, crd = {}, {}
@@ -88,8 +88,7 @@ class SparseResult:
     @classmethod
     def of(cls, tensor: Tensor, taken: set[str], is_ascending: bool) -> SparseResult:
         def name(suffix: str) -> str:
-            taken.add(chosen := fresh(f"{tensor.name}_{suffix}", taken))
-            return chosen
+            return claim(f"{tensor.name}_{suffix}", taken)
 
         capacity = size_symbol(name("capacity"))
         assert tensor.format

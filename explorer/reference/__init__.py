@@ -2,6 +2,13 @@
 
 These are what `ex.conv` and the others compute on ordinary arrays, and so what `check()`
 compares with. They share no code with the compiler.
+
+generic    generate and map_reduce
+indexed    gathers and scatters
+reducing   top_k, and a learner's reducer with its laws
+updating   update and ufunc.at
+looping    the sequential loop
+windows    conv and pool
 """
 
 from explorer.reference.generic import generate, map_reduce

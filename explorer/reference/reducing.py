@@ -92,6 +92,7 @@ def broken_law(
         return np.asarray(finish(state)).tolist()
 
     def laws(a: Array, b: Array) -> Iterator[tuple[str, list[Array], str, list[Array], str]]:
+        """Two ways to one state, each in words and as its outcome, and a remedy if they differ."""
         first, second, empty = a.tolist(), b.tolist(), folded(a[:0])
         yield (
             f"folding {first + second}", folded(a, b),

@@ -14,15 +14,26 @@ Without widgets:
 
 With them:
 
+    parts.py      small widgets that all the others use
     forms.py      fields as widgets
-    builder.py    the inputs and steps, and the forms that add to them
     editor.py     a map-reduce's fields beside its picture
     costs.py      a schedule's counts beside the earlier ones
     waiting.py    how long a run will take, and how far it has got
     stages.py     the viewer, which is always on show
-    panels.py     the tabs above it: builder.py, schedule.py, playback.py, memory.py, results.py,
-                  compare.py, and the demos, reductions.py, indexed.py and sparse.py
+    panels.py     the tabs above it
     app.py        all of it together
+
+The tabs:
+
+    builder.py    Program: the inputs and steps, and the forms that add to them
+    schedule.py   Schedule: pick a loop, and apply a step
+    playback.py   Play: a small run, step by step
+    memory.py     Memory: where each value lives
+    results.py    Run: every stage against NumPy
+    compare.py    Compare: two lowerings side by side
+    reductions.py a demo of who folds what, and how it rounds
+    indexed.py    a demo of a scatter, and one of a gather
+    sparse.py     a demo of the cursors of a merge
 """
 
 from explorer.ui.app import Explorer

@@ -113,10 +113,9 @@ def attempts(lowering: Lowering, choice: Choice) -> Iterator[Attempt | Lacking]:
     yield from each("collapse", [(outer, inner) for outer, inner in pairs], no_pair)
     for step in ("reverse", "unroll", "vectorize", "parallel"):
         yield from each(step, ones, no_loop)
-    for step in (
-        ("branchless", "prefetch") if is_sparse_nest(op, lowering._plan.layout.tensors) else ()
-    ):
-        yield from each(step, ones, no_loop)
+    if is_sparse_nest(op, lowering._plan.layout.tensors):
+        for step in ("branchless", "prefetch"):
+            yield from each(step, ones, no_loop)
     for step, tensors, lack in (
         ("pack", read, f"{name} reads no tensor."),
         ("compute_at", earlier, f"No nest comes before {name}."),
@@ -127,7 +126,7 @@ def attempts(lowering: Lowering, choice: Choice) -> Iterator[Attempt | Lacking]:
     values = [(value,) for value in fused_in]
     yield from each("materialize", values, f"No value was fused into {name}.", None)
 
-    reducing = [x.name for x in lowering._plan.nests.values() if _reduces(x)]
+    reducing = [x.name for x in lowering._plan.nests.values() if is_reduction(x)]
     if has_routine or name not in reducing:
         lack = "a routine already" if has_routine else "no reduction to share out"
         yield Lacking("reduce_by", f"{name} has {lack}.")
@@ -140,10 +139,6 @@ def attempts(lowering: Lowering, choice: Choice) -> Iterator[Attempt | Lacking]:
     options = {k: value for k, value in given.items() if value not in (1, "mask")}
     for kind in ROUTINES:
         yield Attempt(lowering, "reduce_by", (kind,), name if len(reducing) > 1 else None, options)
-
-
-def _reduces(op: MapReduce) -> bool:
-    return is_reduction(op)
 
 
 class Versions:

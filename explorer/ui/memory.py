@@ -8,12 +8,11 @@ from typing import Any
 import ipywidgets as widgets
 
 from explorer.draw import html
-from explorer.errors import UnsupportedError
 from explorer.lowering import Lowering
 from explorer.schedule.plan import Plan
 from explorer.structured.ir import UNTRACKED_ROLL
 from explorer.ui.history import calls_of, rescheduled
-from explorer.ui.panels import Panel
+from explorer.ui.panels import Panel, require_lowering
 from explorer.ui.parts import Message, make_root, on_change, refill, row, styled
 from explorer.ui.program import options_of
 
@@ -66,8 +65,9 @@ class MemoryTab(Panel):
         self._is_showing = False
         self.warning.value = self.report.value = ""
         with self.message.catching():
-            said = html.escape(WRONG + HARMLESS * (not lowering.memory.fault))
-            self.warning.value = f'<div role="status">{said}</div>' * self.fault.value
+            if self.fault.value:
+                said = WRONG if lowering.memory.fault else WRONG + HARMLESS
+                self.warning.value = f'<div role="status">{html.escape(said)}</div>'
             self.report.value = lowering.memory._repr_html_()
 
     def _offer(self, names: Sequence[str]) -> None:
@@ -88,11 +88,7 @@ class MemoryPanel(MemoryTab):
     """The Memory tab on its own. `.lowering` follows its switches."""
 
     def __init__(self, low: Lowering) -> None:
-        if not isinstance(low, Lowering):
-            raise UnsupportedError(
-                f"The memory panel opens a lowering, not a {type(low).__name__}.",
-                "Write MemoryPanel(ex.lower(fn, *examples)).",
-            )
+        require_lowering(low, "memory", "MemoryPanel")
         super().__init__(self.show)
         self.python = styled(widgets.HTML(), "python")
         self.children = [self.children[0], self.python, *self.children[1:]]

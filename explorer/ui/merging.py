@@ -9,7 +9,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import takewhile
 from typing import Any
 
 from explorer.arguments import bind, with_copies_of
@@ -25,33 +24,20 @@ from explorer.scalar.expr import Array, IndexValue
 from explorer.scalar.notation import Notation
 from explorer.signature import Call
 from explorer.sparsity.lattice import Lattice
-from explorer.structured.ir import Mode
 
 MOST_CELLS = 400
 MOST_STATEMENTS = 10_000
 SMALLER = "Step through smaller arrays: the loops are the same."
 
 
-def _operands(loop: For | While) -> tuple[str, ...] | None:
-    """The point of the lattice that this loop is for, or None if it is a dense loop."""
-    if isinstance(loop, While):
-        return tuple(loop.kind.removeprefix("merge ").split(", "))
-    if loop.mode is Mode.VECTOR:  # Its lanes are one step of the loop around it.
-        return None
-    if loop.purpose.startswith("entries of "):
-        return (loop.purpose.removeprefix("entries of "),)
-    return () if loop.purpose == "no entries left" else None
-
-
 def _merge_loop(loop: Statement, lattices: Sequence[Lattice]) -> MergeLoop | None:
-    if not isinstance(loop, For | While) or (operands := _operands(loop)) is None:
+    """None unless the statement is the loop for a point of one of these lattices."""
+    if not isinstance(loop, For | While) or loop.point is None:
         return None
-    opening = takewhile(lambda statement: isinstance(statement, Let), loop.body)
-    lets = [statement for statement in opening if isinstance(statement, Let)]
-    bound = [let.variable.symbol.name for let in lets]
-    bound += [loop.symbol.name] if isinstance(loop, For) else []
-    innermost = lattices[-1]  # Only that is ever vectorised, which leaves its index unnamed.
-    lattice = next((x for x in lattices if x.loop in bound), innermost)
+    operands = loop.point.operands
+    lattice = next(x for x in lattices if x.loop == loop.point.loop)
+    # Its body starts by reading each operand's coordinate, unless the lanes of a vector do.
+    lets = [statement for statement in loop.body[: len(operands)] if isinstance(statement, Let)]
     return MergeLoop(loop, lattice, operands, tuple(zip(operands, lets, strict=False)))
 
 
@@ -72,7 +58,7 @@ class Recorder:
             ]
             nests = [x.name for x in context.around if isinstance(x, Nest)]
             lattices = [x for x in program.sparse.lattices if x.nest in nests]
-            if lattices and (loop := _merge_loop(statement, lattices)):
+            if loop := _merge_loop(statement, lattices):
                 self.loops[id(statement)] = loop
             around = (self.loops.get(id(x)) for x in (statement, *reversed(context.around)))
             self.owners[id(statement)] = next(filter(None, around), None)
@@ -170,5 +156,5 @@ def recorded(lowering: Lowering, arrays: Sequence[Any]) -> Run:
     """The `loops` stage on these arrays, with concurrent iterations taken one at a time."""
     program = lowering._loops("loops")
     recorder = Recorder(program)
-    results = run_loops(program, bind(lowering._signature, arrays), recorder.execute)
-    return Run(program, lowering._traced.colours, recorder.loops, recorder.steps, results)
+    run_loops(program, bind(lowering._signature, arrays), recorder.execute)
+    return Run(program, lowering._traced.colours, recorder.loops, recorder.steps)

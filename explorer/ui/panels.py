@@ -12,11 +12,21 @@ from typing import Any
 import ipywidgets as widgets
 
 from explorer.draw import html
+from explorer.errors import UnsupportedError
 from explorer.lowering import Lowering
 from explorer.ui.history import State
 from explorer.ui.parts import Message, set_class, set_visible, styled
 
 NOTHING_YET = "Nothing is lowered yet. Press Add step under Program, or choose an example."
+
+
+def require_lowering(low: object, panel: str, call: str) -> None:
+    """For a panel that is opened on its own, by a call such as schedule_panel(low)."""
+    if not isinstance(low, Lowering):
+        raise UnsupportedError(
+            f"The {panel} panel opens a lowering, not a {type(low).__name__}.",
+            f"Write {call}(ex.lower(fn, *examples)).",
+        )
 
 
 class Panel(widgets.VBox):

@@ -63,9 +63,7 @@ def offer(
 def full_size_box(pictures: Any) -> Any:
     """A wide diagram is shrunk to fit, unless the learner would rather scroll."""
     box = widgets.Checkbox(description="full size", indent=False)
-    return on_change(
-        box, lambda: (pictures.add_class if box.value else pictures.remove_class)("lx-full-size")
-    )
+    return on_change(box, lambda: set_class(pictures, "full-size", box.value))
 
 
 def set_class(widget: Any, name: str, is_on: object) -> None:

@@ -16,7 +16,7 @@ from explorer.arguments import bind, with_copies_of
 from explorer.checking.shrinking import is_too_large_to_densify
 from explorer.draw import html
 from explorer.draw.playback import playback
-from explorer.errors import DomainError, ExplorerError, OutOfBounds, UnsupportedError
+from explorer.errors import DomainError, ExplorerError, OutOfBounds
 from explorer.graph.tracing import Spec
 from explorer.loops.cache import Cache
 from explorer.loops.events import Recorder, Run, TooLong
@@ -24,7 +24,7 @@ from explorer.lowering import Lowering
 from explorer.running import run_loops
 from explorer.storage.importing import is_sparse, sparse
 from explorer.structured.notation import header
-from explorer.ui.panels import Panel
+from explorer.ui.panels import Panel, require_lowering
 from explorer.ui.parts import make_root
 
 CACHES = (Cache(64, 16), Cache(256, 32), Cache(1024, 64), Cache(4096, 64))
@@ -105,11 +105,7 @@ class PlaybackPanel(Panel):
 
 def playback_panel(low: Lowering) -> PlaybackPanel:
     """The explorer's Play tab on its own."""
-    if not isinstance(low, Lowering):
-        raise UnsupportedError(
-            f"The playback panel opens a lowering, not a {type(low).__name__}.",
-            "Write playback_panel(ex.lower(fn, *examples)).",
-        )
+    require_lowering(low, "playback", "playback_panel")
     panel = PlaybackPanel(lambda lowering: None)
     make_root(panel)
     panel.show(low)

@@ -10,14 +10,14 @@ import ipywidgets as widgets
 
 from explorer.draw import html
 from explorer.draw.diff import diff
-from explorer.errors import IllegalSchedule, UnsupportedError
+from explorer.errors import IllegalSchedule
 from explorer.lowering import Lowering
 from explorer.names import listed
 from explorer.scalar.notation import Notation
 from explorer.structured.notation import loops_text
 from explorer.ui.attempts import Attempt, Choice, Lacking, Versions, attempts, nests_of
 from explorer.ui.costs import Costs
-from explorer.ui.panels import Panel
+from explorer.ui.panels import Panel, require_lowering
 from explorer.ui.parts import (
     Message,
     Pool,
@@ -272,9 +272,5 @@ class ScheduleAlone(SchedulePanel):
 
 def schedule_panel(low: Lowering) -> ScheduleAlone:
     """The explorer's Schedule tab on its own. Its `.lowering` has the steps applied so far."""
-    if not isinstance(low, Lowering):
-        raise UnsupportedError(
-            f"The schedule panel opens a lowering, not a {type(low).__name__}.",
-            "Write schedule_panel(ex.lower(fn, *examples)).",
-        )
+    require_lowering(low, "schedule", "schedule_panel")
     return ScheduleAlone(low)

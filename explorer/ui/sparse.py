@@ -24,6 +24,7 @@ from explorer.ui.parts import (
     offer,
     on_change,
     row,
+    set_class,
     set_visible,
     styled,
 )
@@ -78,7 +79,7 @@ class SparsePanel(Panel):
         self.next = button("Next ▶", lambda: self._move(1))
         self.message, self.warning = Message(), styled(widgets.HTML(), "message")
         self.sentence = styled(widgets.HTML(), "sentence")
-        self.arrays, self.listing = styled(widgets.HTML(), "arrays"), widgets.HTML()
+        self.arrays, self.listing = widgets.HTML(), widgets.HTML()
         self.lattice = styled(widgets.HTML(), "lattice")
         stepper = row(self.previous, self.step, self.next, full_size_box(self.lattice))
         beside = styled(widgets.Box([self.lattice, self.listing]), "merge")
@@ -117,7 +118,7 @@ class SparsePanel(Panel):
             self._run = recorded(self.lowering, self._arguments)
             self.step.max = len(self._run.steps)
             is_wide = any(len(x.points) > NARROW_POINTS for x in lowering.lattices)
-            (self.lattice.add_class if is_wide else self.lattice.remove_class)("lx-wide")
+            set_class(self.lattice, "wide", is_wide)
             self._draw()
             set_visible(self._outcome, True)
 
