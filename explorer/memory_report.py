@@ -173,7 +173,7 @@ class MemoryReport:
         """The program with every copy written out, beside the buffered one."""
         listing = Listing(self._program, self._colours)
         lines = [
-            f"before{' (- marks a nest that goes)' * bool(listing.removed)}",
+            "before (- marks a nest that goes)" if listing.removed else "before",
             *_first(listing.text(listing.before)),
             "after",
             *_first(listing.text(listing.after)),
@@ -214,7 +214,8 @@ class MemoryReport:
         """From each copy that stays to its reason."""
         rows, reasons = {}, {}
         for copy in self._plan.copies:
-            amount, each = IndexNotation().index(copy.elements), " on each trip" * copy.is_repeated
+            amount = IndexNotation().index(copy.elements)
+            each = " on each trip" if copy.is_repeated else ""
             reasons[copy.name] = copy.reason
             cells = [html.code(copy.name), html.escape(amount + each), html.escape(copy.reason)]
             noun = "element" if copy.elements == 1 else "elements"
@@ -236,7 +237,8 @@ class MemoryReport:
         signature, lines, rows, given = self._program.signature, [], [], []
         for in_place in (True, False):
             label = f"in_place={in_place}"
-            cells = [html.code(label) + "&nbsp;(this&nbsp;one)" * (in_place == signature.in_place)]
+            mark = "&nbsp;(this&nbsp;one)" if in_place == signature.in_place else ""
+            cells = [html.code(label) + mark]
             try:
                 cost = self._cost(in_place)
                 size, copied = f"{cost.temporary_bytes:,}", f"{cost.copied:,}"
@@ -265,9 +267,10 @@ class MemoryReport:
         return f"This plan is wrong, and the verifier rejects it: {self.fault}."
 
     def __repr__(self) -> str:
-        return "\n\n".join([*[self._warning] * bool(self.fault), *map(repr, self._parts)])
+        warnings = [self._warning] if self.fault else []
+        return "\n\n".join([*warnings, *map(repr, self._parts)])
 
     def _repr_html_(self) -> str:
-        warning = f"<p>{html.BAD} <b>{html.escape(self._warning)}</b></p>" * bool(self.fault)
+        warning = f"<p>{html.BAD} <b>{html.escape(self._warning)}</b></p>" if self.fault else ""
         parts = (f'<div style="margin-bottom:14px">{x._repr_html_()}</div>' for x in self._parts)
         return warning + "".join(parts)

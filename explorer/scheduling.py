@@ -291,10 +291,8 @@ class Schedulable(ABC):
                     f"reduce_by does not know {value!r}.",
                     f"Use {listed([_literal(x) for x in known], 'or')}.",
                 )
-        lanes, team = (
-            whole_number(vector, "vector", limits.LANES),
-            whole_number(workers, "workers", limits.WORKERS),
-        )
+        lanes = whole_number(vector, "vector", limits.LANES)
+        team = whole_number(workers, "workers", limits.WORKERS)
         given = {"vector": lanes, "workers": team, "bounds": bounds}
         options = {name: value for name, value in given.items() if value not in (1, "mask")}
         return self._step(

@@ -1,3 +1,4 @@
+import ast
 import re
 import runpy
 from pathlib import Path
@@ -31,3 +32,14 @@ def test_links_lead_somewhere(page):
         target = page.parent / file if file else page
         assert target.exists(), file
         assert not anchor or anchor in anchors(target), f"{file}#{anchor}"
+
+
+@pytest.mark.parametrize(
+    "package",
+    [x.parent for x in sorted(ROOT.glob("explorer/*/**/__init__.py")) if "course" not in x.parts],
+    ids=lambda package: package.name,
+)
+def test_a_package_lists_its_modules(package):
+    docstring = ast.get_docstring(ast.parse((package / "__init__.py").read_text()))
+    listed = re.findall(r"^ *(\w+)(?:\.py)? ", docstring, re.MULTILINE)
+    assert {file.stem for file in package.glob("*.py")} - {"__init__", *listed} == set()

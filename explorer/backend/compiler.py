@@ -101,9 +101,10 @@ def build(source: str, extra_flags: tuple[str, ...] = (), afresh: bool = False) 
     library = cache_folder() / f"{key[:32]}.so"
     if afresh or not library.exists():
         with tempfile.TemporaryDirectory(dir=library.parent) as private:
-            code, made = Path(private, "kernel.c"), Path(private, "kernel.so")
+            code = Path(private, "kernel.c")
+            made = Path(private, "kernel.so")
             code.write_text(source, encoding="utf-8")
-            libraries = ["-lm"] * ("<math.h>" in source)
+            libraries = ["-lm"] if "<math.h>" in source else []
             result = _run([*command, str(code), "-o", str(made), *libraries])
             if result.returncode != 0:
                 raise CompileError(

@@ -85,7 +85,8 @@ class FileWriter:
             self.c.identifiers.declare(size, size.name)
         body = self.writer.function_body()
         opening = [*map(Line, self.unused()), *map(Line, self.constants())]
-        opening += [Line("")] if opening and body else []
+        if opening and body:
+            opening.append(Line(""))
         function = [*map(Line, self.head()), Line("{"), *indented(opening), *body, Line("}")]
 
         allocator = [ALLOCATE] if self.writer.heap else []
@@ -120,7 +121,7 @@ class FileWriter:
         rows = [f"{signature.name}, lowered from NumPy. Arrays are contiguous and row-major."]
         rows += [f"Requires {condition.text}." for condition in signature.conditions]
         for name in signature.donated:
-            holds = ", and then holds a result" * (name in self.program.results)
+            holds = ", and then holds a result" if name in self.program.results else ""
             rows.append(f"{name} may be overwritten{holds}.")
         if self.returns_status:
             out_of_memory = f", or {OUT_OF_MEMORY} if memory runs out" if self.writer.heap else ""
@@ -153,7 +154,8 @@ class FileWriter:
             pointer = "*" if buffer.name in self.writer.swapped else "*restrict "
             declaration = f"{constness}{c_type(buffer.dtype)} {pointer}{names[buffer.name]}"
             rows.append((declaration, f"{buffer.role}, {buffer.type_text}"))
-        rows += [("int64_t fault[2]", "set if a check fails")] if self.program.checks else []
+        if self.program.checks:
+            rows.append(("int64_t fault[2]", "set if a check fails"))
         width = max(len(declaration) for declaration, _ in rows) + 2
         yield f"{'int' if self.returns_status else 'void'} {self.function}("
         for position, (declaration, remark) in enumerate(rows, start=1):

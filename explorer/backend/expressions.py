@@ -126,10 +126,8 @@ class CNotation(Notation):
         return " && ".join(sides), Binding.LOGIC if len(sides) > 1 else Binding.COMPARISON
 
     def if_non_empty(self, node: IfNonEmpty) -> Printed:
-        value, zero = (
-            bracket(self.printed(node.value), Binding.LOGIC),
-            c_literal(node.dtype.type(0)),
-        )
+        value = bracket(self.printed(node.value), Binding.LOGIC)
+        zero = c_literal(node.dtype.type(0))
         return f"{self.index(node.extent)} > 0 ? {value} : {zero}", Binding.CHOICE
 
     def c_text(self, node: Apply) -> CText:
@@ -155,7 +153,8 @@ class CNotation(Notation):
             return self.cast(node)
         if node.op == SELECT:
             condition, a, b = (self.printed(operand) for operand in node.operands)
-            test, first = bracket(condition, Binding.LOGIC), bracket(a, Binding.LOGIC)
+            test = bracket(condition, Binding.LOGIC)
+            first = bracket(a, Binding.LOGIC)
             return f"{test} ? {first} : {b[0]}", Binding.CHOICE
         if node.op == POLYNOMIAL_EXP:
             one = Vectors(1, self.definitions)

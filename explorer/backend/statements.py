@@ -119,7 +119,8 @@ class StatementWriter:
         leaves = bool(taken) or any(isinstance(s, Fail) for s in statements(self.program.body))
         status = f"{have_memory} ? 0 : {OUT_OF_MEMORY}" if taken else "0"
         opening = [*taken, *map(Line, f"int status = {status};".splitlines())]
-        opening += [Line("if (status != 0) goto done;")] if taken else []
+        if taken:
+            opening.append(Line("if (status != 0) goto done;"))
         ending = [*([Line("done:")] if leaves else []), *indented([*freed, Line("return status;")])]
         return [*indented([*opening, Line(""), *work, Line("")]), *ending]
 

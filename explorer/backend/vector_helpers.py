@@ -40,7 +40,8 @@ class Vectors:
 
     def type(self, dtype: DType) -> str:
         element = np.dtype("uint8") if dtype.kind == "b" else dtype
-        name, size = f"{short_type(element)}x{self.width}", element.itemsize
+        name = f"{short_type(element)}x{self.width}"
+        size = element.itemsize
         layout = f"vector_size({self.width * size}), aligned({size}), may_alias"
         self.definitions[name] = f"typedef {c_type(element)} {name} __attribute__(({layout}));"
         return name
@@ -65,7 +66,9 @@ class Vectors:
 
     def exp(self, dtype: DType) -> str:
         """It takes a pointer, since how a wide vector is passed depends on the processor."""
-        known, info, vector = constants(dtype), np.finfo(dtype), self.type(dtype)
+        known = constants(dtype)
+        info = np.finfo(dtype)
+        vector = self.type(dtype)
         first, *rest = (f"{c_literal(odd)} * r + {c_literal(even)}" for odd, even in known.pairs)
         series = [f"{vector} series = {first};"]
         series += [f"series = series * (r * r) + ({pair});" for pair in rest]

@@ -50,7 +50,8 @@ class VectorWriter:
                 text = (self.mask(value, held) if held else self.vector(value))[0]
                 name = self.c.identifiers.declare(variable.symbol, variable.symbol.name)
                 self.lines.append(f"const {self.type(held or value.dtype)} {name} = {text};")
-                self.c.masks |= {variable.symbol: held} if held else {}
+                if held:
+                    self.c.masks[variable.symbol] = held
                 self.varying.add(variable.symbol)
                 self.c.lanes[variable.symbol] = self.loop.symbol
             case Store(cell, value):
@@ -149,7 +150,8 @@ class VectorWriter:
 
     def native(self, node: Apply) -> Printed | None:
         """The op on whole vectors, if C has it."""
-        kinds, vector = node.operands[0].dtype.kind + node.dtype.kind, self.type(node.dtype)
+        kinds = node.operands[0].dtype.kind + node.dtype.kind
+        vector = self.type(node.dtype)
         if node.op == SELECT and node.dtype != BOOL:
             condition, *choices = node.operands
             if self.mask_dtype(condition) or not free_symbols(condition) & self.varying:

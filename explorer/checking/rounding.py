@@ -95,7 +95,8 @@ class Tolerance:
 
     def pushed(self, node: Node, arrays: dict[str, Array], sizes: Sizes, push: Push) -> Any:
         if _is_float_sum(node):
-            value, known = node.evaluate(arrays, sizes), self.slack.get(node.name)
+            value = node.evaluate(arrays, sizes)
+            known = self.slack.get(node.name)
             arrays[node.name] = value
             slack = _slack_of_sum(node, arrays, sizes) if known is None else known
             return _nudged(np.where(np.isinf(slack), 0, value), slack, push)
@@ -140,8 +141,10 @@ def _magnitude(value: Any) -> Any:
 
 def _slack_of_sum(node: Node, values: Mapping[str, Array], sizes: Sizes) -> Array:
     """How far another order of the same terms can land from NumPy's."""
-    limits, terms = np.finfo(node.result.dtype), int(evaluator(node.terms)(sizes))
-    eps, operands = float(limits.eps), {name: values[name] for name in node.operands}
+    limits = np.finfo(node.result.dtype)
+    terms = int(evaluator(node.terms)(sizes))
+    eps = float(limits.eps)
+    operands = {name: values[name] for name in node.operands}
 
     def of(change: Callable[[Array], Any]) -> Array:
         """The op itself in float64, on changed operands."""
@@ -200,7 +203,8 @@ class PushingEvaluator(Evaluator):
             operands = list(operands)
             x = operands[which := FEELS_SIGN_OF_ZERO[node.op]]
             operands[which] = np.where((x == 0) & (self.push(np.shape(x)) < 0), -x, x)
-        value, limits = numpy_arithmetic(node, operands), np.finfo(node.dtype)
+        value = numpy_arithmetic(node, operands)
+        limits = np.finfo(node.dtype)
         scale, ulps = _magnitude(value), TABLE[node.op].ulps
         if self.regroups and node.op in ("add", "multiply"):
             scale = sum(map(_magnitude, operands)) if node.op == "add" else scale

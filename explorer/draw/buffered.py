@@ -20,7 +20,9 @@ def _box(title: str, remark: str, rows: list[Row]) -> Box:
 
 
 def buffered_picture(program: BufferedProgram, colours: AxisColours) -> Picture:
-    picture, memory, markup = structured_picture(program, colours), program.memory, Markup(colours)
+    picture = structured_picture(program, colours)
+    memory = program.memory
+    markup = Markup(colours)
     if memory.is_idle and not memory.verdicts and program.signature.in_place:
         return picture
     homes = [Row(" → ".join(home.sides(markup))) for home in memory.substitutions]
@@ -31,7 +33,7 @@ def buffered_picture(program: BufferedProgram, colours: AxisColours) -> Picture:
     staying = [
         Row(
             escape(f"{x.name}: {x.reason}"),
-            markup.count(x.elements, "element") + " a trip" * x.is_repeated,
+            markup.count(x.elements, "element") + (" a trip" if x.is_repeated else ""),
         )
         for x in memory.copies
     ]

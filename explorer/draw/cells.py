@@ -44,8 +44,10 @@ def map_picture(nest: Nest, read: int | str = 0, *, hide_formula: bool = False) 
     position = _position(nest, read)
     tensor, subscripts = nest.reads[position]
     op = nest._op
-    loops, shape = loops_around(op, op.reads[position]), nest.shapes[tensor]
-    symbols, extents = [loop.symbol for loop in loops], tuple(loop.extent for loop in loops)
+    loops = loops_around(op, op.reads[position])
+    shape = nest.shapes[tensor]
+    symbols = [loop.symbol for loop in loops]
+    extents = tuple(loop.extent for loop in loops)
 
     if sources := [found.tensor for s in subscripts for found in loaded_in(s)]:
         return CellPicture.declined(
@@ -101,7 +103,7 @@ def _passes(guards: Sequence[InRange], values: Mapping[Symbol, int]) -> bool:
 def _circumstances(op: MapReduce, tensor: str, outer: Sequence[Symbol]) -> list[str]:
     """What a schedule adds to the legend."""
     first = ", ".join(f"{symbol} = 0" for symbol in outer)
-    lines = [f"Drawn for {first} only, the first pass of the loops outside."] * bool(outer)
+    lines = [f"Drawn for {first} only, the first pass of the loops outside."] if outer else []
     return lines + [
         f"{tensor} is filled afresh for each {loop.name}, so one cell holds many values in turn."
         for loop in op.loops
@@ -127,7 +129,7 @@ def _drawn(
     def of_tensor(cell: Point) -> Box:
         if not times[cell]:
             return Box(label(cell), struck=True)
-        return Box(label(cell), f"×{times[cell]}" * (times[cell] > 1), fills[cell])
+        return Box(label(cell), f"×{times[cell]}" if times[cell] > 1 else "", fills[cell])
 
     def of_iteration(point: Point) -> Box:
         if point not in reached:
@@ -136,11 +138,12 @@ def _drawn(
         return Box(label(cell), fill=fills[cell]) if cell in fills else Box("none", struck=True)
 
     legend = [f"Each iteration shows the cell of {tensor} that it reads."]
-    legend += ["×n: the cell is read n times."] * any(n > 1 for n in times.values())
-    legend += ["Struck through: never read."] * any(not times[cell] for cell in fills)
-    legend += ["skip: past the edge, so this iteration does nothing."] * (
-        len(reached) < math.prod(trips)
-    )
+    if any(n > 1 for n in times.values()):
+        legend.append("×n: the cell is read n times.")
+    if any(not times[cell] for cell in fills):
+        legend.append("Struck through: never read.")
+    if len(reached) < math.prod(trips):
+        legend.append("skip: past the edge, so this iteration does nothing.")
     grids = [grid(tensor, shape, of_tensor), grid("iterations", trips, of_iteration, loops)]
     return sheet(heading, grids, legend + circumstances)
 

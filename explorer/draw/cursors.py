@@ -165,7 +165,7 @@ class Run:
             return ""
         is_lit = loop is self.steps[number].loop
         picture = lattice_picture(loop.lattice, self.colours, loop.point if is_lit else None)
-        lit = f", at {loop.label}" * is_lit
+        lit = f", at {loop.label}" if is_lit else ""
         return html.image(render(picture).svg, f"The lattice of loop {loop.lattice.loop}{lit}")
 
     def arrays(self, number: int) -> str:
@@ -254,7 +254,7 @@ class Run:
                 if loop := self.loops.get(id(statement)):
                     is_open = entered(loop.statement)
                     shown = text if is_open or loop is step.loop else indent + loop.label
-                    yield line(shown + " …" * (not is_open), statement)
+                    yield line(shown if is_open else f"{shown} …", statement)
                     yield from lines(loop.statement.body if is_open else (), indent + "  ")
                     continue
                 yield line(text, statement)
@@ -262,7 +262,8 @@ class Run:
                     if position and len(inner) == 1 and isinstance(inner[0], If):
                         yield from lines(inner, indent, "else ")
                         continue
-                    yield from [line(f"{indent}else:")] if position and inner else []
+                    if position and inner:
+                        yield line(f"{indent}else:")
                     yield from lines(inner, indent + "  ")
 
         listing = "".join(lines(self.program.body, ""))

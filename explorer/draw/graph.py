@@ -37,7 +37,9 @@ def _box(node: Node, declined: list[str]) -> Box:
 
 class GraphView:
     def __init__(self, graph: Graph, colours: AxisColours) -> None:
-        self.graph, self.markup, self.tensors = graph, Markup(colours), graph.tensors
+        self.graph = graph
+        self.markup = Markup(colours)
+        self.tensors = graph.tensors
         self.shown = set(graph.nodes[: limits.DRAWN_NODES])
         legend = ["A rounded box is one NumPy call. An arrow is a value that it uses."]
         self.picture = Picture(legend, across=len(graph.body) == len(graph.nodes) <= 2)
@@ -56,7 +58,8 @@ class GraphView:
                 values = escape(shortened(constant_text(array), 44))
                 keys[name] = picture.add(card(self.tensors[name], "constant", values))
         picture.frames = [x for x in self.block(graph.body) if isinstance(x, Frame)]
-        picture.legend += [LOOP_LEGEND] * bool(picture.frames)
+        if picture.frames:
+            picture.legend.append(LOOP_LEGEND)
         if len(self.shown) < len(graph.nodes):
             picture.legend.append(
                 f"These are the first {len(self.shown)} of {len(graph.nodes):,} ops. "

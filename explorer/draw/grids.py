@@ -105,7 +105,7 @@ def boxed(box: Box, width: float) -> Block:
     if box.struck:
         svg += f'<path d="M2 {BOX_HEIGHT - 2}L{width - 2:.0f} 2" stroke="{RULE}"/>'
     middle = 'text-anchor="middle"'
-    weight = ' font-weight="bold"' * box.marked
+    weight = ' font-weight="bold"' if box.marked else ""
     svg += text_at(width / 2, 15 if box.remark else 20, box.label, middle + weight)
     if box.remark:
         svg += text_at(width / 2, 27, box.remark, f'{middle} font-size="10"')
@@ -155,7 +155,8 @@ def points(shape: Point) -> Iterable[Point]:
 def sheet(heading: str, grids: Sequence[Block], legend: Sequence[str]) -> str:
     notes = _stacked([_line(line, f'fill="{FAINT}"', 11 / 12) for line in legend])
     whole = _stacked([_line(heading, scale=14 / 12), _flowed(grids, 32, SHEET_WIDTH), notes], 8)
-    width, height = round(whole.width + 2 * MARGIN), round(whole.height + 2 * MARGIN)
+    width = round(whole.width + 2 * MARGIN)
+    height = round(whole.height + 2 * MARGIN)
     return (
         f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" '
         f'viewBox="0 0 {width} {height}" font-family="monospace" font-size="12" fill="{INK}">'

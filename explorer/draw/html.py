@@ -59,7 +59,8 @@ def bullets(items: Iterable[str]) -> str:
     shown = SHOWN_BULLETS if len(rows) > SHOWN_BULLETS + 3 else len(rows)
     rest = "".join(rows[shown:])
     more = f"<details><summary>{len(rows) - shown} more</summary><ul>{rest}</ul></details>"
-    return f'<ul style="margin:4px 0">{"".join(rows[:shown])}</ul>' + more * bool(rest)
+    first = f'<ul style="margin:4px 0">{"".join(rows[:shown])}</ul>'
+    return first + more if rest else first
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:

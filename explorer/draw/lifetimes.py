@@ -21,6 +21,7 @@ from explorer.structured.repeat import repeats
 
 MOST_MOMENTS = 36
 MOST_BUFFERS = 16
+MOST_LISTED = 6
 LONGEST_NAME = 28
 LETTER = 6.7
 """The width of a character of an 11-pixel monospace font."""
@@ -78,15 +79,18 @@ class Chart:
         return home.value.name
 
     def lines(self) -> list[str]:
+        """The chart in words, one line for each buffer."""
         moments = self.program.memory.moments
-        return [
-            f"{name}: "
-            + "; ".join(
-                f"{self.caption(x)} from {moments[x.first]} to {moments[x.last]}" for x in lives[:6]
-            )
-            + "; …" * (len(lives) > 6)
-            for name, lives in self.buffers.items()
-        ]
+
+        def line(buffer: str, lives: list[Lifetime]) -> str:
+            bars = [
+                f"{self.caption(x)} from {moments[x.first]} to {moments[x.last]}" for x in lives
+            ]
+            if len(bars) > MOST_LISTED:
+                bars[MOST_LISTED:] = ["…"]
+            return f"{buffer}: {'; '.join(bars)}"
+
+        return [line(buffer, lives) for buffer, lives in self.buffers.items()]
 
     def x(self, moment: float) -> float:
         return self.left + self.step * min(moment, len(self.moments) - 0.5)
@@ -96,12 +100,14 @@ class Chart:
         shapes: list[str] = []
         lanes: list[float] = []
         for life in (x for x in self.buffers[buffer] if x.first < len(self.moments)):
-            start, caption = self.x(life.first), shortened(self.caption(life), 2 * LONGEST_NAME)
+            start = self.x(life.first)
+            caption = shortened(self.caption(life), 2 * LONGEST_NAME)
             width = max(self.x(life.last) - start, 4)
             lane = next((n for n, end in enumerate(lanes) if end <= start), len(lanes))
             lanes[lane : lane + 1] = [start + max(width, LETTER * len(caption) + 8)]
             look = f'rx="4" fill="{ROLES[self.program.role_of(buffer)]}" stroke="{FAINT}"'
-            look += ' stroke-dasharray="4 2"' * (life.home.buffer.name in self.hosts)
+            if life.home.buffer.name in self.hosts:
+                look += ' stroke-dasharray="4 2"'
             y = top + LANE * lane
             shapes += [
                 _rectangle(start, y, width, LANE - 4, look),
@@ -147,7 +153,8 @@ class Chart:
             front += [_rectangle(MARGIN, y, end - MARGIN, 0.6, f'fill="{RULE}"'), *bars]
             front.append(_text(MARGIN, y + 15, name, more='font-weight="bold"'))
             front += [_text(MARGIN, y + 28 + 13 * n, x, FAINT) for n, x in enumerate(remarks)]
-            y, right = y + max(LANE * lanes + 10, 22 + 13 * len(remarks)), max(right, reach)
+            y = y + max(LANE * lanes + 10, 22 + 13 * len(remarks))
+            right = max(right, reach)
 
         back: list[str] = []
         for first, last, counter in self.loops():
@@ -156,11 +163,13 @@ class Chart:
             width = self.x(last) - self.x(first)
             back.append(_rectangle(self.x(first), top - 3, width, y - top + 6, look))
         for number, name in enumerate(names):
-            x, is_gone = self.x(number), self.moments[number] in self.program.memory.removed
+            x = self.x(number)
+            is_gone = self.moments[number] in self.program.memory.removed
             look = (
                 'text-anchor="middle"' if is_level else f'transform="rotate(-40 {x:g} {top - 8})"'
             )
-            look += ' text-decoration="line-through"' * is_gone
+            if is_gone:
+                look += ' text-decoration="line-through"'
             back.append(_rectangle(x, top - 3, 0.6, y - top + 3, 'fill="#D5D9DE"'))
             back.append(_text(x, top - 8, name, FAINT if is_gone else INK, look))
 

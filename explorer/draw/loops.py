@@ -119,7 +119,8 @@ class LoopsView:
                     yield self.nest(statement)
 
     def sequential(self, loop: For) -> LoopView:
-        remark, colour = self.loop_remark(loop), self.markup.colours.of(loop.symbol.name)
+        remark = self.loop_remark(loop)
+        colour = self.markup.colours.of(loop.symbol.name)
         return LoopView(
             self.spell(loop), remark, colour, list(self.views(loop.body)), self.links[loop]
         )
@@ -168,13 +169,12 @@ class LoopsView:
     def block(self, block: Block, view: NestView, local: set[str]) -> list[Box | Row]:
         children: list[Box | Row] = []
         for statement in block:
-            text, context, port = (
-                self.spell(statement),
-                self.contexts[id(statement)],
-                view.new_port(),
-            )
+            text = self.spell(statement)
+            context = self.contexts[id(statement)]
+            port = view.new_port()
             cells = [(read, False) for read in loads(*evaluated(statement))]
-            cells += [(statement.cell, True)] if isinstance(statement, Store) else []
+            if isinstance(statement, Store):
+                cells.append((statement.cell, True))
             view.accesses += [
                 replace(
                     self.access(cell, writes, port, context),

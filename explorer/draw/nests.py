@@ -51,7 +51,8 @@ class NestView:
 
     def box(self, number: str, children: Sequence[Box | Row]) -> Box:
         source = max((origin.expression for origin in self.origins), key=len, default="")
-        title, remark = f"{number}<b>{escape(self.name)}</b>", escape(shortened(source, 44))
+        title = f"{number}<b>{escape(self.name)}</b>"
+        remark = escape(shortened(source, 44))
         return Box(title, remark, children, links=of_nest(self.name, self.origins))
 
     def tensors(self, written: bool) -> list[str]:
@@ -111,7 +112,7 @@ class Flow:
         children = [_with_ports_after(self.prefix(view), child) for child in view.children]
         if not view.name:
             return children
-        return [view.box(f"{self.numbers[view]}. " * (len(self.numbers) > 1), children)]
+        return [view.box(f"{self.numbers[view]}. " if len(self.numbers) > 1 else "", children)]
 
     def share_a_loop(self, a: NestView, b: NestView) -> bool:
         return bool(self.loops[a]) and self.loops[a][:1] == self.loops[b][:1]
@@ -125,7 +126,8 @@ class Flow:
             for x in self.views
             if x not in later and self.share_a_loop(x, view)
         )
-        found += ["the next trip"] * bool(is_again or (is_handed and self.loops[view]))
+        if is_again or (is_handed and self.loops[view]):
+            found.append("the next trip")
         return [f"read in {', '.join(found)}"] if found else []
 
     def writers(self, name: str) -> list[NestView]:
@@ -160,7 +162,7 @@ def nests_picture(
     flow, hosts = Flow(views), hosts or {}
     if len(flow.numbers) > limits.DRAWN_NESTS:
         return _collapsed(views, flow, tensors, role_of)
-    picture = Picture(legend + [LOOP_LEGEND] * any(flow.loops.values()))
+    picture = Picture([*legend, LOOP_LEGEND] if any(flow.loops.values()) else legend)
 
     def add_card(view: NestView, name: str, written: bool) -> str:
         others = flow.readers(view, name) if written else flow.sources(view, name)
@@ -168,7 +170,8 @@ def nests_picture(
         lines = lines if flow.loops[view] else [", ".join(lines)]
         if name in view.tensors(not written):
             lines.append("the same memory that it reads" if written else "overwritten here")
-        lines += [f"in the memory of {escape(hosts[name])}"] if name in hosts else []
+        if name in hosts:
+            lines.append(f"in the memory of {escape(hosts[name])}")
         return picture.add(card(describe(tensors[name]), role_of(name), *lines))
 
     for top in views:
@@ -197,7 +200,8 @@ def nests_picture(
 def _collapsed(
     views: Sequence[View], flow: Flow, tensors: Mapping[str, Tensor], role_of: Callable[[str], str]
 ) -> Picture:
-    shown, total = min(len(flow.numbers), limits.DRAWN_NODES), len(flow.numbers)
+    shown = min(len(flow.numbers), limits.DRAWN_NODES)
+    total = len(flow.numbers)
     which = f"The first {shown} of " if shown < total else ""
     picture = Picture(
         [f"{which}{total:,} nests, one box each. The text has their statements."], across=False

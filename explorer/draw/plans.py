@@ -99,7 +99,7 @@ class Listing:
             html.highlighted(part, "python", self.colours, self.tensors).rstrip("\n")
             for part in (line.text, line.loops)
         )
-        markup = text + f'  <span style="white-space:pre">{loops}</span>' * bool(line.loops)
+        markup = f'{text}  <span style="white-space:pre">{loops}</span>' if line.loops else text
         if line.nest in self.removed:
             return _cell(f"<s>{markup}</s>", line.depth, tint(ALARM))
         return _cell(markup, line.depth)

@@ -52,7 +52,8 @@ def _listing(
         mode = f"  # {statement.kind}" if isinstance(statement, For | While) else ""
         yield statement, "  " * depth + listed_line(statement, program) + mode
         for position, inner in enumerate(blocks(statement)):
-            yield from [(None, "  " * depth + "else:")] if position and inner else []
+            if position and inner:
+                yield None, "  " * depth + "else:"
             yield from _listing(inner, program, depth + 1)
 
 
@@ -62,11 +63,8 @@ def _links(program: LoopProgram) -> dict[int, list[str]]:
     for statement, context in everywhere(program):
         nest = next((x.name for x in reversed(context.around) if isinstance(x, Nest)), "")
         own = [links.loop(nest, statement.symbol.name)] if isinstance(statement, For) else []
-        own += (
-            [links.access(nest, statement.cell.tensor, True)]
-            if isinstance(statement, Store)
-            else []
-        )
+        if isinstance(statement, Store):
+            own.append(links.access(nest, statement.cell.tensor, True))
         own += [links.access(nest, read.tensor, False) for read in loads(*evaluated(statement))]
         origins = statement.origins if isinstance(statement, Store | Let | Nest) else ()
         found[id(statement)] = list(dict.fromkeys([*own, *(links.op(x.value) for x in origins)]))

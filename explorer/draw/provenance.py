@@ -112,7 +112,8 @@ class Statements:
         return self._links.get(id(statement), ())
 
     def of_access(self, statement: ir.Statement, tensor: str, writes: bool) -> Links:
-        nest, whole = self._nests[id(statement)], self._wholes.get(tensor, tensor)
+        nest = self._nests[id(statement)]
+        whole = self._wholes.get(tensor, tensor)
         own = of_access(nest, tensor, writes, self[statement])
         return *own, links.access(nest, whole, writes), links.tensor(whole)
 

@@ -100,9 +100,10 @@ def _wrapped(markup: str, width: int) -> list[str]:
     depths = list(accumulate(sum(map(w.count, "([")) - sum(map(w.count, ")]")) for w in shown))
 
     def ugliness(cut: int) -> int:
-        before, after = len(" ".join(shown[:cut])), len(" ".join(shown[cut:]))
+        before = len(" ".join(shown[:cut]))
+        after = len(" ".join(shown[cut:]))
         ends_well = shown[cut - 1][-1] in ",;" or shown[cut] in ("=", "+", "-", "↦", "⇒", "if")
-        return abs(before - after) + 24 * depths[cut - 1] + 40 * (not ends_well)
+        return abs(before - after) + 24 * depths[cut - 1] + (0 if ends_well else 40)
 
     cut = min(range(1, len(words)), key=ugliness)
     return [line for part in (words[:cut], words[cut:]) for line in _wrapped(" ".join(part), width)]
@@ -119,7 +120,7 @@ def _heading(text: str, remark: str) -> str:
 
 
 def _table(node: Box | Row, linked: bool) -> str:
-    href = _href(node.links) * linked
+    href = _href(node.links) if linked else ""
     if isinstance(node, Row):
         return (
             f'<table border="1" color="#C9CED4" bgcolor="white" cellborder="0" cellspacing="0" '
@@ -139,12 +140,13 @@ def _table(node: Box | Row, linked: bool) -> str:
 
 
 def _card(card: Card, linked: bool) -> str:
+    href = _href(card.links) if linked else ""
     first, *rest = card.lines
     lines = [f"<b>{card.title}</b>", first, *map(_small, rest)]
     rows = "".join(f"<tr><td> {line} </td></tr>" for line in lines)
     return (
         f'<table border="1" color="{RULE}" bgcolor="{ROLES[card.role]}" cellborder="0" '
-        f'cellspacing="0" cellpadding="2"{_href(card.links) * linked}>{rows}</table>'
+        f'cellspacing="0" cellpadding="2"{href}>{rows}</table>'
     )
 
 
@@ -157,7 +159,8 @@ def _add_frame(parent: Any, frame: Frame, name: str, linked: bool) -> None:
     colour = frame.colour or RULE
     look = {"style": "rounded,filled", "color": colour, "fillcolor": tint(colour), "penwidth": "2"}
     label = {"label": _lines([frame.title]), "labelloc": "t", "margin": "12"}
-    label |= _classes(frame.links * linked)
+    if linked:
+        label |= _classes(frame.links)
     with parent.subgraph(name=name, graph_attr=look | label) as cluster:
         for number, member in enumerate(frame.members):
             if isinstance(member, Frame):
@@ -204,8 +207,10 @@ def render(picture: Picture, linked: bool = False) -> Diagram:
         )
         lines = [*label, *map(_small, remark)]
         style = {"label": _lines(lines)} if lines else {}
-        style |= {"color": ALARM, "penwidth": "2"} if edge.is_alarm else {}
-        style |= _classes(edge.links * linked)
+        if edge.is_alarm:
+            style |= {"color": ALARM, "penwidth": "2"}
+        if linked:
+            style |= _classes(edge.links)
         tail = f"{edge.tail}:e" if ":" in edge.tail else edge.tail  # Leave a port by its east side.
         head = f"{edge.head}:w" if ":" in edge.head else edge.head
         if edge.goes_back:  # Laid out as if it went forwards, so that the order of the rest holds.

@@ -80,23 +80,19 @@ class Fold:
     def picture(self) -> CellPicture:
         slots = [slot for step in self.steps for slot in step]
         legend = ["A step's box is the element read. → is what its column holds afterwards."]
-        legend += ["Where two lines meet, the left share absorbs the right."] * bool(self.rounds)
+        if self.rounds:
+            legend.append("Where two lines meet, the left share absorbs the right.")
         merges = (merge for merges in self.rounds.values() for merge in merges)
-        legend += ["≈ in a heavy box: the result of this operation was rounded to float32."] * (
-            any(slot.rounded for slot in slots) or any(merge.rounded for merge in merges)
-        )
-        legend += ["masked: past the end, so it reads the last element and keeps its state."] * any(
-            slot.masked for slot in slots
-        )
-        legend += ["skipped: past the end, so a branch jumps over the read."] * any(
-            slot.element is None for slot in slots
-        )
-        legend += ["idle: this share has no element, and is never merged."] * (
-            len(self.partials) < self.workers * self.lanes
-        )
-        legend += ["One worker owns the whole reduction. Any others are idle."] * (
-            self.workers == 1
-        )
+        if any(slot.rounded for slot in slots) or any(merge.rounded for merge in merges):
+            legend.append("≈ in a heavy box: the result of this operation was rounded to float32.")
+        if any(slot.masked for slot in slots):
+            legend.append("masked: past the end, so it reads the last element and keeps its state.")
+        if any(slot.element is None for slot in slots):
+            legend.append("skipped: past the end, so a branch jumps over the read.")
+        if len(self.partials) < self.workers * self.lanes:
+            legend.append("idle: this share has no element, and is never merged.")
+        if self.workers == 1:
+            legend.append("One worker owns the whole reduction. Any others are idle.")
         description = f"{self.heading} gives {number(self.result)}"
         return CellPicture.of(sheet(description, [self._columns()], legend), description)
 
@@ -139,13 +135,16 @@ class Fold:
         for worker in range(self.workers):
             style = f'{centred} font-weight="bold" fill="{AXES[worker % len(AXES)]}"'
             svg += text_at(middle((worker + 0.5) * self.lanes - 0.5), 12, f"worker {worker}", style)
-        for column in range(self.workers * self.lanes * (self.lanes > 1)):
-            svg += text_at(middle(column), 27, f"lane {column % self.lanes}", centred)
+        bottom = 18
+        if self.lanes > 1:
+            for column in range(self.workers * self.lanes):
+                svg += text_at(middle(column), 27, f"lane {column % self.lanes}", centred)
+            bottom += 15
 
-        bottom, bottoms = 18 + 15 * (self.lanes > 1), dict[int, int]()
+        bottoms: dict[int, int] = {}
         for label, boxes, lines in rows:
             reach = max((start - end for start, end in lines), default=0)
-            top = bottom + 10 * bool(lines) + round(16 * reach**0.5)
+            top = bottom + (10 if lines else 0) + round(16 * reach**0.5)
             for start, end in lines:
                 path = f"M{middle(start):.0f} {bottoms[start]}V{bottom}L{middle(end):.0f} {top}"
                 svg += f'<path d="{path}" fill="none" stroke="{FAINT}" stroke-width="1.3"/>'
@@ -210,7 +209,8 @@ def number(value: Any) -> str:
 
 
 def _state(state: State, rounded: bool = False) -> str:
-    return "≈" * rounded + " at ".join(map(number, state))
+    text = " at ".join(map(number, state))
+    return f"≈{text}" if rounded else text
 
 
 def _fill(worker: int, lane: int) -> str:

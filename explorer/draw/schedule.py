@@ -88,11 +88,13 @@ def _step_box(number: int, step: Step, markup: Markup) -> Box:
 
 def scheduled_picture(program: ScheduledProgram, colours: AxisColours) -> Picture:
     """The steps, above the loops that they give."""
-    picture, markup = loops_picture(lower_to_loops(program), colours), Markup(colours)
+    picture = loops_picture(lower_to_loops(program), colours)
+    markup = Markup(colours)
     above = []
     for number, step in enumerate(program.steps, start=1):
         above.append(picture.add(_step_box(number, step, markup)))
-        above += _add_conflict(picture, step.forced, markup) if step.forced else []
+        if step.forced:
+            above += _add_conflict(picture, step.forced, markup)
     picture.column = above + picture.column
     if above:
         picture.legend.insert(

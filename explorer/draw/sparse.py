@@ -41,15 +41,13 @@ def lattice_picture(lattice: Lattice, colours: AxisColours, active: int | None =
 
 
 def cycle_picture(needs: Sequence[Need], cycle: Sequence[Need], colours: AxisColours) -> Picture:
-    picture, markup = (
-        Picture(
-            [
-                "An arrow leads from a loop to one that must be inside it.",
-                "The thick arrows go round in a circle, so no order will do.",
-            ]
-        ),
-        Markup(colours),
+    picture = Picture(
+        [
+            "An arrow leads from a loop to one that must be inside it.",
+            "The thick arrows go round in a circle, so no order will do.",
+        ]
     )
+    markup = Markup(colours)
     loops = dict.fromkeys(symbol for need in needs for symbol in (need.outer, need.inner))
     keys = {
         s: picture.add(Box(f"loop {markup.symbol(s)}", "", colour=colours.of(s.name)))

@@ -91,7 +91,7 @@ def _view(op: MapReduce, markup: Markup) -> NestView:
                 remark = _character(cell, loops, markup)
                 links = provenance.of_access(op.name, cell.tensor, is_write, own)
                 view.accesses.append(Access(cell.tensor, port, label, remark, is_write, links))
-        return Row(clause.text(markup), clause.part * (clause.part != "body"), port, own)
+        return Row(clause.text(markup), "" if clause.part == "body" else clause.part, port, own)
 
     def around(role: Role, children: list[Box | Row]) -> list[Box | Row]:
         loops = [loop for loop in op.loops if loop.role is role]
@@ -121,7 +121,8 @@ def _check_view(check: Check, markup: Markup) -> NestView:
 
 
 def _loop_view(loop: Repeat[Op], markup: Markup, swaps: bool) -> LoopView:
-    body, pairs = _views(loop.body, markup, swaps), list(loop.carried.items())
+    body = _views(loop.body, markup, swaps)
+    pairs = list(loop.carried.items())
     if pairs:
         wording, remark = (SWAP, "no copy") if swaps else (HANDOVER, "for the next trip")
         rows: list[Box | Row] = [Row(escape(wording.format(*pair)), remark) for pair in pairs]

@@ -90,10 +90,13 @@ class Walk:
         def of_operand(at: Point) -> Box:
             if at not in landed:
                 return Box(_number(self.operand[at]))
-            times, marked = len(landed[at]), now is not None and at == now.cell
+            times = len(landed[at])
+            marked = now is not None and at == now.cell
             collides = self.is_scatter and times > 1
             fill = TROUBLE if collides else CURRENT if marked else VISITED
-            return Box(_number(landed[at][-1].value), f"×{times}" * (times > 1), fill, marked)
+            return Box(
+                _number(landed[at][-1].value), f"×{times}" if times > 1 else "", fill, marked
+            )
 
         walked, operand = ("updates", "result") if self.is_scatter else ("result", "operand")
         grids = [
@@ -117,12 +120,12 @@ class Walk:
         def row(n: int, move: Move) -> list[str]:
             step = move.step
             cells = [
-                "▶ " * (n == current) + str(n + 1),
+                f"▶ {n + 1}" if n == current else str(n + 1),
                 _point(step.point),
                 str(list(step.vector)),
                 f"{_point(step.start)} + {_point(step.offset)}",
                 _point(step.cell),
-                move.remark + " The fold gives up here." * (n == gives_up_at),
+                f"{move.remark} The fold gives up here." if n == gives_up_at else move.remark,
             ]
             return [f"<b>{html.escape(c)}</b>" if n == current else html.escape(c) for c in cells]
 
@@ -147,9 +150,8 @@ def scatter_walk(
         result[step.cell] = np.asarray(combined).astype(operand.dtype)
         earlier = last_writer.get(step.cell)
         last_writer[step.cell] = n
-        moves.append(
-            Move(step, result[step.cell], f"Collides with step {earlier}." * bool(earlier))
-        )
+        remark = f"Collides with step {earlier}." if earlier else ""
+        moves.append(Move(step, result[step.cell], remark))
     return Walk("update", operand, indices, updates, dims["index_vector_dim"], tuple(moves))
 
 
@@ -159,7 +161,7 @@ def gather_walk(operand: Any, indices: Any, **dims: Any) -> Walk:
 
     def move(step: reference.Step) -> Move:
         used = tuple(step.start[axis] for axis in dims.get("start_index_map", ()))
-        remark = f"Out of range: clamped to {list(used)}." * (used != step.vector)
+        remark = f"Out of range: clamped to {list(used)}." if used != step.vector else ""
         return Move(step, operand[step.cell], remark)
 
     steps = reference.gather_steps(operand, indices, **_numbers(dims))[1]

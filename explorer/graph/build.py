@@ -146,7 +146,8 @@ def tensor_of(value: Any) -> Tracer:
 
 
 def _constant(value: Any) -> Tracer:
-    trace, array = recording.current(), plain_array(value, "this constant")
+    trace = recording.current()
+    array = plain_array(value, "this constant")
     array.flags.writeable = False
     name = variable_holding(value) if isinstance(value, np.ndarray) else None
     for known, held in trace.constants.items():

@@ -100,7 +100,8 @@ def settled_dtypes(
         promoted = list(map(typing.common_dtype, state, stepped))
         if promoted == dtypes:
             return promoted
-        state, dtypes = [Var(loop_symbol("acc"), dtype) for dtype in promoted], promoted
+        state = [Var(loop_symbol("acc"), dtype) for dtype in promoted]
+        dtypes = promoted
 
 
 def subscript_of(value: Any) -> Index:

@@ -220,7 +220,8 @@ class Tracer(Symbolic):
 
     def catch_up(self, result: Tracer) -> None:
         """Take a value that accounts for every write so far."""
-        self._tensor, self.writes_seen = result.tensor, len(self.memory.writes)
+        self._tensor = result.tensor
+        self.writes_seen = len(self.memory.writes)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         return dispatch(np.ufunc, ufunc, method, *inputs, **options)

@@ -222,7 +222,8 @@ def evaluator(index: Index) -> Callable[[Environment], Any]:
     if index.is_Symbol:
         return operator.itemgetter(index)
     if isinstance(index, Loaded):
-        tensor, subscripts = index.tensor, [evaluator(s) for s in index.subscripts]
+        tensor = index.tensor
+        subscripts = [evaluator(s) for s in index.subscripts]
         return lambda env: np.int64(env[Loaded](tensor, tuple(s(env) for s in subscripts)))
     parts = [evaluator(part) for part in index.args]
     if index.is_Add:

@@ -52,7 +52,9 @@ def _screened(
     row: Loop, element: Load, faults: list[Expr], test: Block, buffers: dict[str, Buffer]
 ) -> Block:
     lanes = as_index(SCREEN_BYTES // element.dtype.itemsize)
-    block, lane, whole = loop_symbol("block"), loop_symbol("lane"), row.extent // lanes
+    block = loop_symbol("block")
+    lane = loop_symbol("lane")
+    whole = row.extent // lanes
     flags = Buffer(fresh("bad", buffers), (lanes,), element.dtype, "accumulator")
     found = Buffer(fresh("any_bad", buffers), (), BOOL, "accumulator")
     buffers |= {flags.name: flags, found.name: found}

@@ -123,7 +123,8 @@ def _is_polynomial(context: Context) -> bool:
 
 
 def _summed(loops: list[For], sizes: Sizes) -> int:
-    total, plain = ONE, {loop.symbol: sympy.Dummy(integer=True) for loop in loops}
+    total = ONE
+    plain = {loop.symbol: sympy.Dummy(integer=True) for loop in loops}
     for loop in reversed(loops):
         start, stop = (substitute(end, {**sizes, **plain}) for end in (loop.start, loop.stop))
         last = max(stop, start) - 1 if (stop - start).is_Integer else stop - 1

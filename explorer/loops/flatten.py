@@ -115,10 +115,12 @@ def _tidied(block: Block, ranges: Ranges, notes: Log) -> Iterator[Statement]:
             case If(condition, body, otherwise):
                 taken = tuple(_tidied(body, ranges_in(statement, ranges), notes))
                 other = tuple(_tidied(otherwise, ranges, notes))
-                yield from [If(condition, taken, other)] if taken or other else []
+                if taken or other:
+                    yield If(condition, taken, other)
             case For() | Nest() | While():
                 body = tuple(_tidied(statement.body, ranges_in(statement, ranges), notes))
-                yield from [replace(statement, body=body)] if body else []
+                if body:
+                    yield replace(statement, body=body)
             case _:
                 yield statement
 

@@ -72,7 +72,8 @@ class Thread:
         return self
 
     def locate(self, name: str, subscripts: tuple[Any, ...], access: str) -> tuple[int, ...]:
-        cell, shape = tuple(map(int, subscripts)), self.memory[name].cells.shape
+        cell = tuple(map(int, subscripts))
+        shape = self.memory[name].cells.shape
         if len(cell) != len(shape) or not all(0 <= s < n for s, n in zip(cell, shape, strict=True)):
             raise BrokenStage(f"There is a {access} of {name}{list(cell)}, outside shape {shape}.")
         self.observe(access, name, cell)
@@ -159,7 +160,8 @@ class Interpreter:
                 memory = threads[0].memory
                 memory[first], memory[second] = memory[second], memory[first]
             case Fail(check, position, value):
-                place, found = evaluator(position)(threads[0].env), evaluate(value, threads[0].env)
+                place = evaluator(position)(threads[0].env)
+                found = evaluate(value, threads[0].env)
                 raise failure(self.program, check, int(place), int(found), self.sizes)
 
     def loop(self, loop: For, threads: list[Thread]) -> None:

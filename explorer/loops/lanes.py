@@ -45,7 +45,8 @@ def unconditional_lanes(loop: For, ranges: Ranges, notes: Log) -> Block:
     whole = all_of(list(dict.fromkeys(simplified(test, ranges) for test in tests)))
     whole = simplified(_without_implied(whole), ranges)
     notes.add(f"Where a guard cuts the vector {loop.symbol.name} short, its lanes run one by one.")
-    vector, scalar = replace(loop, body=body), replace(loop, mode=Mode.SERIAL)
+    vector = replace(loop, body=body)
+    scalar = replace(loop, mode=Mode.SERIAL)
     if isinstance(whole, Const):
         return (vector if whole.value else scalar,)
     return (If(whole, (vector,), (scalar,)),)

@@ -75,7 +75,8 @@ def _lines(block: Block, program: LoopProgram, indent: str) -> Iterator[str]:
                 first, *rest = _lines(inner, program, indent)
                 yield from (f"{indent}else {first.lstrip()}", *rest)
                 continue
-            yield from [f"{indent}else:"] if position and inner else []
+            if position and inner:
+                yield f"{indent}else:"
             yield from _lines(inner, program, indent + "  ")
 
 

@@ -298,13 +298,15 @@ class Merge:
         """An if for each point that these operands can make, the fullest first."""
         block: Block = ()
         for case in reversed([point for point in self.points if point <= set(here)]):
-            taken, tests = self.branch(case, here), [matches[r] for r in self.operands(case)]
+            taken = self.branch(case, here)
+            tests = [matches[r] for r in self.operands(case)]
             block = (If(all_of(tests), taken, block),) if case else taken
         return block
 
     def picked(self, here: Mapping[Load, Index], flags: Mapping[Load, Symbol]) -> Block:
         """Every case, then a store of the right one. Empty unless each case is just one store."""
-        nest, cases = self.nest, [point for point in self.points if point <= set(here)]
+        nest = self.nest
+        cases = [point for point in self.points if point <= set(here)]
         write, *others = nest.op.writes
         count = 2 ** len(here)
         is_one_store = not (others or nest.op.slots or self.loop.producers) and write.when is TRUE

@@ -108,7 +108,8 @@ class Workspace(Appending):
     """The workspace spans the output axes that the loops inside the first reduction loop reach."""
 
     def prepare(self, op: MapReduce) -> Block:
-        self.cell, self.first = op.writes[0].subscripts, len(op.loops) - len(op.inner_loops)
+        self.cell = op.writes[0].subscripts
+        self.first = len(op.loops) - len(op.inner_loops)
         self.axes = [n for n, s in enumerate(self.cell) if s.has(*symbols_of(op.inner_loops))]
         self.total, self.finished = op.slots[0].variable, op.writes[0].value
         tensor = replace(self.result.tensor, dtype=self.total.dtype)
@@ -121,7 +122,8 @@ class Workspace(Appending):
             )
             return self.buffers[name]
 
-        self.sums, self.seen = buffer("workspace", shape, tensor.dtype), buffer("seen", shape, BOOL)
+        self.sums = buffer("workspace", shape, tensor.dtype)
+        self.seen = buffer("seen", shape, BOOL)
         self.lists = [buffer(f"touched{n}", (self.sums.size,), INT64) for n in self.axes]
         self.touched = buffer("touched", (), INT64)[()]
         self.op = _in_memory(op, [self.sums[tuple(self.cell[n] for n in self.axes)]])
@@ -133,7 +135,8 @@ class Workspace(Appending):
         return False
 
     def epilogue(self, accumulators: list[Load]) -> Block:
-        (write,), count = self.op.writes, Loaded.of(self.touched.tensor, [])
+        (write,) = self.op.writes
+        count = Loaded.of(self.touched.tensor, [])
         noted = [
             Store(x[(count,)], IndexValue(s))
             for x, s in zip(self.lists, write.subscripts, strict=True)

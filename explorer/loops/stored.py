@@ -99,10 +99,8 @@ class SparseResult:
             n: Tensor(name(f"axis{n}"), (capacity,), _coordinate_dtype(extent))
             for n, extent in axes.items()
         }
-        count, values = (
-            Tensor(name("count"), (), INT64),
-            Tensor(name("values"), (capacity,), tensor.dtype),
-        )
+        count = Tensor(name("count"), (), INT64)
+        values = Tensor(name("values"), (capacity,), tensor.dtype)
         return cls(tensor, capacity, count, coordinates, values, is_ascending, ends)
 
     @property
@@ -110,7 +108,8 @@ class SparseResult:
         return [self.count, *filter(None, [self.ends]), *self.coordinates.values(), self.values]
 
     def packed(self, made: Mapping[str, Array], sizes: Sizes) -> SparseArray:
-        shape, format = concrete(self.tensor.shape, sizes), self.tensor.format
+        shape = concrete(self.tensor.shape, sizes)
+        format = self.tensor.format
         assert format
         count = int(made[self.count.name])
         lists = (*self.coordinates.values(), self.values)
@@ -145,7 +144,9 @@ class Storage:
 
     def plain(self, call: Call) -> Call:
         """The call with its sparse arguments taken apart, and a first guess at each capacity."""
-        arrays, sizes, entries = dict(call.arrays), dict(call.sizes), SPARE_CAPACITY
+        arrays = dict(call.arrays)
+        sizes = dict(call.sizes)
+        entries = SPARE_CAPACITY
         for name, stored in self.inputs.items():
             entries += arrays[name].nnz
             for part, array in stored.arrays(arrays.pop(name)):

@@ -26,7 +26,8 @@ def size_of(*ops: MapReduce) -> int:
 
 def _box(update: MapReduce) -> list[tuple[Index, Index]] | None:
     """Where the update starts and stops on each axis, if it replaces every cell in between."""
-    cell, ranges = update.writes[0].subscripts, ranges_inside(update.loops, Ranges())
+    cell = update.writes[0].subscripts
+    ranges = ranges_inside(update.loops, Ranges())
     box = [(low, high + 1) for low, high in map(ranges.bounds, cell)]
     lengths = [[x.extent for x in update.loops if s.has(x.symbol)] or [ONE] for s in cell]
     is_solid = not any(map(loaded_in, cell)) and lengths == [[stop - start] for start, stop in box]

@@ -41,7 +41,9 @@ class Candidate:
 
 
 def candidate(op: MapReduce, timeline: Timeline, handovers: Collection[str]) -> Candidate | None:
-    source, target, tensors = source_of(op), op.writes[0].cell, timeline.program.tensors
+    source = source_of(op)
+    target = op.writes[0].cell
+    tensors = timeline.program.tensors
     if source is None or any(map(loaded_in, source.subscripts)):
         return None
 

@@ -43,7 +43,8 @@ class Home:
     @classmethod
     def of(cls, value: Tensor, buffer: Tensor, subscripts: Subscripts, outside: Ranges) -> Home:
         """With its map simplified, so that an identity is recognised."""
-        ranges, own = ranges_inside(loops_over(value.shape), outside), coordinates(value.shape)
+        ranges = ranges_inside(loops_over(value.shape), outside)
+        own = coordinates(value.shape)
         simple = tuple(simplify(s, ranges) for s in subscripts)
         is_whole = value.shape == buffer.shape and simple == tuple(simplify(s, ranges) for s in own)
         return cls(value, buffer, own if is_whole else simple)

@@ -98,7 +98,9 @@ def finished(
 
 def _named_after_results(state: State) -> State:
     """A buffer that is returned takes the name of the value that it holds by then."""
-    homes, residents, program = dict(state.homes), dict(state.residents), state.program
+    homes = dict(state.homes)
+    residents = dict(state.residents)
+    program = state.program
     for name in program.results:
         old = homes[name].buffer.name
         if program.role_of(old) == "temporary":
@@ -135,7 +137,9 @@ def _refusal(verdict: Verdict) -> str:
 
 def _why(op: MapReduce, fused: Program, state: State) -> str:
     """For a copy that was no candidate."""
-    source, name, program = source_of(op), op.outputs[0], state.program
+    source = source_of(op)
+    name = op.outputs[0]
+    program = state.program
     assert source
     if not op.is_map or any(map(loaded_in, source.subscripts)):
         return "only the data says which cells it moves"
@@ -193,10 +197,8 @@ def _decisions(
     for name in memory.total_updates:
         yield Decision(name, True, f"{name} replaces every cell, so it does not start from a copy.")
     for verdict in memory.verdicts:
-        home, remarks = (
-            state.homes[verdict.value],
-            "".join(f" For that, {x}." for x in verdict.remarks),
-        )
+        home = state.homes[verdict.value]
+        remarks = "".join(f" For that, {x}." for x in verdict.remarks)
         if verdict.objection is None:
             what = f"{verdict.value} shares the memory of {verdict.destination}"
             if not home.is_whole:

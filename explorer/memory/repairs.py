@@ -100,7 +100,9 @@ def saved(timeline: Timeline, hazard: Hazard, start: MapReduce) -> tuple[Program
     if reader is None or reader is start or any(w.when is not TRUE for w in reader.writes):
         return None
     if reader is hazard.write.nest and overwrites(reader):
-        part, before, wanted = reader.writes[0].value, reader, f"{reader.name}_value"
+        part = reader.writes[0].value
+        before = reader
+        wanted = f"{reader.name}_value"
     else:
         part = program.tensors[hazard.read.value][hazard.read.subscripts]
         before, wanted = start, f"{hazard.read.value}_saved"

@@ -36,7 +36,9 @@ def gather_along(x: Array, index: Array, axis: int) -> Array:
 def scatter_along(
     x: Array, index: Array, updates: Array, axis: int, combine: Callable[..., Any]
 ) -> Array:
-    cells, result, values = _along(index, x.shape[axis], axis), x.copy(), updates.astype(x.dtype)
+    cells = _along(index, x.shape[axis], axis)
+    result = x.copy()
+    values = updates.astype(x.dtype)
     for point in np.ndindex(index.shape):
         cell = tuple(subscripts[point] for subscripts in cells)
         result[cell] = np.asarray(combine(result[cell], values[point])).astype(x.dtype)

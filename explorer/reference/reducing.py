@@ -29,7 +29,8 @@ def settle(start: Sequence[Any], step: Function) -> list[np.dtype[Any]]:
     dtypes: list[np.dtype[Any]] = []
     with np.errstate(all="ignore"):
         while dtypes != (promoted := list(map(np.result_type, state, step(state)))):
-            dtypes, state = promoted, [np.ones(1, dtype) for dtype in promoted]
+            dtypes = promoted
+            state = [np.ones(1, dtype) for dtype in promoted]
     return dtypes
 
 

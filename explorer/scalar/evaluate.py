@@ -35,7 +35,8 @@ Arithmetic = Callable[[Apply, Sequence[Any]], Any]
 def numpy_arithmetic(node: Apply, operands: Sequence[Any]) -> Any:
     if node.op == CAST and node.operands[0].dtype.kind == "f" and node.dtype.kind in "iu":
         # NumPy leaves a value that does not fit unspecified. Here, as in the C, it is 0.
-        whole, limits = np.trunc(np.float64(operands[0])), np.iinfo(node.dtype)
+        whole = np.trunc(np.float64(operands[0]))
+        limits = np.iinfo(node.dtype)
         fits = (whole >= limits.min) & (whole < float(limits.max + 1))
         return np.where(fits, whole, 0).astype(node.dtype)[()]
     if node.op == CAST:

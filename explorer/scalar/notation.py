@@ -82,7 +82,8 @@ class Notation(IndexNotation):
         if binding is Binding.PREFIX:
             return sign + bracket(operands[0], Binding.ATOM), binding
         if binding >= Binding.SUM:
-            left, right = bracket(operands[0], binding), bracket(operands[1], binding + 1)
+            left = bracket(operands[0], binding)
+            right = bracket(operands[1], binding + 1)
         else:
             if operator.sign in ("and", "or", "&&", "||"):
                 needed = Binding.COMPARISON

@@ -101,12 +101,11 @@ def ranking(name: str, k: int, dtype: DType, largest: bool, nan_wins: bool) -> R
 
     def outranks(x: Expr, position: Expr, held: Expr, held_position: Expr) -> Expr:
         """Whether x is better than the held value, or equal to it and from an earlier position."""
-        better, tied = apply("greater" if largest else "less", x, held), apply("equal", x, held)
+        better = apply("greater" if largest else "less", x, held)
+        tied = apply("equal", x, held)
         if dtype.kind == "f":
-            new, old = (
-                Named("new_is_nan", apply("isnan", x), BOOL),
-                Named("held_is_nan", apply("isnan", held), BOOL),
-            )
+            new = Named("new_is_nan", apply("isnan", x), BOOL)
+            old = Named("held_is_nan", apply("isnan", held), BOOL)
             winner, loser = (new, old) if nan_wins else (old, new)
             better = either(better, both(winner, apply("logical_not", loser)))
             tied = either(tied, both(new, old))

@@ -147,10 +147,8 @@ class Pairs:
         return self.smallest(disturbed, at_once=False, reads_only=reads_only)
 
     def newly_at_once(self) -> Conflict | None:
-        now, earlier = (
-            self.at_once(self.after.op.loops, self.news),
-            self.at_once(self.before.op.loops, self.olds),
-        )
+        now = self.at_once(self.after.op.loops, self.news)
+        earlier = self.at_once(self.before.op.loops, self.olds)
         return self.smallest(now - earlier, at_once=True)
 
     def smallest(self, disturbed: Set, at_once: bool, reads_only: bool = False) -> Conflict | None:

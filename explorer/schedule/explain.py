@@ -47,7 +47,8 @@ def conflict_text(conflict: Conflict) -> str:
     cell = cell if is_stored else f"{cell}, the running total of {conflict.op.name}"
     when = f" when {describe_point(conflict.sizes)[1:-1]}" if conflict.sizes else ""
     if conflict.first_reads:
-        first, second = describe_point(conflict.first), describe_point(conflict.second)
+        first = describe_point(conflict.first)
+        second = describe_point(conflict.second)
         return f"Iteration {first} reads {cell}{when}, and {second} overwrites it in place"
     if conflict.depends_on_data:
         return f"{pair} may both update {cell}{when}, because the indices may collide"

@@ -81,7 +81,9 @@ class Launch:
         """How many lanes lie along the axis, and notes on what was done with the outputs."""
         outputs = [loop for loop in self.op.loops if not loop.carries and not self.is_sparse]
         strides, notes = self.strides(axis), []
-        lanes, write_count, units = vector, 1, outputs[-1] if outputs else None
+        lanes = vector
+        write_count = 1
+        units = outputs[-1] if outputs else None
         if vector > 1 and outputs and any(step != 1 for step in strides):
             contiguous = [x for x in outputs if set(self.strides(x)) == {1}]
             units, members = self.hold((contiguous or outputs)[-1], axis, vector)
@@ -130,7 +132,8 @@ class Launch:
 
     def conflict(self, axis: Loop, shares: int) -> Conflict | None:
         """Striding takes elements out of order, exactly as this split and reorder would."""
-        outside, before = self.plan.fused.signature.ranges, self.plan.order(self.nest)
+        outside = self.plan.fused.signature.ranges
+        before = self.plan.order(self.nest)
         op, substitution = apply_move(before.op, Split(axis.name, shares, peel=False), outside)
         parts = [loop.name for loop in op.loops if loop.symbol not in before.op.symbols]
         strided = apply_move(op, Reorder(tuple(reversed(parts))), outside)[0]
@@ -172,11 +175,9 @@ def reduce_by(request: Request, kind: str, vector: int, workers: int, bounds: st
     # Asked before the outputs are moved, and so for both numbers of lanes that the axis may get.
     conflicts = {lanes: launch.conflict(axis, lanes * sharing) for lanes in {1, vector}}
     lanes, notes = launch.share_outputs(kind, axis, vector, workers)
-    op, routine, conflict = (
-        launch.op,
-        Routine(kind, sharing, lanes, bounds == "mask"),
-        conflicts[lanes],
-    )
+    op = launch.op
+    routine = Routine(kind, sharing, lanes, bounds == "mask")
+    conflict = conflicts[lanes]
 
     reducer = reducer_of(op)
     if conflict and not (request.force and reducer):
@@ -193,7 +194,8 @@ def reduce_by(request: Request, kind: str, vector: int, workers: int, bounds: st
         notes += _describe_axis(routine, axis, bool(reducer and reducer.rounds))
     elif kind != "unit":
         notes.append("With one worker there is nothing to merge.")
-    notes += [f"Forced, although it is illegal. {conflict_text(conflict)}."] if conflict else []
+    if conflict:
+        notes.append(f"Forced, although it is illegal. {conflict_text(conflict)}.")
     plan = replace(launch.plan, routines={**launch.plan.routines, nest: routine})
     position = {axis.symbol: plan.layout.positions[nest]} if nest in plan.layout.positions else {}
     return request.finished(plan, nest, notes, substitution=position, forced=conflict)

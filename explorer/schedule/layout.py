@@ -150,9 +150,11 @@ class Layout:
             self.ops[host], depth, self.tensors[operand], self.new_name
         )
         for copy, tensor in copies:
-            for other in set(tensors_read(copy)) - self.plan.unscheduled.tensors.keys():
+            packs = [x for x in tensors_read(copy) if x not in self.plan.unscheduled.tensors]
+            if packs:
                 raise IllegalSchedule(
-                    f"Cannot pack {operand}: that copy would read {other}, which is a pack itself.",
+                    f"Cannot pack {operand}: that copy would read {packs[0]}, "
+                    "which is a pack itself.",
                     "Pack each tensor once, and a tensor before the indices into it.",
                 )
             self.tensors[tensor.name] = tensor
@@ -181,7 +183,8 @@ class Layout:
             for loop in placement.shrinkable(producer)
             if reads
         }
-        kept, starts = {loop.symbol: window for loop, window in windows.items()}, {}
+        kept = {loop.symbol: window for loop, window in windows.items()}
+        starts = {}
         for tensor, cell in cells.items():
             axes = zip(cell, self.tensors[tensor].shape, strict=True)
             box = [kept.get(s, placement.Window(ZERO, extent)) for s, extent in axes]

@@ -171,7 +171,8 @@ class Request:
         for move in made:
             op, replaced = apply_move(after.op, move, outside)
             plan = plan.moved(nest, move)
-            after, substitution = after.after(op, replaced), {**substitution, **replaced}
+            after = after.after(op, replaced)
+            substitution = {**substitution, **replaced}
         if len(after.op.loops) > limits.LOOPS:
             raise IllegalSchedule(f"A nest may have at most {limits.LOOPS} loops.", "Split less.")
         require_walkable(before.op, after.op, self.plan.unscheduled.tensors, action)

@@ -121,7 +121,9 @@ class SparseArray:
             parents = positions
             if level < len(shape) - 1:  # Entries that differ only further down share a position.
                 is_new = _starts(parents, along)
-                parents, along, positions = parents[is_new], along[is_new], np.cumsum(is_new) - 1
+                parents = parents[is_new]
+                along = along[is_new]
+                positions = np.cumsum(is_new) - 1
             pos[level] = _pos(parents, count)
             crd[level], count = along, len(along)
         if format.levels[-1] == DENSE:

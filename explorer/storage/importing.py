@@ -43,7 +43,8 @@ def _imported(array: Any, format: Any, order: Any, copy: bool) -> SparseArray:
     rank = len(source.shape)
     if format is None:
         format = _usual_format(source)
-    wanted, dtype = format_of(format, rank, order), supported(source.dtype, "this sparse array")
+    wanted = format_of(format, rank, order)
+    dtype = supported(source.dtype, "this sparse array")
     shape = tuple(map(int, source.shape))
     if isinstance(source, SparseArray):
         if source.format == wanted:

@@ -98,7 +98,8 @@ class Tuner(Generic[Low]):
 
     def order(self, *innermost: Loop) -> None:
         """Put these loops inside all the others, in this order."""
-        names, now = [loop.name for loop in innermost], [loop.name for loop in self.loops]
+        names = [loop.name for loop in innermost]
+        now = [loop.name for loop in self.loops]
         wanted = [*(name for name in now if name not in names), *names]
         if changed := [new for new, old in zip(wanted, now, strict=True) if new != old]:
             self.step("reorder", *changed)

@@ -85,7 +85,8 @@ def nests_of(lowering: Lowering) -> dict[str, MapReduce]:
 
 def attempts(lowering: Lowering, choice: Choice) -> Iterator[Attempt | Lacking]:
     nests, name = nests_of(lowering), choice.nest
-    op, loops = nests[name], [loop.name for loop in nests[name].loops]
+    op = nests[name]
+    loops = [loop.name for loop in nests[name].loops]
     anchor = list(lowering._plan.nests)[list(nests).index(name)]
     has_routine = anchor in lowering._plan.routines
     own = lowering._plan.nests[anchor] if has_routine else op  # Reads x, and not its shares.
@@ -98,11 +99,13 @@ def attempts(lowering: Lowering, choice: Choice) -> Iterator[Attempt | Lacking]:
         return [Attempt(lowering, step, x, nest) for x in candidates] or [Lacking(step, lack)]
 
     factors = {choice.second: choice.second_factor, choice.loop: choice.factor}
-    tail = (choice.tail,) * (choice.tail != "guard")
+    tail = (choice.tail,) if choice.tail != "guard" else ()
     ones = [(choice.loop,)] if choice.loop else []
     pairs = [sorted([x, choice.second], key=loops.index) for (x,) in ones if choice.second]
-    no_loop, no_pair = f"{name} has no loops.", f"{name} has fewer than two loops."
-    earlier, read = list(nests)[: list(nests).index(name)], tensors_read(own)
+    no_loop = f"{name} has no loops."
+    no_pair = f"{name} has fewer than two loops."
+    earlier = list(nests)[: list(nests).index(name)]
+    read = tensors_read(own)
     writers = {write.tensor: x.name for x in nests.values() for write in x.writes}
     stored = (*nests, *writers, *read)
     fused_in = dict.fromkeys(o.value for o in own.all_origins if o.value not in stored)

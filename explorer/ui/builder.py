@@ -150,7 +150,8 @@ class InputAdder(widgets.VBox):
         self._program = Program()
         self._edited: Value | None = None
         self.form = Form(lambda _: set_visible(self.follow, False))
-        self.add, self.cancel = button("Add input", self._add), button("Cancel", cancel)
+        self.add = button("Add input", self._add)
+        self.cancel = button("Cancel", cancel)
         self.follow = button("", self._follow, button_style="primary")
         self._followed: Program | None = None
         controls = styled(widgets.HBox([self.form, self.add, self.cancel]), "adder")

@@ -21,7 +21,8 @@ class Costs(widgets.VBox):
     def __init__(self) -> None:
         self._versions: Mapping[str, Lowering] = {}
         self.columns: dict[str, list[str]] = {}
-        self.table, self.progress = styled(widgets.HTML(), "costs"), Progress()
+        self.table = styled(widgets.HTML(), "costs")
+        self.progress = Progress()
         self.message = self.progress.message
         self.report = widgets.HTML()
         caches = [(f"{cache.size:,} B, lines of {cache.line}", cache) for cache in CACHES]
@@ -72,7 +73,8 @@ class Costs(widgets.VBox):
             self._column(name.replace("_", " "), [getattr(cost, name) for cost in costs])
         *_, current = self._versions.values()
         given = [f"{x} = {costs[-1]._sizes[x]}" for x in current._signature.sizes]
-        given += ["the entries that the examples store"] * current._signature.is_sparse
+        if current._signature.is_sparse:
+            given.append("the entries that the examples store")
         return html.paragraph(f"Counted for {', '.join(given)}.") if given else ""
 
     def _misses(self) -> str:

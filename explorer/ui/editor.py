@@ -42,7 +42,8 @@ class MapEditor(widgets.VBox):
         self._start = Program(inputs=(Value("x", shape),))
         self.lowering: Lowering | None = None
         self.form = Form(lambda _: self._update())
-        self.picture, self.python = styled(widgets.HTML(), "pictures"), widgets.HTML()
+        self.picture = styled(widgets.HTML(), "pictures")
+        self.python = widgets.HTML()
         self.form.show(
             replace(field, default=typed.get(field.label, field.default))
             for field in self._op.fields(self._start)
@@ -73,6 +74,8 @@ def map_editor(shape: tuple[int, ...] = (3, 4), **fields: str) -> MapEditor:
     Each keyword is the text that a field starts with: output, reduce, read, init, combine, write,
     result_shape or epilogue. A transpose is map_editor(output="i=4, j=3", reduce="", read="j, i").
     """
-    for name in fields.keys() - KEYWORDS.keys():
-        raise ExplorerError(f"The map editor has no field {name}.", f"Use {', '.join(KEYWORDS)}.")
+    for name in fields:
+        if name not in KEYWORDS:
+            known = ", ".join(KEYWORDS)
+            raise ExplorerError(f"The map editor has no field {name}.", f"Use {known}.")
     return MapEditor(tuple(shape), {KEYWORDS[name]: str(text) for name, text in fields.items()})

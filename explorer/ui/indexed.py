@@ -101,7 +101,8 @@ class WalkPanel(Panel):
         self.previous = button("◀ Previous", lambda: self._move(-1))
         self.next = button("Next ▶", lambda: self._move(1))
         self.open = button("Open in the explorer", lambda: self.hand_back(self.lowering))
-        self.verdict, self.picture = widgets.HTML(), styled(widgets.HTML(), "walk")
+        self.verdict = widgets.HTML()
+        self.picture = styled(widgets.HTML(), "walk")
         self._stepper = styled(row(self.previous, self.step, self.next), "stepper")
         self._outcome = widgets.VBox([self._stepper, self.picture, self.verdict])
         self.children = [styled(row(self.preset, self.open), "field"), self.form, self._outcome]
@@ -123,7 +124,8 @@ class WalkPanel(Panel):
             arguments = {label: self._read(label) for label in self.form.controls}
             lowering = self._program(arguments).lowering
             assert lowering
-            self._walk, self.lowering = type(self).walk_of(**arguments), lowering
+            self._walk = type(self).walk_of(**arguments)
+            self.lowering = lowering
             notes = html.bullets(lowering["folded"].notes)
             self.verdict.value = html.paragraph("The folded stage says:", bold=True) + notes
             self.step.max = max(len(self._walk.moves), 1)

@@ -45,9 +45,11 @@ class MemoryTab(Panel):
         super().__init__(hand_back)
         self.donate: dict[str, Any] = {}
         """A switch for each argument that can be donated."""
-        self.in_place, self.fault = self._switch("in_place"), self._switch(SWITCH)
+        self.in_place = self._switch("in_place")
+        self.fault = self._switch(SWITCH)
         self._donations, self._is_showing = row(), False
-        self.message, self.warning = Message(), styled(widgets.HTML(), "message")
+        self.message = Message()
+        self.warning = styled(widgets.HTML(), "message")
         self.report = styled(widgets.HTML(), "memory")
         switches = styled(row(self.in_place, self._donations, self.fault), "stepper", "switches")
         self.children = [switches, self.warning, self.message, self.report]

@@ -98,21 +98,24 @@ def triangle(ask: Ask, x: Value) -> str:
 
 @op("reduce: sum, max, mean, …", "reduced")
 def reduce(ask: Ask, x: Value) -> str:
-    kind, axis = ask.choice("reduction", *REDUCTIONS), ask.python("axis", x.rank - 1)
-    keep = ", keepdims=True" * (ask.choice("keepdims", "False", "True") == "True")
+    kind = ask.choice("reduction", *REDUCTIONS)
+    axis = ask.python("axis", x.rank - 1)
+    keep = ", keepdims=True" if ask.choice("keepdims", "False", "True") == "True" else ""
     return f"{x.name}.{kind}(axis={axis}{keep})"
 
 
 @op("reduce: argmax, argmin", "position")
 def position(ask: Ask, x: Value) -> str:
-    kind, axis = ask.choice("reduction", "argmax", "argmin"), ask.python("axis", x.rank - 1)
+    kind = ask.choice("reduction", "argmax", "argmin")
+    axis = ask.python("axis", x.rank - 1)
     return f"{x.name}.{kind}(axis={axis})"
 
 
 @op("reduce: top_k", "values, indices")
 def top_k(ask: Ask, x: Value) -> str:
-    k, axis = ask.python("k", _at_most(2, x.shape[-1])), ask.python("axis", x.rank - 1)
-    smallest = ", largest=False" * (ask.choice("largest", "True", "False") == "False")
+    k = ask.python("k", _at_most(2, x.shape[-1]))
+    axis = ask.python("axis", x.rank - 1)
+    smallest = ", largest=False" if ask.choice("largest", "True", "False") == "False" else ""
     return f"ex.top_k({x.name}, {k}, axis={axis}{smallest})"
 
 
@@ -145,7 +148,8 @@ def matmul(ask: Ask, x: Value) -> str:
 
 @op("product: einsum", "product")
 def einsum(ask: Ask, x: Value) -> str:
-    w, (*rows, column, inner) = _right_factor(ask, x), _letters(x.rank + 1)
+    w = _right_factor(ask, x)
+    *rows, column, inner = _letters(x.rank + 1)
     default = f"{''.join(rows)}{inner},{inner}{column}->{''.join(rows)}{column}"
     return f"np.einsum({ask.text('subscripts', default)!r}, {x.name}, {w.name})"
 
@@ -199,7 +203,8 @@ def broadcast(ask: Ask, x: Value) -> str:
 
 @op("view: sliding window", "windows")
 def sliding_window(ask: Ask, x: Value) -> str:
-    window, axis = ask.python("window", _at_most(2, x.shape[-1])), ask.python("axis", x.rank - 1)
+    window = ask.python("window", _at_most(2, x.shape[-1]))
+    axis = ask.python("axis", x.rank - 1)
     return f"np.lib.stride_tricks.sliding_window_view({x.name}, {window}, axis={axis})"
 
 
@@ -237,7 +242,8 @@ def conv(ask: Ask, x: Value) -> str:
 def pool(ask: Ask, x: Value) -> str:
     kind = ask.choice("kind", "max", "mean", "sum")
     window = ask.axes("window", [_at_most(2, extent) for extent in x.shape[-2:]])
-    stride, padding = ask.python("stride", None), ask.python("padding", 0)
+    stride = ask.python("stride", None)
+    padding = ask.python("padding", 0)
     return f"ex.pool({x.name}, {kind!r}, {window}, stride={stride}, padding={padding})"
 
 
@@ -260,7 +266,8 @@ def _index_along(ask: Ask, x: Value) -> Value:
 
 @op("index: gather_along", "gathered")
 def gather_along(ask: Ask, x: Value) -> str:
-    index, axis = _index_along(ask, x), ask.python("axis", _longest_axis(x))
+    index = _index_along(ask, x)
+    axis = ask.python("axis", _longest_axis(x))
     return f"ex.gather_along({x.name}, {index.name}, axis={axis})"
 
 
@@ -268,7 +275,8 @@ def gather_along(ask: Ask, x: Value) -> str:
 def scatter_along(ask: Ask, x: Value) -> str:
     index = _index_along(ask, x)
     updates = ask.partner("updates", Value("updates", index.shape, x.dtype))
-    axis, combine = ask.python("axis", _longest_axis(x)), ask.choice("combine", *COMBINERS)
+    axis = ask.python("axis", _longest_axis(x))
+    combine = ask.choice("combine", *COMBINERS)
     return f"ex.scatter_along({x.name}, {index.name}, {updates.name}, {axis}, combine={combine!r})"
 
 
@@ -323,7 +331,8 @@ def generate(ask: Ask, _: Value) -> str:
 
 def _epilogue(ask: Ask, rank: int, bias: Value) -> list[str]:
     """Its input is read at the cell being written, whose coordinates are p0, p1, …"""
-    cell, map_label = [f"p{axis}" for axis in range(rank)], "read map of c, at cell p0, p1, …"
+    cell = [f"p{axis}" for axis in range(rank)]
+    map_label = "read map of c, at cell p0, p1, …"
     default = commas(cell[-1:]) or "()"
     if not (tensor := ask.optional_value("epilogue's input c", bias)):
         ask.text(map_label, default)
@@ -355,7 +364,8 @@ def _map_reduce(
         f"({x.name}, {point}: {ask.python(f'read map of {element}', default, loops)})"
         for element, (x, default) in reads.items()
     ]
-    init, combined = ask.python("init", 0), ask.python("combine", body, ["acc", *reads])
+    init = ask.python("init", 0)
+    combined = ask.python("combine", body, ["acc", *reads])
     arguments = [f"lambda acc, {commas(list(reads))}: {combined}", init, f"reads=[{commas(maps)}]"]
     for keyword, group in (("output", outputs), ("reduce", inner)):
         arguments.append(f"{keyword}={{{commas([f'{k!r}: {n}' for k, n in group.items()])}}}")
@@ -378,7 +388,8 @@ def map_reduce(ask: Ask, x: Value) -> str:
 
 @op("generic: map_reduce of two", "mapped")
 def map_reduce_of_two(ask: Ask, x: Value) -> str:
-    w, (*rows, column, inner) = _right_factor(ask, x), _letters(x.rank + 1)
+    w = _right_factor(ask, x)
+    *rows, column, inner = _letters(x.rank + 1)
     outputs = dict(zip([*rows, column], _extents(x)[:-1] + _extents(w)[-1:], strict=False))
     reads = {"a": (x, commas([*rows, inner])), "b": (w, f"{inner}, {column}")}
     bias = Value("bias", w.shape[-1:], x.dtype)
@@ -387,7 +398,8 @@ def map_reduce_of_two(ask: Ask, x: Value) -> str:
 
 @op("loop: repeat a body", "carried", least_rank=0)
 def loop(ask: Ask, x: Value) -> str:
-    trips, body = ask.python("trips", 3), ask.python("body, of t and v", "v + v", ["t", "v"])
+    trips = ask.python("trips", 3)
+    body = ask.python("body, of t and v", "v + v", ["t", "v"])
     return f"ex.loop({trips}, lambda t, v: {body}, {x.name})"
 
 

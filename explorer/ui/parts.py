@@ -49,7 +49,7 @@ def offer(
     keep: bool = True,
 ) -> None:
     """Change the options, keep the choice if it is still among them, and show it once."""
-    wishes = [selector.value] * keep + [default, *options]
+    wishes = [selector.value, default, *options] if keep else [default, *options]
     with suppress(ValueError):
         selector.unobserve(show, "value")
     with selector.hold_sync():

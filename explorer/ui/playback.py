@@ -46,7 +46,8 @@ def easy_arguments(lowering: Lowering) -> list[Any]:
 
 def recorded(lowering: Lowering) -> Run:
     program = lowering._loops("loops")
-    recorder, donated = Recorder(program, CACHES), program.signature.donated
+    recorder = Recorder(program, CACHES)
+    donated = program.signature.donated
     call = bind(lowering._signature, easy_arguments(lowering))
     with suppress(OutOfBounds, DomainError):  # The run is played up to the check that fails.
         run_loops(program, call, lambda plain: recorder.execute(with_copies_of(plain, donated)))

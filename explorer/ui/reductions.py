@@ -113,13 +113,13 @@ class ReductionPanel(Panel):
         self.vector = _choice("vector", range(1, 5), 1)
         self.workers = _choice("workers", range(1, 9), 4)
         self.bounds = _choice("bounds", ["mask", "branch"], "mask")
-        self.rows, self.columns = (
-            _choice("rows", range(2, 13), 6),
-            _choice("columns", range(2, 13), 6),
-        )
+        self.rows = _choice("rows", range(2, 13), 6)
+        self.columns = _choice("columns", range(2, 13), 6)
         self.axis = _choice("axis", [0, 1], 1)
-        self.message, self.picture = Message(), styled(widgets.HTML(), "routine")
-        self.notes, self.table = widgets.HTML(), styled(widgets.HTML(), "errors")
+        self.message = Message()
+        self.picture = styled(widgets.HTML(), "routine")
+        self.notes = widgets.HTML()
+        self.table = styled(widgets.HTML(), "errors")
         self.open = button("Open in the explorer", lambda: self.hand_back(self.lowering))
         self._only_in = {
             ONE: [self.preset, self.values, self.instruction, self.routine, self.bounds],
@@ -166,7 +166,8 @@ class ReductionPanel(Panel):
         return lowering.reduce_by(routine, vector=vector, workers=workers, bounds=bounds)
 
     def _show_one(self) -> None:
-        x, instruction = _parsed(self.values.value), self.instruction.value
+        x = _parsed(self.values.value)
+        instruction = self.instruction.value
         plain = reduction(instruction, x.shape)
         lowerings = {name: self._shared(plain, name, self.bounds.value) for name in ROUTINES}
         self.lowering = lowerings[self.routine.value]

@@ -26,7 +26,8 @@ class RunPanel(Panel):
         self.run.tooltip = "Check every stage, on the examples and on awkward inputs"
         self.run_c = button("Run only the C", self._run_c, tooltip="Once, on the examples")
         self.progress = Progress()
-        self.report, self.values = styled(widgets.HTML(), "report"), widgets.HTML()
+        self.report = styled(widgets.HTML(), "report")
+        self.values = widgets.HTML()
         self.verdict = widgets.HTML()
         controls = styled(row(self.run, self.run_c, self.verdict), "toolbar")
         self.children = [controls, self.progress, self.values, self.report]

@@ -149,7 +149,8 @@ def fold_of(lowering: Lowering, x: Array, instruction: str) -> Fold:
     steps: dict[int, list[Slot]] = defaultdict(lambda: [Slot(None)] * (workers * lanes))
     for iteration in (each for each in run.iterations if each.elements):
         at, ((element,), *_) = iteration.positions, iteration.elements
-        column, state = at.get("worker", 0) * lanes + at.get("lane", 0), iteration.state
+        column = at.get("worker", 0) * lanes + at.get("lane", 0)
+        state = iteration.state
         steps[at.get("step", element)][column] = (
             Slot(element, masked=True)
             if element in seen

@@ -127,7 +127,8 @@ class SchedulePanel(Panel):
         self.replay = widgets.IntSlider(description="replay", continuous_update=False)
         on_change(self.replay, self._replay)
         self.message, self.steps = Message(), Steps(self._apply)
-        self.loops, self.script = widgets.HTML(), styled(widgets.HTML(), "script")
+        self.loops = widgets.HTML()
+        self.script = styled(widgets.HTML(), "script")
         fields = [self.nest, self.loop, self.factor, self.tail, self.second, self.second_factor]
         top = styled(row(*fields, *self._sharing), "field")
         self._chooser = widgets.VBox([top, self.loops, self.steps])
@@ -225,9 +226,11 @@ class ScheduleAlone(SchedulePanel):
     def __init__(self, low: Lowering) -> None:
         super().__init__(self.show)
         self._undone: list[Lowering] = []
-        self.undo, self.redo = button("Undo step", self._undo), button("Redo step", self._redo)
+        self.undo = button("Undo step", self._undo)
+        self.redo = button("Redo step", self._redo)
         self.shown = on_change(widgets.ToggleButtons(options=list(VIEWS)), self._show_view)
-        self.view, self.view_message = styled(widgets.HTML(), "view"), Message()
+        self.view = styled(widgets.HTML(), "view")
+        self.view_message = Message()
         self.costs = Costs()
         self._so_far.children = [self.script, self.undo, self.redo]
         views = styled(row(self.shown, full_size_box(self.view)), "stepper")
@@ -238,11 +241,13 @@ class ScheduleAlone(SchedulePanel):
     def show(self, lowering: Lowering) -> None:
         super().show(lowering)
         assert self._versions
-        self._previous, steps = self._versions.before(lowering), lowering._plan.steps
+        self._previous = self._versions.before(lowering)
+        steps = lowering._plan.steps
         self.undo.disabled, self.redo.disabled = not steps, not self._undone
         self._show_view()
         versions = {"unscheduled": self._versions.unscheduled}
-        versions |= {"previous": self._previous} if len(steps) > 1 else {}
+        if len(steps) > 1:
+            versions["previous"] = self._previous
         self.costs.show(versions | ({"now": lowering} if steps else {}))
 
     def _show_view(self) -> None:

@@ -77,7 +77,8 @@ class SparsePanel(Panel):
         self.step = widgets.IntSlider(1, min=1, description="step")
         self.previous = button("◀ Previous", lambda: self._move(-1))
         self.next = button("Next ▶", lambda: self._move(1))
-        self.message, self.warning = Message(), styled(widgets.HTML(), "message")
+        self.message = Message()
+        self.warning = styled(widgets.HTML(), "message")
         self.sentence = styled(widgets.HTML(), "sentence")
         self.arrays, self.listing = widgets.HTML(), widgets.HTML()
         self.lattice = styled(widgets.HTML(), "lattice")
@@ -93,7 +94,8 @@ class SparsePanel(Panel):
     def show(self, lowering: Lowering | None, arrays: Sequence[Any] = ()) -> None:
         """A program with no loop over stored entries leaves only the presets."""
         self._own = (lowering, arrays) if lowering and lowering.lattices else None
-        offer(self.preset, [OWN] * bool(self._own) + list(PRESETS), self._load, keep=False)
+        choices = [OWN, *PRESETS] if self._own else list(PRESETS)
+        offer(self.preset, choices, self._load, keep=False)
 
     def show_nothing(self) -> None:
         self.show(None)
@@ -113,7 +115,9 @@ class SparsePanel(Panel):
             is_switched = has_switch and self.fault.value
             self.lowering = lowering.miscompile(OPEN_CHAIN) if is_switched else lowering
             is_wrong = OPEN_CHAIN in self.lowering.script
-            self.warning.value = f'<div role="status">{html.escape(WRONG)}</div>' * is_wrong
+            self.warning.value = (
+                f'<div role="status">{html.escape(WRONG)}</div>' if is_wrong else ""
+            )
             self._arguments = arrays or lowering.arguments
             self._run = recorded(self.lowering, self._arguments)
             self.step.max = len(self._run.steps)

@@ -92,8 +92,10 @@ def parse(text: str, around: str = "{}") -> ast.expr:
     try:
         return ast.parse(around.format(text.strip()), mode="eval").body
     except (SyntaxError, ValueError, RecursionError, MemoryError):
-        cause = f"{text!r} is not complete Python." if text.strip() else "This field is empty."
-        raise BadEntry(cause, "Check its commas and brackets." * bool(text.strip())) from None
+        if not text.strip():
+            raise BadEntry("This field is empty.") from None
+        cause = f"{text!r} is not complete Python."
+        raise BadEntry(cause, "Check its commas and brackets.") from None
 
 
 def expression(text: str, scope: Collection[str]) -> ast.expr:

@@ -56,7 +56,7 @@ def seconds_to_simulate(lowering: Lowering) -> float:
     if statements > limits.SIMULATED_STATEMENTS:
         entries = sum(getattr(example, "nnz", 0) for example in lowering._examples)
         may_fit = lowering._signature.is_sparse and entries <= limits.SIMULATED_STATEMENTS
-        statements = limits.SIMULATED_STATEMENTS * may_fit
+        statements = limits.SIMULATED_STATEMENTS if may_fit else 0
     return statements * INTERPRETED_STATEMENT
 
 

@@ -125,3 +125,13 @@ def test_typeset_maps_show_guards_and_the_epilogues_own_loops():
     latex = ex.examples.layer.split("j", 2).nests[0]._repr_latex_().replace("mathit", "")
     assert r"\text{where} & 2\,\{j\_o} + \{j\_i} \lt 5" in latex
     assert r"(\{i}, \{j\_o}, \{j\_i}) \mapsto \{b}" in latex
+
+
+def test_only_a_hoisted_address_is_called_hoisted():
+    def fn(x):
+        shifted = ex.name(x + 1, "log_base")
+        return shifted * shifted
+
+    vector = ex.lower(fn, integers(4))["flat"]
+    assert "let log_base" in vector.text and "hoisted" not in words(vector.svg)
+    assert "hoisted" in words(ex.lower(lambda x: x.sum(2), integers(2, 3, 4))["flat"].svg)

@@ -1,5 +1,7 @@
 """optimize() gives NumPy's results, with steps that anyone could have taken."""
 
+import re
+
 import numpy as np
 import pytest
 from helpers import compile_strictly, in_numpy, integers, same
@@ -171,3 +173,13 @@ def test_unrolled_updates_keep_their_order():
     expected[index] = arrays[2]
     assert "unroll" in fast.script
     same(fast(*arrays), expected)
+
+
+def test_several_gapped_operands_are_packed_in_the_order_that_they_are_read():
+    def fn(a, b, c, d, w):
+        return np.einsum("ki,ki,ki,ki,kj->ij", a, b, c, d, w)
+
+    arrays = [*(integers(5, 12) + n for n in range(4)), integers(5, 64)]
+    low = ex.lower(fn, *arrays).optimize(vector_bytes=16)
+    assert re.findall(r'pack\("([abcd])"', low.script) == list("abcd")
+    same(low(*arrays), fn(*arrays))

@@ -43,7 +43,8 @@ def _writable(target: Any) -> Tracer:
 
 @implements(operator.setitem)
 def setitem(target: Tracer, key: Any, value: Any) -> None:
-    y, keys = _writable(target), key if isinstance(key, tuple) else (key,)
+    y = _writable(target)
+    keys = key if isinstance(key, tuple) else (key,)
     masks = [k for k in keys if is_traced_mask(k)]
     if any(mask.memory is y.memory and mask is not y for mask in masks):
         _refuse_overlap("mask")

@@ -100,7 +100,8 @@ def round(a: Tracer, decimals: int = 0) -> Any:
 def diff(a: Tracer, n: int = 1, axis: int = -1) -> Any:
     before = (slice(None),) * axis_of(axis, a.ndim)
     for _ in range(n):
-        later, earlier = a[(*before, slice(1, None))], a[(*before, slice(-1))]
+        later = a[(*before, slice(1, None))]
+        earlier = a[(*before, slice(-1))]
         a = later != earlier if a.dtype.kind == "b" else later - earlier
     return a
 

@@ -92,8 +92,10 @@ def matmul(x1: Any, x2: Any) -> Tracer:
     if a.ndim == 0 or b.ndim == 0:
         raise ShapeError("@ needs arrays with at least one axis.", "Scale by a number with *.")
     batch = range(2 - max(a.ndim, b.ndim), 0)
-    rows, columns = ["row"] if a.ndim > 1 else [], ["column"] if b.ndim > 1 else []
-    left, right = [*range(2 - a.ndim, 0), *rows, "k"], [*range(2 - b.ndim, 0), "k", *columns]
+    rows = ["row"] if a.ndim > 1 else []
+    columns = ["column"] if b.ndim > 1 else []
+    left = [*range(2 - a.ndim, 0), *rows, "k"]
+    right = [*range(2 - b.ndim, 0), "k", *columns]
     kept = [*batch, *rows, *columns]
     return contract("matmul", np.matmul, [a, b], [left, right], kept, lambda x: x in batch)
 
@@ -133,7 +135,8 @@ def outer(a: Any, b: Any) -> Tracer:
 def tensordot(a: Any, b: Any, axes: Any = 2) -> Tracer:
     x, y = without_weakness(a), without_weakness(b)
     given = list(axes) if np.iterable(axes) else (range(-axes, 0), range(axes))
-    left, right = axes_of(given[0], x.ndim), axes_of(given[1], y.ndim)
+    left = axes_of(given[0], x.ndim)
+    right = axes_of(given[1], y.ndim)
     if len(left) != len(right):
         raise ShapeError(
             f"tensordot cannot pair the axes {left} with {right}.", "Give two lists of one length."

@@ -100,7 +100,8 @@ def reduce(x: Any, reducer: Reducer, axis: Any = None) -> Any:
         )
 
     source = without_weakness(x)
-    axes, traced = Axes.of(source, axis, keepdims=False), _traced(reducer, source.dtype)
+    axes = Axes.of(source, axis, keepdims=False)
+    traced = _traced(reducer, source.dtype)
     state = _variables("state", traced.identity)
     finished = reducer._finish([Element(variable) for variable in state])
     values = [typing.cast(v, typing.common_dtype(v)) for v in map(operand_of, _as_tuple(finished))]

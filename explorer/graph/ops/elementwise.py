@@ -191,8 +191,10 @@ def clip(
     min: Any = None,
     max: Any = None,
 ) -> Any:
-    low, high = min if a_min is None else a_min, max if a_max is None else a_max
-    array, given = without_weakness(a), [limit for limit in (low, high) if limit is not None]
+    low = min if a_min is None else a_min
+    high = max if a_max is None else a_max
+    array = without_weakness(a)
+    given = [limit for limit in (low, high) if limit is not None]
 
     def both(x: Any, *limits: Any) -> tuple[Any, Any, Any]:
         return x, None if low is None else limits[0], None if high is None else limits[-1]

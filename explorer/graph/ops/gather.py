@@ -103,7 +103,8 @@ def gather(operand: Any, indices: Any, **dims: Any) -> Any:
     if not recording.is_tracing():
         options["slice_sizes"] = tuple(map(int, sizes))
         return reference.gather(np.asarray(operand), np.asarray(indices), **options)
-    source, starts = without_weakness(operand), signed_indices(indices)
+    source = without_weakness(operand)
+    starts = signed_indices(indices)
 
     def clamped(start: Index, axis: int) -> Index:
         return Clamp(start, 0, extents[axis] - sizes[axis])

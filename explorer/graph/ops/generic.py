@@ -202,7 +202,8 @@ def _traced(
     require_safe(nest)
 
     arguments: list[Any] = [array for array, _ in (*inputs, *post_inputs)]
-    arguments += [init] if isinstance(init, Symbolic) else []
+    if isinstance(init, Symbolic):
+        arguments.append(init)
     return record("map_reduce", None, arguments, {}, shape, nest)
 
 
@@ -211,7 +212,8 @@ def _replaced(expr: Expr, variable: Var, value: Expr) -> Expr:
 
 
 def _require_exact_cover(nest: MapReduce, result: Tensor) -> None:
-    outside, cell = recording.current().ranges, nest.writes[0].subscripts
+    outside = recording.current().ranges
+    cell = nest.writes[0].subscripts
     fault = escape(result, cell, ranges_inside(nest.loops, outside))
     depends = any(s.has(loop.symbol) for s in cell for loop in nest.loops if loop.carries)
     if not fault or depends:

@@ -196,7 +196,8 @@ def _getitem(x: Any, *keys: Any) -> Any:
 
 @implements(operator.getitem)
 def getitem(array: Tracer, key: Any) -> Any:
-    x, given = without_weakness(array), key if isinstance(key, tuple) else (key,)
+    x = without_weakness(array)
+    given = key if isinstance(key, tuple) else (key,)
     if any(isinstance(part, Element) for part in given):
         if len(given) != x.ndim:
             refuse("A coordinate can only pick one element.", "Give a subscript for each axis.")

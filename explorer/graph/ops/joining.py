@@ -177,7 +177,8 @@ def stack(arrays: Any, axis: int = 0, *, dtype: Any = None) -> Tracer:
                 "cannot be stacked.",
                 "Stack arrays of one shape, or use np.concatenate.",
             )
-    along, extents = axis_of(axis, parts[0].ndim + 1), parts[0].extents
+    along = axis_of(axis, parts[0].ndim + 1)
+    extents = parts[0].extents
     result = typing.supported(dtype or np.result_type(*(part.dtype for part in parts)))
     shape = (*extents[:along], as_index(len(parts)), *extents[along:])
 

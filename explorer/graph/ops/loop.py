@@ -118,7 +118,8 @@ def _recorded(trips: Index, step: Step, starts: list[Any]) -> list[Tracer]:
             f"Loops may be nested {limits.NESTED_LOOPS} deep, and this is one more.",
             "Merge two of them, or write the innermost as an op over an axis.",
         )
-    carried, origin = [_carry(x).tensor for x in starts], current_origin()
+    carried = [_carry(x).tensor for x in starts]
+    origin = current_origin()
     counter = Counter(f"t{len(trace.counters) + 1}" if trace.counters else "t", trips)
     with trace.inside(counter) as nodes:
         returned = step(SymbolicInt(counter), list(map(Tracer, carried)))

@@ -73,7 +73,8 @@ def _reduction(
     kind: str, a: Any, axis: Any, keepdims: bool, dtype: Any = None, initial: Any = None
 ) -> Tracer:
     x = without_weakness(a)
-    axes, result = Axes.of(x, axis, keepdims), _result_dtype(getattr(np, kind), x, dtype)
+    axes = Axes.of(x, axis, keepdims)
+    result = _result_dtype(getattr(np, kind), x, dtype)
     count = product(x.extents[n] for n in axes.reduced)
     if kind in ("max", "min") and initial is None:
         axes.require_elements(kind, "Give a starting value with initial=.")

@@ -55,7 +55,8 @@ def _matching_groups(old: Shape, new: Shape) -> Iterator[tuple[list[int], list[i
     while old_axes:
         from_axes, to_axes = first_match(old_axes, new_axes)
         yield from_axes, to_axes
-        old_axes, new_axes = old_axes[len(from_axes) :], new_axes[len(to_axes) :]
+        old_axes = old_axes[len(from_axes) :]
+        new_axes = new_axes[len(to_axes) :]
 
 
 def _infer_extent(old: Shape, new: Shape) -> Shape:
@@ -95,10 +96,8 @@ def reshape(a: Any, shape: Any, order: str = "C", *, copy: bool | None = None) -
     def source(cell: Subscripts) -> Subscripts:
         subscripts = dict.fromkeys(range(x.ndim), ZERO)
         for from_axes, to_axes in _matching_groups(x.extents, new):
-            old_run, new_run = (
-                tuple(x.extents[n] for n in from_axes),
-                tuple(new[n] for n in to_axes),
-            )
+            old_run = tuple(x.extents[n] for n in from_axes)
+            new_run = tuple(new[n] for n in to_axes)
             if not all(extent.is_Integer for extent in old_run[1:] + new_run[1:]):
                 raise symbolic_product(
                     f"A reshape from {shape_text(x.extents)} to {shape_text(new)}"

@@ -127,7 +127,9 @@ def scatter_along(x: Any, index: Any, updates: Any, axis: int, combine: Any = "r
             axis=along,
             combine=_combiner(combine),
         )
-    operand, chosen, values = without_weakness(x), index_array(index), without_weakness(updates)
+    operand = without_weakness(x)
+    chosen = index_array(index)
+    values = without_weakness(updates)
 
     def target(point: Subscripts) -> tuple[Subscripts, Expr]:
         loaded = wrapped(chosen, point, operand.extents[along])
@@ -135,7 +137,8 @@ def scatter_along(x: Any, index: Any, updates: Any, axis: int, combine: Any = "r
 
     form = _form(operand, values, chosen.extents, combine, target)
     options = {"axis": along, "combine": combine if isinstance(combine, str) else "custom"}
-    meaning, check = _meaning(reference.scatter_along, combine), checked(chosen, operand, along)
+    meaning = _meaning(reference.scatter_along, combine)
+    check = checked(chosen, operand, along)
     arguments = [operand, chosen, values]
     return record("scatter_along", meaning, arguments, options, operand.extents, check, *form)
 
@@ -151,7 +154,8 @@ def scatter(operand: Any, indices: Any, updates: Any, combine: Any = "replace", 
     require_integers(indices)
     _require_castable(updates, operand)
     numbers = parse(dims, SCATTER_NAMES, extents, index_extents)
-    batch, shown = numbers.batch_shape(index_extents), f"The updates {shape_text(update_extents)}"
+    batch = numbers.batch_shape(index_extents)
+    shown = f"The updates {shape_text(update_extents)}"
     rule(
         len(update_extents) == len(batch) + len(numbers.window),
         f"{shown} must have rank {len(batch) + len(numbers.window)}.",
@@ -177,11 +181,9 @@ def scatter(operand: Any, indices: Any, updates: Any, combine: Any = "replace", 
     for axis in set(numbers.dropped) - set(numbers.starts):
         if extents[axis] != 0:
             recording.require(extents[axis] - 1, "")
-    x, starts, values = (
-        without_weakness(operand),
-        signed_indices(indices),
-        without_weakness(updates),
-    )
+    x = without_weakness(operand)
+    starts = signed_indices(indices)
+    values = without_weakness(updates)
 
     def without_overflow(start: Index, axis: int) -> Index:
         """A start this far out is skipped either way, and adding an offset cannot overflow."""

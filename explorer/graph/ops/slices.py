@@ -112,7 +112,8 @@ def _moving_position(position: Index, extent: Index, axis: int) -> Index:
     is_literal = all(index.free_symbols <= set(counters) for index in mentioned)
     shown = IndexNotation().index(position)
     if is_literal and (point := counterexample(recording.current().ranges, *claims)):
-        found, length = substitute(position, point), substitute(extent, point)
+        found = substitute(position, point)
+        length = substitute(extent, point)
         raise OutOfBounds(
             f"On the trip {describe_point({t: point[t] for t in counters})}, the index {shown} "
             f"is {found}, which is outside axis {axis} of extent {length}.",

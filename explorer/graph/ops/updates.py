@@ -71,7 +71,8 @@ def update_at(ufunc: np.ufunc, x: Tracer, index: Any, *values: Any) -> Tracer:
     form = _form(x, picked, name, lambda current, cell: typing.apply(name, *inputs(current, cell)))
     first = inputs(x.at([ZERO] * x.ndim), (ZERO,) * len(picked.shape))
     checks = ufunc_checks(name, first, is_empty=ZERO in picked.shape)
-    function, arguments = partial(reference.update_at, ufunc), [x, picked.keys, *operands]
+    function = partial(reference.update_at, ufunc)
+    arguments = [x, picked.keys, *operands]
     return record(f"{name}_at", function, arguments, {}, x.extents, *checks, *form)
 
 
@@ -128,7 +129,8 @@ def _form(
         return (fill(x.extents, chosen),)
     in_order = picked.may_repeat or name != "replace"
     loops = loops_over((), picked.shape, Role.UPDATE) if in_order else loops_over(picked.shape)
-    cell, current = picked.source(symbols_of(loops)), Var(loop_symbol("current"), x.dtype)
+    cell = picked.source(symbols_of(loops))
+    current = Var(loop_symbol("current"), x.dtype)
     combined = typing.cast(combine(current, symbols_of(loops)), x.dtype)
     nest = combining(loops, cell, name, current, combined)
     return *picked.checks, fill(x.extents, x.at), nest

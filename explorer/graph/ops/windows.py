@@ -108,7 +108,8 @@ def conv(
             f"conv cannot take shapes {shape_text(data)} and {shape_text(filters)}.",
             "x is (N, C, spatial…) and w is (O, C/groups, spatial…), with 1 to 3 spatial axes.",
         )
-    stride, dilation = _per_axis(stride, axes, "stride"), _per_axis(dilation, axes, "dilation")
+    stride = _per_axis(stride, axes, "stride")
+    dilation = _per_axis(dilation, axes, "dilation")
     padding = _padding(padding, axes)
     (groups,) = _per_axis(groups, 1, "number of groups")
     splits = groups == 1 or (
@@ -125,7 +126,8 @@ def conv(
     if not recording.is_tracing():
         return reference.conv(np.asarray(x), np.asarray(w), padding=padding, **options)
 
-    image, weights = _padded(without_weakness(x), padding, 0), without_weakness(w)
+    image = _padded(without_weakness(x), padding, 0)
+    weights = without_weakness(w)
     spatial = "dhw"[-axes:]
     names = ["n", "f", *(f"o{a}" for a in spatial), "c", *(f"k{a}" for a in spatial)]
     loops = _named(loops_over(shape, filters[1:]), names)
@@ -159,11 +161,10 @@ def pool(
             f"The window {window} does not fit shape {shape_text(extents)}.",
             "Give one extent for each trailing axis to pool over.",
         )
-    window, dilation = _per_axis(window, axes, "window"), _per_axis(dilation, axes, "dilation")
-    stride, padding = (
-        _per_axis(window if stride is None else stride, axes, "stride"),
-        _padding(padding, axes),
-    )
+    window = _per_axis(window, axes, "window")
+    dilation = _per_axis(dilation, axes, "dilation")
+    stride = _per_axis(window if stride is None else stride, axes, "stride")
+    padding = _padding(padding, axes)
     widths = tuple(map(as_index, window))
     shape = extents[:-axes] + _positions(extents[-axes:], widths, stride, padding, dilation)
     options = {"window": window, "stride": stride, "dilation": dilation}
