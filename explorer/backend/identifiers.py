@@ -1,6 +1,8 @@
 """The learner's names as C identifiers: unchanged where C allows, recognisable where not.
 
-scores -> scores        int -> int_        α -> alpha        <b>& -> b
+    scores -> scores        int -> int_        α -> alpha        <b>& -> b
+
+Two names that end up alike in one scope are then told apart by a suffix.
 """
 
 from __future__ import annotations

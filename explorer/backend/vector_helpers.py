@@ -1,4 +1,11 @@
-"""The types, macros and helpers of vector code. Each is defined in the file on first use."""
+"""The types, macros and helpers of vector code. Each is defined in the file on first use.
+
+    f32x8                        a vector of eight floats
+    F32X8(x[i])                  the eight elements from x[i] on, as one vector
+    SELECT_F32X8(holds, a, b)    a in the lanes where a comparison holds, and b in the others
+
+`scalar/exponential.py` explains the exp.
+"""
 
 from __future__ import annotations
 

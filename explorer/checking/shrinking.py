@@ -1,4 +1,8 @@
-"""A small instance of a sparse program whose dense form is too large for NumPy to check."""
+"""A small instance of a sparse program whose dense form is too large for NumPy to check.
+
+A matrix of 100,000 by 100,000 and a vector of 100,000 become 11 by 11 and 11. The function and its
+schedule stay, so the check is of the same loops.
+"""
 
 from __future__ import annotations
 

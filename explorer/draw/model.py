@@ -1,4 +1,8 @@
-"""What a diagram is made of. Text in the model is Graphviz markup, and is already escaped."""
+"""What a diagram is made of. Text in the model is Graphviz markup, and is already escaped.
+
+A view turns an IR into a `Picture`: a `Card` for each tensor, a `Box` of `Row`s for each loop or
+op, and an `Edge` for each access. Only `render` knows how those are laid out.
+"""
 
 from __future__ import annotations
 

@@ -24,21 +24,13 @@ from explorer.graph.origins import current_origin, variable_holding
 from explorer.graph.shapes import symbolic_product
 from explorer.graph.symbolic import Symbolic, refuse
 from explorer.graph.tracer import Tracer
-from explorer.index.arithmetic import (
-    Index,
-    Shape,
-    is_quasi_affine,
-    product,
-)
+from explorer.index.arithmetic import Index, Shape, is_quasi_affine, product
 from explorer.index.notation import shape_text
 from explorer.scalar.expr import Array, DType, IndexValue
 from explorer.scalar.typing import supported
 from explorer.signature import Tensor
 from explorer.storage.importing import is_sparse
-from explorer.structured.ir import (
-    MapReduce,
-    Op,
-)
+from explorer.structured.ir import MapReduce, Op
 
 NEVER_SCALAR = {
     *("copy", "full", "gather", "generate", "pad", "roll", "scatter", "tensordot", "tile"),

@@ -1,7 +1,9 @@
-"""An op's form is the map-reduce that computes it. Nearly every form is one of two kinds.
+"""An op's form is the map-reduce that computes it.
 
-fill        result[i, j] = element(i, j)
-reduction   acc = identity;  for k: acc = step(acc, element);  result[i] = finish(acc)
+Nearly every form is one of two kinds:
+
+    fill        result[i, j] = element(i, j)
+    reduction   acc = identity;  for k: acc = step(acc, element);  result[i] = finish(acc)
 """
 
 from __future__ import annotations
@@ -69,5 +71,6 @@ def fold(loops: tuple[Loop, ...], cell: Subscripts, name: str, element: Expr) ->
 
 
 def require_values(tensor: str, low: Index, high: Index, subject: str, reason: str) -> Check:
+    """The op that checks every element of a tensor to lie in low..high, before the form runs."""
     requirement = Requirement(low, high, subject, reason, current_origin())
     return Check(RESULT, tensor, requirement)

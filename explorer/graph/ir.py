@@ -1,6 +1,8 @@
 """A node is one NumPy call, kept so that it can be made again, beside its structured form.
 
-sum0: float32[4] = sum(x, axis=(1,))
+    sum0: float32[4] = sum(x, axis=1)
+
+A graph means making those calls in order. The forms wait for the structured stage.
 """
 
 from __future__ import annotations

@@ -1,8 +1,10 @@
 """The shape rules that many ops share: reading extents and axes, and broadcasting.
 
-axes_of(-1, rank=3)                       is  (2,)
-broadcast_shapes((4, 1), (5,))            is  (4, 5)
-stretched((4, 1), (i, j), (4, 5))         is  (i, 0), the read of the first of those two
+Each gives what NumPy would use, or refuses with the shapes at fault:
+
+    axes_of(-1, rank=3)                       is  (2,)
+    broadcast_shapes((4, 1), (5,))            is  (4, 5)
+    stretched((4, 1), (i, j), (4, 5))         is  (i, 0), the read of the first of those two
 """
 
 from __future__ import annotations

@@ -1,4 +1,8 @@
-"""What all stand-ins share. They have no values yet, so whatever needs one is refused."""
+"""What all stand-ins share. They have no values yet, so whatever needs one is refused.
+
+`x > 0` is recorded like any other op. But `if x > 0` needs True or False now, while tracing, and
+so the error says to write np.where instead.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,8 @@
-"""From a function and its examples to a graph: call it once, on tracers."""
+"""From a function and its examples to a graph: call it once, on tracers.
+
+Only the examples' shapes and dtypes are used. Python runs as usual, so its loops are unrolled and
+its branches are taken, and just the NumPy calls that were made are left in the graph.
+"""
 
 from __future__ import annotations
 

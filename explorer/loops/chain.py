@@ -48,6 +48,7 @@ class Chain:
         return bool(self.scalars)
 
     def open(self) -> Block:
+        """The scalars start from the cells, or the lanes of a vector from the identity."""
         nest, is_vector = self.nest, self.lanes > 1
         spanned = [Loop(self.lane, as_index(self.lanes))] if is_vector else self.tile
         self.scalars = [nest.accumulator(Var(ACC, cell.dtype), spanned) for cell in self.cells]
@@ -89,6 +90,7 @@ class Chain:
         return replace(loop, symbol=block, start=ZERO, stop=blocks, body=lanes)
 
     def close(self) -> Block:
+        """Hand the scalars back to the cells. The lanes of a vector are merged into them."""
         if not self.is_open:
             return ()
         nest = self.nest

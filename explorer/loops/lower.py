@@ -40,27 +40,12 @@ from explorer.loops.sparse_outputs import sparse_nest
 from explorer.loops.stored import SparseInput, SparseResult, Storage
 from explorer.names import fresh
 from explorer.scalar.exponential import POLYNOMIAL_EXP
-from explorer.scalar.expr import (
-    FALSE,
-    TRUE,
-    Apply,
-    Expr,
-    InRange,
-    rewrite,
-)
+from explorer.scalar.expr import FALSE, TRUE, Apply, Expr, InRange, rewrite
 from explorer.scalar.simplify import simplified
 from explorer.signature import Log, Requirement, Signature, Tensor
 from explorer.sparsity.lattice import Lattice
 from explorer.sparsity.order import appends_in_order, is_sparse_nest
-from explorer.structured.ir import (
-    RACE,
-    Check,
-    Loop,
-    MapReduce,
-    Op,
-    Program,
-    tensors_written,
-)
+from explorer.structured.ir import RACE, Check, Loop, MapReduce, Op, Program, tensors_written
 from explorer.structured.repeat import Body, Repeat, Scope, most_trips
 
 

@@ -30,40 +30,14 @@ from typing import Self
 
 from explorer import limits
 from explorer.errors import UnsupportedError
-from explorer.index.arithmetic import (
-    ONE,
-    ZERO,
-    Index,
-    Loaded,
-    Min,
-    Symbol,
-    as_index,
-    loop_symbol,
-)
+from explorer.index.arithmetic import ONE, ZERO, Index, Loaded, Min, Symbol, as_index, loop_symbol
 from explorer.loops.chain import Chain
-from explorer.loops.ir import (
-    Alloc,
-    Block,
-    For,
-    If,
-    Let,
-    Statement,
-    Store,
-    While,
-)
+from explorer.loops.ir import Alloc, Block, For, If, Let, Statement, Store, While
 from explorer.loops.nest_builder import NestBuilder, Scope
 from explorer.loops.prefetching import prefetches
 from explorer.loops.stored import SparseInput
 from explorer.names import fresh
-from explorer.scalar.expr import (
-    INT64,
-    TRUE,
-    Expr,
-    IndexValue,
-    Load,
-    Var,
-    unnamed,
-)
+from explorer.scalar.expr import INT64, TRUE, Expr, IndexValue, Load, Var, unnamed
 from explorer.scalar.notation import Notation
 from explorer.scalar.typing import all_of, apply, cast
 from explorer.scalar.zeros import is_zero, without
@@ -161,6 +135,7 @@ class SparseBuilder(NestBuilder):
         return self.op.with_reads(lambda read: values.get(read, read))
 
     def from_loop(self, depth: int, accumulators: list[Load], scope: Scope) -> Block:
+        """A merge if some operand is compressed along this loop, and otherwise a dense loop."""
         if op := self.as_dense():
             return super(SparseBuilder, self.changed(op, {})).from_loop(depth, accumulators, scope)
         loop = self.loops[depth]
@@ -240,18 +215,18 @@ class Merge:
         return None
 
     def record(self) -> None:
-        notation = Notation()
-        writes = (self.op_at(point).writes for point in self.points)
-        texts = tuple(
-            "; ".join(notation.assignment(w.cell, w.value) for w in each) for each in writes
-        )
-        lattice = Lattice(
-            self.nest.op.name, self.loop.name, tuple(map(self.labels, self.points)), texts
-        )
+        """Keep the lattice, for notes and pictures."""
+
+        def statement(point: Point) -> str:
+            writes = self.op_at(point).writes
+            return "; ".join(Notation().assignment(write.cell, write.value) for write in writes)
+
+        labels = tuple(map(self.labels, self.points))
+        statements = tuple(map(statement, self.points))
+        lattice = Lattice(self.nest.op.name, self.loop.name, labels, statements)
         known = self.nest.walk.lattices  # An inner loop has one for each branch: keep the fullest.
-        known[lattice.loop] = max(
-            known.get(lattice.loop, lattice), lattice, key=lambda x: len(x.points)
-        )
+        if lattice.loop not in known or len(lattice.points) > len(known[lattice.loop].points):
+            known[lattice.loop] = lattice
 
     def start_cursors(self) -> Block:
         block: Block = ()
@@ -266,6 +241,7 @@ class Merge:
         return Alloc(place.tensor), Store(place, IndexValue(first))
 
     def position(self, read: Load | None) -> Index:
+        """Where an operand's cursor is now. None is the dense counter."""
         if read in self.places:
             return Loaded.of(self.places[read].tensor, [])
         return ZERO if read is None else self.cursors[read].start
@@ -284,6 +260,7 @@ class Merge:
         positions: Mapping[Load, Index],
         change: Callable[[MapReduce], MapReduce] = lambda op: op,
     ) -> Block:
+        """The statement of one point, with the loops inside it, at these positions."""
         nest = self.nest
         nest.walk.branches += 1
         if nest.walk.branches > limits.SPARSE_BRANCHES:

@@ -1,4 +1,8 @@
-"""What in-place lowering decided. Notes and pictures are made from these."""
+"""What in-place lowering decided. Notes and pictures are made from these.
+
+A candidate gets a `Verdict`, which answers each `Condition`. A copy that stays becomes a
+`RemainingCopy`, with its reason. `low.memory` shows the whole `MemoryPlan`.
+"""
 
 from __future__ import annotations
 

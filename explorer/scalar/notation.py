@@ -1,4 +1,8 @@
-"""Printing a scalar expression, as the stages' text and diagrams show it."""
+"""Printing a scalar expression, as the stages' text and diagrams show it.
+
+An op that has a sign is written with it, and any other as a call: max(a * b + c, 0.0). Diagrams
+and C are subclasses that spell names, signs and calls in their own ways.
+"""
 
 from __future__ import annotations
 

@@ -14,16 +14,7 @@ from collections.abc import Container
 import numpy as np
 
 from explorer.scalar.evaluate import numpy_arithmetic
-from explorer.scalar.expr import (
-    Apply,
-    Const,
-    Expr,
-    Named,
-    children,
-    const,
-    walk,
-    with_children,
-)
+from explorer.scalar.expr import Apply, Const, Expr, Named, children, const, walk, with_children
 from explorer.scalar.table import SELECT
 from explorer.scalar.typing import select
 

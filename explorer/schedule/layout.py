@@ -25,13 +25,7 @@ from explorer.schedule.routines import Rewriter, Routine
 from explorer.schedule.sparse_rules import with_vector_chain
 from explorer.signature import Tensor
 from explorer.sparsity.order import folds_sparse
-from explorer.structured.ir import (
-    Loop,
-    MapReduce,
-    Mode,
-    ranges_inside,
-    tensors_read,
-)
+from explorer.structured.ir import Loop, MapReduce, Mode, ranges_inside, tensors_read
 
 if TYPE_CHECKING:
     from explorer.schedule.plan import Plan, Site

@@ -15,15 +15,7 @@ from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 from explorer.errors import IllegalSchedule
-from explorer.index.arithmetic import (
-    FloorDiv,
-    Index,
-    Rem,
-    Symbol,
-    as_index,
-    ceil_div,
-    loop_symbol,
-)
+from explorer.index.arithmetic import FloorDiv, Index, Rem, Symbol, as_index, ceil_div, loop_symbol
 from explorer.index.ranges import Ranges
 from explorer.index.simplify import simplify
 from explorer.names import fresh

@@ -179,7 +179,11 @@ class Rewriter:
         slots: tuple[Slot, ...] = (),
         guards: Sequence[InRange] = (),
     ) -> Shares:
-        """Add a nest that stores a state for each worker and lane, and return how to read it."""
+        """Add a nest that stores a state for each worker and lane, and return how to read it.
+
+        If the nest reduces, `folding` and `slots` are its loop and its accumulators. Its vector
+        loop goes innermost.
+        """
         lanes = self.routine.lanes
         over_workers = [Loop(self.worker, as_index(workers))] if workers > 1 else []
         over_lanes = [Loop(self.lane, as_index(lanes), mode=Mode.VECTOR)] if lanes > 1 else []
@@ -187,9 +191,7 @@ class Rewriter:
             replace(x, mode=Mode.SERIAL if over_lanes else x.mode, peeled=False) for x in self.held
         ]
         outputs = [*held, *over_workers, *over_lanes] if over_lanes else [*over_workers, *held]
-        loops = sorted(
-            [*outputs, *folding], key=lambda loop: loop.mode is Mode.VECTOR
-        )  # Innermost.
+        loops = sorted([*outputs, *folding], key=lambda loop: loop.mode is Mode.VECTOR)
         if folding and over_lanes and 1 < workers <= SIDE_BY_SIDE:
             loops = [*held, *folding, replace(over_workers[0], mode=Mode.UNROLLED), *over_lanes]
 

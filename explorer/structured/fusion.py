@@ -35,14 +35,7 @@ from explorer.errors import Origin
 from explorer.index.arithmetic import ZERO, Subscripts, linear_terms, loaded_in
 from explorer.index.notation import IndexNotation
 from explorer.names import listed
-from explorer.scalar.expr import (
-    Expr,
-    Load,
-    Named,
-    at,
-    count_ops,
-    replace_loads,
-)
+from explorer.scalar.expr import Expr, Load, Named, at, count_ops, replace_loads
 from explorer.scalar.zeros import is_zero, without
 from explorer.signature import Decision
 from explorer.structured.ir import Check, Loop, MapReduce, Op, Program, tensors_read
@@ -74,8 +67,10 @@ def fuse(program: Program, stored: Collection[str] = ()) -> Program:
 
 
 def repeating_loop(subscripts: Subscripts, loops: Iterable[Loop]) -> str | None:
-    """Why a map may read one cell twice. It cannot if each subscript is c*loop + constant
-    and every loop appears."""
+    """Why a map may read one cell twice.
+
+    It cannot if each subscript is c*loop + constant and every loop appears.
+    """
     moving = {loop.symbol for loop in loops if loop.extent != 1}
     used = set()
     for subscript in subscripts:
@@ -123,10 +118,8 @@ def inlined_everywhere(producer: MapReduce, program: Program) -> Program:
 
 def _too_large(op: MapReduce) -> str | None:
     for index in indices_in(op):
-        if (
-            not index.is_Atom
-            and len(list(sympy.preorder_traversal(index))) > limits.FUSED_INDEX_TERMS
-        ):
+        terms = 1 if index.is_Atom else len(list(sympy.preorder_traversal(index)))
+        if terms > limits.FUSED_INDEX_TERMS:
             return TOO_TANGLED
     return TOO_BIG if count_ops(*op.expressions) > limits.FUSED_SCALAR_OPS else None
 

@@ -1,8 +1,10 @@
 """Questions about the shape of one map-reduce, which many passes ask.
 
-y[i, j] = x[j, i]          writes in order, only re-indexes, and its source is x[j, i]
-y[2*i + 1] = v[i]          as an update, it overwrites: it never looks at what y held
-y[i] = x[index[i]]         uses `index` as an index
+An op keeps no label that says "transpose" or "copy". What it is can be read from its maps:
+
+    y[i, j] = x[j, i]          writes in order, only re-indexes, and its source is x[j, i]
+    y[2*i + 1] = v[i]          as an update, it overwrites: it never looks at what y held
+    y[i] = x[index[i]]         uses `index` as an index
 """
 
 from __future__ import annotations
@@ -59,6 +61,7 @@ def only_reindexes(op: MapReduce) -> bool:
 
 
 def indices_in(op: MapReduce) -> list[Index]:
+    """Every index expression in it, the subscripts of its writes included."""
     in_body = [index for node in walk(*op.expressions) for index in own_indices(node)]
     return in_body + [s for write in op.writes for s in write.subscripts]
 

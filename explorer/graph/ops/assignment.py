@@ -1,8 +1,8 @@
 """NumPy's ways to write in place. Each gives the array a new value, which is an update.
 
-y[k] = v                 y becomes ex.update(y, k, v)
-y += v                   y becomes y + v
-np.add.at(y, k, v)       y becomes a copy, in which y[k[i]] += v[i] for each i in turn
+    y[k] = v                 y becomes ex.update(y, k, v)
+    y += v                   y becomes y + v
+    np.add.at(y, k, v)       y becomes a copy, in which y[k[i]] += v[i] for each i in turn
 
 `aliasing` refuses the writes for which that is not what NumPy does.
 """

@@ -1,4 +1,10 @@
-"""Ops that make a tensor from nothing, and the helpers that name things."""
+"""Ops that make a tensor from nothing, and the helpers that name things.
+
+    np.zeros_like(x)                               y[i, j] = 0
+    ex.generate((3,), lambda i: 2 * i, int)        y[i]    = 2*i
+
+Each is a map with no array behind it, so fusion can put its value straight into a reader.
+"""
 
 from __future__ import annotations
 

@@ -1,6 +1,8 @@
 """Elementwise ops: a map whose reads broadcast.
 
-x + b, with b a row      y[i, j] = x[i, j] + b[j]
+    x + b, with b a row      y[i, j] = x[i, j] + b[j]
+
+Every ufunc arrives at `ufunc_call`. What it does to one element is a row of the scalar table.
 """
 
 from __future__ import annotations

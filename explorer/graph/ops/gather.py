@@ -1,7 +1,9 @@
 """Gathers: a map whose read takes a subscript from data.
 
-gather_along     y[i, j] = x[i, wrap(index[i, j], n)]              checked first
-gather           y[i, j] = x[clamp(start[i], 0, n - size) + j]     never out of range
+The two kinds differ in what they do about an index that is out of range:
+
+    gather_along     y[i, j] = x[i, wrap(index[i, j], n)]              checked first
+    gather           y[i, j] = x[clamp(start[i], 0, n - size) + j]     never out of range
 """
 
 from __future__ import annotations

@@ -1,7 +1,9 @@
 """Reductions: the reduced axes become inner loops around an accumulator.
 
-x.sum(axis=0)        for i:  acc = 0;  for j: acc += x[j, i];  y[i] = acc
-np.cumsum(x)         acc = 0;  for i:  acc += x[i];  y[i] = acc
+A scan is the same, but stores after every step.
+
+    x.sum(axis=0)        for i:  acc = 0;  for j: acc += x[j, i];  y[i] = acc
+    np.cumsum(x)         acc = 0;  for i:  acc += x[i];  y[i] = acc
 """
 
 from __future__ import annotations
