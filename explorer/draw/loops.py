@@ -47,14 +47,16 @@ LEGEND = [
 
 SPARSE_LEGEND = [
     "A rounded box is a loop or a branch. A cursor (a_p) is a position in crd and values.",
-    "A merge repeats its accesses in every branch, so only the first of each is drawn.",
+    "One load and one store of each array are drawn, since a merge repeats them.",
 ]
 
 
 def _one_for_each_tensor(accesses: list[Access]) -> list[Access]:
-    """For a write, the first one that follows the data rather than the fill before it."""
+    """The first load, and a store that is not the fill: the first at an entry, or else the last."""
+    stores = [access for access in accesses if access.writes]
+    preferred = [access for access in accesses if not (access.writes and access.remark)]
     first: dict[tuple[str, bool], Access] = {}
-    for access in sorted(accesses, key=lambda access: access.writes and bool(access.remark)):
+    for access in (*preferred, *reversed(stores)):
         first.setdefault((access.tensor, access.writes), replace(access, remark=""))
     return list(first.values())
 

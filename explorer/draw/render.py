@@ -109,14 +109,23 @@ def _wrapped(markup: str, width: int) -> list[str]:
     return [line for part in (words[:cut], words[cut:]) for line in _wrapped(" ".join(part), width)]
 
 
-def _heading(text: str, remark: str) -> str:
+def _heading(text: str, remark: str, port: str = "") -> str:
     """Rows of two cells: the text, over as many lines as it needs, and a remark on the right."""
     first, *rest = _wrapped(text, ROW_WIDTH)
-    cells = [(first or " ", remark and f" {remark}"), *((f"    {line}", "") for line in rest)]
-    return "".join(
-        f'<tr><td align="left">{left}</td><td align="right">{_small(right)}</td></tr>'
-        for left, right in cells
+    rows = [_two_cells(first or " ", remark and f" {remark}", port)]
+    return "".join([*rows, *(_two_cells(f"    {line}", "") for line in rest)])
+
+
+def _two_cells(left: str, right: str, port: str = "") -> str:
+    return (
+        f'<tr><td align="left"{_port(port)}>{left}</td><td align="right">{_small(right)}</td></tr>'
     )
+
+
+def _child(node: Box | Row, linked: bool) -> str:
+    """An arrow to a loop is for its bounds, so a box has its port on its heading."""
+    port = _port(node.port) if isinstance(node, Row) else ""
+    return f'<tr><td colspan="2" cellpadding="0"{port}>{_table(node, linked)}</td></tr>'
 
 
 def _table(node: Box | Row, linked: bool) -> str:
@@ -126,16 +135,13 @@ def _table(node: Box | Row, linked: bool) -> str:
             f'<table border="1" color="#C9CED4" bgcolor="white" cellborder="0" cellspacing="0" '
             f'cellpadding="3"{href}>{_heading(node.text, node.remark)}</table>'
         )
-    rows = "".join(
-        f'<tr><td colspan="2" cellpadding="0"{_port(child.port)}>{_table(child, linked)}</td></tr>'
-        for child in node.children
-    )
+    rows = "".join(_child(child, linked) for child in node.children)
     colours = (
         f'color="{node.colour or RULE}" bgcolor="{tint(node.colour) if node.colour else "#FAFBFC"}"'
     )
     return (
         f'<table border="1" style="rounded" {colours} cellborder="0" cellspacing="4" '
-        f'cellpadding="1"{href}>{_heading(node.title, node.remark)}{rows}</table>'
+        f'cellpadding="1"{href}>{_heading(node.title, node.remark, node.port)}{rows}</table>'
     )
 
 

@@ -99,6 +99,6 @@ def scheduled_picture(program: ScheduledProgram, colours: AxisColours) -> Pictur
     if above:
         picture.legend.insert(
             0,
-            "Each step shows loops and index maps before ⇒ after. The loops that result are below.",
+            "A step shows any loops and maps that it changed, before ⇒ after. The result is below.",
         )
     return picture

@@ -384,7 +384,10 @@ function render({ model, el }) {
   });
   let edition;
   function update() {
-    if (edition !== model.get("edition")) element.innerHTML = model.get("frame");
+    if (edition !== model.get("edition")) {
+      element.innerHTML = model.get("frame");
+      viewer.highlighter.pin(element); // What was pinned belongs to the program before.
+    }
     edition = model.get("edition");
     viewer.add(model.get("sheet"));
     viewer.show(model.get("stage"));

@@ -30,7 +30,7 @@ def asset(name: str) -> str:
 
 
 def _button(action: str, text: str, label: str = "") -> str:
-    described = f' aria-label="{label}" title="{label}"' * bool(label)
+    described = f' aria-label="{label}" title="{label}"' if label else ""
     return f'<button type="button" {action}{described}>{text}</button>'
 
 

@@ -24,7 +24,7 @@ from explorer.index.arithmetic import ZERO, as_index, ceil_div, loop_symbol, sub
 from explorer.loops.ir import Alloc, Block, For, If, Let, Store, map_expressions
 from explorer.loops.nest_builder import NestBuilder, Scope
 from explorer.names import fresh
-from explorer.scalar.expr import Expr, IndexValue, InRange, Load, Var, at, rewrite
+from explorer.scalar.expr import Expr, IndexValue, InRange, Load, Var, at, replaced
 from explorer.structured.ir import Loop, MapReduce, Mode
 from explorer.structured.queries import reducer_of
 
@@ -67,7 +67,7 @@ class Chain:
     def into_scalars(self, op: MapReduce) -> MapReduce:
         """The statement, updating the scalars and not the cells."""
         standing_in: dict[Expr, Load] = dict(zip(self.cells, self.scalars, strict=True))
-        op = op.mapped(lambda expr: rewrite(expr, lambda node: standing_in.get(node, node)))
+        op = op.mapped(lambda expr: replaced(expr, standing_in))
         writes = zip(op.writes, self.scalars, strict=True)
         return replace(
             op,

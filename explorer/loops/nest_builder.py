@@ -59,7 +59,7 @@ from explorer.loops.ir import (
     map_expressions,
 )
 from explorer.names import claim, fresh, listed
-from explorer.scalar.expr import TRUE, DType, Expr, InRange, Load, Var, at, loads, rewrite
+from explorer.scalar.expr import TRUE, DType, Expr, InRange, Load, Var, at, loads, replaced
 from explorer.scalar.sharing import share
 from explorer.scalar.simplify import simplified
 from explorer.scalar.typing import all_of
@@ -282,7 +282,7 @@ class NestBuilder:
         current: dict[Expr, Expr] = dict(zip(variables, accumulators, strict=False))
 
         def in_memory(value: Expr) -> Expr:
-            return rewrite(value, lambda node: current.get(node, node))
+            return replaced(value, current)
 
         shared, values = share(values, self.new_name)
         definitions = [(variable, in_memory(value)) for variable, value in shared]

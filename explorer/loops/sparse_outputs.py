@@ -30,6 +30,7 @@ from explorer.scalar.expr import (
     Load,
     Var,
     const,
+    replaced,
     rewrite,
 )
 from explorer.scalar.typing import apply, cast
@@ -59,7 +60,7 @@ def _filled(tensor: Tensor, value: Expr) -> Block:
 def _in_memory(op: MapReduce, cells: list[Load]) -> MapReduce:
     """The reduction as updates of the cells themselves, so that its loops can be in any order."""
     held: dict[Expr, Load] = dict(zip((slot.variable for slot in op.slots), cells, strict=True))
-    steps = (rewrite(slot.step, lambda node: held.get(node, node)) for slot in op.slots)
+    steps = (replaced(slot.step, held) for slot in op.slots)
     return replace(
         op,
         loops=tuple(replace(x, role=Role.UPDATE) if x.carries else x for x in op.loops),
@@ -98,9 +99,7 @@ class Appending(SparseBuilder):
         held: dict[Expr, Load] = dict(
             zip((s.variable for s in self.op.slots), accumulators, strict=True)
         )
-        entry = self.append(
-            write.subscripts, rewrite(write.value, lambda node: held.get(node, node))
-        )
+        entry = self.append(write.subscripts, replaced(write.value, held))
         return entry if write.when is TRUE else (If(write.when, entry),)
 
 

@@ -203,6 +203,10 @@ def rewrite(root: Expr, change: Callable[[Expr], Expr]) -> Expr:
     return new[root]
 
 
+def replaced(root: Expr, replacements: Mapping[Any, Expr]) -> Expr:
+    return rewrite(root, lambda node: replacements.get(node, node))
+
+
 def own_indices(node: Expr) -> Subscripts:
     match node:
         case Load(subscripts=subscripts):

@@ -81,7 +81,8 @@ def _remedy(conflict: Conflict, order: Order, outside: Ranges) -> str:
     if not conflict.at_once:
         carrying = [s.name for s in conflict.first if conflict.first[s] != conflict.second[s]]
         remedy = (
-            f"Keep {listed(carrying)} running forwards and in this order; splitting is always safe."
+            f"They differ in {listed(carrying)}. Choose an order that keeps the first before the "
+            "second; splitting always does."
         )
     elif free := [loop.name for loop in op.loops if is_free(loop)]:
         remedy = f"Use {listed(free, 'or')} instead, whose iterations share no cell."
@@ -138,8 +139,12 @@ def describe(
         }[last.mode]
     if isinstance(last, Branchless):
         yield f"Where operands merge along {last.loop}, each cursor moves on by adding 0 or 1."
+        yield "If every case stores a value, all go into the table `cases`, and one is picked."
     if isinstance(last, LookAhead):
-        yield f"Where {last.loop} walks one operand, it prefetches for {last.distance} entries on."
+        yield (
+            f"Where {last.loop} walks one operand, it asks the cache for the rows that it will "
+            f"need {last.distance} entries later."
+        )
     reducer = reducer_of(after)
     if regroups and reducer and reducer.rounds:
         yield "This reassociates floats, so the result may round differently."

@@ -2,11 +2,14 @@
 
 The program is derived from it afresh after every step. So steps may come in any order:
 splitting a loop after a compute_at resizes the buffer.
+
+    fused -> values -> buffered -> unscheduled -> layout -> program
+
+The plan knows a nest by its `anchor`, because the name that a learner sees can change on the way.
 """
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
@@ -20,7 +23,7 @@ from explorer.schedule.moves import Move, Substitution, apply_move
 from explorer.schedule.routines import Routine
 from explorer.signature import Decision, Signature
 from explorer.sparsity.arrange import arrange
-from explorer.sparsity.order import is_sparse_nest, sampling_loop
+from explorer.sparsity.sampling import sampled
 from explorer.structured.fusion import fuse, inlined_everywhere
 from explorer.structured.ir import (
     RACE,
@@ -29,7 +32,6 @@ from explorer.structured.ir import (
     Op,
     Options,
     Program,
-    tensors_read,
 )
 from explorer.structured.repeat import rewritten
 
@@ -115,30 +117,9 @@ class Plan:
 
     @cached_property
     def sampled(self) -> dict[str, Site]:
-        """A dense nest whose one use is at a sparse nest's entries is computed only there."""
-        program = self.unscheduled
-        sites: dict[str, Site] = {}
-        checked = [check.tensor for check in program.checks]
-        writers = Counter(name for op in program.nests for name in op.outputs)
-        reused = {name for name, count in writers.items() if count > 1}
-        reused |= {*program.signature.donated, *program.carried}
-        for name, op in self.nests.items() if program.signature.is_sparse else ():
-            uses = [
-                (x, read)
-                for x, other in self.nests.items()
-                for read in other.reads
-                if read.tensor in op.outputs
-            ]
-            is_private = not {*program.results, *checked, *self.stored} & set(op.outputs)
-            is_dense = not is_sparse_nest(op, program.tensors) and not op.is_update
-            if len(uses) == 1 and is_private and is_dense and uses[0][1].tensor == op.name:
-                host, read = uses[0]
-                loop = sampling_loop(self.nests[host], read, program.tensors)
-                can_wait = reused.isdisjoint((*tensors_read(op), *op.outputs))
-                same_loop = program.scopes[op.name] == program.scopes[self.nests[host].name]
-                if loop and can_wait and same_loop and not self.nests[host].is_update:
-                    sites[name] = Site(host, loop.name)
-        return sites
+        """The sites that a sparse program has before any step."""
+        found = sampled(self.unscheduled, self.stored)
+        return {anchor(op): Site(anchor(host), loop.name) for op, host, loop in found}
 
     @property
     def placed(self) -> dict[str, Site]:
@@ -184,12 +165,12 @@ class Plan:
             return [] if anchor(op) in self.layout.sites else [self.layout.assembled(anchor(op))]
 
         arranged = base.decisions if base.signature.is_sparse else ()
-        sampled = (
+        at_entries = (
             f"{self.nests[name].name} is computed only at the entries that "
             f"{self.nests[site.nest].name} visits."
             for name, site in self.sampled.items()
         )
-        notes = [*sampled, *notes]
+        notes = [*at_entries, *notes]
         decisions = (*arranged, *(Decision("", True, note) for note in notes))
         return ScheduledProgram(
             base.signature,

@@ -16,7 +16,16 @@ from explorer import limits
 from explorer.errors import ShapeError, UnsupportedError
 from explorer.index.arithmetic import loaded_in
 from explorer.names import fresh, listed
-from explorer.scalar.expr import Expr, IfNonEmpty, Load, free_symbols, loads, rewrite, unnamed, walk
+from explorer.scalar.expr import (
+    Expr,
+    IfNonEmpty,
+    Load,
+    free_symbols,
+    loads,
+    replaced,
+    unnamed,
+    walk,
+)
 from explorer.scalar.notation import Notation
 from explorer.scalar.typing import apply
 from explorer.scalar.zeros import is_zero, without
@@ -135,7 +144,7 @@ class Arranger:
         origins = (*op.step_origins[:-1], replace(op.step_origins[-1], value=name))
         yield replace(op, name=name, writes=writes, origins=op.step_origins, step_origins=origins)
         epilogue = MapReduce(op.name, outputs, op.writes, origins=op.origins or op.step_origins)
-        yield from self.walkable(epilogue.mapped(lambda e: rewrite(e, lambda x: totals.get(x, x))))
+        yield from self.walkable(epilogue.mapped(lambda e: replaced(e, totals)))
         self.notes.append(
             f"{op.name} accumulates in the dense {listed([write.tensor for write in writes])}, "
             "and its epilogue follows as a nest of its own, because some cells may get no entry."

@@ -76,7 +76,8 @@ def repeating_loop(subscripts: Subscripts, loops: Iterable[Loop]) -> str | None:
     for subscript in subscripts:
         terms = [term for term in linear_terms(subscript)[0] if term.free_symbols & moving]
         if len(terms) > 1 or not set(terms) <= moving or loaded_in(subscript):
-            return f"the subscript {IndexNotation().index(subscript)} may name one cell many times"
+            shown = IndexNotation().index(subscript)
+            return f"we cannot tell from the subscript {shown} that no cell is named twice"
         used.update(terms)
     missing = [loop.name for loop in loops if loop.symbol in moving - used]
     return f"it omits {listed(missing)}, so each cell would be computed again" if missing else None

@@ -14,7 +14,7 @@ from dataclasses import replace
 from explorer import limits
 from explorer.index.arithmetic import loop_symbol
 from explorer.names import claim
-from explorer.scalar.expr import Expr, Var, rewrite
+from explorer.scalar.expr import Expr, Var, replaced
 from explorer.scalar.reducers import side_by_side
 from explorer.signature import Decision
 from explorer.structured.ir import Combiner, MapReduce, Op, tensors_used, tensors_written
@@ -77,7 +77,7 @@ def _together(first: MapReduce, second: MapReduce) -> MapReduce:
             renamed[slot.variable] = Var(loop_symbol(name), slot.variable.dtype)
         left, right = reducer_of(first), reducer_of(second)
         assert left and right
-        second = second.mapped(lambda e: rewrite(e, lambda node: renamed.get(node, node)))
+        second = second.mapped(lambda e: replaced(e, renamed))
         slots += tuple(replace(slot, variable=renamed[slot.variable]) for slot in second.slots)
         combiner = Combiner.of(side_by_side(left, right))
     return replace(

@@ -66,12 +66,12 @@ class Explorer(widgets.VBox):
         self.message, self.notice = Message(), styled(widgets.HTML(), "message")
         self.python = styled(widgets.HTML(), "python", "source")
 
-        viewer = styled(Page(StagePanel, history.open), "viewer-page")
-        tools = [
+        viewer = Page(StagePanel, history.open)
+        tools: list[Page | Panels] = [
             Page(ProgramPanel, history),
             *(Page(panel, history.open) for panel in PANELS),
             Page(ComparePanel, history),
-            styled(Panels([Page(demo, history.open) for demo in DEMOS], "Demos"), "demos"),
+            Panels([Page(demo, history.open) for demo in DEMOS], "Demos"),
         ]
         self.panels = styled(Panels(tools, always=viewer), "tools")
         self.panels.observe(lambda _: self._follow_tool(), "selected_index")
@@ -155,7 +155,7 @@ class Explorer(widgets.VBox):
         self._show_toolbar()
         self.message.report(None)
         dropped = html.escape(DROPPED.format(", ".join(state.dropped)))
-        self.notice.value = f'<div role="status">{dropped}</div>' * bool(state.dropped)
+        self.notice.value = f'<div role="status">{dropped}</div>' if state.dropped else ""
         self.python.value = html.listing(state.python, "python")
 
     def _show_toolbar(self) -> None:

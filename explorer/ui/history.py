@@ -47,6 +47,17 @@ def _shipped_name(lowering: Lowering | None) -> str | None:
     return name if lowering.stages[0] is gallery.examples[name].stages[0] else None
 
 
+def _written_in_code(lowering: Lowering) -> str:
+    """We have the learner's function, but not their call to `ex.lower`."""
+    own = [f"the pass {step.stage}" for _, step in lowering._pipeline.added]
+    options = ", ".join([*options_of(lowering), *own])
+    if calls_of(lowering):
+        how = f"with {options}" if options else "as you lowered it"
+        return f"{lowering._source()}\n\n# Where low is this function, lowered {how}:\n"
+    remark = f"\n# Lowered with {options}.\n" if options else ""
+    return f"{lowering._source()}\n{remark}"
+
+
 @dataclass(frozen=True, eq=False)
 class State:
     program: Program | None
@@ -59,21 +70,15 @@ class State:
 
     @property
     def python(self) -> str:
-        script = ".".join(["low", *calls]) if (calls := calls_of(self.lowering)) else ""
+        calls = calls_of(self.lowering)
         if name := _shipped_name(self.lowering):
             source = f"import explorer as ex\n\nlow = ex.examples.{name}\n"
         elif self.program:
             source = self.program.source
         else:
             assert self.lowering
-            own = [f"the pass {step.stage}" for _, step in self.lowering._pipeline.added]
-            options = ", ".join([*options_of(self.lowering), *own])
-            how = f"with {options}" if options else "as you lowered it"
-            where = f"\n\n# Lowered {how}." * bool(options)
-            if script:
-                where = f"\n\n# Where low is this function, lowered {how}:"
-            source = f"{self.lowering._source()}{where}\n"
-        return source + f"low = {script}\n" * bool(script)
+            source = _written_in_code(self.lowering)
+        return f"{source}low = low.{'.'.join(calls)}\n" if calls else source
 
     @property
     def example(self) -> str:
@@ -127,6 +132,8 @@ class History:
                 change = f"set {', '.join(options_of(lowering)) or 'the default options'}"
                 is_revisited = any(state.lowering is lowering for state in self.past)
                 dropped = [] if is_revisited else gone
+            elif len(calls) > len(earlier) + 1:
+                change = f"applied {len(calls) - len(earlier)} steps"
             elif len(calls) > len(earlier):
                 change = f"applied {calls[-1]}"
             elif gone:

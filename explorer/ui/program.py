@@ -34,7 +34,7 @@ def _options(
     positions = tuple(inputs.index(name) for name in donated)
     switches = {"fold": fold, "fuse": fuse, "in_place": in_place}
     off = [f"{name}=False" for name, is_on in switches.items() if not is_on]
-    return off + [f"donate={positions}"] * bool(positions)
+    return [*off, f"donate={positions}"] if positions else off
 
 
 def passes_of(lowering: Lowering) -> tuple[bool, bool]:
@@ -80,7 +80,7 @@ class Value:
 
     @property
     def spec(self) -> str:
-        sparse = f", {self.format!r}" * (self.format != DENSE)
+        sparse = f", {self.format!r}" if self.format != DENSE else ""
         return f"ex.spec({self.shape}, {self.dtype!r}{sparse})"
 
 
@@ -245,7 +245,7 @@ class Program:
         body = [line for step in self.steps for line in step.lines]
         body.append(f"return {', '.join(results)}" if results else "...")
         specs = [f"    {value.spec}," for value in self.inputs]
-        specs += [f"    out_format={self.out_format!r},"] * (self.out_format != DENSE)
+        specs += [f"    out_format={self.out_format!r},"] if self.out_format != DENSE else []
         options = _options(
             [value.name for value in self.inputs], self.fold, self.fuse, self.in_place, self.donated
         )
@@ -254,7 +254,7 @@ class Program:
             *("import numpy as np", "import explorer as ex", ""),
             f"def {self.name}({', '.join(value.name for value in self.inputs)}):",
             *(f"    {line}" for line in body),
-            *("", f"low = ex.lower({self.name}{',' * bool(specs)}", *specs),
+            *("", f"low = ex.lower({self.name}{',' if specs else ''}", *specs),
         ]
         return "\n".join(lines).removesuffix(",") + ")\n"
 

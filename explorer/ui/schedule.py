@@ -131,9 +131,10 @@ class SchedulePanel(Panel):
         self.script = styled(widgets.HTML(), "script")
         fields = [self.nest, self.loop, self.factor, self.tail, self.second, self.second_factor]
         top = styled(row(*fields, *self._sharing), "field")
-        self._chooser = widgets.VBox([top, self.loops, self.steps])
+        whole = styled(widgets.HBox([self.loops, self.replay, self.optimize]), "whole")
+        self._chooser = widgets.VBox([top, whole, self.steps])
         self._so_far = styled(widgets.HBox([self.script, self.remove]), "so-far")
-        self.children = [self._chooser, self.message, self._so_far, row(self.optimize, self.replay)]
+        self.children = [self._chooser, self.message, self._so_far]
         styled(self, "schedule")
 
     def show(self, lowering: Lowering) -> None:

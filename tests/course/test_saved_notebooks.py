@@ -1,15 +1,20 @@
 """nbval runs the notebooks. These tests cover how they are saved, and that nbval can fail."""
 
 import base64
+import builtins
+import importlib
 import re
 import shutil
 import subprocess
+import symtable
 import sys
 from pathlib import Path
 
 import nbformat
 import pytest
 from refresh_notebooks import METADATA, NOTEBOOKS, refresh
+
+from explorer import course
 
 ROOT = Path(__file__).parents[2]
 each_notebook = pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
@@ -88,3 +93,18 @@ def test_nbval_ignores_geometry_and_nothing_else(tmp_path):
     report = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True).stdout
     outcomes = re.findall(r"^(PASSED|FAILED) \S+Cell (\d)", report, re.MULTILINE)
     assert outcomes == [("PASSED", "0"), *(("FAILED", n) for n in "1234")]
+
+
+@pytest.mark.parametrize("path", NOTEBOOKS[1:], ids=lambda path: path.stem)
+def test_a_pasted_solution_finds_every_name_that_it_uses(path):
+    code = "\n".join(cell.source for cell in code_cells(path))
+    lesson = importlib.import_module(f"explorer.course.lessons.{path.stem[3:]}")
+    known = {*symtable.symtable(code, path.name, "exec").get_identifiers(), *vars(builtins)}
+
+    def globals_of(table):
+        own = {symbol.get_name() for symbol in table.get_symbols() if symbol.is_global()}
+        return own.union(*map(globals_of, table.get_children()))
+
+    for exercise in (x for x in vars(lesson).values() if isinstance(x, course.Exercise)):
+        assert f"exercises.{exercise.name}.check" in code
+        assert globals_of(symtable.symtable(exercise.solution().code, "", "exec")) <= known

@@ -43,7 +43,7 @@ def diamond(a, b):
         (lambda a, b: (a @ b).T + b, ["matmul0", "add0"], "not each cell once, in place"),
         (lambda a, b: (a @ b).sum(0), ["matmul0", "sum0"], "a reduction or an update of its own"),
         (lambda a, b: a @ b + b @ a, ["matmul1", "add0"], "epilogue of matmul0"),
-        (lambda a, b: relu(a).reshape(9) + 1, ["maximum0", "add0"], "may name one cell many times"),
+        (lambda a, b: relu(a).reshape(9) + 1, ["maximum0", "add0"], "that no cell is named twice"),
         (lambda a, b: a.sum(1, keepdims=True) * 2, ["multiply0"], "Rule 3"),
         (lambda a, b: a.cumsum(0) * b, ["multiply0"], "Rule 3"),
         (lambda a, b: (y := a + b, y * 2), ["add0", "multiply0"], "it is a result"),

@@ -24,7 +24,7 @@ from explorer.graph.symbolic import refuse
 from explorer.index.arithmetic import loop_symbol
 from explorer.reference.reducing import broken_law
 from explorer.scalar import reducers, typing
-from explorer.scalar.expr import DType, Expr, Var, free_symbols, loads, rewrite
+from explorer.scalar.expr import DType, Expr, Var, free_symbols, loads, replaced
 from explorer.scalar.reducers import State
 from explorer.structured.ir import Write
 
@@ -127,7 +127,7 @@ def _variables(name: str, like: Sequence[Expr]) -> State:
 
 def _applied(bodies: Sequence[Expr], parameters: State, arguments: State) -> State:
     given = dict(zip(parameters, arguments, strict=True))
-    return tuple(rewrite(body, lambda node: given.get(node, node)) for body in bodies)
+    return tuple(replaced(body, given) for body in bodies)
 
 
 def _require_self_contained(bodies: Sequence[Expr], parameters: State) -> None:

@@ -29,7 +29,7 @@ from explorer.graph.tracer import Tracer
 from explorer.index.arithmetic import Shape, Subscripts, loop_symbol
 from explorer.index.notation import IndexNotation
 from explorer.scalar import typing
-from explorer.scalar.expr import DType, Expr, Var, rewrite
+from explorer.scalar.expr import DType, replaced
 from explorer.scalar.reducers import recognise
 from explorer.signature import Tensor
 from explorer.structured.ir import (
@@ -194,7 +194,7 @@ def _traced(
     combiner = Combiner.of(monoid) if monoid else Combiner("custom", commutes=False)
     nest = MapReduce(RESULT, loops, (Write(RESULT, cell, value),), (slot,), combiner)
     if nest.is_map:  # With no reduction loop, the combiner runs once, on init.
-        once = _replaced(value, acc, _replaced(stepped, acc, slot.init))
+        once = replaced(value, {acc: replaced(stepped, {acc: slot.init})})
         nest = MapReduce(RESULT, loops, (Write(RESULT, cell, once),))
     _require_exact_cover(nest, Tensor("result", shape, value.dtype))
     for element in (*elements, *post_elements):  # Even a read that the combiner ignores.
@@ -205,10 +205,6 @@ def _traced(
     if isinstance(init, Symbolic):
         arguments.append(init)
     return record("map_reduce", None, arguments, {}, shape, nest)
-
-
-def _replaced(expr: Expr, variable: Var, value: Expr) -> Expr:
-    return rewrite(expr, lambda node: value if node is variable else node)
 
 
 def _require_exact_cover(nest: MapReduce, result: Tensor) -> None:

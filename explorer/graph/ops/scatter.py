@@ -29,7 +29,7 @@ from explorer.graph.tracer import Tracer
 from explorer.index.arithmetic import ZERO, Clamp, Index, Shape, Subscripts, loop_symbol
 from explorer.index.notation import shape_text
 from explorer.scalar import typing
-from explorer.scalar.expr import TRUE, Expr, InRange, Load, Var, rewrite
+from explorer.scalar.expr import TRUE, Expr, InRange, Load, Var, replaced
 from explorer.scalar.reducers import recognise
 from explorer.structured.ir import Combiner, Loop, MapReduce, Role, Write, loops_over, symbols_of
 
@@ -93,7 +93,7 @@ def combining(
 ) -> MapReduce:
     """The nest result[cell] = combined, in which `current` stands for what the cell holds."""
     held = Load(RESULT, cell, current.dtype)
-    value = rewrite(combined, lambda node: held if node is current else node)
+    value = replaced(combined, {current: held})
     monoid = recognise(combined, current)
     combiner = Combiner(name, monoid is not None, monoid)
     return MapReduce(RESULT, loops, (Write(RESULT, cell, value, applies),), combiner=combiner)
