@@ -136,7 +136,7 @@ def _verdict_rows(verdict: Verdict, removed: Sequence[str]) -> str:
     said = [html.escape(_outcome(verdict, removed))]
     said += [f"{html.BAD} {html.escape(why)}." for why in verdict.objections.values() if why]
     said += [html.escape(f"For that, {remark}.") for remark in verdict.remarks]
-    question = f"<b>{html.escape(_question(verdict))}</b>"
+    question = f"<strong>{html.escape(_question(verdict))}</strong>"
     below = f'<td></td><td colspan="{len(Condition)}" style="{CELL}">{"<br>".join(said)}</td>'
     return f"{_row([question, *map(mark, Condition)])}<tr>{below}</tr>"
 
