@@ -5,7 +5,7 @@ from __future__ import annotations
 import warnings
 from collections.abc import Callable, Iterable, Sequence
 from contextvars import ContextVar
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Protocol
 
 import numpy as np
@@ -119,10 +119,8 @@ def check(
     cases: Iterable[tuple[str, Sequence[Any]]],
     fuses: bool = False,
 ) -> Report:
-    worst = {stage.name: Verdict(Status.IDENTICAL) for stage in stages}
-    as_c: set[str] = set()
+    records = [Record(stage) for stage in stages]
     labels: list[str] = []
-    unsafe: set[str] = set()
     for label, arguments in cases:
         call = bind(graph.signature, arguments)
         require_small_enough(graph, call)
@@ -130,41 +128,75 @@ def check(
         expected = _numpy_answer(reference, dense, is_first=not labels)
         if expected is None:
             continue
+        trial = Trial(label, call, expected, Tolerance(graph, dense, fuses), is_first=not labels)
         labels.append(label)
-        tolerance = Tolerance(graph, dense, fuses)
         broken = ""
-        for stage in stages:
-            if worst[stage.name].status is Status.WRONG:  # One example of that is enough.
-                broken = broken or (stage.name if stage.name in unsafe else "")
-                continue
-            WATCHER.get()(label, stage.name)
-            is_rejected = True  # By its verifier, before any input is tried.
-            try:
-                ir, is_rejected = stage._ir, False
-                verdict = _verdict(ir, call, expected, tolerance, broken)
-                as_c |= {stage.name} if running.runs_as_c(ir, call.sizes) else set()
-            except BrokenStage as error:
-                verdict = (
-                    Verdict(Status.NOT_RUN, f"{broken} is broken")
-                    if broken
-                    else Verdict(Status.WRONG, error.cause)
-                )
-                broken = broken or stage.name
-                unsafe.add(stage.name)
-            if verdict.status is Status.WRONG and not broken and tolerance.meets_a_skipped_nan:
-                if len(labels) > 1:
-                    continue  # An input of our own that runs into the declared difference.
-                verdict = replace(verdict, detail=f"{verdict.detail}; {SKIPPED_NAN}")
-            if verdict.status is Status.WRONG and not is_rejected:
-                verdict = replace(verdict, detail=f"on {label}, {verdict.detail}")
-            worst[stage.name] = max(worst[stage.name], verdict, key=lambda v: v.severity)
-    return Report(tuple(_row(name, v, name in as_c) for name, v in worst.items()), tuple(labels))
+        for record in records:
+            if record.worst.status is not Status.WRONG:  # One example of that is enough.
+                record.undergo(trial, broken)
+            if record.is_broken and not broken:
+                broken = record.stage.name
+    return Report(tuple(record.row for record in records), tuple(labels))
 
 
-def _row(stage: str, verdict: Verdict, ran_as_c: bool) -> Row:
-    by_proxy = ran_as_c and stage != "c" and verdict.status is not Status.NOT_RUN
-    remarks = [verdict.detail, "too large to interpret, so run as C" if by_proxy else ""]
-    return Row(stage, str(verdict.status), "; ".join(filter(None, remarks)))
+@dataclass(frozen=True)
+class Trial:
+    """One input, and what NumPy makes of it. All but the first are of our own making."""
+
+    label: str
+    call: Call
+    expected: list[Array] | Exception
+    tolerance: Tolerance
+    is_first: bool
+
+
+@dataclass
+class Record:
+    """How one stage has done so far."""
+
+    stage: Checkable
+    worst: Verdict = field(default_factory=lambda: Verdict(Status.IDENTICAL))
+    ran_as_c: bool = False
+    is_broken: bool = False
+    """Whether it is ill-formed, and not just wrong, so that no C may be made from it."""
+
+    def undergo(self, trial: Trial, broken: str) -> None:
+        """`broken` names the first broken stage before this one, if there is one."""
+        WATCHER.get()(trial.label, self.stage.name)
+        try:
+            ir = self.stage._ir
+        except BrokenStage as error:  # Its verifier needs no input.
+            self._note(self._breakage(error, broken))
+            return
+        try:
+            verdict = _verdict(ir, trial, broken)
+            self.ran_as_c |= running.runs_as_c(ir, trial.call.sizes)
+        except BrokenStage as error:
+            verdict = self._breakage(error, broken)
+        if verdict.status is Status.WRONG:
+            detail = f"on {trial.label}, {verdict.detail}"
+            if not (broken or self.is_broken) and trial.tolerance.meets_a_skipped_nan:
+                if not trial.is_first:
+                    return  # Our own input has run into the declared difference.
+                detail = f"{detail}; {SKIPPED_NAN}"
+            verdict = replace(verdict, detail=detail)
+        self._note(verdict)
+
+    def _breakage(self, error: BrokenStage, broken: str) -> Verdict:
+        self.is_broken = True
+        if broken:
+            return Verdict(Status.NOT_RUN, f"{broken} is broken")
+        return Verdict(Status.WRONG, error.cause)
+
+    def _note(self, verdict: Verdict) -> None:
+        self.worst = max(self.worst, verdict, key=lambda one: one.severity)
+
+    @property
+    def row(self) -> Row:
+        name, worst = self.stage.name, self.worst
+        by_proxy = self.ran_as_c and name != "c" and worst.status is not Status.NOT_RUN
+        remarks = [worst.detail, "too large to interpret, so run as C" if by_proxy else ""]
+        return Row(name, str(worst.status), "; ".join(filter(None, remarks)))
 
 
 def require_small_enough(graph: Graph, call: Call) -> None:
@@ -197,13 +229,8 @@ def _numpy_answer(
     ]
 
 
-def _verdict(
-    ir: running.IR,
-    call: Call,
-    expected: list[Array] | Exception,
-    tolerance: Tolerance,
-    broken: str,
-) -> Verdict:
+def _verdict(ir: running.IR, trial: Trial, broken: str) -> Verdict:
+    call, expected = trial.call, trial.expected
     if broken and running.runs_as_c(ir, call.sizes):
         return Verdict(Status.NOT_RUN, f"{broken} is broken, so its C could crash")
     try:
@@ -218,4 +245,4 @@ def _verdict(
         return Verdict(Status.WRONG, f"NumPy gives a result, but this stage says: {error.cause}")
     if isinstance(expected, Exception):
         return Verdict(Status.WRONG, f"this stage gives a result, but NumPy says: {expected}")
-    return compare(got, expected, tolerance)
+    return compare(got, expected, trial.tolerance)
