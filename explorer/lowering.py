@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import inspect
 import math
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -390,12 +389,6 @@ class Lowering(Schedulable):
             )
         frame = viewing.frame(self._fn, self._stages, with_sheets=True)
         save_file(path, page(self._signature.name, frame).encode())
-
-    def _source(self) -> str:
-        try:
-            return inspect.cleandoc("\n" + inspect.getsource(self._fn))
-        except (OSError, TypeError):
-            return f"# The source of {self._signature.name} is not available."
 
     def __repr__(self) -> str:
         try:

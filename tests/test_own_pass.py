@@ -305,7 +305,7 @@ def test_the_explorer_and_the_saved_page_show_it(tmp_path):
     app = ex.explore(low)
     viewer = app.panels.select("Stages").viewer
     viewer.stage = "αβ"
-    assert "αβ rewrote" in viewer.sheet and "the pass αβ" in app.source
+    assert "αβ rewrote" in viewer.sheet and "with_pass(commuted, 'fused', 'αβ')" in app.source
     app.fuse.value = False
     app.panels.select("Schedule").optimize.click()
     assert "αβ" in app.lowering and app.lowering.check()

@@ -4,6 +4,7 @@ Without widgets:
 
     syntax.py     what may be typed into a field
     program.py    the program being built, and the Python that it stands for
+    rebuild.py    the Python for a function that was written in code
     editing.py    changing an earlier step or input, and keeping the later steps
     history.py    the states that undo and redo move through
     entries.py    how an op asks for its fields

@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from explorer import gallery
 from explorer.errors import IllegalSchedule
 from explorer.lowering import Lowering
+from explorer.ui import rebuild
 from explorer.ui.program import Program, options_of
 
 
@@ -47,17 +48,6 @@ def _shipped_name(lowering: Lowering | None) -> str | None:
     return name if lowering.stages[0] is gallery.examples[name].stages[0] else None
 
 
-def _written_in_code(lowering: Lowering) -> str:
-    """We have the learner's function, but not their call to `ex.lower`."""
-    own = [f"the pass {step.stage}" for _, step in lowering._pipeline.added]
-    options = ", ".join([*options_of(lowering), *own])
-    if calls_of(lowering):
-        how = f"with {options}" if options else "as you lowered it"
-        return f"{lowering._source()}\n\n# Where low is this function, lowered {how}:\n"
-    remark = f"\n# Lowered with {options}.\n" if options else ""
-    return f"{lowering._source()}\n{remark}"
-
-
 @dataclass(frozen=True, eq=False)
 class State:
     program: Program | None
@@ -77,7 +67,7 @@ class State:
             source = self.program.source
         else:
             assert self.lowering
-            source = _written_in_code(self.lowering)
+            source = rebuild.python_of(self.lowering)
         return f"{source}low = low.{'.'.join(calls)}\n" if calls else source
 
     @property

@@ -1,0 +1,76 @@
+"""The Python that rebuilds a lowering whose function was written in code, not built by clicking.
+
+The C depends on the examples' types and not on their values, so a spec stands for each. What the
+function closes over is left out: the text is for the notebook that it came from.
+"""
+
+from __future__ import annotations
+
+import ast
+import inspect
+import textwrap
+from collections.abc import Callable
+from typing import Any
+
+from explorer.graph.tracing import function_name, spec_of
+from explorer.lowering import Lowering
+from explorer.storage.formats import Format, format_of
+from explorer.structured.rewrites import Rewrite
+from explorer.ui.program import options_of
+
+
+def python_of(lowering: Lowering) -> str:
+    """Everything but the schedule."""
+    definition, function = _spelled(lowering._fn)
+    arguments = [function, *map(_example, lowering._examples), *options_of(lowering)]
+    if (out_format := lowering._signature.out_format) is not None:
+        arguments.append(f"out_format={_format(out_format)}")
+    parts = [definition, "low = ex.lower(" + ",\n    ".join(arguments) + ")\n"]
+    for after, own in lowering._pipeline.added:
+        assert isinstance(own.run, Rewrite)
+        definition, rewrite = _spelled(own.run.function)
+        parts += [definition, f"low = low.with_pass({rewrite}, {after!r}, {own.stage!r})\n"]
+    return "\n".join(filter(None, parts))
+
+
+def _spelled(fn: Callable[..., Any]) -> tuple[str, str]:
+    """What has to come first, and then an expression for the function."""
+    name = function_name(fn)
+    try:
+        if name == getattr(fn, "__name__", None) and not inspect.ismethod(fn):
+            return textwrap.dedent(inspect.getsource(fn)), name
+        return "", _lambda_text(fn)
+    except (OSError, TypeError, SyntaxError, StopIteration):
+        return f"# Define {name} here. Its source is not available.\n", name
+
+
+def _lambda_text(fn: Callable[..., Any]) -> str:
+    """A line may hold several. Ours is the one whose body its bytecode points at."""
+    text = "".join(inspect.findsource(fn)[0])
+    spans = set(fn.__code__.co_positions())
+    return next(
+        ast.get_source_segment(text, x) or ""
+        for x in ast.walk(ast.parse(text))
+        if isinstance(x, ast.Lambda)
+        and (x.body.lineno, x.body.end_lineno, x.body.col_offset, x.body.end_col_offset) in spans
+    )
+
+
+def _example(example: Any) -> str:
+    spec = spec_of(example)
+    if spec.weak:
+        return repr(example) if abs(example) < float("inf") else f"float('{example}')"
+    sparse = f", {_format(spec.format)}" if spec.format else ""
+    return f"ex.spec({spec.shape}, {spec.dtype.name!r}{sparse})"
+
+
+def _format(format: Any) -> str:
+    """A spec cannot be told an order of axes, so an unusual one is taken from an array."""
+    if not isinstance(format, Format):
+        return repr(format)
+    rank = len(format.levels)
+    if str(format).isidentifier():
+        return repr(str(format))
+    if format == format_of(format.levels, rank):
+        return repr(format.levels)
+    return f"ex.sparse(np.zeros({(1,) * rank}), {format.levels}, {format.order}).format"

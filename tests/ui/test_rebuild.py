@@ -1,0 +1,76 @@
+"""The Python that the explorer shows for a function written in code gives the same C."""
+
+import linecache
+import re
+from functools import partial
+
+import numpy as np
+import pytest
+import scipy.sparse
+
+import explorer as ex
+
+X, W = np.ones((4, 3), "float32"), np.ones((3, 5), "float32")
+CUBE = np.arange(24.0).reshape(2, 3, 4)
+LEVELS = ("dense", "compressed", "compressed")
+
+
+def layer(x, w):
+    product = x @ w
+    return np.maximum(product, 0)
+
+
+def shifted(x):
+    return ex.update(x, np.s_[:-1], x[1:] * 2)
+
+
+def unchanged(nest):
+    return nest
+
+
+def nested():
+    def inner(x):
+        return x.sum(axis=0)
+
+    return inner
+
+
+FIRST, SECOND = (lambda x: x + 1), (lambda x: ex.loop(3, lambda t, v: v * t, x))
+CASES = {
+    "scheduled": lambda: ex.lower(layer, X, W, fuse=False).split("k", 2),
+    "symbolic": lambda: ex.lower(layer, ex.spec(("M", 3), "float32"), W.tolist()),
+    "donated": lambda: ex.lower(shifted, X, donate=0),
+    "indented": lambda: ex.lower(nested(), X),
+    "first of a line's lambdas": lambda: ex.lower(FIRST, X),
+    "second of a line's lambdas": lambda: ex.lower(SECOND, X),
+    "Python numbers": lambda: ex.lower(lambda x, a, b, c: x * a + b - c, X, 2, -np.inf, np.nan),
+    "SciPy": lambda: ex.lower(lambda a: a * 2, scipy.sparse.csc_array(X), out_format="csc"),
+    "levels": lambda: ex.lower(lambda a: a * 2, ex.sparse(CUBE, LEVELS), out_format=LEVELS),
+    "ordered levels": lambda: ex.lower(lambda a: a.sum(), ex.sparse(CUBE, LEVELS, (2, 0, 1))),
+    "passes": lambda: (
+        ex.lower(layer, X, W).with_pass(unchanged, "structured").with_pass(lambda nest: nest)
+    ),
+}
+
+
+def without_line_numbers(c):
+    return re.sub(r"line \d+", "line", c)
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_the_python_rebuilds_the_stages_and_the_c(case):
+    low = CASES[case]()
+    source, pasted = ex.explore(low).source, {"np": np, "ex": ex}
+    linecache.cache[f"<{case}>"] = (0, None, source.splitlines(True), f"<{case}>")
+    exec(compile(source, f"<{case}>", "exec"), pasted)
+    assert [x.name for x in pasted["low"].stages] == [x.name for x in low.stages]
+    assert without_line_numbers(pasted["low"].c) == without_line_numbers(low.c)
+
+
+@pytest.mark.parametrize("fn, name", [(np.negative, "negative"), (partial(np.add, 1), "function")])
+def test_a_function_without_source_is_left_to_the_learner(fn, name):
+    source = ex.explore(ex.lower(fn, X)).source
+    assert source.startswith(f"# Define {name} here.")
+    pasted = {"ex": ex, name: fn}
+    exec(source, pasted)
+    assert np.array_equal(pasted["low"](X), fn(X))
