@@ -12,6 +12,8 @@ import textwrap
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from explorer.graph.tracing import function_name, spec_of
 from explorer.lowering import Lowering
 from explorer.storage.formats import Format, format_of
@@ -36,6 +38,8 @@ def python_of(lowering: Lowering) -> str:
 def _spelled(fn: Callable[..., Any]) -> tuple[str, str]:
     """What has to come first, and then an expression for the function."""
     name = function_name(fn)
+    if fn is vars(np).get(name):
+        return "", f"np.{name}"
     try:
         if name == getattr(fn, "__name__", None) and not inspect.ismethod(fn):
             return textwrap.dedent(inspect.getsource(fn)), name

@@ -43,6 +43,8 @@ CASES = {
     "indented": lambda: ex.lower(nested(), X),
     "first of a line's lambdas": lambda: ex.lower(FIRST, X),
     "second of a line's lambdas": lambda: ex.lower(SECOND, X),
+    "a NumPy function": lambda: ex.lower(np.sum, X),
+    "a ufunc": lambda: ex.lower(np.negative, X),
     "Python numbers": lambda: ex.lower(lambda x, a, b, c: x * a + b - c, X, 2, -np.inf, np.nan),
     "SciPy": lambda: ex.lower(lambda a: a * 2, scipy.sparse.csc_array(X), out_format="csc"),
     "levels": lambda: ex.lower(lambda a: a * 2, ex.sparse(CUBE, LEVELS), out_format=LEVELS),
@@ -67,10 +69,10 @@ def test_the_python_rebuilds_the_stages_and_the_c(case):
     assert without_line_numbers(pasted["low"].c) == without_line_numbers(low.c)
 
 
-@pytest.mark.parametrize("fn, name", [(np.negative, "negative"), (partial(np.add, 1), "function")])
-def test_a_function_without_source_is_left_to_the_learner(fn, name):
-    source = ex.explore(ex.lower(fn, X)).source
-    assert source.startswith(f"# Define {name} here.")
-    pasted = {"ex": ex, name: fn}
+def test_a_function_without_source_is_left_to_the_learner():
+    increment = partial(np.add, 1)
+    source = ex.explore(ex.lower(increment, X)).source
+    assert source.startswith("# Define function here.")
+    pasted = {"ex": ex, "function": increment}
     exec(source, pasted)
-    assert np.array_equal(pasted["low"](X), fn(X))
+    assert np.array_equal(pasted["low"](X), X + 1)
