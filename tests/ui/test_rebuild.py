@@ -43,8 +43,6 @@ CASES = {
     "indented": lambda: ex.lower(nested(), X),
     "first of a line's lambdas": lambda: ex.lower(FIRST, X),
     "second of a line's lambdas": lambda: ex.lower(SECOND, X),
-    "a NumPy function": lambda: ex.lower(np.sum, X),
-    "a ufunc": lambda: ex.lower(np.negative, X),
     "Python numbers": lambda: ex.lower(lambda x, a, b, c: x * a + b - c, X, 2, -np.inf, np.nan),
     "SciPy": lambda: ex.lower(lambda a: a * 2, scipy.sparse.csc_array(X), out_format="csc"),
     "levels": lambda: ex.lower(lambda a: a * 2, ex.sparse(CUBE, LEVELS), out_format=LEVELS),
@@ -59,14 +57,29 @@ def without_line_numbers(c):
     return re.sub(r"line \d+", "line", c)
 
 
+def rebuilt(low, cell):
+    source, pasted = ex.explore(low).source, {"np": np, "ex": ex}
+    linecache.cache[cell] = (0, None, source.splitlines(True), cell)
+    exec(compile(source, cell, "exec"), pasted)
+    return pasted["low"]
+
+
 @pytest.mark.parametrize("case", CASES)
 def test_the_python_rebuilds_the_stages_and_the_c(case):
     low = CASES[case]()
-    source, pasted = ex.explore(low).source, {"np": np, "ex": ex}
-    linecache.cache[f"<{case}>"] = (0, None, source.splitlines(True), f"<{case}>")
-    exec(compile(source, f"<{case}>", "exec"), pasted)
-    assert [x.name for x in pasted["low"].stages] == [x.name for x in low.stages]
-    assert without_line_numbers(pasted["low"].c) == without_line_numbers(low.c)
+    again = rebuilt(low, f"<{case}>")
+    assert [x.name for x in again.stages] == [x.name for x in low.stages]
+    assert without_line_numbers(again.c) == without_line_numbers(low.c)
+
+
+@pytest.mark.parametrize("fn", [np.sum, np.negative])
+def test_a_numpy_function_differs_only_in_the_comment_that_quotes_the_call(fn):
+    low = ex.lower(fn, X)
+    again = rebuilt(low, f"<{fn.__name__}>")
+    assert [x.name for x in again.stages] == [x.name for x in low.stages]
+    comment = re.compile(r"/\* \w+:[\s*]+ex\.lower\(.*?\*/", re.DOTALL)
+    assert comment.subn("", again.c) == (comment.sub("", low.c), 1)
+    assert f"ex.lower(np.{fn.__name__}, ex.spec(" in again.c
 
 
 def test_a_function_without_source_is_left_to_the_learner():
