@@ -1,15 +1,10 @@
 import numpy as np
 import pytest
 from helpers import integers
+from pasting import pasted
 
 import explorer as ex
 from explorer.ui import MemoryPanel
-
-
-def pasted(app):
-    namespace = {}
-    exec(app.source, namespace)
-    return namespace["low"]
 
 
 def test_the_python_follows_the_switches_and_undo_takes_them_back():

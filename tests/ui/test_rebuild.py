@@ -1,12 +1,12 @@
 """The Python that the explorer shows for a function written in code gives the same C."""
 
-import linecache
 import re
 from functools import partial
 
 import numpy as np
 import pytest
 import scipy.sparse
+from pasting import pasted
 
 import explorer as ex
 
@@ -57,17 +57,10 @@ def without_line_numbers(c):
     return re.sub(r"line \d+", "line", c)
 
 
-def rebuilt(low, cell):
-    source, pasted = ex.explore(low).source, {"np": np, "ex": ex}
-    linecache.cache[cell] = (0, None, source.splitlines(True), cell)
-    exec(compile(source, cell, "exec"), pasted)
-    return pasted["low"]
-
-
 @pytest.mark.parametrize("case", CASES)
 def test_the_python_rebuilds_the_stages_and_the_c(case):
     low = CASES[case]()
-    again = rebuilt(low, f"<{case}>")
+    again = pasted(ex.explore(low), np=np, ex=ex)
     assert [x.name for x in again.stages] == [x.name for x in low.stages]
     assert without_line_numbers(again.c) == without_line_numbers(low.c)
 
@@ -75,7 +68,7 @@ def test_the_python_rebuilds_the_stages_and_the_c(case):
 @pytest.mark.parametrize("fn", [np.sum, np.negative])
 def test_a_numpy_function_differs_only_in_the_comment_that_quotes_the_call(fn):
     low = ex.lower(fn, X)
-    again = rebuilt(low, f"<{fn.__name__}>")
+    again = pasted(ex.explore(low), np=np, ex=ex)
     assert [x.name for x in again.stages] == [x.name for x in low.stages]
     comment = re.compile(r"/\* \w+:[\s*]+ex\.lower\(.*?\*/", re.DOTALL)
     assert comment.subn("", again.c) == (comment.sub("", low.c), 1)
@@ -84,8 +77,6 @@ def test_a_numpy_function_differs_only_in_the_comment_that_quotes_the_call(fn):
 
 def test_a_function_without_source_is_left_to_the_learner():
     increment = partial(np.add, 1)
-    source = ex.explore(ex.lower(increment, X)).source
-    assert source.startswith("# Define function here.")
-    pasted = {"ex": ex, "function": increment}
-    exec(source, pasted)
-    assert np.array_equal(pasted["low"](X), X + 1)
+    app = ex.explore(ex.lower(increment, X))
+    assert app.source.startswith("# Define function here.")
+    assert np.array_equal(pasted(app, ex=ex, function=increment)(X), X + 1)

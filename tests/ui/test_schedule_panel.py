@@ -1,10 +1,10 @@
 """The Schedule panel, driven through its widgets without a browser."""
 
 import html
-import linecache
 
 import numpy as np
 import pytest
+from pasting import pasted
 
 import explorer as ex
 from explorer.ui import schedule_panel
@@ -64,10 +64,7 @@ def test_steps_change_the_diagram_and_the_c_and_the_python_rebuilds_it():
     alone.shown.value = "Changes to the C"
     assert "vector_size" in alone.view.value and "vector_size" in viewer.frame
 
-    pasted = {}
-    linecache.cache["<cell>"] = (0, None, app.source.splitlines(True), "<cell>")
-    exec(compile(app.source, "<cell>", "exec"), pasted)
-    assert pasted["low"].c == app.lowering.c
+    assert pasted(app).c == app.lowering.c
     x, w, b = (np.float32(np.indices(s).sum(0) - 2) for s in [(4, 3), (3, 5), (5,)])
     np.testing.assert_array_equal(app.lowering(x, w, b), np.maximum(x @ w + b, 0))
 

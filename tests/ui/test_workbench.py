@@ -1,10 +1,10 @@
 """Editing, history, Compare and long runs, driven through the widgets without a browser."""
 
-import linecache
 import random
 
 import numpy as np
 import pytest
+from pasting import pasted
 from test_explorer_widget import add_step, fill, said
 
 import explorer as ex
@@ -15,10 +15,7 @@ X, W, B = (np.float32(np.indices(shape).sum(0) - 2) for shape in [(4, 3), (3, 5)
 
 
 def assert_rebuilds(app):
-    pasted = {}
-    linecache.cache["<cell>"] = (0, None, app.source.splitlines(True), "<cell>")
-    exec(compile(app.source, "<cell>", "exec"), pasted)
-    assert pasted["low"].c == app.lowering.c
+    assert pasted(app).c == app.lowering.c
 
 
 @pytest.mark.parametrize("name", ex.examples)
