@@ -40,9 +40,6 @@ REMEDIES = {
     "argsort": "Write ex.top_k for the first few in order.",
     "item": "Leave the value as a rank-0 array.",
     "tolist": "Leave the value as an array.",
-    "convolve": "Write ex.conv, or an einsum over sliding_window_view.",
-    "correlate": "Write ex.conv, or an einsum over sliding_window_view.",
-    "bincount": "Write np.add.at(counts, index, weights), with counts from np.zeros_like.",
     "put": "Write y[index] = values.",
     "put_along_axis": "Write ex.scatter_along(x, index, values, axis).",
     "putmask": "Write y[mask] = value, or np.where(mask, values, y).",
@@ -166,8 +163,12 @@ class Tracer(Symbolic):
         return dispatch(np.matrix_transpose, self)
 
     @property
-    def real(self) -> Tracer:
-        return self
+    def real(self) -> Any:
+        return dispatch(np.real, self) if self.dtype.kind == "c" else self
+
+    @property
+    def imag(self) -> Any:
+        return dispatch(np.imag, self)
 
     def copy(self, order: str = "C") -> Any:
         result = dispatch(np.copy, self, order)
@@ -175,8 +176,12 @@ class Tracer(Symbolic):
         return result
 
     def conj(self) -> Any:
-        """NumPy gives back the very same array, since it is real."""
+        """For a real array, NumPy gives back the very same array."""
+        if self.dtype.kind == "c":
+            return np.conjugate(self)
         return self.copy() if self.is_scalar else self.copy().viewing(self)
+
+    conjugate = conj
 
     def fill(self, value: Any) -> None:
         dispatch(np.ndarray.fill, self, value)
@@ -207,6 +212,10 @@ class Tracer(Symbolic):
         if not base.is_scalar:
             self.memory, self.writes_seen = base.memory, base.writes_seen
         return self
+
+    def perhaps_viewing(self, base: Tracer) -> Tracer:
+        """Note that this may share memory with `base`, in a way that no index map describes."""
+        return self.viewing(base)
 
     def become(self, result: Tracer) -> None:
         """Take a new value. Every other view of the same memory is stale from now on."""
