@@ -95,7 +95,7 @@ FILE = "%%MatrixMarket matrix coordinate real symmetric\n% a comment\n2 2 2\n1 1
         ("bom.mtx", FILE.encode("utf-8-sig")),
         ("latin.mtx", FILE.replace("a comment", "Müller").encode("latin-1")),
         ("unfinished.mtx", FILE.replace("1.5", "+1.5").rstrip().encode() + b" "),
-        ("a.mtx.gz", gzip.compress(FILE.encode())),
+        ("a.mtx.gz", gzip.compress(FILE.encode(), mtime=0)),
     ],
 )
 def test_read_matrix(tmp_path, name, content):
