@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -12,6 +12,8 @@ import numpy as np
 from explorer import limits
 from explorer.errors import ShapeError, UnsupportedError
 from explorer.graph.build import as_array
+from explorer.graph.interface import Interface
+from explorer.graph.trees import leaves
 from explorer.index.arithmetic import Sizes, Symbol, concrete, evaluator
 from explorer.index.notation import shape_text
 from explorer.names import counted
@@ -88,7 +90,7 @@ def _converted(tensor: Tensor, value: Any, store: Store) -> Any:
     if type(value) in (list, tuple, bool, int, float) and array.dtype.kind in "biuf":
         with np.errstate(all="ignore"):
             cast = array.astype(tensor.dtype)
-        if tensor.dtype.kind == "f" or np.array_equal(cast, array):
+        if tensor.dtype.kind in "fc" or np.array_equal(cast, array):
             return cast
     raise ShapeError(
         f"The argument {tensor.name} has dtype {array.dtype}, but was lowered for {tensor.dtype}.",
@@ -116,16 +118,53 @@ def with_copies_of(call: Call, names: Iterable[str]) -> Call:
 
 def unfit_to_overwrite(call: Call, donated: Iterable[str]) -> Iterator[str]:
     """Those that are read-only or overlap another argument. `contiguous` copies strided ones."""
-    for name in donated:
-        array = call.arrays[name]
-        others = (
-            part
-            for other, x in call.arrays.items()
-            if other != name
-            for part in (x._parts if isinstance(x, SparseArray) else (x,))
-        )
-        if not array.flags.writeable or any(np.shares_memory(array, x) for x in others):
-            yield name
+    return (
+        name
+        for name in donated
+        if not call.arrays[name].flags.writeable or _overlapping(name, call.arrays)
+    )
+
+
+def require_writable(signature: Signature, interface: Interface, inputs: Sequence[Any]) -> None:
+    """Refuse, before anything is written, a call whose writes would not do what NumPy's do."""
+    given = dict(zip((tensor.name for tensor in signature.inputs), inputs, strict=False))
+    for position in (*interface.written, *interface.reshaped):
+        name = signature.inputs[position].name
+        if name in given and (fault := _why_unwritable(name, given)):
+            raise ShapeError(
+                f"{signature.name} writes to its argument {name}, which {fault}.",
+                f"Pass an array of its own: np.array({name}).",
+            )
+    for name, array in given.items() if interface.needs_row_major else ():
+        if isinstance(array, np.ndarray) and not array.flags.c_contiguous:
+            raise ShapeError(
+                f"{signature.name} writes through a reshape, which NumPy makes a view only of a "
+                f"contiguous, row-major array, and the argument {name} is not one.",
+                f"Pass np.ascontiguousarray({name}).",
+            )
+
+
+def _why_unwritable(name: str, given: Mapping[str, Any]) -> str | None:
+    array = given[name]
+    if not isinstance(array, np.ndarray):
+        return f"is a {type(array).__name__} and not an array"
+    if not array.flags.writeable:
+        return "is read-only"
+    if any(stride == 0 and n > 1 for stride, n in zip(array.strides, array.shape, strict=True)):
+        return "repeats its cells" if array.size else None
+    other = _overlapping(name, given)
+    return other and f"shares memory with {other}"
+
+
+def _overlapping(name: str, given: Mapping[str, Any]) -> str | None:
+    """Another argument that has a cell in common with this one."""
+    for other, value in given.items():
+        stored = [getattr(value, "data", None)] if is_sparse(value) else leaves(value).values()
+        parts = value._parts if isinstance(value, SparseArray) else stored
+        arrays = (part for part in parts if isinstance(part, np.ndarray))
+        if other != name and any(np.shares_memory(given[name], part) for part in arrays):
+            return other
+    return None
 
 
 def densified(call: Call) -> Call:

@@ -48,8 +48,9 @@ class Caller:
         try:
             return loops.sparse.storage.run(call, self.run) if loops.sparse else self.run(call)
         except (OutOfBounds, DomainError) as error:
-            if donated and loops.checks_after_a_store:
-                error.remedy += f" The donated {listed(donated)} may be partly overwritten."
+            if (overwritten := self.signature.overwritten) and loops.checks_after_a_store:
+                which = "argument" if self.signature.written else "donated"
+                error.remedy += f" The {which} {listed(overwritten)} may be partly overwritten."
             raise
 
     def run(self, call: Call) -> list[Array]:

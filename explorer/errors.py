@@ -70,6 +70,9 @@ class ShapeError(ExplorerError, ValueError):
 class UnsupportedError(ExplorerError):
     """Something that cannot be traced, or that is past a limit."""
 
+    obstacle: Any = None
+    """What was in the way, if tracing again in another way might get round it."""
+
 
 class CompileError(ExplorerError):
     """The C compiler is missing, or failed."""

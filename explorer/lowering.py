@@ -19,7 +19,7 @@ from explorer.backend.emit import CProgram
 from explorer.calling import Caller
 from explorer.checking import inputs
 from explorer.checking.report import Report, check, require_small_enough
-from explorer.checking.shrinking import is_too_large_to_densify, small_examples
+from explorer.checking.shrinking import is_too_large_to_densify, small_arguments
 from explorer.draw import html
 from explorer.draw.page import page
 from explorer.draw.render import render
@@ -31,7 +31,7 @@ from explorer.errors import (
     ShapeError,
     UnsupportedError,
 )
-from explorer.graph.tracing import parameter_names, snapshot, spec_of, trace
+from explorer.graph.tracing import parameter_names, spec_of
 from explorer.index.arithmetic import Sizes
 from explorer.loops.cache import Cache
 from explorer.loops.ir import LoopProgram
@@ -43,6 +43,7 @@ from explorer.pipeline import Pipeline, learners_pass
 from explorer.schedule.plan import Plan
 from explorer.scheduling import Schedulable, whole_number
 from explorer.signature import Call
+from explorer.source.attempts import record
 from explorer.sparsity.order import Cycle
 from explorer.stage import Stage, Traced, save_file
 from explorer.storage.formats import Format
@@ -65,8 +66,13 @@ def lower(
     in_place: bool = True,
     donate: Iterable[int] | int = (),
     out_format: Any = None,
+    loops: str = "auto",
 ) -> Lowering:
     """Trace a NumPy function on its examples: dense or sparse arrays, numbers, or `ex.spec`s.
+
+    Examples may be nested in dicts, lists and tuples. `loops` is "keep" to make each Python loop
+    one loop of the program, or "unroll" for a copy of its body for each trip. "auto" unrolls a
+    function that tracing alone can handle, and keeps the loops of any other.
 
     `donate` lists the positions of arguments that a call may overwrite, and return a result in.
     With `in_place=False` every value has a buffer of its own. With `out_format`, the results are
@@ -75,8 +81,8 @@ def lower(
     if out_format is not None and not isinstance(out_format, str | Format):
         out_format = tuple(out_format) if isinstance(out_format, tuple | list) else repr(out_format)
     donated = _donated(donate, parameter_names(fn, len(examples)), examples, out_format)
-    options = {"out_format": out_format, "donated": donated, "in_place": bool(in_place)}
-    return _lower(fn, examples, Pipeline(bool(fold), bool(fuse)), options)
+    options = {"out_format": out_format, "in_place": bool(in_place)}
+    return _lower(fn, examples, Pipeline(bool(fold), bool(fuse)), loops, donated, options)
 
 
 def _donated(
@@ -107,13 +113,26 @@ def _donated(
 
 
 def _lower(
-    fn: Callable[..., Any], examples: Sequence[Any], pipeline: Pipeline, options: Mapping[str, Any]
+    fn: Callable[..., Any],
+    examples: Sequence[Any],
+    pipeline: Pipeline,
+    loops: str,
+    donated: Sequence[str],
+    options: Mapping[str, Any],
 ) -> Lowering:
-    names = parameter_names(fn, len(examples))
-    kept = tuple(map(snapshot, examples, names))
-    graph, container = trace(fn, names, [spec_of(example) for example in kept])
-    graph = replace(graph, signature=replace(graph.signature, **options))
-    low = Lowering(fn, kept, traced := Traced(graph, container), pipeline)
+    """`donated` names arguments or inputs. For a list or a dict, that is every array in it."""
+    made = record(fn, examples, loops)
+    signature = made.graph.signature
+    inputs = zip(signature.inputs, made.interface.inputs, strict=True)
+    arrays = [(x.name, path[0]) for x, path in inputs if x.name not in signature.written]
+    names = tuple(x for name in donated for x, argument in arrays if name in (x, argument))
+    if signature.written and options["out_format"] is not None:
+        raise UnsupportedError(
+            f"{signature.name} writes to {listed(signature.written)}, so it cannot take out_format.",
+            "Leave it out, or write to a copy.",
+        )
+    graph = replace(made.graph, signature=replace(signature, donated=names, **options))
+    low = Lowering(fn, made.examples, traced := Traced(graph, made.interface, loops), pipeline)
     if graph.signature.is_sparse:  # Formats that cannot work together are refused at once.
         try:
             low["scheduled"]._ir  # noqa: B018
@@ -249,14 +268,24 @@ class Lowering(Schedulable):
     @property
     def arguments(self) -> tuple[Any, ...]:
         """The examples, with seeded values wherever only a spec was given."""
-        return tuple(inputs.example_arguments(self._signature, self._examples))
+        written = self._traced.interface.written
+        own = [x.copy() if n in written else x for n, x in enumerate(self._example_inputs)]
+        return tuple(self._traced.interface.nested(own))
+
+    @property
+    def _example_inputs(self) -> list[Any]:
+        return inputs.example_arguments(self._signature, self._examples)
+
+    def _bind(self, arguments: Sequence[Any]) -> Call:
+        return bind(self._signature, self._traced.interface.flat(arguments))
 
     @cached_property
     def _caller(self) -> Caller:
         return Caller(self._signature, partial(_c_program, self["c"]))
 
     def __call__(self, *arrays: Any) -> Any:
-        return self._traced.as_returned(self._caller(arrays))
+        given = self._traced.inputs_of(arrays)
+        return self._traced.as_returned(self._caller(given), given)
 
     def _loops(self, stage: str) -> LoopProgram:
         loops = self[stage]._ir
@@ -295,9 +324,9 @@ class Lowering(Schedulable):
     def _check(self, arrays: Sequence[Any], stages: Sequence[Stage] = ()) -> Report:
         plan = self._applied
         awkward = inputs.cases(self._signature, self._examples, plan.largest_block if plan else 1)
-        cases = [("your input", arrays)] if arrays else awkward
+        cases = [("your input", self._traced.interface.flat(arrays))] if arrays else awkward
         report = check(
-            lambda call: self._fn(*self._for_numpy(call)),
+            self._numpy_results,
             self._traced.graph,
             stages or self._stages,
             cases,
@@ -312,9 +341,11 @@ class Lowering(Schedulable):
 
     def _small_instance(self) -> Lowering:
         """The same function and schedule, with each large extent made small."""
-        examples = small_examples(self._examples, self._traced.graph)
-        given = {x: getattr(self._signature, x) for x in ("out_format", "donated", "in_place")}
-        return self._schedule_on(_lower(self._fn, examples, self._pipeline, given))
+        traced, signature = self._traced, self._signature
+        examples = small_arguments(self._examples, traced.interface, traced.graph)
+        given = {x: getattr(signature, x) for x in ("out_format", "in_place")}
+        small = _lower(self._fn, examples, self._pipeline, traced.loops, signature.donated, given)
+        return self._schedule_on(small)
 
     def _check_a_small_instance(self) -> Report:
         try:
@@ -332,7 +363,7 @@ class Lowering(Schedulable):
 
     def _sizes(self, arrays: Sequence[Any]) -> Sizes:
         if arrays:
-            return bind(self._signature, arrays).sizes
+            return self._bind(arrays).sizes
         return inputs.sizes_near(self._signature, inputs.PRIMES)
 
     def cost(self, *arrays: Any, cache: Cache | None = None) -> Cost:
@@ -341,7 +372,7 @@ class Lowering(Schedulable):
             raise UnsupportedError(
                 f"{cache!r} is not a cache.", "Write cache=ex.Cache(size=4096, line=64)."
             )
-        call = partial(bind, self._signature, arrays) if arrays else self._example_call
+        call = partial(self._bind, arrays) if arrays else self._example_call
         return Cost(
             self._loops("loops"),
             self._plan.values,
@@ -362,23 +393,52 @@ class Lowering(Schedulable):
 
     def time(self, *arrays: Any) -> Timing:
         """Measure the C beside NumPy, on these arrays or on the examples."""
-        call = bind(self._signature, arrays) if arrays else self._example_call()
+        call = self._bind(arrays) if arrays else self._example_call()
         if self._signature.is_sparse and is_too_large_to_densify(self._traced.graph, call.sizes):
-            return replace(race(self._next_call(call), lambda: None), numpy_seconds=math.nan)
+            timing = race(self._next_call(call), lambda: lambda: None)
+            return replace(timing, numpy_seconds=math.nan)
         require_small_enough(self._traced.graph, call)
-        values = self._for_numpy(densified(call))
-        return race(self._next_call(contiguous(call)), lambda: self._fn(*values))
+        dense = densified(call)
+        values = self._for_numpy(dense)
+
+        def next_numpy_call() -> Callable[[], Any]:
+            own = self._for_numpy(dense) if self._signature.written else values
+            return partial(self._fn, *self._traced.interface.nested(own))
+
+        return race(self._next_call(contiguous(call)), next_numpy_call)
 
     def _next_call(self, call: Call) -> Callable[[], Callable[[], Any]]:
-        """Each timed call gets donated arguments of its own, made before the clock starts."""
-        return lambda: partial(self, *with_copies_of(call, self._signature.donated).arrays.values())
+        """Each timed call gets its own copy of what it overwrites, made before the clock starts."""
+
+        def prepared() -> Callable[[], Any]:
+            own = with_copies_of(call, self._signature.overwritten).arrays.values()
+            return partial(self, *self._traced.interface.nested(list(own)))
+
+        return prepared
 
     def _example_call(self) -> Call:
-        return bind(self._signature, self.arguments)
+        return bind(self._signature, self._example_inputs)
 
     def _for_numpy(self, call: Call) -> list[Any]:
-        pairs = zip(call.arrays.values(), self._examples, strict=True)
-        return [array.item() if spec_of(x).weak else array.copy() for array, x in pairs]
+        """Copies of the inputs, each of the type that the function was traced for."""
+        interface = self._traced.interface
+        given = zip(interface.inputs, call.arrays.values(), self._examples, strict=True)
+        return [
+            array.item()
+            if spec_of(x).weak
+            else array[()]
+            if path in interface.scalars
+            else array.copy()
+            for path, array, x in given
+        ]
+
+    def _numpy_results(self, call: Call) -> list[Any]:
+        """The final values of the written arguments, and then what the function returns."""
+        interface, own = self._traced.interface, self._for_numpy(call)
+        results = interface.flat_results(self._fn(*interface.nested(own)), own)
+        for n, position in enumerate(interface.written):
+            results[n] = results[n].reshape(list(call.arrays.values())[position].shape)
+        return results
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write every stage to one .html page that needs no kernel and no network."""

@@ -27,7 +27,7 @@ from explorer.scalar.expr import Array
 from explorer.signature import Call
 from explorer.structured import evaluate
 from explorer.structured.evaluate import Evaluator
-from explorer.structured.ir import MapReduce, Program
+from explorer.structured.ir import MapReduce, Program, follows_data
 
 TIMING_SECONDS = 0.2
 TIMING_ROUNDS = 3, 200
@@ -108,8 +108,8 @@ class Cost:
 
     @cached_property
     def _counts(self) -> Counts:
-        """How often a loop over stored entries runs can only be found by running it."""
-        if self._loops.sparse:
+        """Where the data says how often a statement runs, that can only be found by running it."""
+        if self._loops.sparse or follows_data(self._values.ops):
             tally = Tally()
             interpret.run(self._loops, self._run(), visit=tally)
             return count(self._loops, self._sizes, lambda statement, _: tally.runs[id(statement)])
@@ -123,7 +123,7 @@ class Cost:
         """For sparse results, with room for every entry."""
         require_memory(self._loops.buffers.values(), self._sizes)
         _require_short(self._entries)
-        donated = self._loops.signature.donated
+        donated = self._loops.signature.overwritten
         calls = [with_copies_of(contiguous(self._call()), donated)]
         if not self._loops.sparse:
             return calls[0]
@@ -151,7 +151,7 @@ class Cost:
     @cached_property
     def cache_misses(self) -> int:
         """Simulated on first use, by running the loops one access at a time."""
-        if not self._loops.sparse:
+        if not self._loops.sparse and not follows_data(self._values.ops):
             _require_short(interpret.work(self._loops, self._sizes))
         return misses(self._loops, self._run(), self.cache, Tally())
 
@@ -191,7 +191,8 @@ class Timing:
         return f"C {ours}, NumPy {numpy}: {self.speedup:.2g} times NumPy's speed"
 
 
-def race(next_call: Callable[[], Callable[[], Any]], numpy: Callable[[], Any]) -> Timing:
+def race(*sides: Callable[[], Callable[[], Any]]) -> Timing:
+    """Each side, ours and then NumPy's, gives the next call to time."""
     best, began = [math.inf, math.inf], time.perf_counter()
     fewest, most = TIMING_ROUNDS
     with np.errstate(all="ignore"), warnings.catch_warnings():
@@ -199,7 +200,7 @@ def race(next_call: Callable[[], Callable[[], Any]], numpy: Callable[[], Any]) -
         for finished in range(most):
             if finished >= fewest and time.perf_counter() - began > TIMING_SECONDS:
                 break
-            for side, run in enumerate((next_call(), numpy)):
+            for side, run in enumerate([next_call() for next_call in sides]):
                 start = time.perf_counter()
                 run()
                 best[side] = min(best[side], time.perf_counter() - start)

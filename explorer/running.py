@@ -7,18 +7,20 @@ lowered the rest of the way, with no further optimisation, and run as C.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import replace
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any, TypeAlias
 
 from explorer import limits
 from explorer.arguments import contiguous, densified, require_memory, with_copies_of
 from explorer.backend.emit import CProgram, emit
 from explorer.backend.kernel import Kernel
-from explorer.errors import UnsupportedError
-from explorer.graph import ir as graph
+from explorer.errors import DomainError, OutOfBounds, UnsupportedError
+from explorer.graph import ir as graph_ir
 from explorer.graph.ir import Graph
-from explorer.index.arithmetic import Sizes, concrete
+from explorer.graph.structure import structure
+from explorer.index.arithmetic import Sizes, concrete, depends_on_data
 from explorer.loops import interpret
 from explorer.loops.flatten import flatten
 from explorer.loops.ir import LoopProgram
@@ -30,6 +32,7 @@ from explorer.schedule.plan import ScheduledProgram
 from explorer.signature import Call, Tensor
 from explorer.structured import evaluate
 from explorer.structured.ir import Program
+from explorer.structured.regions import Flow, executed, most_trips, regions, scoped
 
 IR: TypeAlias = Graph | Program | LoopProgram | CProgram
 
@@ -40,8 +43,32 @@ def tensors_of(ir: IR) -> Iterable[Tensor]:
     return (ir.loops if isinstance(ir, CProgram) else ir).buffers.values()
 
 
+def is_open_ended(graph: Graph) -> bool:
+    """Whether only the data says how long some loop runs. On other data it may never end."""
+    return any(x.flow is Flow.WHILE or depends_on_data(x.counter) for x in regions(graph.body))
+
+
+def takes_long(graph: Graph, call: Call) -> bool:
+    """For a program whose work cannot be told from its sizes: run it, and see if it soon ends."""
+    if not is_open_ended(graph):
+        return False
+    arrays = {**graph.constants, **densified(call).arrays}
+    with suppress(OutOfBounds, DomainError):
+        for calls, (node, sizes) in enumerate(
+            executed(graph.body, arrays, call.sizes, marks_trips=True)
+        ):
+            if calls > limits.EVALUATED_STEPS:
+                return True
+            if node:
+                arrays[node.name] = node.evaluate(arrays, sizes)
+    return False
+
+
 def runs_as_c(ir: IR, sizes: Sizes) -> bool:
     match ir:
+        case Graph():
+            trips = (most_trips(scope) for _, scope in scoped(ir.body) if scope)
+            return sum(concrete(tuple(trips), sizes)) > limits.EVALUATED_CALLS
         case BufferedProgram() if _order_matters(ir):
             return runs_as_c(_as_loops(ir), sizes)
         case Program():
@@ -58,6 +85,7 @@ def _order_matters(program: BufferedProgram) -> bool:
     return isinstance(program, ScheduledProgram) or not program.memory.is_idle
 
 
+@lru_cache(maxsize=16)
 def _as_loops(program: BufferedProgram) -> LoopProgram:
     """Before a schedule has ordered them, the loops cannot follow a sparse format."""
     return lower_to_loops(
@@ -65,29 +93,37 @@ def _as_loops(program: BufferedProgram) -> LoopProgram:
     )
 
 
-def as_c(ir: Program | LoopProgram | CProgram) -> CProgram:
+@lru_cache(maxsize=16)
+def as_c(ir: IR) -> CProgram:
     match ir:
+        case Graph():
+            return as_c(structure(ir))
         case Program():
-            plain = replace(ir.signature, in_place=False, donated=())
-            return as_c(lower_to_loops(bufferize(replace(ir, signature=plain))))
+            # A loop that copied its arrays at every update would take far too long.
+            dense = _without_formats(ir)
+            plain = replace(dense.signature, in_place=bool(regions(ir.ops)), donated=())
+            return as_c(lower_to_loops(bufferize(replace(dense, signature=plain))))
         case LoopProgram():
             return emit(ir if ir.is_flat else flatten(ir))
     return ir
 
 
-def run(ir: IR, call: Call) -> list[Any]:
+def run(ir: IR, call: Call, is_long: bool = False) -> list[Any]:
     """The results, of which those with a sparse format are `SparseArray`s from loops on."""
     if isinstance(ir, BufferedProgram) and _order_matters(ir):
-        return run(_as_loops(ir), call if isinstance(ir, ScheduledProgram) else densified(call))
+        given = call if isinstance(ir, ScheduledProgram) else densified(call)
+        return run(_as_loops(ir), given, is_long)
     if isinstance(ir, Graph | Program):
         require_memory(tensors_of(ir), call.sizes)
+        if is_long or runs_as_c(ir, call.sizes):
+            return run(as_c(ir), densified(call))
         if isinstance(ir, Graph):
-            return graph.run(ir, densified(call))
-        if not runs_as_c(ir, call.sizes):
-            return evaluate.run(ir, densified(call))
-        return run(as_c(_without_formats(ir)), densified(call))
-    call = with_copies_of(call, (ir.loops if isinstance(ir, CProgram) else ir).signature.donated)
-    if isinstance(ir, CProgram) or runs_as_c(ir, call.sizes):
+            return graph_ir.run(ir, densified(call))
+        return evaluate.run(ir, densified(call))
+    call = with_copies_of(
+        call, (ir.loops if isinstance(ir, CProgram) else ir).signature.overwritten
+    )
+    if is_long or runs_as_c(ir, call.sizes):
         program = as_c(ir)
         return run_loops(program.loops, call, partial(Kernel(program), allocate=evaluate.poisoned))
     return run_loops(ir, call, partial(interpret.run, ir))

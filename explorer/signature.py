@@ -67,6 +67,21 @@ class Signature:
     donated: tuple[str, ...] = ()
     """The arguments that a call may overwrite."""
     in_place: bool = True
+    written: tuple[str, ...] = ()
+    """The arguments that the function writes to. The first results are their final values."""
+    variables: frozenset[str] = frozenset()
+    """The tensors that are named after a variable which a region carries."""
+    counters: frozenset[str] = frozenset()
+    """The variables of the learner's for-loops. No loop of a nest is given one of these names."""
+
+    @cached_property
+    def overwritten(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys((*self.written, *self.donated)))
+
+    def role_of(self, argument: str) -> str:
+        if argument in self.written:
+            return "written"
+        return "donated" if argument in self.donated else "input"
 
     @property
     def is_sparse(self) -> bool:
@@ -89,6 +104,8 @@ class Requirement:
     subject: str
     reason: str
     origin: Origin
+    is_exact: bool = field(default=True, kw_only=True)
+    """Whether low and high are the bounds themselves, and not just the widest that they get."""
 
     def violation(self, position: tuple[int, ...], value: int, sizes: Sizes) -> ExplorerError:
         low, high = concrete((self.low, self.high), sizes)
@@ -96,6 +113,9 @@ class Requirement:
         if self.subject != "index":
             cause = f"The {self.subject}{place} is {value}, but {self.reason}."
             return DomainError(cause, "Convert with .astype(np.float64) first.", self.origin)
+        if not self.is_exact:
+            cause = f"The index{place} is {value}, which is outside {self.reason} on that trip."
+            return OutOfBounds(cause, "np.clip can keep an index inside its axis.", self.origin)
         return OutOfBounds(
             f"The index{place} is {value}, which is outside {self.reason} of extent {high + 1}.",
             f"Indices must be from {low} to {high}; np.clip can keep them there."
@@ -108,6 +128,17 @@ class Requirement:
         low, high = concrete((self.low, self.high), sizes)
         for position in np.argwhere((values < low) | (values > high))[:1].tolist():
             raise self.violation(tuple(position), int(values[tuple(position)]), sizes)
+
+
+@dataclass(frozen=True)
+class Assertion(Requirement):
+    """A flag that must be false. Where it is true, the learner's Python would raise."""
+
+    error: type[ExplorerError]
+    remedy: str
+
+    def violation(self, position: tuple[int, ...], value: int, sizes: Sizes) -> ExplorerError:
+        return self.error(self.reason, self.remedy, self.origin)
 
 
 @dataclass(frozen=True)

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from explorer import running
-from explorer.arguments import bind
+from explorer.arguments import bind, require_writable
 from explorer.backend.compiler import openmp_flags
 from explorer.backend.emit import CProgram
 from explorer.draw import html
@@ -25,7 +25,9 @@ from explorer.draw.schedule import scheduled_picture
 from explorer.draw.structured import structured_picture
 from explorer.errors import CompileError, ExplorerError, UnsupportedError
 from explorer.graph import ir as graph_ir
+from explorer.graph.interface import Interface
 from explorer.graph.ir import Graph
+from explorer.graph.trees import path_text
 from explorer.loops import notation as loops_notation
 from explorer.loops import verify as loops_verify
 from explorer.loops.ir import LoopProgram
@@ -42,7 +44,7 @@ from explorer.storage.importing import sparse
 from explorer.structured import notation as structured_notation
 from explorer.structured import verify as structured_verify
 from explorer.structured.ir import Program
-from explorer.structured.repeat import repeats
+from explorer.structured.regions import Flow, regions
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,24 +52,31 @@ class Traced:
     """What all the stages of one function share."""
 
     graph: Graph
-    container: type | None
+    interface: Interface
+    loops: str
+    """What ex.lower was told to do with Python's loops."""
 
     @cached_property
     def colours(self) -> AxisColours:
         names = (x.name for node in self.graph.nodes for nest in node.nests for x in nest.loops)
-        counters = (loop.counter.name for loop in repeats(self.graph.body))
+        counters = (loop.counter.name for loop in regions(self.graph.body) if loop.flow is Flow.FOR)
         return AxisColours([*names, *counters, *LOOP_NAMES])
 
-    def as_returned(self, results: list[Any]) -> Any:
+    def inputs_of(self, arguments: Sequence[Any]) -> Sequence[Any]:
+        """The inputs among the arguments of a run, which is then free to write to them."""
+        interface = self.interface
+        inputs = interface.flat(arguments)
+        if interface.written or interface.reshaped or interface.needs_row_major:
+            require_writable(self.graph.signature, interface, inputs)
+        return inputs
+
+    def as_returned(self, results: list[Any], inputs: Sequence[Any]) -> Any:
         """The results as the function would return them. NumPy gives rank 0 as a scalar."""
-        signature = self.graph.signature
-        values = [x if x.ndim else x[()] for x in results]
+        signature, written = self.graph.signature, len(self.interface.written)
+        values = [x if x.ndim else x[()] for x in results[written:]]
         if signature.out_format is not None:
             values = [sparse(x, signature.result_format(x.ndim)) if x.ndim else x for x in values]
-        if self.container is None:
-            return values[0]
-        make: Callable[..., Any] = getattr(self.container, "_make", self.container)
-        return make(values)
+        return self.interface.as_returned(results[:written] + values, inputs)
 
 
 class Notes(tuple[str, ...]):
@@ -163,9 +172,12 @@ class Stage:
                 f"It relies on {c.text} ({c.origin}), which each call checks."
                 for c in ir.signature.conditions
             ]
-            return Notes(
-                [f"Tracing {ir.signature.name} recorded {counted(len(ir.nodes), 'op')}.", *relied]
-            )
+            fixed = [
+                f"{path_text(path)} is fixed as {getattr(value, '__name__', repr(value))}, which each call checks."
+                for path, value in self._traced.interface.fixed.items()
+            ]
+            recorded = f"Tracing {ir.signature.name} recorded {counted(len(ir.nodes), 'op')}."
+            return Notes([recorded, *relied, *fixed, *(x.text for x in ir.decisions)])
         if not ir.decisions:
             return Notes([f"Nothing changed, because {self._pass.idle}."])
         idle = [] if any(decision.taken for decision in ir.decisions) else ["Nothing changed."]
@@ -211,9 +223,11 @@ class Stage:
         return self.diagram.svg
 
     def run(self, *arrays: Any) -> Any:
-        """Run the program as it stands at this stage."""
-        call = bind(self._traced.graph.signature, arrays)
-        return self._traced.as_returned(running.run(self._ir, call))
+        """Run the program as it stands at this stage. It writes to the arguments that NumPy would."""
+        inputs = self._traced.inputs_of(arrays)
+        call = bind(self._traced.graph.signature, inputs)
+        is_long = running.takes_long(self._traced.graph, call)
+        return self._traced.as_returned(running.run(self._ir, call, is_long), inputs)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the diagram as .svg, .png or .dot."""

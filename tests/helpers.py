@@ -1,5 +1,6 @@
 """What many tests share. The reference is always NumPy, called here and not by the compiler."""
 
+import copy
 import subprocess
 import warnings
 
@@ -45,6 +46,41 @@ def agrees(fn, *arrays, rtol=0, low=None, **options):
         same(stage.run(*arrays), expected, rtol)
     same(low(*arrays), expected, rtol)
     return low
+
+
+def alike(got, expected, rtol=0):
+    """The same nesting and the same values. A Python number has no dtype to compare."""
+    if isinstance(expected, dict):
+        assert list(got) == list(expected)
+        got, expected = list(got.values()), list(expected.values())
+    if isinstance(expected, tuple | list):
+        assert type(got) is type(expected)
+        for ours, theirs in zip(got, expected, strict=True):
+            alike(ours, theirs, rtol)
+    elif isinstance(expected, np.ndarray | np.generic):
+        same(got, expected, rtol)
+    elif isinstance(expected, float):
+        np.testing.assert_allclose(got, expected, rtol=rtol)
+    else:
+        assert got == expected
+
+
+def behaves(fn, *arguments, rtol=0, low=None, stages=None, **options):
+    """Every stage returns what Python does, and leaves the same arguments. Returns the lowering."""
+    low = low or ex.lower(fn, *arguments, **options)
+    theirs = copy.deepcopy(arguments)
+    expected = in_numpy(fn, *theirs)
+    for run in (*(stage.run for stage in low.stages if stage.name in (stages or low)), low):
+        ours = copy.deepcopy(arguments)
+        alike(run(*ours), expected, rtol)
+        alike(ours, theirs, rtol)
+    return low
+
+
+def kept_loops(low):
+    """The heading of each loop of the graph."""
+    lines = (line.strip().rstrip(":") for line in low["graph"].text.splitlines())
+    return [line for line in lines if line.startswith(("for ", "while "))]
 
 
 def compile_strictly(source, *flags, compiler=None, output="/dev/null"):

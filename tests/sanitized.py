@@ -5,7 +5,7 @@ import subprocess
 import numpy as np
 from helpers import compile_strictly
 
-from explorer.arguments import bind, bytes_needed
+from explorer.arguments import bytes_needed
 from explorer.backend.literals import c_type
 
 SANITIZE = (
@@ -20,7 +20,7 @@ def _unit(number, low, arrays):
     """The kernel, and a caller that gives it exactly as much memory as it is promised."""
     program = low["c"]._ir
     loops, lines = program.loops, []
-    call = bind(low._signature, arrays)
+    call = low._bind(arrays)
     call = loops.sparse.storage.plain(call) if loops.sparse else call
     given, sizes = call.arrays, [str(call.sizes[size]) for size in loops.signature.sizes]
     for position, name in enumerate(program.pointers):

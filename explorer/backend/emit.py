@@ -19,7 +19,7 @@ from explorer.backend.literals import c_literal, c_type
 from explorer.backend.statements import OUT_OF_MEMORY, Line, StatementWriter, indented
 from explorer.loops.ir import Fail, For, LoopProgram, statements
 from explorer.names import counted
-from explorer.signature import Decision
+from explorer.signature import Assertion, Decision
 from explorer.structured.ir import Mode
 
 HEADERS = {
@@ -120,13 +120,19 @@ class FileWriter:
         signature = self.program.signature
         rows = [f"{signature.name}, lowered from NumPy. Arrays are contiguous and row-major."]
         rows += [f"Requires {condition.text}." for condition in signature.conditions]
-        for name in signature.donated:
+        rows += [f"{name} is updated in place." for name in signature.written]
+        for name in (name for name in signature.donated if name not in signature.written):
             holds = ", and then holds a result" if name in self.program.results else ""
             rows.append(f"{name} may be overwritten{holds}.")
         if self.returns_status:
             out_of_memory = f", or {OUT_OF_MEMORY} if memory runs out" if self.writer.heap else ""
             rows.append(f"Returns 0 on success{out_of_memory}.")
         for number, (requirement, tensor) in enumerate(self.program.checks, start=1):
+            if isinstance(requirement, Assertion):
+                rows.append(
+                    f"Returns {number} for {requirement.subject} ({requirement.origin.place})."
+                )
+                continue
             rows.append(
                 f"Returns {number} if {tensor.name} holds a bad {requirement.subject}: "
                 "fault gets its position and value."
@@ -150,12 +156,13 @@ class FileWriter:
         names = self.c.identifiers
         rows = [(f"int64_t {names[size]}", "a size") for size in self.program.signature.sizes]
         for buffer in (self.program.buffers[name] for name in self.pointers):
-            constness = "" if buffer.role in ("output", "donated") else "const "
+            constness = "" if buffer.role in ("output", "donated", "written") else "const "
             pointer = "*" if buffer.name in self.writer.swapped else "*restrict "
             declaration = f"{constness}{c_type(buffer.dtype)} {pointer}{names[buffer.name]}"
             rows.append((declaration, f"{buffer.role}, {buffer.type_text}"))
         if self.program.checks:
             rows.append(("int64_t fault[2]", "set if a check fails"))
+        rows = rows or [("void", "no arguments")]
         width = max(len(declaration) for declaration, _ in rows) + 2
         yield f"{'int' if self.returns_status else 'void'} {self.function}("
         for position, (declaration, remark) in enumerate(rows, start=1):

@@ -61,7 +61,7 @@ class Kernel:
         """The name, shape and dtype of each result that has no argument to live in."""
         loops = self.program.loops
         known = dict(zip(loops.signature.sizes, sizes, strict=True))
-        outputs = (loops.buffers[x] for x in loops.results if x not in loops.signature.donated)
+        outputs = (loops.buffers[x] for x in loops.results if x not in loops.signature.overwritten)
         return [(b.name, concrete(b.shape, known), b.dtype) for b in outputs]
 
     def __call__(self, call: Call, allocate: Callable[..., Array] = np.empty) -> list[Array]:

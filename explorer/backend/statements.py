@@ -18,6 +18,7 @@ from explorer.backend.identifiers import comment
 from explorer.backend.literals import c_type
 from explorer.backend.vectors import VectorWriter
 from explorer.errors import Origin
+from explorer.index.notation import Binding, bracket
 from explorer.loops.ir import (
     Alloc,
     Block,
@@ -39,6 +40,7 @@ from explorer.loops.ir import (
     ranges_in,
     statements,
 )
+from explorer.scalar.expr import TRUE, Const, Expr, IndexValue, Load
 from explorer.structured.ir import Mode
 
 OUT_OF_MEMORY = -1
@@ -233,16 +235,30 @@ class StatementWriter:
                 leave = [f"status = {check};", "goto done;"] if self.heap else [f"return {check};"]
                 report = [f"fault[0] = {c.index(position)};", f"fault[1] = {c.value(value)};"]
                 return [Line(text, statement) for text in (*report, *leave)]
+            case Nest(body=(Store(cell, value) as store,)) if self.needs_no_comment(cell, value):
+                return self.statement(store)
             case Nest(name, origins, body):
                 lines = self.inside(statement, body)
                 declares = any(isinstance(inner, Let | Alloc) for inner in body)
                 heading = [Line(text, statement) for text in _origin_comment(name, origins)]
                 return [Line(""), *heading, *(_braced("", None, lines) if declares else lines)]
 
+    def needs_no_comment(self, cell: Load, value: Expr) -> bool:
+        """One of the learner's variables takes a number, or the value of another."""
+        is_simple = isinstance(value, Const | IndexValue | Load)
+        return is_simple and cell.tensor in self.program.signature.variables and not cell.subscripts
+
     def loop(self, loop: For) -> list[Line]:
         first, last = self.c.index(loop.start), self.c.index(loop.stop)
         i = self.c.identifiers.declare(loop.symbol, loop.symbol.name)
-        head = f"for (int64_t {i} = {first}; {i} < {last}; {i}++)"
+        before, sign = ("<", "+") if loop.step > 0 else (">", "-")
+        test = f"{i} {before} {last}"
+        if loop.step < 0 and loop.stop == -1:
+            test = f"{i} >= 0"
+        if loop.condition is not TRUE:
+            test += f" && {bracket(self.c.printed(loop.condition), Binding.COMPARISON)}"
+        advance = f"{i}{sign * 2}" if abs(loop.step) == 1 else f"{i} {sign}= {abs(loop.step)}"
+        head = f"for (int64_t {i} = {first}; {test}; {advance})"
         if loop.mode is not Mode.PARALLEL:
             return _braced(head, loop, self.inside(loop, loop.body))
         taken, have_memory, freed = self.heap_of(loop.body)

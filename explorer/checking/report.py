@@ -26,13 +26,16 @@ from explorer.errors import (
 from explorer.graph.ir import Graph
 from explorer.names import counted
 from explorer.scalar.expr import Array
-from explorer.signature import Call
+from explorer.signature import Assertion, Call
 from explorer.storage.arrays import SparseArray
 from explorer.structured.evaluate import work
 
 SKIPPED_NAN = "NumPy meets a NaN on the way, and sparse code takes absent * inf and absent / 0 as 0"
 DATA_ERRORS = (IndexError, ValueError, OverflowError)
 """What NumPy raises for a bad index or exponent. A stage must then raise too."""
+NO_ANSWER = (ZeroDivisionError, TypeError, NameError)
+"""What Python raises where the function has no answer for an input of our own making."""
+Errors = tuple[type[Exception], ...]
 WATCHER: ContextVar[Callable[[str, str], None]] = ContextVar("watcher", default=lambda *_: None)
 """Is told each input's label and each stage's name as their turn comes, to show progress."""
 
@@ -125,10 +128,13 @@ def check(
         call = bind(graph.signature, arguments)
         require_small_enough(graph, call)
         dense = densified(call)
-        expected = _numpy_answer(reference, dense, is_first=not labels)
+        is_long = running.takes_long(graph, call)
+        if is_long and labels:
+            continue  # On an input of our own making, a while-loop may never end.
+        expected = _numpy_answer(reference, dense, _errors_of(graph), is_first=not labels)
         if expected is None:
             continue
-        trial = Trial(label, call, expected, Tolerance(graph, dense, fuses), is_first=not labels)
+        trial = Trial(label, call, expected, Tolerance(graph, dense, fuses), not labels, is_long)
         labels.append(label)
         broken = ""
         for record in records:
@@ -145,9 +151,13 @@ class Trial:
 
     label: str
     call: Call
-    expected: list[Array] | Exception
+    expected: list[Any] | Exception
     tolerance: Tolerance
     is_first: bool
+    is_long: bool
+
+    def runs_as_c(self, ir: running.IR) -> bool:
+        return self.is_long or running.runs_as_c(ir, self.call.sizes)
 
 
 @dataclass
@@ -170,7 +180,7 @@ class Record:
             return
         try:
             verdict = _verdict(ir, trial, broken)
-            self.ran_as_c |= running.runs_as_c(ir, trial.call.sizes)
+            self.ran_as_c |= trial.runs_as_c(ir)
         except BrokenStage as error:
             verdict = self._breakage(error, broken)
         if verdict.status is Status.WRONG:
@@ -201,7 +211,8 @@ class Record:
 
 def require_small_enough(graph: Graph, call: Call) -> None:
     require_memory(graph.tensors.values(), call.sizes)
-    iterations = work(graph.form, call.sizes)[1]
+    starts = (op for node in graph.nodes for op in node.nests if op.name != node.name)
+    iterations = work(graph.form, call.sizes, free={op.name for op in starts})[1]
     if iterations > limits.CHECKED_ITERATIONS:
         raise UnsupportedError(
             f"This takes {iterations:.0e} iterations a run, past the limit of "
@@ -210,31 +221,35 @@ def require_small_enough(graph: Graph, call: Call) -> None:
         )
 
 
+def _errors_of(graph: Graph) -> Errors:
+    """What the function may raise because of its data. With a `raise` of its own, anything."""
+    rules = (check.requirement for node in graph.nodes for check in node.checks)
+    return (Exception,) if any(isinstance(rule, Assertion) for rule in rules) else DATA_ERRORS
+
+
 def _numpy_answer(
-    reference: Callable[[Call], Any], call: Call, is_first: bool
-) -> list[Array] | Exception | None:
+    reference: Callable[[Call], list[Any]], call: Call, data_errors: Errors, is_first: bool
+) -> list[Any] | Exception | None:
     """None if an input of our own making is one that the function cannot take."""
     with np.errstate(all="ignore"), warnings.catch_warnings():
         warnings.simplefilter("ignore")
         try:
-            answer = reference(call)
-        except DATA_ERRORS as error:
-            return error
-        except (ArithmeticError, TypeError):
-            if is_first:
+            return reference(call)
+        except Exception as error:
+            if isinstance(error, data_errors) and not isinstance(error, NO_ANSWER):
+                return error
+            if is_first or not isinstance(error, (ArithmeticError, *NO_ANSWER)):
                 raise
             return None
-    return [
-        np.asarray(value) for value in (answer if isinstance(answer, tuple | list) else [answer])
-    ]
 
 
 def _verdict(ir: running.IR, trial: Trial, broken: str) -> Verdict:
     call, expected = trial.call, trial.expected
-    if broken and running.runs_as_c(ir, call.sizes):
+    if broken and trial.runs_as_c(ir):
         return Verdict(Status.NOT_RUN, f"{broken} is broken, so its C could crash")
     try:
-        got = [x.to_dense() if isinstance(x, SparseArray) else x for x in running.run(ir, call)]
+        results = running.run(ir, call, trial.is_long)
+        got = [x.to_dense() if isinstance(x, SparseArray) else x for x in results]
     except CompileError as error:
         return Verdict(
             Status.NOT_RUN if isinstance(error, NoCompiler) else Status.WRONG, error.cause
@@ -245,4 +260,16 @@ def _verdict(ir: running.IR, trial: Trial, broken: str) -> Verdict:
         return Verdict(Status.WRONG, f"NumPy gives a result, but this stage says: {error.cause}")
     if isinstance(expected, Exception):
         return Verdict(Status.WRONG, f"this stage gives a result, but NumPy says: {expected}")
-    return compare(got, expected, trial.tolerance)
+    return compare(got, list(map(_as_array, expected, got)), trial.tolerance)
+
+
+def _as_array(expected: Any, got: Array) -> Array:
+    """A Python number has no dtype: `total = 0` may come back as it was, where we have a 0.0."""
+    if type(expected) in (bool, int, float, complex):
+        with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
+            converted = np.asarray(expected).astype(got.dtype)
+        if np.result_type(expected, got.dtype) == got.dtype and (
+            got.dtype.kind in "fc" or converted == expected
+        ):
+            return converted
+    return np.asarray(expected)

@@ -31,7 +31,7 @@ from explorer.scalar.table import CAST, TABLE
 from explorer.signature import Call
 from explorer.structured.evaluate import Evaluator, allocate
 from explorer.structured.queries import reducer_of
-from explorer.structured.repeat import executed
+from explorer.structured.regions import executed
 
 ROUNDS = 7
 PUSHES = 1021

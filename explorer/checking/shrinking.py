@@ -13,6 +13,7 @@ from itertools import cycle
 from typing import Any
 
 from explorer import limits
+from explorer.graph.interface import Interface
 from explorer.graph.ir import Graph
 from explorer.graph.tracing import spec_of
 from explorer.index.arithmetic import Sizes, concrete
@@ -28,8 +29,11 @@ def is_too_large_to_densify(graph: Graph, sizes: Sizes) -> bool:
     return largest > limits.DENSIFIED_ELEMENTS or iterations > limits.DENSIFIED_ITERATIONS
 
 
-def small_examples(examples: Sequence[Any], graph: Graph) -> list[Any]:
-    """Extents that were equal stay equal, and those that a constant shares stay as they are."""
+def small_arguments(examples: Sequence[Any], interface: Interface, graph: Graph) -> list[Any]:
+    """Extents that were equal stay equal, and those that a constant shares stay as they are.
+
+    A fixed argument that equals an extent is taken to be that size.
+    """
     fixed = {n for array in graph.constants.values() for n in array.shape if n <= KEPT_EXTENT}
     specs = list(map(spec_of, examples))
     large = (
@@ -38,7 +42,9 @@ def small_examples(examples: Sequence[Any], graph: Graph) -> list[Any]:
     small: dict[Any, int] = dict(
         zip(dict.fromkeys(n for n in large if n not in fixed), cycle(SMALL_EXTENTS), strict=False)
     )
-    return [
+    inputs = [
         replace(spec, shape=tuple(small.get(n, n) for n in spec.shape)) if spec.shape else example
         for spec, example in zip(specs, examples, strict=True)
     ]
+    sizes = {x: small.get(n, n) if type(n) is int else n for x, n in interface.fixed.items()}
+    return interface.nested(inputs, sizes)

@@ -20,7 +20,7 @@ from explorer.schedule.plan import Plan
 from explorer.signature import Decision
 from explorer.structured.fusion import inlined_everywhere
 from explorer.structured.ir import MapReduce, Program
-from explorer.structured.repeat import rewritten
+from explorer.structured.regions import rewritten
 
 LABEL = "WRONG ON PURPOSE, for teaching: a fault is planted in this stage."
 Fault = Callable[[Any], Any]

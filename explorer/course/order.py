@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from explorer.arguments import bind, contiguous, with_copies_of
+from explorer.arguments import contiguous, with_copies_of
 from explorer.course.cases import Case
 from explorer.draw.colours import tint
 from explorer.draw.grids import MOST_BOXES, Block, Box, CellPicture, grid, sheet
@@ -40,7 +40,7 @@ def visits(low: Lowering, tensor: str, case: Case) -> list[Cell]:
         if event != "iteration" and name == tensor:
             cells.append(cell)
 
-    call = with_copies_of(contiguous(bind(low._signature, case)), low._signature.donated)
+    call = with_copies_of(contiguous(low._bind(case)), low._signature.overwritten)
     interpret.run(_loops(low, tensor), call, observe, lockstep=False)
     return cells
 
@@ -55,7 +55,7 @@ def order_picture(lowerings: Mapping[str, Lowering], tensor: str) -> CellPicture
 
 
 def _numbered(title: str, low: Lowering, tensor: str) -> Block:
-    buffer, sizes = _loops(low, tensor).buffers[tensor], bind(low._signature, low.arguments).sizes
+    buffer, sizes = _loops(low, tensor).buffers[tensor], low._bind(low.arguments).sizes
     (size,) = concrete((buffer.size,), sizes)
     if size > MOST_BOXES:
         raise ExplorerError(

@@ -11,7 +11,6 @@ from functools import partial
 from itertools import zip_longest
 from typing import Any
 
-from explorer.arguments import bind
 from explorer.course.cases import Case
 from explorer.course.order import Cell, visits
 from explorer.course.reading import Table
@@ -21,7 +20,7 @@ from explorer.index.arithmetic import concrete
 from explorer.lowering import Lowering
 from explorer.names import listed
 from explorer.structured.ir import MapReduce, Program
-from explorer.structured.repeat import leaves
+from explorer.structured.regions import leaves
 
 Rule = Callable[[Lowering, Case], str | None]
 Measure = Callable[[Lowering, Case], int]
@@ -40,7 +39,7 @@ def _temporaries(low: Lowering, case: Case) -> int:
 
 def _trips(low: Lowering, case: Case, together: bool) -> int:
     """With `together`, the iterations of a parallel or vector loop count as one."""
-    program, sizes = low["scheduled"]._ir, bind(low._signature, case).sizes
+    program, sizes = low["scheduled"]._ir, low._bind(case).sizes
     assert isinstance(program, Program)
 
     def trips(op: MapReduce) -> int:

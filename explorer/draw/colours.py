@@ -21,6 +21,7 @@ ROLES = {
     "temporary": "#FFF6DB",
     "output": "#E3F0FB",
     "donated": "#E2F4EA",
+    "written": "#E2F4EA",
 }
 
 

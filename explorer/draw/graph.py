@@ -23,7 +23,7 @@ from explorer.draw.model import (
 )
 from explorer.graph.ir import CARRY, Graph, Node, constant_text
 from explorer.structured.notation import HANDOVER
-from explorer.structured.repeat import Body, Repeat, leaves, repeats
+from explorer.structured.regions import Body, Region, leaves, regions
 
 LOOP_LEGEND = "A frame is a loop, traced once. A dashed arrow carries a value to the next trip."
 
@@ -49,10 +49,9 @@ class GraphView:
     def drawn(self) -> Picture:
         graph, picture, keys = self.graph, self.picture, self.keys
         for tensor in graph.signature.inputs:
-            role = "donated" if tensor.name in graph.signature.donated else "input"
-            keys[tensor.name] = picture.add(card(tensor, role))
+            keys[tensor.name] = picture.add(card(tensor, graph.signature.role_of(tensor.name)))
         used = {name for node in self.shown for name in node.operands} | set(graph.results)
-        used |= {name for loop in repeats(graph.body) for name in loop.carried.values()}
+        used |= {name for loop in regions(graph.body) for name in loop.carried.values()}
         for name, array in graph.constants.items():
             if name in used:
                 values = escape(shortened(constant_text(array), 44))
@@ -68,6 +67,8 @@ class GraphView:
         for position, name in enumerate(graph.results):
             if name in keys:
                 title = f"result {position}" if len(graph.results) > 1 else "result"
+                if position < len(graph.signature.written):
+                    title = f"{escape(graph.signature.written[position])}, afterwards"
                 lines = [escape(self.tensors[name].type_text)]
                 result = picture.add(Card(title, lines, "output", provenance.of_tensor(name)))
                 picture.edges.append(Edge(keys[name], result))
@@ -76,7 +77,7 @@ class GraphView:
     def block(self, body: Body[Node]) -> list[str | Frame]:
         members: list[str | Frame] = []
         for item in body:
-            if isinstance(item, Repeat):
+            if isinstance(item, Region):
                 if self.shown.issuperset(leaves(item.body)[:1]):
                     members.append(self.loop(item))
             elif item in self.shown and item.kind == CARRY:
@@ -96,10 +97,15 @@ class GraphView:
         ]
         return key
 
-    def loop(self, loop: Repeat[Node]) -> Frame:
+    def loop(self, loop: Region[Node]) -> Frame:
         picture, keys = self.picture, self.keys
         tops = {x: picture.add(card(self.tensors[x], "temporary", "carried")) for x in loop.carried}
-        picture.edges += [Edge(keys[x], tops[x], "", "first trip") for x in tops if x in keys]
+        entry = "first trip" if loop.flow.is_loop else "before"
+        picture.edges += [Edge(keys[x], tops[x], "", entry) for x in tops if x in keys]
+        tested = [keys[x] for x in loop.tested if x in keys and x not in tops]
+        picture.edges += [
+            Edge(x, top, "", "tested") for x in tested for top in list(tops.values())[:1]
+        ]
         keys |= tops
         members = [*tops.values(), *self.block(loop.body)]
         ends = {}
@@ -107,7 +113,8 @@ class GraphView:
             if value in keys:
                 ends[name] = picture.add(Box(escape(HANDOVER.format(name, value)), ""))
                 picture.edges.append(Edge(keys[value], ends[name]))
-                picture.edges.append(Edge(ends[name], tops[name], "", "next trip", goes_back=True))
+                back = Edge(ends[name], tops[name], "", "next trip", goes_back=True)
+                picture.edges += [back] if loop.flow.is_loop else []
         keys |= ends
         colour = self.markup.colours.of(loop.counter.name)
         members += ends.values()

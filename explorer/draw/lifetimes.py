@@ -17,7 +17,7 @@ from explorer.draw.colours import FAINT, INK, ROLES, RULE, AxisColours, tint
 from explorer.draw.model import shortened
 from explorer.index.notation import IndexNotation
 from explorer.memory.records import BufferedProgram, Lifetime
-from explorer.structured.repeat import repeats
+from explorer.structured.regions import regions
 
 MOST_MOMENTS = 36
 MOST_BUFFERS = 16
@@ -67,7 +67,7 @@ class Chart:
         self.step = min(104, max(22, TIME_WIDTH // len(self.moments)))
 
     def labels(self, buffer: str) -> list[str]:
-        pairs = (pair for loop in repeats(self.program.ops) for pair in loop.carried.items())
+        pairs = (pair for loop in regions(self.program.ops) for pair in loop.carried.items())
         swaps = [f"swaps with {b if a == buffer else a}" for a, b in pairs if buffer in (a, b)]
         about = f"{self.program.role_of(buffer)} {self.buffers[buffer][0].home.buffer.type_text}"
         return [shortened(text, LONGEST_NAME) for text in (buffer, about, *swaps[:1])]
@@ -118,7 +118,7 @@ class Chart:
     def loops(self) -> Iterator[tuple[int, int, str]]:
         """The first and last moment of each sequential loop, and its counter, outermost first."""
         moments = self.program.memory.moments
-        counters = {loop.counter.name for loop in repeats(self.program.memory.before.ops)}
+        counters = {loop.counter.name for loop in regions(self.program.memory.before.ops)}
         for first, moment in enumerate(self.moments):
             if (counter := moment.removeprefix("for ")) != moment and counter in counters:
                 yield first, moments.index(f"end {counter}", first), counter

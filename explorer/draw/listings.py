@@ -21,7 +21,7 @@ from explorer.schedule.plan import Step
 from explorer.structured.ir import Check, MapReduce, Op, Program
 from explorer.structured.notation import clauses
 from explorer.structured.queries import loops_around, step_reads
-from explorer.structured.repeat import Body, Repeat
+from explorer.structured.regions import Body, Region
 
 
 def lines(markup: str, linked: Sequence[Links]) -> str:
@@ -62,7 +62,7 @@ def line_links(
 
 def _of_body(body: Body[Any], of_op: Callable[[Any], Iterable[Links]]) -> Iterator[Links]:
     for item in body:
-        if isinstance(item, Repeat):
+        if isinstance(item, Region):
             yield provenance.of_repeat(item)
             yield from _of_body(item.body, of_op)
             yield from map(provenance.of_tensor, item.carried)

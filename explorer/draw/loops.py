@@ -10,10 +10,17 @@ from itertools import groupby
 from explorer.backend.emit import CProgram
 from explorer.draw.colours import AxisColours
 from explorer.draw.model import Box, Markup, Picture, Row, coloured, escape
-from explorer.draw.nests import Access, LoopView, NestView, View, nests_picture
+from explorer.draw.nests import HEADING, Access, LoopView, NestView, View, nests_picture
 from explorer.draw.provenance import Statements
-from explorer.index.arithmetic import Counter, Index, counters_in, linearize, loaded_in, substitute
-from explorer.index.ranges import Ranges
+from explorer.index.arithmetic import (
+    Index,
+    counters_in,
+    depends_on_data,
+    linearize,
+    loaded_in,
+    substitute,
+)
+from explorer.index.ranges import Ranges, over_all_trips
 from explorer.index.simplify import simplify
 from explorer.loops.ir import (
     Alloc,
@@ -35,10 +42,11 @@ from explorer.loops.ir import (
     statements,
 )
 from explorer.loops.notation import headline
-from explorer.scalar.expr import Load, loads
+from explorer.scalar.expr import TRUE, Load, loads
 from explorer.signature import Tensor
 from explorer.structured.ir import Mode
 
+Region = For | While | If
 LEGEND = [
     "A rounded box is a loop, in its variable's colour. An arrow is a load or a store.",
     "Its stride is how many elements it moves in memory for one step of the innermost loop.",
@@ -61,16 +69,9 @@ def _one_for_each_tensor(accesses: list[Access]) -> list[Access]:
     return list(first.values())
 
 
-def _is_sequential(nest: Nest) -> bool:
-    """Of a loop with one trip, the flat stage leaves only the nests that were inside."""
-    kinds = set(map(type, nest.body))
-    has_counter = any(isinstance(s, For) and isinstance(s.symbol, Counter) for s in nest.body)
-    return has_counter or kinds - {Let, Swap} == {Nest}
-
-
 def _varies(loop: For) -> bool:
     """Whether its length depends on the trip of a sequential loop."""
-    return bool(counters_in(loop.stop - loop.start))
+    return bool(counters_in(loop.range.length)) or loop.condition is not TRUE
 
 
 class LoopsView:
@@ -81,11 +82,15 @@ class LoopsView:
         self.markup = markup
         self.spell = spell
         self.links = Statements(program)
+        self.has_own_loops = bool(program.signature.counters or program.signature.variables)
+        scalars = (x.name for x in program.buffers.values() if not x.shape and not x.is_given)
+        self.variables = set(scalars) if self.has_own_loops else set()
+        """Single numbers among the learner's own loops, which get no card and no arrow."""
         self.contexts = {id(statement): context for statement, context in everywhere(program)}
 
     def picture(self) -> Picture:
         program = self.program
-        views = list(self.views(tuple(s for s in program.body if isinstance(s, Nest | Copy))))
+        views = list(self.views(tuple(s for s in program.body if not isinstance(s, Alloc))))
 
         def in_memory(tensor: Tensor) -> Tensor:
             return (
@@ -108,24 +113,35 @@ class LoopsView:
 
     def views(self, block: Block) -> Iterator[View]:
         """The block is the program's, or a sequential loop's."""
-        for stands_alone, run in groupby(block, lambda s: isinstance(s, Nest | Copy | For)):
+        for stands_alone, run in groupby(block, lambda s: isinstance(s, Nest | Copy | Region)):
             if not stands_alone:
                 yield self.between_nests(tuple(run))
                 continue
             for statement in run:
-                if isinstance(statement, For):
-                    yield self.sequential(statement)
-                elif isinstance(statement, Nest) and _is_sequential(statement):
+                if isinstance(statement, Region):
+                    yield from self.region(statement)
+                elif isinstance(statement, Nest) and statement.is_region:
                     yield from self.views(statement.body)
                 elif isinstance(statement, Nest | Copy):
                     yield self.nest(statement)
 
-    def sequential(self, loop: For) -> LoopView:
-        remark = self.loop_remark(loop)
-        colour = self.markup.colours.of(loop.symbol.name)
-        return LoopView(
-            self.spell(loop), remark, colour, list(self.views(loop.body)), self.links[loop]
+    def region(self, region: Region) -> Iterator[LoopView]:
+        reads = self.accesses(region, HEADING, set())
+        view = LoopView(
+            self.spell(region),
+            "",
+            None,
+            list(self.views(region.body)),
+            self.links[region],
+            repeats=not isinstance(region, If),
+            test=NestView("", (), "", accesses=reads) if reads else None,
         )
+        if isinstance(region, For):
+            view.remark = self.loop_remark(region)
+            view.colour = self.markup.colours.of(region.symbol.name)
+        yield view
+        if isinstance(region, If) and region.otherwise:
+            yield LoopView("else", "", None, list(self.views(region.otherwise)), view.links, False)
 
     def between_nests(self, block: Block) -> NestView:
         swaps = [(s.first, s.second) for s in block if isinstance(s, Swap)]
@@ -134,10 +150,10 @@ class LoopsView:
         return view
 
     def loop_remark(self, loop: For) -> str:
-        span = loop.stop - loop.start
-        if loaded_in(span):
+        span = loop.range.length
+        if depends_on_data(span):
             return escape(loop.kind)
-        most = self.markup.index(self.contexts[id(loop)].ranges.bounds(span)[1])
+        most = self.markup.index(over_all_trips(self.contexts[id(loop)].ranges.bounds(span)[1])[1])
         trips = f"≤ {most}" if _varies(loop) else most
         return f"{escape(loop.kind)}, {trips}×"
 
@@ -164,6 +180,7 @@ class LoopsView:
         view = NestView(nest.name, nest.origins, f"for {', '.join(loops)}" if loops else "no loops")
         local = {s.buffer for s in inside if isinstance(s, Alloc)}
         view.children = self.block(nest.body, view, local)
+        view.is_statement = self.has_own_loops and [type(x) for x in view.children] == [Row]
         if nest.is_sparse:
             view.accesses = _one_for_each_tensor(view.accesses)
         return view
@@ -172,19 +189,8 @@ class LoopsView:
         children: list[Box | Row] = []
         for statement in block:
             text = self.spell(statement)
-            context = self.contexts[id(statement)]
             port = view.new_port()
-            cells = [(read, False) for read in loads(*evaluated(statement))]
-            if isinstance(statement, Store):
-                cells.append((statement.cell, True))
-            view.accesses += [
-                replace(
-                    self.access(cell, writes, port, context),
-                    links=self.links.of_access(statement, cell.tensor, writes),
-                )
-                for cell, writes in cells
-                if cell.tensor not in local
-            ]
+            view.accesses += self.accesses(statement, port, local)
             if isinstance(statement, Copy):
                 view.accesses += self.copy_accesses(statement, port)
             inner = [self.block(body, view, local) for body in blocks(statement)]
@@ -224,6 +230,19 @@ class LoopsView:
                     children.append(Row(text, "", port, own))
         return children
 
+    def accesses(self, statement: Statement, port: str, local: set[str]) -> list[Access]:
+        cells = [(read, False) for read in loads(*evaluated(statement))]
+        if isinstance(statement, Store):
+            cells.append((statement.cell, True))
+        return [
+            replace(
+                self.access(cell, writes, port, self.contexts[id(statement)]),
+                links=self.links.of_access(statement, cell.tensor, writes),
+            )
+            for cell, writes in cells
+            if cell.tensor not in local and cell.tensor not in self.variables
+        ]
+
     def access(self, cell: Load, writes: bool, port: str, context: Context) -> Access:
         if context.depends_on_data:
             return Access(cell.tensor, port, self.markup.value(cell), "", writes)
@@ -237,7 +256,7 @@ class LoopsView:
         return Access(cell.tensor, port, label, remark, writes)
 
     def stride(self, cell: Load, context: Context) -> str:
-        moving = [loop for loop in context.loops if loop.stop - loop.start != 1]
+        moving = [loop for loop in context.loops if loop.range.length != 1]
         if not moving or not cell.subscripts:
             return ""
         shape, innermost = self.program.buffers[cell.tensor].shape, moving[-1].symbol
@@ -247,7 +266,7 @@ class LoopsView:
         if any(loaded.has(innermost) for loaded in loaded_in(address)):
             return "stride set by data"
         address = simplify(address, Ranges())
-        step = (substitute(address, {innermost: innermost + 1}) - address).expand()
+        step = (substitute(address, {innermost: innermost + moving[-1].step}) - address).expand()
         return "stride varies" if step.has(innermost) else f"stride {self.markup.index(step)}"
 
 

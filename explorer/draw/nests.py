@@ -19,6 +19,8 @@ from explorer.draw.provenance import of_nest
 from explorer.errors import Origin
 from explorer.signature import Tensor
 
+HEADING = "p0"
+"""The port of a region's heading."""
 LOOP_LEGEND = "The nests inside a sequential loop run in order, once on each trip."
 
 
@@ -44,6 +46,8 @@ class NestView:
     ports: int = 0
     hands_over: Sequence[tuple[str, str]] = ()
     """Each tensor that takes a new value here without being stored to, and where from."""
+    is_statement: bool = False
+    """Whether it is one line among the learner's own loops, and so needs no box."""
 
     def new_port(self) -> str:
         self.ports += 1
@@ -65,13 +69,16 @@ class NestView:
 
 @dataclass(eq=False)
 class LoopView:
-    """A sequential loop."""
+    """A sequential loop, or one arm of a branch."""
 
     title: str
     remark: str
     colour: str | None
     body: Sequence[View]
     links: Links = ()
+    repeats: bool = True
+    test: NestView | None = None
+    """What its heading reads."""
 
 
 View = NestView | LoopView
@@ -82,7 +89,8 @@ def _in_order(
 ) -> Iterator[tuple[NestView, tuple[LoopView, ...]]]:
     for view in views:
         if isinstance(view, LoopView):
-            yield from _in_order(view.body, (*around, view))
+            heading = [view.test] if view.test else []
+            yield from _in_order([*heading, *view.body], (*around, view))
         else:
             yield view, around
 
@@ -108,11 +116,20 @@ class Flow:
     def boxes(self, view: View) -> list[Box | Row]:
         if isinstance(view, LoopView):
             inside = [box for inner in view.body for box in self.boxes(inner)]
-            return [Box(view.title, view.remark, inside, view.colour, links=view.links)]
+            port = f"{self.prefix(view.test)}{HEADING}" if view.test else ""
+            return [Box(view.title, view.remark, inside, view.colour, port, view.links)]
         children = [_with_ports_after(self.prefix(view), child) for child in view.children]
         if not view.name:
             return children
-        return [view.box(f"{self.numbers[view]}. " if len(self.numbers) > 1 else "", children)]
+        number = f"{self.numbers[view]}. " if len(self.numbers) > 1 else ""
+        if view.is_statement and self.loops[view]:
+            own = of_nest(view.name, view.origins)
+            title = f"{number}{escape(view.name)}"
+            return [replace(x, remark=title, links=(*x.links, *own)) for x in children]
+        return [view.box(number, children)]
+
+    def is_repeated(self, view: NestView) -> bool:
+        return any(region.repeats for region in self.loops[view])
 
     def share_a_loop(self, a: NestView, b: NestView) -> bool:
         return bool(self.loops[a]) and self.loops[a][:1] == self.loops[b][:1]
@@ -126,7 +143,7 @@ class Flow:
             for x in self.views
             if x not in later and self.share_a_loop(x, view)
         )
-        if is_again or (is_handed and self.loops[view]):
+        if (is_again or is_handed) and self.is_repeated(view):
             found.append("the next trip")
         return [f"read in {', '.join(found)}"] if found else []
 
@@ -139,6 +156,7 @@ class Flow:
         times = (
             [self.views.index(x) for x in writers if loop in self.loops[x]]
             for loop in self.loops[view]
+            if loop.repeats
         )
         return any(inside and inside[0] >= now for inside in times)
 
@@ -160,9 +178,9 @@ def nests_picture(
 ) -> Picture:
     """`hosts` names, for a tensor with no memory of its own, the one whose memory it uses."""
     flow, hosts = Flow(views), hosts or {}
-    if len(flow.numbers) > limits.DRAWN_NESTS:
+    if sum(1 / 3 if view.is_statement else 1 for view in flow.numbers) > limits.DRAWN_NESTS:
         return _collapsed(views, flow, tensors, role_of)
-    picture = Picture([*legend, LOOP_LEGEND] if any(flow.loops.values()) else legend)
+    picture = Picture([*legend, LOOP_LEGEND] if any(map(flow.is_repeated, flow.views)) else legend)
 
     def add_card(view: NestView, name: str, written: bool) -> str:
         others = flow.readers(view, name) if written else flow.sources(view, name)
@@ -192,7 +210,7 @@ def nests_picture(
     if not views:
         picture.legend = ["There are no loops: nothing is left to compute."]
         for name, tensor in tensors.items():
-            if role_of(name) in ("input", "donated", "constant", "output"):
+            if role_of(name) in ("input", "donated", "written", "constant", "output"):
                 picture.add(card(describe(tensor), role_of(name)))
     return picture
 
@@ -225,7 +243,7 @@ def _collapsed(
             if view.name and name in sources and name not in view.tensors(written=False):
                 picture.edges.append(Edge(sources[name], nest, "", "then overwritten"))
             sources[name] = nest
-            if role_of(name) in ("output", "donated") and last_writers[name] is view:
+            if role_of(name) in ("output", "donated", "written") and last_writers[name] is view:
                 picture.edges.append(Edge(nest, picture.add(card(tensors[name], role_of(name)))))
         return nest
 
@@ -235,7 +253,7 @@ def _collapsed(
                 start, members = len(keys), list(block(view.body))
                 if members:
                     back = Edge(keys[-1], keys[start], "", "next trip", goes_back=True)
-                    picture.edges.append(back)
+                    picture.edges += [back] if view.repeats else []
                     yield Frame(view.title, view.colour, members, view.links)
             elif view in drawn and (view.name or view.hands_over):
                 yield add_nest(view)

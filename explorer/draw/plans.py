@@ -18,7 +18,7 @@ from explorer.memory.records import SWAP, BufferedProgram
 from explorer.scalar.notation import Notation
 from explorer.structured.ir import Check, MapReduce, Op
 from explorer.structured.notation import check_text, clauses, loops_text
-from explorer.structured.repeat import Body, Repeat
+from explorer.structured.regions import Body, Region
 
 LONGEST_LINE = 160
 
@@ -50,7 +50,7 @@ def removed_nests(program: BufferedProgram) -> list[MapReduce]:
 def _lines(ops: Body[Op], depth: int = 0) -> Iterator[Line]:
     notation = Notation()
     for op in ops:
-        if isinstance(op, Repeat):
+        if isinstance(op, Region):
             yield Line(("loop", op.name), depth, f"{op.heading(notation)}:")
             yield from _lines(op.body, depth + 1)
             swaps = (pair for pair in op.carried.items() if pair[0] != pair[1])

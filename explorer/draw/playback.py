@@ -122,7 +122,7 @@ class Encoder:
                 encoded["swap"] = [self.buffers[first], self.buffers[second]]
             case Let(variable):
                 encoded["says"] = f"{variable.symbol.name} = {outcomes}"
-            case If() | While():
+            case If() | While() | For() if outcomes:
                 encoded["says"] = f"the test is {outcomes}"
         return {key: value for key, value in encoded.items() if value or key == "line"}
 

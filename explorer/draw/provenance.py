@@ -17,13 +17,13 @@ from explorer.draw import links
 from explorer.draw.links import Links
 from explorer.errors import Origin
 from explorer.graph.ir import Node
-from explorer.index.arithmetic import Counter, Symbol
+from explorer.index.arithmetic import Symbol
 from explorer.loops import ir
 from explorer.scalar.expr import IndexValue, Load, free_symbols, loads
 from explorer.schedule.plan import Step
 from explorer.structured.ir import Check, Loop, MapReduce
 from explorer.structured.notation import Clause
-from explorer.structured.repeat import Repeat
+from explorer.structured.regions import Region
 
 Use = tuple[str, bool]
 """A tensor, and whether it is written."""
@@ -41,7 +41,7 @@ def of_node(node: Node) -> Links:
     return *of_ops([node.origin]), links.tensor(node.name)
 
 
-def of_repeat(loop: Repeat[Any]) -> Links:
+def of_repeat(loop: Region[Any]) -> Links:
     return links.loop(loop.name, loop.counter.name), *of_ops([loop.origin])
 
 
@@ -134,8 +134,8 @@ class Statements:
             found += (*own, *inside)
             defined = statement.variable.symbol if isinstance(statement, ir.Let) else None
             users = self._users[nest.name, defined]
-            if isinstance(statement, ir.For) and isinstance(statement.symbol, Counter):
-                own = nest.origins  # It is the learner's ex.loop, not a loop of the ops inside.
+            if nest.is_region and isinstance(statement, ir.For | ir.While | ir.If):
+                own = nest.origins  # It is the learner's own, not a loop of the ops inside.
             origins = list(dict.fromkeys(own or inside or users or nest.origins))
             for symbol in free_symbols(*ir.evaluated(statement)):
                 self._users[nest.name, symbol] += origins

@@ -21,7 +21,7 @@ from explorer.draw import html, links, listings
 from explorer.errors import Span
 from explorer.graph.ir import Graph
 from explorer.graph.origins import lines_of, span_of
-from explorer.structured.repeat import scoped
+from explorer.structured.regions import scoped
 
 Marks = dict[Span, list[str]]
 """The links of each piece of source."""

@@ -8,7 +8,7 @@ from __future__ import annotations
 from explorer.draw import provenance
 from explorer.draw.colours import AxisColours
 from explorer.draw.model import Box, Markup, Picture, Row, escape
-from explorer.draw.nests import Access, LoopView, NestView, View, nests_picture
+from explorer.draw.nests import HEADING, Access, LoopView, NestView, View, nests_picture
 from explorer.index.arithmetic import (
     Clamp,
     FloorDiv,
@@ -23,7 +23,7 @@ from explorer.memory.records import SWAP, BufferedProgram
 from explorer.scalar.expr import IndexValue, Load, loads
 from explorer.structured.ir import Check, Loop, MapReduce, Op, Program, Role
 from explorer.structured.notation import HANDOVER, Clause, check_text, clauses
-from explorer.structured.repeat import Body, Repeat
+from explorer.structured.regions import Body, Flow, Region
 
 ORDER = {
     Role.OUTPUT: "output loops",
@@ -115,25 +115,29 @@ def _check_view(check: Check, markup: Markup) -> NestView:
     own = provenance.of_check(check)
     links = provenance.of_access(check.name, check.tensor, False, own)
     access = Access(check.tensor, "p1", "", "every element", links=links)
-    return NestView(
-        check.name, [check.requirement.origin], text, [Row(text, "or stop", "p1", own)], [access]
-    )
+    row = Row(text, "" if check.binds else "or stop", "p1", own)
+    return NestView(check.name, [check.requirement.origin], text, [row], [access])
 
 
-def _loop_view(loop: Repeat[Op], markup: Markup, swaps: bool) -> LoopView:
+def _loop_view(loop: Region[Op], markup: Markup, swaps: bool) -> LoopView:
     body = _views(loop.body, markup, swaps)
     pairs = list(loop.carried.items())
     if pairs:
         wording, remark = (SWAP, "no copy") if swaps else (HANDOVER, "for the next trip")
+        remark = remark if loop.flow.is_loop else "for what follows"
         rows: list[Box | Row] = [Row(escape(wording.format(*pair)), remark) for pair in pairs]
         body.append(NestView("", (), "", rows, hands_over=pairs))
     colour = markup.colours.of(loop.counter.name)
-    return LoopView(loop.heading(markup), "sequential", colour, body, provenance.of_repeat(loop))
+    own, repeats = provenance.of_repeat(loop), loop.flow.is_loop
+    reads = [Access(name, HEADING, "", "tested", links=own) for name in loop.tested]
+    test = NestView("", (), "", accesses=reads) if reads and loop.flow is not Flow.ELSE else None
+    remark = "sequential" if repeats else ""
+    return LoopView(loop.heading(markup), remark, colour, body, own, repeats, test)
 
 
 def _views(ops: Body[Op], markup: Markup, swaps: bool) -> list[View]:
-    def view(op: Op | Repeat[Op]) -> View:
-        if isinstance(op, Repeat):
+    def view(op: Op | Region[Op]) -> View:
+        if isinstance(op, Region):
             return _loop_view(op, markup, swaps)
         return _check_view(op, markup) if isinstance(op, Check) else _view(op, markup)
 

@@ -1,78 +1,180 @@
 """Which traced arrays NumPy would keep in one piece of memory.
 
-The graph has no memory, only values. So a write gives the written array a new value, and its
-views keep their old ones, where NumPy would change them too. Such a view is stale.
+The graph has no memory, only values, so a write gives an array a new value. A view is its parent
+and an index map. Writing to it updates the parent through that map, and reading it after a write
+takes the view again.
 
-    row = y[0]
-    y[0, 0] = 1          y is now update(y, (0, 0), 1), and row is stale
-    row + 1              is refused
+    core = y[1:-1]           slice0  = y[1:-1]
+    core *= 10               update0 = update(y, 1:-1, slice0 * 10)
+    y[1] = 0                 update1 = update(update0, 1, 0)
+    return core              slice1  = update1[1:-1]
 
-A stale array that is never used again does no harm. One case is mended: Python runs y[k] += v as
-
-    part = y[k];  part += v;  y[k] = part
-
-The second step makes y stale, and the third gives it just the cells that it missed.
+Sometimes only the run knows whether two arrays share memory, as after `z = x if c else y`. Those
+are twins. A write to one makes the other stale, and to use a stale array is refused.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, NoReturn
 
 from explorer.errors import Origin
 from explorer.graph import recording
-from explorer.graph.symbolic import PLAIN_TARGET_REMEDY, refuse
-from explorer.index.arithmetic import Counter, Subscripts
+from explorer.graph.ir import Node
+from explorer.graph.origins import current_origin
+from explorer.graph.recording import Frame
+from explorer.graph.symbolic import refuse
+from explorer.index.arithmetic import Subscripts, substitute
+from explorer.signature import Tensor
+from explorer.structured.queries import source_of
+
+
+@dataclass(frozen=True)
+class Doubt:
+    """Why two arrays may or may not share memory."""
+
+    because: str
+    obstacle: object = None
+
+
+LAYOUT = Doubt("that depends on how NumPy has laid it out")
 
 
 @dataclass(eq=False)
 class Memory:
     """What an array and all of its views have in common."""
 
-    counters: tuple[Counter, ...] = field(default_factory=lambda: recording.current().counters)
-    """The loops that it was made inside."""
+    whole: Place
+    newest: Place
+    """The place that was written last, until that write has been put back into its parents."""
+    depth: int = field(default_factory=lambda: len(recording.current().frames))
+    """How many regions were open when it was made."""
     argument: str | None = None
     plain: Callable[[], Any] = lambda: None
     """A weak reference to the plain array that it stands for, if any."""
+    unwritable: str = ""
+    """For an argument: why the caller could not be shown a write to it, if that is so."""
+    is_row_major: bool = True
+    """Whether NumPy is sure to lay it out in row-major order."""
     writes: list[Origin] = field(default_factory=list)
+    twins: dict[Memory, Doubt] = field(default_factory=dict)
+    stale: tuple[Origin, Doubt] | None = None
+
+    def may_share(self, other: Memory, doubt: Doubt) -> None:
+        if other is not self:
+            self.twins[other] = other.twins[self] = doubt
+
+    def may_be(self, other: Memory, doubt: Doubt) -> None:
+        """It may be the other one, and so whatever that may be."""
+        for twin, why in {**other.twins, other: doubt}.items():
+            self.may_share(twin, doubt if doubt.obstacle else why)
 
     def require_writable(self) -> None:
-        if self.argument is not None:
-            refuse(
-                f"This would change the argument {self.argument}, which belongs to the caller.",
-                f"Write to a copy, {self.argument} = {self.argument}.copy(), "
-                "or make a new array: y = y + v for y += v, and ex.update for y[k] = v.",
-            )
-        if self.plain() is not None:
-            refuse_plain_target()
-        if self.counters != recording.current().counters:
+        trace = recording.current()
+        for memory in (self, *self.twins):
+            if (array := memory.plain()) is not None:
+                refuse_plain_target(array)
+            if memory.unwritable:
+                name = memory.argument
+                refuse(
+                    f"This writes to the argument {name}, which {memory.unwritable}.",
+                    f"Pass a NumPy array for {name}, or write to a .copy() of it.",
+                )
+            if memory.argument and not trace.is_imperative:
+                refuse(f"This writes to the argument {memory.argument}.", "Write to a copy.")
+        if not all(frame.carries_writes for frame in trace.frames[self.depth :]):
             refuse(
                 "This writes to an array that was made outside the body of the ex.loop.",
                 "Carry it: put it in the loop's init, and return it from the body.",
             )
 
-    def require_seen(self, writes: int) -> None:
-        if writes < len(self.writes):
-            write = self.writes[writes]
+    def note_write(self) -> None:
+        self.writes.append(current_origin())
+        self.outdate_twins()
+
+    def outdate_twins(self) -> None:
+        for twin, doubt in self.twins.items():
+            twin.stale = twin.stale or (self.writes[-1], doubt)
+
+    def require_fresh(self) -> None:
+        if self.stale:
+            write, doubt = self.stale
             refuse(
-                f"This array shares memory with one that was written on {write.place} "
-                f"({write.statement}), and the change cannot be traced from one to the other.",
-                "Write to the whole array, as in y[i, j] = v, and take views after the write. "
-                "If the two should be separate, .copy() the view when you take it.",
+                f"{f'The argument {self.argument}' if self.argument else 'This array'} perhaps "
+                f"shares memory with one that was written on {write.place} ({write.statement}): "
+                f"{doubt.because}.",
+                "If the two should be separate, write to a .copy(). If not, write to this one.",
+                doubt.obstacle,
             )
+
+    def enter_open_regions(self) -> None:
+        """A region may yet write to it, and would then carry it. So there it gets a new name."""
+        trace = recording.current()
+        for frame in trace.frames[self.depth :]:
+            if frame.carries_writes and self not in frame.arrays:
+                outside = self.whole.tensor
+                self.whole.tensor = trace.new_tensor("loop", outside)
+                trace.depends[self.whole.tensor.name] = [outside.name]
+                frame.arrays[self] = outside, self.whole.tensor
 
 
 @dataclass(frozen=True, eq=False)
-class Part:
-    """How a view was made, if it is whole[key]."""
+class View:
+    parent: Place
+    node: Node
+    """The op that took the view. Its form is the index map."""
+    keys: tuple[Any, ...] | None = None
+    """If it is parent[keys]."""
+    needs_row_major: bool = False
+    """Whether NumPy would make a copy instead, for an argument in another layout."""
 
-    whole: object
-    cells: object
-    """Equal for keys that pick the same cells."""
-    step: Subscripts
-    """From one cell to the next along its last axis, in the subscripts of the whole."""
+    def source(self, cell: Subscripts) -> Subscripts:
+        nest = self.node.nests[-1]
+        read = source_of(nest)
+        assert read
+        point = dict(zip(nest.symbols, cell, strict=True))
+        return tuple(substitute(subscript, point) for subscript in read.subscripts)
 
 
-def refuse_plain_target() -> NoReturn:
-    refuse("This writes into a plain array, which cannot hold traced values.", PLAIN_TARGET_REMEDY)
+class Place:
+    """Some cells of a memory, and the value that they were last seen to hold."""
+
+    def __init__(self, tensor: Tensor, view: View | None = None) -> None:
+        self.view = view
+        self.memory: Memory = view.parent.memory if view else Memory(self, self)
+        self.hold(tensor)
+
+    def hold(self, tensor: Tensor) -> None:
+        self.tensor = tensor
+        self.taken_from: Tensor | None = self.view.parent.tensor if self.view else None
+        self.frames: tuple[Frame, ...] = recording.current().frames
+
+    @property
+    def views(self) -> Iterator[View]:
+        """The steps from here to the whole array."""
+        if self.view:
+            yield self.view
+            yield from self.view.parent.views
+
+    def lies_in(self, other: Place) -> bool:
+        return other is self or any(view.parent is other for view in self.views)
+
+    def in_whole(self, cell: Subscripts) -> Subscripts:
+        for view in self.views:
+            cell = view.source(cell)
+        return cell
+
+    @property
+    def is_row_major(self) -> bool:
+        """Whether NumPy is sure to have its axes in order of falling stride."""
+        turned = any(view.node.kind in ("transpose", "einsum") for view in self.views)
+        return len(self.tensor.shape) < 2 or (self.memory.is_row_major and not turned)
+
+
+def refuse_plain_target(array: Any) -> NoReturn:
+    refuse(
+        "This writes to an array that is neither an argument nor made by the function.",
+        "Pass it as an argument, or write to a .copy() of it.",
+        array,
+    )

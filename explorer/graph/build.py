@@ -30,13 +30,15 @@ from explorer.scalar.expr import Array, DType, IndexValue
 from explorer.scalar.typing import supported
 from explorer.signature import Tensor
 from explorer.storage.importing import is_sparse
-from explorer.structured.ir import MapReduce, Op
+from explorer.structured.ir import Check, MapReduce, Op
 
 NEVER_SCALAR = {
     *("copy", "full", "gather", "generate", "pad", "roll", "scatter", "tensordot", "tile"),
     *("update", "update_where", "where"),
 }
 """The ops whose result is an array even at rank 0. The others then give a NumPy scalar."""
+ANY_LAYOUT = {"einsum", "take", "take_along_axis"}
+"""The ops whose result NumPy may lay out in another order than their operands'."""
 
 
 def record(
@@ -54,18 +56,46 @@ def record(
     assert isinstance(last, MapReduce)
     result = checked_tensor(trace.new_value(kind), shape, last.writes[0].value.dtype)
 
+    operands: list[Tracer] = []
+
     def leaf(x: Any) -> Any:
         if isinstance(x, Tracer):
+            operands.append(x)
             return Ref(tensor_of(x).tensor.name, x.weak)
         return x.expr if isinstance(x, SymbolicInt) else x
 
     call = map_leaves(tuple(arguments), leaf), map_leaves(options, leaf)
-    named = tuple(op.renamed({RESULT: result.name}) for op in form)
-    trace.nodes.append(Node(kind, result, function, *call, named, current_origin(), terms))
+    named = tuple(op.renamed({RESULT: result.name}) for op in form if not _is_settled(op))
+    origin = trace.blamed or current_origin()
+    trace.add(Node(kind, result, function, *call, named, origin, terms))
     tracer = Tracer(result)
+    is_in_order = all(x.place.is_row_major for x in operands) and kind not in ANY_LAYOUT
+    tracer.memory.is_row_major = is_in_order or len(shape) < 2
+    _pass_on_doubt(kind, operands, result)
     if kind in NEVER_SCALAR:
         tracer.is_scalar = False
     return tracer
+
+
+def _is_settled(op: Op) -> bool:
+    """Whether it is a check that cannot fail, or that an equal value has passed already."""
+    trace = recording.current()
+    if type(op) is not Check or not trace.is_imperative:
+        return False
+    low, high = op.requirement.low, op.requirement.high
+    if span := trace.spans.get(op.tensor):
+        if recording.is_certain(span[0] - low) and recording.is_certain(high - span[1]):
+            return True
+    return trace.remembered((Check, trace.first_equal(op.tensor), low, high), lambda: op) is not op
+
+
+def _pass_on_doubt(kind: str, operands: Sequence[Tracer], result: Tensor) -> None:
+    """If an operand's dtype is in doubt, so is the result's, unless something else sets it."""
+    doubtful = recording.current().of_either_dtype
+    if doubtful and kind not in ("astype", "divide"):
+        alike = [x.place.tensor.name for x in operands if x.dtype == result.dtype and not x.weak]
+        if alike and all(name in doubtful for name in alike):
+            doubtful[result.name] = doubtful[alike[0]]
 
 
 def checked_tensor(name: str, shape: Shape, dtype: DType) -> Tensor:
@@ -111,6 +141,13 @@ def plain_array(value: Any, what: str) -> Array:
     return np.array(array, supported(array.dtype, what), order="C")
 
 
+def holds_traced(value: Any) -> bool:
+    """Whether it is a stand-in, or has one somewhere in its lists and tuples."""
+    if isinstance(value, list | tuple):
+        return any(map(holds_traced, value))
+    return isinstance(value, Symbolic)
+
+
 def tensor_of(value: Any) -> Tracer:
     """The value as a traced array. A plain one becomes a constant."""
     trace = recording.current()
@@ -123,17 +160,20 @@ def tensor_of(value: Any) -> Tracer:
         return value
     if isinstance(value, SymbolicInt):
         return size_value(value)
+    if isinstance(value, Symbolic) and not value.is_element:
+        value.__array__()
     if isinstance(value, Symbolic):
         refuse(
             "One element is mixed with a whole array here.",
             "Read the array through `reads`, so that the combiner receives one element of it.",
         )
-    if isinstance(value, list | tuple) and any(isinstance(item, Symbolic) for item in value):
+    if isinstance(value, list | tuple) and holds_traced(value):
         return tensor_of(np.stack([tensor_of(item) for item in value]))
     constant = _constant(value)
     if isinstance(value, np.ndarray):
         owner = value.base if isinstance(value.base, np.ndarray) else value
         constant.is_scalar, constant.memory.plain = False, weakref.ref(owner)
+        constant.memory.is_row_major = value.flags.c_contiguous
     return constant
 
 
@@ -141,7 +181,7 @@ def _constant(value: Any) -> Tracer:
     trace = recording.current()
     array = plain_array(value, "this constant")
     array.flags.writeable = False
-    name = variable_holding(value) if isinstance(value, np.ndarray) else None
+    name = variable_holding(lambda x: x is value) if isinstance(value, np.ndarray) else None
     for known, held in trace.constants.items():
         is_alike = name and trace.chosen_names.get(known) == name and held.dtype == array.dtype
         if is_alike and held.shape == array.shape and held.tobytes() == array.tobytes():
@@ -157,13 +197,17 @@ def size_value(size: SymbolicInt) -> Tracer:
     """A symbolic extent, used as a number."""
     value = record("size", np.int64, [size], {}, (), fill((), lambda _: IndexValue(size.expr)))
     value.weak = True
+    trace = recording.current()
+    low, high = trace.ranges.literal_bounds(size.expr)
+    if low.is_Integer and high.is_Integer:
+        trace.spans[value.tensor.name] = int(low), int(high)
     return value
 
 
 def separate(x: Tracer) -> Tracer:
     """The same value as an array of its own, which no write to x reaches. Nothing is recorded."""
     array = Tracer(x.tensor)
-    array.is_scalar = False
+    array.is_scalar, array.memory.is_row_major = False, x.place.is_row_major
     return array
 
 

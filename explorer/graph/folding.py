@@ -31,7 +31,7 @@ from explorer.signature import Decision, Tensor
 from explorer.structured.evaluate import Evaluator, work
 from explorer.structured.ir import MapReduce, ranges_inside
 from explorer.structured.queries import writes_in_order
-from explorer.structured.repeat import Repeat, needed, rewritten
+from explorer.structured.regions import needed, rewritten
 
 VIEWS_FOLLOWED = 6
 
@@ -66,11 +66,7 @@ def fold(graph: Graph) -> Graph:
             note(node, "transposes a transpose, so the two become one")
         return [kept[node.name]]
 
-    def carrying_aliases(loop: Repeat[Node]) -> Repeat[Node]:
-        carried = {name: aliases.get(value, value) for name, value in loop.carried.items()}
-        return replace(loop, carried=carried)
-
-    body = rewritten(graph.body, folded, carrying_aliases)
+    body = rewritten(graph.body, folded, lambda region: region.renamed(aliases))
     results = tuple(aliases.get(name, name) for name in graph.results)
     return _without_unused(Graph(graph.signature, constants, body, results, tuple(decisions)))
 

@@ -1,4 +1,4 @@
-"""The stand-in for a symbolic size, or for the counter of an `ex.loop`.
+"""The stand-in for a symbolic size, or for the counter of a loop.
 
 A bare sympy symbol would make `M == 4` silently false, and send % to `sympy.Mod`. This wrapper
 keeps integer arithmetic as an index expression, and for anything else, such as np.sqrt(M),
@@ -103,21 +103,31 @@ class SymbolicInt(Symbolic):
     def _refuse_number(self, *args: Any, **kwargs: Any) -> Any:
         if counters_in(self.expr):
             refuse(
-                f"Python needs a number here, but {self!r} changes from trip to trip of ex.loop.",
-                "Write ex.constant(table)[t] for table[t], np.sqrt(t) for math.sqrt(t), and a "
-                "second ex.loop for range(t). A Python loop can use t in any way, but is unrolled.",
+                f"Python needs a number here, but {self!r} changes from trip to trip.",
+                "Write the loop as `for t in range(n)`, which is unrolled if it has to be.",
+                self,
             )
         refuse(
             f"Python needs a number here, but the extent {self!r} is symbolic.",
-            "Write np.sqrt(n) for math.sqrt(n), np.zeros_like(x, shape=...) for np.zeros(...), "
-            "x.size for np.prod(x.shape), and ex.generate for np.arange; "
-            "or give the extent a literal size.",
+            "Give the extent a literal size.",
+            self,
         )
 
     __int__ = __float__ = __array__ = _refuse_number
 
     def __hash__(self) -> int:
         return int(self)
+
+    def __format__(self, specification: str) -> str:
+        """f"w{i}" may be a key, which must be the key of one trip."""
+        trace = recording.current()
+        is_kept = (
+            trace.loop_variables.intersection(counters_in(self.expr)) and not trace.is_describing
+        )
+        return format(int(self), specification) if is_kept else repr(self)
+
+    def __str__(self) -> str:
+        return format(self)
 
     def __repr__(self) -> str:
         return IndexNotation().index(self.expr)

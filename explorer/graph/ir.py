@@ -9,20 +9,21 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import sympy
 
 from explorer.errors import BrokenStage, Origin
-from explorer.index.arithmetic import Index, Sizes, evaluator
+from explorer.index.arithmetic import Index, Loaded, Sizes, evaluator, map_loaded
 from explorer.index.notation import IndexNotation
 from explorer.scalar.expr import Array
 from explorer.signature import Call, Decision, Signature, Tensor
 from explorer.structured.evaluate import Evaluator, allocate
-from explorer.structured.ir import Check, MapReduce, Op, tensors_read
+from explorer.structured.ir import Bind, Check, MapReduce, Op, tensors_read
 from explorer.structured.notation import HANDOVER, header
-from explorer.structured.repeat import Body, executed, first_undefined, indented, leaves, rewritten
+from explorer.structured.regions import Body, executed, first_undefined, indented, leaves, rewritten
 
 CARRY = "carry"
 """The kind of the op that gives a loop's carried array its first value."""
@@ -67,7 +68,7 @@ class Node:
     def name(self) -> str:
         return self.result.name
 
-    @property
+    @cached_property
     def operands(self) -> list[str]:
         found: list[Any] = []
         map_leaves((self.arguments, self.options), found.append)
@@ -83,11 +84,17 @@ class Node:
     def checks(self) -> list[Check]:
         return [op for op in self.form if isinstance(op, Check)]
 
+    @property
+    def binds(self) -> list[Bind]:
+        return [op for op in self.form if isinstance(op, Bind)]
+
     def renamed(self, names: Mapping[str, str]) -> Node:
         if self.name not in names and names.keys().isdisjoint(self.operands):
             return self
 
         def leaf(x: Any) -> Any:
+            if isinstance(x, sympy.Expr):
+                return map_loaded(x, lambda name, cell: Loaded.of(names.get(name, name), cell))
             return replace(x, name=names.get(x.name, x.name)) if isinstance(x, Ref) else x
 
         return replace(
@@ -100,7 +107,7 @@ class Node:
 
     def evaluate(self, arrays: Mapping[str, Array], sizes: Sizes) -> Array:
         for check in self.checks:
-            check.requirement.enforce(arrays[check.tensor], sizes)
+            check.enforce(arrays[check.tensor], sizes)
         with np.errstate(all="ignore"):
             if self.function is not None:
                 return self.call(arrays, sizes)

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import linecache
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import lru_cache
 from types import CodeType, FrameType, TracebackType
 
@@ -18,14 +18,27 @@ LIBRARIES = (
     *("numpy", "scipy", "contextlib", "copy"),
     *(
         f"explorer.{part}"
-        for part in ("graph", "scalar", "reference", "arguments", "lowering", "stage")
+        for part in (
+            "graph",
+            "source",
+            "scalar",
+            "storage",
+            "reference",
+            "arguments",
+            "lowering",
+            "stage",
+        )
     ),
 )
 
 
+@lru_cache(maxsize=1024)
+def is_library(module: str) -> bool:
+    return any(module == ours or module.startswith(f"{ours}.") for ours in LIBRARIES)
+
+
 def _is_learners(frame: FrameType) -> bool:
-    module = str(frame.f_globals.get("__name__", ""))
-    return not any(module == ours or module.startswith(f"{ours}.") for ours in LIBRARIES)
+    return not is_library(str(frame.f_globals.get("__name__", "")))
 
 
 def learners_frame() -> FrameType:
@@ -84,8 +97,9 @@ def _origin(frame: FrameType, instruction: int) -> Origin:
     return Origin("", expression, statement, line, code.co_name, span_of(code, instruction))
 
 
-def variable_holding(value: object) -> str | None:
+def variable_holding(is_wanted: Callable[[object], bool]) -> str | None:
     """The learner's name for an object, if the current line can see one."""
     frame = learners_frame()
     visible = {name: frame.f_globals.get(name) for name in frame.f_code.co_names}
-    return next((name for name, v in {**visible, **frame.f_locals}.items() if v is value), None)
+    names = (name for name, value in {**visible, **frame.f_locals}.items() if is_wanted(value))
+    return next((name for name in names if name.isidentifier()), None)

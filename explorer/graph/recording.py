@@ -1,36 +1,73 @@
-"""The trace in progress: the nodes so far, and what has been assumed about the sizes.
-
-While tracing, values have working names (%0, %1, …), because `ex.name` may yet name them.
-"""
+"""The trace in progress: the nodes so far, the regions that are open, and what has been assumed."""
 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Container, Hashable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
+from itertools import chain
+from typing import Any, TypeVar
 
 from explorer import limits
-from explorer.errors import ExplorerError, ShapeError, UnsupportedError
-from explorer.graph.ir import CARRY, Graph, Node
+from explorer.errors import ExplorerError, Origin, ShapeError, UnsupportedError
+from explorer.graph.ir import CARRY, Node
 from explorer.graph.origins import current_origin
-from explorer.index.arithmetic import Counter, Index, Symbol, counters_in
+from explorer.graph.trees import Path
+from explorer.index.arithmetic import Counter, Held, Index, counters_in, depends_on_data
 from explorer.index.notation import IndexNotation
 from explorer.index.ranges import Ranges, over_all_trips
 from explorer.index.sets import counterexample, describe_point
-from explorer.names import claim
-from explorer.scalar.expr import Array, free_symbols
-from explorer.signature import Condition, Signature, Tensor, ranges_under
-from explorer.structured.ir import Check, Op
-from explorer.structured.repeat import Repeat, first_undefined, repeats, rewritten, scoped
+from explorer.names import claim, fresh
+from explorer.scalar.expr import TRUE, Array, Expr
+from explorer.signature import Condition, Tensor, ranges_under
+from explorer.structured.conditions import claim_of, facts_where
+from explorer.structured.regions import Flow, Region
+
+T = TypeVar("T")
+HANDLERS: dict[object, Callable[..., Any]] = {}
+"""Each function that can be traced, and the op that records it."""
+
+
+class TooManyOps(UnsupportedError):
+    def __init__(self, limit: int) -> None:
+        super().__init__(
+            f"The function makes more than {limit:,} ops, which is the limit.",
+            "An unrolled loop leaves a copy of its body for each trip. Loop over a range or an "
+            "array, and keep what changes in arrays, so that the loop can be kept.",
+        )
+
+
+@dataclass(eq=False)
+class Frame:
+    """The body of a region, while it is being traced."""
+
+    flow: Flow
+    counter: Counter
+    condition: Expr
+    carries_writes: bool
+    arrays: dict[Any, tuple[Tensor, Tensor]]
+    """Each memory from outside that the body has used: its value before, and its name inside."""
+    nodes: list[Node | Region[Node]] = field(default_factory=list)
+
+    @property
+    def may_be_skipped(self) -> bool:
+        """Whether only the data says if a trip runs."""
+        return self.condition is not TRUE and claim_of(self.condition) is None
 
 
 @dataclass
 class Trace:
-    nodes: list[Node | Repeat[Node]] = field(default_factory=list)
-    counters: tuple[Counter, ...] = ()
-    """Of the loops whose bodies are being traced, outermost first."""
+    is_imperative: bool = False
+    """Whether the function may write to its arguments, and have loops and branches of its own."""
+    most_ops: int = limits.OPS
+    takes_whole_windows: bool = False
+    """Whether x[p:p + 3] has three cells, for a p that comes from data."""
+    numbers: dict[str, Path] = field(default_factory=dict)
+    """The arguments that could be given as plain values, if tracing needs to know them."""
+    outermost: list[Node | Region[Node]] = field(default_factory=list)
+    frames: tuple[Frame, ...] = ()
     ops_made: int = 0
     constants: dict[str, Array] = field(default_factory=dict)
     conditions: list[Condition] = field(default_factory=list)
@@ -38,115 +75,119 @@ class Trace:
     kinds: dict[str, str] = field(default_factory=dict)
     chosen_names: dict[str, str] = field(default_factory=dict)
     last_refusal: ExplorerError | None = None
+    needs_row_major: bool = False
+    """Whether a write went through a reshape that is a view only of a row-major array."""
+
+    definitions: dict[str, Node] = field(default_factory=dict)
+    depends: dict[str, list[str | Counter]] = field(default_factory=dict)
+    """For a carried tensor, which no one node defines: all that its value comes from."""
+    same_as: dict[str, str] = field(default_factory=dict)
+    """For the name that an array had inside a region that did not write to it: its own name."""
+    variables: dict[str, str] = field(default_factory=dict)
+    loop_variables: set[Counter] = field(default_factory=set)
+    held: dict[Held, str] = field(default_factory=dict)
+    spans: dict[str, tuple[int, int]] = field(default_factory=dict)
+    """The least and the greatest value of some integers."""
+    of_either_dtype: dict[str, Origin] = field(default_factory=dict)
+    """Numbers whose dtype in Python would depend on the path taken, and where the paths meet."""
+    blamed: Origin | None = None
+    is_describing: bool = False
+    """Whether text is being made only for a message, where a stand-in may show as it is."""
+    _memo: dict[Hashable, tuple[Any, tuple[Frame, ...]]] = field(default_factory=dict)
+    _equal: dict[Hashable, str] = field(default_factory=dict)
+
+    @property
+    def nodes(self) -> list[Node | Region[Node]]:
+        """Of the innermost open body."""
+        return self.frames[-1].nodes if self.frames else self.outermost
 
     @property
     def ranges(self) -> Ranges:
-        return ranges_under(self.conditions)
+        facts = (fact for frame in self.frames for fact in facts_where(frame.condition))
+        return ranges_under(self.conditions).assuming(*facts)
+
+    def is_inside(self, frames: tuple[Frame, ...]) -> bool:
+        """Whether what was made in these bodies can still be used."""
+        return self.frames[: len(frames)] == frames
+
+    def knows(self, counters: Iterable[Counter], frames: tuple[Frame, ...] | None = None) -> bool:
+        """Whether all of these have a value here, or in these bodies further out."""
+        frames = self.frames if frames is None else frames
+        around = {frame.counter for frame in frames}
+        nodes = chain(self.outermost, *(frame.nodes for frame in frames))
+        bound = (x.symbol for node in nodes if isinstance(node, Node) for x in node.binds)
+        return not (unknown := set(counters) - around) or unknown <= set(bound)
 
     def new_value(self, kind: str) -> str:
         if kind not in ("argument", "constant"):
             self.ops_made += 1
-        if self.ops_made > limits.OPS:
-            raise UnsupportedError(
-                f"The function makes more than {limits.OPS:,} ops, which is the limit.",
-                "A Python loop is unrolled as it is traced: write it with ex.loop, or as one "
-                "op over an axis.",
-            )
+        if self.ops_made > self.most_ops:
+            raise TooManyOps(self.most_ops)
         working_name = f"%{len(self.kinds)}"
         self.kinds[working_name] = kind
         return working_name
 
-    @contextmanager
-    def inside(self, counter: Counter) -> Iterator[list[Node | Repeat[Node]]]:
-        """Record into the body of a loop."""
-        outside = self.nodes, self.counters
-        self.nodes, self.counters = [], (*self.counters, counter)
-        try:
-            yield self.nodes
-        finally:
-            self.nodes, self.counters = outside
+    def new_tensor(self, kind: str, like: Tensor) -> Tensor:
+        tensor = replace(like, name=self.new_value(kind))
+        self.tensors[tensor.name] = tensor
+        return tensor
 
-    def finish(
-        self, name: str, inputs: list[Tensor], sizes: list[Symbol], results: list[str]
-    ) -> Graph:
-        names = self.final_names()
-        taken = set(names.values())
-        self.require_no_escape(inputs, results)
+    def add(self, node: Node) -> None:
+        self.definitions[node.name] = node
+        self.nodes.append(node)
 
-        def labelled(loop: Repeat[Node]) -> Repeat[Node]:
-            carried = {names[x]: names[value] for x, value in loop.carried.items()}
-            name = names[loop.name]
-            return replace(
-                loop, name=name, carried=carried, origin=replace(loop.origin, value=name)
-            )
+    def name_variable(self, tensor: str, variable: str | None) -> None:
+        if variable:
+            self.variables[tensor] = variable
 
-        return Graph(
-            Signature(
-                name,
-                tuple(replace(tensor, name=names[tensor.name]) for tensor in inputs),
-                tuple(sizes),
-                tuple(self.conditions),
-            ),
-            {names[working]: array for working, array in self.constants.items()},
-            rewritten(self.nodes, lambda node: [_labelled(node.renamed(names), taken)], labelled),
-            tuple(names[working] for working in results),
-        )
+    def counter_name(self, wanted: str) -> str:
+        """One that no loop around here has, and no size that was read from data."""
+        return fresh(wanted, {t.name for t in (*(x.counter for x in self.frames), *self.held)})
 
-    def require_no_escape(self, inputs: list[Tensor], results: list[str]) -> None:
-        """A body that keeps a value in a list, say, would keep only its one traced trip."""
-        if not repeats(self.nodes):
-            return
-        defined = {*self.constants, *(tensor.name for tensor in inputs)}
-        found = first_undefined(
-            tuple(self.nodes), defined, lambda x: x.operands, lambda x: [x.name]
-        )
-        escapes = [found[0].origin] if found else []
-        for item, scope in scoped(self.nodes):
-            if not {*_counters_used(item)} <= {loop.counter for loop in scope}:
-                escapes.append(item.origin)
-        if escapes or not defined.issuperset(results):
-            raise UnsupportedError(
-                "A value from inside the body of an ex.loop is used after the loop.",
-                "The body is traced only once. Carry the value, or an array with a row for each t.",
-                next(iter(escapes), None),
-            )
+    def resolved(self, name: str) -> str:
+        return self.resolved(self.same_as[name]) if name in self.same_as else name
 
-    def final_names(self) -> dict[str, str]:
+    def final_names(self, live: Container[str] | None = None) -> dict[str, str]:
         """The learner's names first, then op and ordinal: matmul0, exp0, exp1."""
+        live = self.kinds if live is None else live
         names: dict[str, str] = {}
         taken: set[str] = set()
         ordinals: dict[str, int] = defaultdict(int)
-        numbered = {}
+        numbered, variables = {}, {}
         for working, kind in self.kinds.items():
-            numbered[working] = f"{kind}{'_' if kind[-1].isdigit() else ''}{ordinals[kind]}"
-            ordinals[kind] += 1
-        for working, wanted in (*self.chosen_names.items(), *numbered.items()):
-            if working not in names:
+            if working in live:
+                numbered[working] = f"{kind}{'_' if kind[-1].isdigit() else ''}{ordinals[kind]}"
+                ordinals[kind] += 1
+            if working in self.variables:
+                variables[working] = self.variables[working]
+        for working, wanted in (*self.chosen_names.items(), *variables.items(), *numbered.items()):
+            if working in live and working not in names:
                 names[working] = claim(wanted, taken)
         return names
 
+    @contextmanager
+    def blaming(self, origin: Origin) -> Iterator[None]:
+        """Record ops as if they were made on another line."""
+        before, self.blamed = self.blamed, origin
+        yield
+        self.blamed = before
 
-def _counters_used(item: Node | Repeat[Node]) -> list[Counter]:
-    if isinstance(item, Repeat):
-        return counters_in(item.counter.trips)
-    cells = (write.cell for nest in item.nests for write in nest.writes)
-    used = free_symbols(*cells, *(expr for nest in item.nests for expr in nest.expressions))
-    return counters_in(*used, *(loop.extent for nest in item.nests for loop in nest.loops))
+    def remembered(self, key: Hashable, make: Callable[[], T]) -> T:
+        """What was made for this key earlier, if that is still in scope."""
+        if key not in self._memo or not self.is_inside(self._memo[key][1]):
+            self._memo[key] = make(), self.frames
+        made: T = self._memo[key][0]
+        return made
 
-
-def _labelled(node: Node, taken: set[str]) -> Node:
-    """Give the ops of a node's form their names and their provenance."""
-    origin = replace(node.origin, value=node.name)
-
-    def labelled(op: Op) -> Op:
-        is_main = op is node.form[-1] and node.kind != CARRY
-        suffix = "check" if isinstance(op, Check) else "start"
-        name = node.name if is_main else claim(f"{node.name}_{suffix}", taken)
-        if isinstance(op, Check):
-            return replace(op, name=name, requirement=replace(op.requirement, origin=origin))
-        return replace(op, name=name, origins=(origin,), step_origins=(origin,) if op.slots else ())
-
-    return replace(node, origin=origin, form=tuple(map(labelled, node.form)))
+    def first_equal(self, name: str, depth: int = 8) -> str:
+        """The first value that was computed in the same way as this one: x > 0, written twice."""
+        node = self.definitions.get(name)
+        if name not in self._equal and node and node.kind != CARRY and depth:
+            names = {x: self.first_equal(x, depth - 1) for x in node.operands}
+            nests = (nest.renamed({**names, name: ""}) for nest in node.nests)
+            how = tuple((nest.loops, nest.slots, nest.writes) for nest in nests)
+            self._equal[name] = self._equal.setdefault(how, name)
+        return self._equal.get(name, name)
 
 
 ACTIVE: ContextVar[Trace | None] = ContextVar("trace", default=None)
@@ -168,12 +209,21 @@ def is_certain(nonnegative: Index) -> bool:
     return counterexample(current().ranges, nonnegative) is None
 
 
+def only_the_run_can_tell(*indices: Index) -> bool:
+    """Whether the data decides which values these take here: then a bad one may never come up."""
+    may_be_skipped = any(frame.may_be_skipped for frame in current().frames)
+    return depends_on_data(*indices) or (may_be_skipped and bool(counters_in(*indices)))
+
+
 def require(nonnegative: Index, cause: str, remedy: str = "", text: str = "") -> None:
     """Refuse now if this cannot hold. If it depends on the sizes, check it at every call."""
     if is_certain(nonnegative):
         return None
     if is_certain(-nonnegative - 1):
         raise ShapeError(cause, remedy)
+    if only_the_run_can_tell(nonnegative):
+        HANDLERS[require](nonnegative, cause, remedy)
+        return None
     if counters_in(nonnegative):
         worst = over_all_trips(nonnegative)[0]
         if not worst.free_symbols or is_certain(-worst - 1):

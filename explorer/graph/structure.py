@@ -12,9 +12,10 @@ from explorer.graph.ir import Graph
 from explorer.index.notation import IndexNotation
 from explorer.names import counted, listed
 from explorer.scalar.expr import Array, Const, Expr, Load
-from explorer.signature import Decision
-from explorer.structured.ir import Check, Op, Program, Role
-from explorer.structured.repeat import Repeat, rewritten, scoped
+from explorer.scalar.notation import Notation
+from explorer.signature import Assertion, Decision
+from explorer.structured.ir import Bind, Check, Op, Program, Role
+from explorer.structured.regions import Region, rewritten, scoped
 
 
 def structure(graph: Graph) -> Program:
@@ -38,10 +39,15 @@ def _has_one_value(array: Array) -> bool:
     return array.size > 0 and array.tobytes() == array.flat[0].tobytes() * array.size
 
 
-def _describe(op: Op | Repeat[Op]) -> str:
-    if isinstance(op, Repeat):
+def _describe(op: Op | Region[Op]) -> str:
+    if isinstance(op, Region):
         carried = listed(list(op.carried)) or "nothing"
-        return f"{op.name} stays a loop, {op.heading(IndexNotation())}, which carries {carried}."
+        what = "loop" if op.flow.is_loop else "branch"
+        return f"{op.name} stays a {what}, {op.heading(Notation())}, which carries {carried}."
+    if isinstance(op, Bind):
+        return f"{op.symbol.name} is read from {op.tensor}, and is a size from then on."
+    if isinstance(op, Check) and isinstance(op.requirement, Assertion):
+        return f"The run stops on {op.requirement.subject}, which {op.tensor} tests for."
     if isinstance(op, Check):
         return f"Every {op.requirement.subject} in {op.tensor} is checked before it is used."
     names = {role: ", ".join(x.name for x in op.loops if x.role is role) for role in Role}

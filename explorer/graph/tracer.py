@@ -16,16 +16,14 @@ import numpy as np
 
 from explorer.errors import ExplorerError, ShapeError, UnsupportedError
 from explorer.graph import recording
-from explorer.graph.aliasing import Memory, Part
-from explorer.graph.origins import current_origin
+from explorer.graph.aliasing import LAYOUT, Memory, Place, View
 from explorer.graph.symbolic import Symbolic, refuse
 from explorer.index.arithmetic import Shape, Subscripts
 from explorer.scalar.expr import DType, Load
 from explorer.signature import Tensor
 
 Handler = TypeVar("Handler", bound=Callable[..., Any])
-HANDLERS: dict[object, Callable[..., Any]] = {}
-"""Each NumPy function that can be traced, and the op that records it."""
+HANDLERS = recording.HANDLERS
 
 METHODS = {
     *("all", "any", "argmax", "argmin", "astype", "clip", "cumprod", "cumsum", "diagonal", "dot"),
@@ -34,17 +32,18 @@ METHODS = {
 }
 """The methods of an array that are just NumPy's function of the same name."""
 REMEDIES = {
-    "nonzero": "The result's shape would depend on the data. Write np.where(mask, a, b).",
+    **dict.fromkeys(
+        ("nonzero", "flatnonzero", "argwhere"),
+        "The result's shape would depend on the data. Index with the mask itself: x[mask].",
+    ),
     "unique": "The result's shape would depend on the data, so do this before the function.",
     "sort": "Write ex.top_k for the first few in order.",
     "argsort": "Write ex.top_k for the first few in order.",
-    "item": "Leave the value as a rank-0 array.",
     "tolist": "Leave the value as an array.",
     "put": "Write y[index] = values.",
     "put_along_axis": "Write ex.scatter_along(x, index, values, axis).",
-    "putmask": "Write y[mask] = value, or np.where(mask, values, y).",
-    "copyto": "Write y[...] = value.",
-    "fill_diagonal": "Write y[i, i] = value, with i = np.arange(n).",
+    "putmask": "Write y[mask] = values[mask].",
+    "solve": "Write the elimination as loops, which are kept.",
 }
 GENERAL_REMEDY = "Write it with ufuncs, reductions, einsum and indexing, or as an ex.map_reduce."
 
@@ -65,28 +64,38 @@ def implements(*functions: object) -> Callable[[Handler], Handler]:
     return register
 
 
+SELECTIONS = "x[mask]"
+"""The key of the op that handles any function of cells that a traced mask has picked."""
+TAKES_SELECTIONS = (operator.setitem,)
+OUT = "out="
+"""The key of the op that stores a function's result in a given array."""
 _signature = cache(inspect.signature)
 
 
 def dispatch(function: Any, *args: Any, **kwargs: Any) -> Any:
     """Call the op that implements this function, or say why the call cannot be traced."""
     name = function.__name__
+    if function not in TAKES_SELECTIONS and any(
+        getattr(type(x), "is_selection", False) for x in (*args, *kwargs.values())
+    ):
+        return HANDLERS[SELECTIONS](function, *args, **kwargs)
     if function not in HANDLERS:
         module = getattr(function, "__module__", "").replace("numpy", "np")
         refuse(f"{module}.{name} cannot be traced.".lstrip("."), REMEDIES.get(name, GENERAL_REMEDY))
     handler = HANDLERS[function]
     signature = _signature(handler)
-    if "out" not in signature.parameters and kwargs.get("out", ...) is None:
-        del kwargs["out"]
+    target = None if function is np.ufunc else kwargs.pop("out", None)
     try:
         given = signature.bind(*args, **kwargs).arguments
     except TypeError as mismatch:
         known = ", ".join(name for name in signature.parameters if name != "out")
         refuse(f"This call of {name} cannot be traced: {mismatch}.", f"It takes {known}.")
     if given.get("out") is not None:
-        refuse(f"The out= argument of {name} cannot be traced.", "Use the value that it returns.")
+        target = given["out"]
+        args = tuple(None if name == "out" else x for name, x in zip(given, args, strict=False))
     try:
-        return handler(*args, **kwargs)
+        result = handler(*args, **kwargs)
+        return result if target is None else HANDLERS[OUT](target, result)
     except ExplorerError:
         raise
     except (TypeError, ValueError) as error:
@@ -114,33 +123,39 @@ class Tracer(Symbolic):
     description = "a traced array"
 
     def __init__(self, tensor: Tensor, weak: bool = False) -> None:
-        self._tensor = tensor
+        self.place = Place(tensor)
         self.recorded_in = recording.current()
         self.recorded_in.tensors[tensor.name] = tensor
         self.weak = weak
         """Whether NumPy would see a Python number here."""
         self.is_scalar = not tensor.shape
         """Whether NumPy would see a number, which never changes, and not an array of rank 0."""
-        self.memory = Memory()
-        self.writes_seen = 0
-        """How many of the writes to its memory its value takes account of."""
+        self.is_number_argument = False
+        """Whether it is an argument whose example was a NumPy scalar, which never changes."""
         self.read_only = ""
         """The function that made it a read-only view, if one did."""
-        self.part: Part | None = None
+
+    @property
+    def memory(self) -> Memory:
+        return self.place.memory
+
+    @property
+    def is_number(self) -> bool:
+        return self.is_scalar or self.is_number_argument
 
     @property
     def tensor(self) -> Tensor:
         """Its value now."""
-        self.memory.require_seen(self.writes_seen)
-        return self._tensor
+        tensor: Tensor = self.place.tensor if self.is_number else HANDLERS[Place](self.place)
+        return tensor
 
     @property
     def extents(self) -> Shape:
-        return self._tensor.shape
+        return self.place.tensor.shape
 
     @property
     def dtype(self) -> DType:
-        return self._tensor.dtype
+        return self.place.tensor.dtype
 
     @property
     def ndim(self) -> int:
@@ -149,6 +164,15 @@ class Tracer(Symbolic):
     @property
     def shape(self) -> Any:
         return dispatch(np.shape, self)
+
+    @shape.setter
+    def shape(self, shape: Any) -> None:
+        if self.memory.depth < len(self.recorded_in.frames):
+            refuse(
+                "The shape of an array cannot change inside a loop or a branch.",
+                "Write z = y.reshape(shape), and use z.",
+            )
+        self.place = dispatch(np.reshape, self, shape, copy=False).place
 
     @property
     def size(self) -> Any:
@@ -173,6 +197,7 @@ class Tracer(Symbolic):
     def copy(self, order: str = "C") -> Any:
         result = dispatch(np.copy, self, order)
         result.is_scalar = self.is_scalar
+        result.memory.is_row_major |= order == "C"
         return result
 
     def conj(self) -> Any:
@@ -206,31 +231,29 @@ class Tracer(Symbolic):
     def flatten(self, order: str = "C") -> Any:
         return dispatch(np.copy, dispatch(np.ravel, self, order))
 
-    def viewing(self, base: Tracer) -> Tracer:
-        """Note that NumPy would, or might, give this new array as a view of `base`."""
+    def item(self) -> Any:
+        if any(extent != 1 for extent in self.extents):
+            raise ShapeError("item() needs an array of one cell.", "Index it first: x[i].item().")
+        wide = {"b": bool, "f": np.float64, "c": np.complex128}.get(self.dtype.kind, np.int64)
+        number = self[(0,) * self.ndim] if self.ndim else self
+        return Tracer(number.astype(wide, copy=False).tensor, weak=True)
+
+    def viewing(
+        self, base: Tracer, keys: tuple[Any, ...] | None = None, needs_row_major: bool = False
+    ) -> Tracer:
+        """Note that NumPy gives this new array as a view of `base`."""
         self.is_scalar, self.read_only = False, base.read_only
-        if not base.is_scalar:
-            self.memory, self.writes_seen = base.memory, base.writes_seen
+        if not base.is_number:
+            node = self.recorded_in.definitions[self.place.tensor.name]
+            self.place = Place(self.place.tensor, View(base.place, node, keys, needs_row_major))
         return self
 
     def perhaps_viewing(self, base: Tracer) -> Tracer:
         """Note that this may share memory with `base`, in a way that no index map describes."""
-        return self.viewing(base)
-
-    def become(self, result: Tracer) -> None:
-        """Take a new value. Every other view of the same memory is stale from now on."""
-        self._tensor = result.tensor
-        self.memory.writes.append(current_origin())
-        self.writes_seen = len(self.memory.writes)
-
-    def as_last_seen(self) -> Tracer:
-        """Its value, even if that is stale."""
-        return Tracer(self._tensor)
-
-    def catch_up(self, result: Tracer) -> None:
-        """Take a value that accounts for every write so far."""
-        self._tensor = result.tensor
-        self.writes_seen = len(self.memory.writes)
+        self.is_scalar, self.read_only = False, base.read_only
+        if not base.is_number:
+            self.memory.may_be(base.memory, LAYOUT)
+        return self
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         return dispatch(np.ufunc, ufunc, method, *inputs, **options)
@@ -257,7 +280,8 @@ class Tracer(Symbolic):
         if not self.extents[0].is_Integer:
             refuse(
                 f"Python needs the length of an axis of symbolic extent {self.extents[0]}.",
-                "Write x.shape[0] for len(x), and whole-array ops for a loop over rows.",
+                "Write a for statement over it, whose loop is kept.",
+                self.shape[0],
             )
         return int(self.extents[0])
 
@@ -265,10 +289,20 @@ class Tracer(Symbolic):
         return (self[row] for row in range(len(self)))
 
     def __format__(self, specification: str) -> str:
-        return repr(self)
+        """A number that a kept loop counts with may go into a key, as in f"w{n}"."""
+        trace = self.recorded_in
+        is_count = self.weak and self.dtype.kind == "i" and trace.is_imperative
+        is_count &= not trace.is_describing
+        return format(int(self), specification) if is_count else repr(self)
+
+    def __str__(self) -> str:
+        return format(self)
+
+    def __hash__(self) -> int:
+        return int(self)
 
     def __repr__(self) -> str:
-        return f"<traced {self._tensor.type_text}>"
+        return f"<traced {self.place.tensor.type_text}>"
 
 
 OPERATORS: dict[str, np.ufunc] = {
@@ -300,9 +334,15 @@ COMPARISONS: dict[str, np.ufunc] = {
     "ge": np.greater_equal,
     "gt": np.greater,
 }
-for _name, _ufunc in OPERATORS.items():
-    setattr(Tracer, f"__{_name}__", _python_operator(_ufunc))
-    setattr(Tracer, f"__r{_name}__", _python_operator(_ufunc, reflected=True))
-    setattr(Tracer, f"__i{_name}__", _in_place(_ufunc))
-for _name, _ufunc in (*UNARY.items(), *COMPARISONS.items()):
-    setattr(Tracer, f"__{_name}__", _python_operator(_ufunc))
+
+
+def add_operators(kind: type) -> None:
+    for name, ufunc in OPERATORS.items():
+        setattr(kind, f"__{name}__", _python_operator(ufunc))
+        setattr(kind, f"__r{name}__", _python_operator(ufunc, reflected=True))
+        setattr(kind, f"__i{name}__", _in_place(ufunc))
+    for name, ufunc in (*UNARY.items(), *COMPARISONS.items()):
+        setattr(kind, f"__{name}__", _python_operator(ufunc))
+
+
+add_operators(Tracer)

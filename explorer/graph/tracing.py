@@ -1,24 +1,33 @@
 """From a function and its examples to a graph: call it once, on tracers.
 
 Only the examples' shapes and dtypes are used. Python runs as usual, so its loops are unrolled and
-its branches are taken, and just the NumPy calls that were made are left in the graph.
+its branches are taken, and just the NumPy calls that were made are left in the graph. To keep loops
+and branches, `source/` rewrites the function first.
 """
 
 from __future__ import annotations
 
+import copy
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, cast
+
+import numpy as np
 
 import explorer.graph.ops  # noqa: F401  (registers the ops)
 from explorer.errors import ExplorerError, ShapeError, UnsupportedError
 from explorer.graph import recording
+from explorer.graph.aliasing import Memory
 from explorer.graph.build import checked_tensor, plain_array, tensor_of
+from explorer.graph.finishing import finished
+from explorer.graph.interface import Interface, Result, input_name, is_numbers, is_setting, parts_of
 from explorer.graph.ir import Graph
+from explorer.graph.ops.aliases import final_value
 from explorer.graph.origins import origin_of
 from explorer.graph.tracer import Tracer
-from explorer.index.arithmetic import Index, as_index, size_symbol
+from explorer.graph.trees import Path, leaves, mapped, path_text, skeleton
+from explorer.index.arithmetic import Index, as_index, counters_in, size_symbol
 from explorer.scalar.expr import DType
 from explorer.scalar.typing import supported
 from explorer.storage.formats import Format, format_of
@@ -65,13 +74,13 @@ def snapshot(example: Any, name: str) -> Any:
         return sparse(example)
     array = plain_array(example, f"the argument {name}")
     array.flags.writeable = False
-    return example if type(example) in (bool, int, float) else array
+    return example if type(example) in (bool, int, float, complex) else array
 
 
 def spec_of(example: Any) -> Spec:
     if isinstance(example, Spec):
         return example
-    if isinstance(example, int | float):
+    if isinstance(example, int | float | complex):
         return replace(spec_of(plain_array(example, "this number")), weak=True)
     return Spec(example.shape, example.dtype, format=getattr(example, "format", None))
 
@@ -103,39 +112,99 @@ def function_name(fn: Callable[..., Any]) -> str:
     return str(getattr(fn, "__name__", "function")).replace("<lambda>", "function")
 
 
+@dataclass(frozen=True, eq=False)
+class Recording:
+    graph: Graph
+    interface: Interface
+    examples: tuple[Any, ...]
+    """A private copy of the example of each input."""
+
+
+class Examples:
+    """The arguments that ex.lower was given, taken apart."""
+
+    def __init__(self, fn: Callable[..., Any], given: Sequence[Any], stacks: bool) -> None:
+        self.function = function_name(fn)
+        arguments = dict(zip(parameter_names(fn, len(given)), given, strict=True))
+        self.parts = parts_of(arguments, stacks)
+        self.nesting = skeleton(arguments, lambda path, _: path in self.parts)
+        self.copies = {
+            path: snapshot(value, path_text(path))
+            for path, value in self.parts.items()
+            if not is_setting(value)
+        }
+        self.has_stacks = self.parts.keys() != parts_of(arguments, stacks=False).keys()
+        self.has_numbers = any(map(is_numbers, self.parts.values()))
+
+
 def trace(
-    fn: Callable[..., Any], names: Sequence[str], specs: Sequence[Spec]
-) -> tuple[Graph, type | None]:
-    """The graph, and the kind of sequence that `fn` returned its results in, if any."""
-    current = recording.Trace()
+    fn: Callable[..., Any], examples: Examples, fixed: Collection[Path], current: recording.Trace
+) -> Recording:
+    """Call the function with a stand-in for each example that is not fixed."""
+    given = examples.parts
+    settings = {x: copy.deepcopy(given[x]) if x in fixed else given[x] for x in given}
+    settings = {x: value for x, value in settings.items() if x in fixed or is_setting(value)}
+    interface = Interface(examples.function, examples.nesting, tuple(given), settings)
+    copies = tuple(examples.copies[path] for path in interface.inputs)
     token = recording.ACTIVE.set(current)
     try:
-        inputs = [_argument(current, name, spec) for name, spec in zip(names, specs, strict=True)]
-        tensors = [tracer.tensor for tracer in inputs]
-        returned = _call(fn, inputs, current)
-        container = type(returned) if isinstance(returned, tuple | list) else None
-        results = [
-            _result(value, fn) for value in (returned if container and returned else [returned])
+        inputs = [
+            _argument(current, path, spec_of(example), given[path])
+            for path, example in zip(interface.inputs, copies, strict=True)
         ]
+        tensors = [tracer.place.tensor for tracer in inputs]
+        memories = [tracer.memory for tracer in inputs]
+        arguments = interface.nested(inputs)
+        before = leaves(arguments)
+        returned = _call(fn, arguments, current)
+        _require_unchanged(before, arguments, list(examples.nesting))
+        try:
+            finals = [final_value(memory) for memory in memories]
+            written = [n for n, memory in enumerate(memories) if memory.writes]
+            results = _Results([finals[n].name for n in written], [memories[n] for n in written])
+            returned = mapped(returned, lambda _, value: results.placed(value))
+        except ExplorerError as error:
+            error.origin = None  # The function has returned, so the line would be its caller's.
+            raise
     finally:
         recording.ACTIVE.reset(token)
-    sizes = list(dict.fromkeys(n for tensor in tensors for n in tensor.shape if n.is_Symbol))
-    return current.finish(function_name(fn), tensors, sizes, results), container
+    if not results.names:
+        raise UnsupportedError(
+            f"{examples.function} returns nothing, and writes to none of its arguments.",
+            "Return the array that it computes.",
+        )
+    graph = finished(
+        current, examples.function, tensors, [tensors[n].name for n in written], results.names
+    )
+    interface = replace(
+        interface,
+        returned=returned,
+        written=tuple(written),
+        reshaped={n: x.shape for n, x in enumerate(inputs) if x.extents != tensors[n].shape},
+        scalars={path for path, x in zip(interface.inputs, inputs, strict=True) if x.is_number},
+        needs_row_major=current.needs_row_major,
+    )
+    return Recording(graph, interface, copies)
 
 
-def _argument(current: recording.Trace, name: str, spec: Spec) -> Tracer:
+def _argument(current: recording.Trace, path: Path, spec: Spec, given: Any) -> Tracer:
     working = current.new_value("argument")
-    current.chosen_names[working] = name
+    current.chosen_names[working] = input_name(path)
+    if is_numbers(given):
+        current.numbers[working] = path
     shape: list[Index] = [size_symbol(n) if isinstance(n, str) else as_index(n) for n in spec.shape]
     tensor = replace(checked_tensor(working, tuple(shape), spec.dtype), format=spec.format)
     tracer = Tracer(tensor, spec.weak)
-    tracer.is_scalar, tracer.memory.argument = spec.weak, name
+    tracer.is_scalar, tracer.memory.argument = spec.weak, input_name(path)
+    tracer.is_number_argument = current.is_imperative and isinstance(given, np.generic)
+    if spec.format or isinstance(given, list | tuple):
+        tracer.memory.unwritable = "is sparse" if spec.format else "is a list of numbers"
     return tracer
 
 
-def _call(fn: Callable[..., Any], inputs: list[Tracer], current: recording.Trace) -> Any:
+def _call(fn: Callable[..., Any], arguments: list[Any], current: recording.Trace) -> Any:
     try:
-        return fn(*inputs)
+        return fn(*arguments)
     except ExplorerError as error:
         error.origin = error.origin or origin_of(error)
         raise
@@ -146,15 +215,42 @@ def _call(fn: Callable[..., Any], inputs: list[Tracer], current: recording.Trace
         raise
 
 
-def _result(value: Any, fn: Callable[..., Any]) -> str:
-    if value is None or isinstance(value, tuple | list | dict | str):
-        returned = "nothing" if value is None else f"a {type(value).__name__}"
-        raise UnsupportedError(
-            f"{function_name(fn)} returns {returned} where an array belongs.",
-            "Return one array, or a flat tuple of arrays.",
-        )
-    try:
-        return tensor_of(value).tensor.name
-    except ExplorerError as error:
-        error.origin = None  # The function has returned, so the line would be its caller's.
-        raise
+def _require_unchanged(before: dict[Path, Any], arguments: list[Any], names: list[str]) -> None:
+    """A call of the C changes arrays, and not the lists and dicts that hold them."""
+    after = leaves(arguments)
+    for path in {**before, **after}:
+        if before.get(path, before) is not after.get(path, after):
+            place = path_text((names[cast(int, path[0])], *path[1:]))
+            raise UnsupportedError(
+                f"The function replaces {place}, which is part of a list or dict of the caller's.",
+                f"Write into the array that is there, {place}[...] = value, or return the new one.",
+            )
+
+
+@dataclass
+class _Results:
+    """The tensors that the graph gives. The final values of the written arguments come first."""
+
+    names: list[str]
+    written: list[Memory]
+
+    def placed(self, value: Any) -> Any:
+        if value is None or isinstance(value, str):
+            return value
+        if isinstance(value, Tracer) and value.memory in self.written:
+            if value.memory.argument and value.place is value.memory.whole:
+                return Result(self.written.index(value.memory))
+        tensor = tensor_of(value).tensor
+        if counters_in(*tensor.shape):
+            raise UnsupportedError(
+                "The shape of a result would depend on the data.",
+                "Write it into part of an array of fixed shape, and return its length too.",
+            )
+        if meeting := recording.current().of_either_dtype.get(tensor.name):
+            raise UnsupportedError(
+                f"The dtype of a result would depend on the data: two dtypes meet on "
+                f"{meeting.place} ({meeting.statement}).",
+                "Convert the result to the one that you mean, with float() or int().",
+            )
+        self.names.append(tensor.name)
+        return Result(len(self.names) - 1)

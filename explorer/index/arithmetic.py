@@ -11,6 +11,7 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, TypeAlias
 
@@ -31,26 +32,67 @@ class Size(sympy.Symbol):
     """A symbolic extent. It is never the same symbol as a loop, whatever their names."""
 
 
+@dataclass(frozen=True)
+class Progression:
+    """Python's range(start, stop, step), whose two ends may be symbolic."""
+
+    start: Index
+    stop: Index
+    step: int = 1
+
+    @property
+    def length(self) -> Index:
+        """It is negative where the ends are the wrong way round, and the range is empty."""
+        return ceil_div((self.stop - self.start) * (1 if self.step > 0 else -1), abs(self.step))
+
+    @property
+    def span(self) -> tuple[Index, Index]:
+        """No value lies outside these two."""
+        last = self.stop - (1 if self.step > 0 else -1)
+        if self.length.is_Integer:
+            last = self.start + self.step * (self.length - 1)
+        return (self.start, last) if self.step > 0 else (last, self.start)
+
+    def facts(self, value: Index) -> list[Index]:
+        """What is non-negative just when the range holds this value."""
+        low, high = self.span
+        on_the_grid = [-Rem(value - self.start, abs(self.step))] if abs(self.step) > 1 else []
+        return [value - low, high - value, *on_the_grid]
+
+    def values(self, sizes: Environment) -> range:
+        start, stop = concrete((self.start, self.stop), sizes)
+        return range(start, stop, self.step)
+
+
 class Counter(Size):
-    """The t of an `ex.loop`. To the ops inside it is one more size, which lies in 0..trips - 1."""
+    """The variable of a sequential loop. To the ops inside it is one more size, of known range."""
 
-    __slots__ = ("trips",)
-    trips: Index
+    __slots__ = ("range",)
+    range: Progression
 
-    def __new__(cls, name: str, trips: Index) -> Any:
+    def __new__(cls, name: str, range: Progression) -> Any:
         counter = sympy.Symbol.__xnew__(cls, name, integer=True)
-        counter.trips = trips
+        counter.range = range
         return counter
 
     def _hashable_content(self) -> Any:
-        return *super()._hashable_content(), self.trips
+        return *super()._hashable_content(), self.range.start, self.range.stop, self.range.step
+
+
+class Held(Counter):
+    """An integer that was read from data, such as the end of a slice. Only its range is known."""
 
 
 def counters_in(*indices: Index) -> list[Counter]:
-    """The counters that these depend on, directly or through a trip count, outermost first."""
+    """The counters that these depend on, directly or through a range, outermost first."""
     direct = {s for index in indices for s in index.free_symbols if isinstance(s, Counter)}
-    chains = ((*counters_in(t.trips), t) for t in sorted(direct, key=sympy.default_sort_key))
+    in_order = sorted(direct, key=sympy.default_sort_key)
+    chains = ((*counters_in(t.range.start, t.range.stop), t) for t in in_order)
     return list(dict.fromkeys(t for chain in chains for t in chain))
+
+
+def depends_on_data(*indices: Index) -> bool:
+    return any(map(loaded_in, indices)) or any(isinstance(t, Held) for t in counters_in(*indices))
 
 
 def size_symbol(name: str) -> Symbol:

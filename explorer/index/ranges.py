@@ -108,8 +108,8 @@ class Ranges:
 
 
 def over_all_trips(index: Index) -> Span:
-    """Bounds that hold whichever trip each `ex.loop` is on."""
-    spans = {t: (ZERO, t.trips - 1) for t in counters_in(index)}
+    """Bounds that hold whichever trip each sequential loop is on."""
+    spans = {t: t.range.span for t in counters_in(index)}
     return _bounds(index, spans, {}) if spans else (index, index)
 
 

@@ -42,7 +42,7 @@ class Space:
         import islpy
 
         mentioned = list(mentioned)
-        mentioned += [t.trips for t in counters_in(*mentioned, *symbols)]
+        mentioned += [x for t in counters_in(*mentioned, *symbols) for x in t.range.facts(t)]
         others = {symbol for index in mentioned for symbol in index.free_symbols} - set(symbols)
         self.symbols = [*sorted(others, key=sympy.default_sort_key), *symbols]
         self._loaded = list(dict.fromkeys(found for x in mentioned for found in loaded_in(x)))
@@ -58,8 +58,11 @@ class Space:
 
     def everything(self) -> Set:
         """Sizes and counters are in range, and loading one cell twice gives one value."""
-        known = [self.nonnegative(s) for s in self.symbols if isinstance(s, Size)]
-        known += [self.nonnegative(t.trips - 1 - t) for t in self.symbols if isinstance(t, Counter)]
+        known = [
+            self.nonnegative(*(s.range.facts(s) if isinstance(s, Counter) else [s]))
+            for s in self.symbols
+            if isinstance(s, Size)
+        ]
         for a, b in combinations(self._loaded, 2):
             if a.tensor == b.tensor:
                 other_cell = self.equal(a.subscripts, b.subscripts).complement()

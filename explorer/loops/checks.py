@@ -16,7 +16,7 @@ from explorer.loops.ir import Alloc, Block, Buffer, Fail, For, If, Store
 from explorer.names import fresh
 from explorer.scalar import typing
 from explorer.scalar.expr import BOOL, FALSE, INT64, Const, Expr, IndexValue, Load, at, const
-from explorer.signature import Requirement, Tensor
+from explorer.signature import Assertion, Requirement, Tensor
 from explorer.structured.ir import Loop, Mode, loops_over, symbols_of
 
 LONG_ROW = 4096
@@ -32,13 +32,15 @@ def check_loops(
     def bound(index: Index) -> typing.Operand:
         return int(index) if index.is_Integer else IndexValue(index)
 
-    tests = [typing.apply("greater", element, bound(requirement.high))]
+    is_flag = isinstance(requirement, Assertion)
+    tests = [element if is_flag else typing.apply("greater", element, bound(requirement.high))]
     if tensor.dtype.kind == "i":
         tests.insert(0, typing.apply("less", element, bound(requirement.low)))
     possible = [test for test in tests if not isinstance(test, Const) or test.value]
     if not possible:
         return ()
-    fail = Fail(number, linearize(element.subscripts, tensor.room), typing.cast(element, INT64))
+    found = const(1, INT64) if is_flag else typing.cast(element, INT64)
+    fail = Fail(number, linearize(element.subscripts, tensor.room), found)
     is_bad = reduce(lambda a, b: typing.apply("logical_or", a, b), possible)
     block: Block = (If(is_bad, (fail,)),)
     if loops and loops[-1].extent.is_Integer and loops[-1].extent >= LONG_ROW:

@@ -32,7 +32,6 @@ from explorer.loops.ir import (
     Copy,
     Fail,
     For,
-    If,
     Let,
     LoopProgram,
     Nest,
@@ -41,8 +40,9 @@ from explorer.loops.ir import (
     evaluated,
     everywhere,
 )
-from explorer.scalar.expr import Apply, Expr, InRange, Load, facts_of, loads, walk
+from explorer.scalar.expr import Apply, Expr, InRange, Load, loads, walk
 from explorer.scalar.table import CAST
+from explorer.structured.conditions import facts_where
 
 ENUMERATED_POINTS = 100_000
 Box = Mapping[Symbol, range]
@@ -98,14 +98,12 @@ def _arithmetic(value: Expr) -> Iterator[str]:
 def times_in_loops(context: Context, sizes: Sizes, updates_applied: Callable[[str], int]) -> int:
     """`updates_applied` tells how many of a scatter's updates are in range."""
     facts: list[Index] = []
-    for around in context.around:
-        if isinstance(around, If) and loads(around.condition):
+    for condition in context.conditions:
+        if loads(condition):
             return updates_applied([x for x in context.around if isinstance(x, Nest)][-1].name)
-        if isinstance(around, If):
-            facts += facts_of(around.condition)
-        if isinstance(around, For):
-            facts += [around.symbol - around.start, around.stop - 1 - around.symbol]
-    if not any(isinstance(x, If) for x in context.around) and _is_polynomial(context):
+        facts += facts_where(condition)
+    facts += [fact for loop in context.loops for fact in loop.range.facts(loop.symbol)]
+    if not context.conditions and _is_polynomial(context):
         return _summed(context.loops, sizes)
     spans = {x.symbol: concrete(context.ranges.bounds(x.symbol), sizes) for x in context.loops}
     box = {symbol: range(low, high + 1) for symbol, (low, high) in spans.items()}
@@ -116,8 +114,9 @@ def times_in_loops(context: Context, sizes: Sizes, updates_applied: Callable[[st
 
 def _is_polynomial(context: Context) -> bool:
     """Whether some loop's length follows a counter, and all are affine and never negative."""
-    lengths = [loop.stop - loop.start for loop in context.loops]
+    lengths = [loop.range.length for loop in context.loops]
     is_affine = not any(length.atoms(sympy.Function) for length in lengths)
+    is_affine &= all(abs(loop.step) == 1 for loop in context.loops)
     is_triangular = is_affine and bool(counters_in(*lengths))
     return is_triangular and all(Ranges().is_nonnegative(x) for x in lengths if counters_in(x))
 
@@ -126,8 +125,8 @@ def _summed(loops: list[For], sizes: Sizes) -> int:
     total = ONE
     plain = {loop.symbol: sympy.Dummy(integer=True) for loop in loops}
     for loop in reversed(loops):
-        start, stop = (substitute(end, {**sizes, **plain}) for end in (loop.start, loop.stop))
-        last = max(stop, start) - 1 if (stop - start).is_Integer else stop - 1
+        start, last = (substitute(end, {**sizes, **plain}) for end in loop.range.span)
+        last = start - 1 if (last - start).is_Integer and last < start else last
         total = sympy.summation(total, (plain[loop.symbol], start, last))
     return int(total)
 

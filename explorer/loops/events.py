@@ -39,6 +39,7 @@ from explorer.loops.ir import (
 )
 from explorer.scalar.evaluate import evaluate, reading
 from explorer.scalar.expr import (
+    TRUE,
     Apply,
     Array,
     Expr,
@@ -199,6 +200,8 @@ class Recorder:
                 thread.env[Value, variable.symbol] = made
                 step.outcomes.append(evaluate(value, quiet))
             case If(condition) | While(condition):
+                step.outcomes.append(bool(evaluate(condition, quiet)))
+            case For(condition=condition) if condition is not TRUE:
                 step.outcomes.append(bool(evaluate(condition, quiet)))
         thread.observe = partial(self.observe, step, thread, made)
 

@@ -52,6 +52,7 @@ from explorer.loops.sharing import with_shared_memory
 from explorer.names import fresh
 from explorer.scalar.expr import (
     INT64,
+    TRUE,
     Const,
     Expr,
     IndexValue,
@@ -91,14 +92,18 @@ def flatten(program: LoopProgram) -> LoopProgram:
     return replace(program, body=body, is_flat=True, decisions=notes.decisions)
 
 
+def _runs_once(loop: For, ranges: Ranges) -> bool:
+    return loop.condition is TRUE and simplify(loop.range.length, ranges) == 1
+
+
 def _tidied(block: Block, ranges: Ranges, notes: Log) -> Iterator[Statement]:
     """Simplify by range, and remove the loops and tests that decide nothing."""
     for original in block:
         statement = with_expressions(original, lambda expr: simplified(expr, ranges))
         match statement:
-            case For(symbol, start, stop) if ranges.is_nonnegative(start - stop):
+            case For(symbol) if ranges.is_nonnegative(-statement.range.length):
                 notes.add(f"A loop {symbol.name} never runs, so it is removed.")
-            case For(symbol, start, stop, body) if simplify(stop - start, ranges) == 1:
+            case For(symbol, start, _, body) if _runs_once(statement, ranges):
                 notes.add(f"A loop {symbol.name} runs once, so its body takes its place.")
                 once = map_expressions(body, partial(at, replacements={symbol: start}))
                 yield from _tidied(once, ranges, notes)
@@ -137,6 +142,8 @@ class Hoister:
     def __init__(self, program: LoopProgram, notes: Log) -> None:
         self.notes = notes
         self.sizes = program.signature.sizes
+        self.written = program.signature.counters
+        """The learner's own loops, whose subscripts stay as they were written."""
         self.reserved = set(program.buffers)
         self.taken: set[str] = set()
 
@@ -162,7 +169,7 @@ class Hoister:
         return replace(statement, body=(*lets, *body))
 
     def node(self, node: Expr, levels: list[Level]) -> Expr:
-        if not isinstance(node, Load) or len(levels) < 2:
+        if not isinstance(node, Load) or len(levels) < 2 or levels[-1].symbol.name in self.written:
             return node
         return with_own_indices(node, lambda address: self.address(address, node.tensor, levels))
 

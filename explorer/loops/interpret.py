@@ -12,14 +12,16 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import compress
 from typing import Any
 
 import numpy as np
 
+from explorer import limits
 from explorer.errors import BrokenStage, ExplorerError
-from explorer.index.arithmetic import Sizes, Symbol, concrete, evaluator
+from explorer.index.arithmetic import Sizes, Symbol, concrete, counters_in, evaluator
+from explorer.index.ranges import over_all_trips
 from explorer.loops.ir import (
     Alloc,
     Block,
@@ -37,7 +39,7 @@ from explorer.loops.ir import (
     everywhere,
 )
 from explorer.scalar.evaluate import evaluate, reading
-from explorer.scalar.expr import Array
+from explorer.scalar.expr import TRUE, Array
 from explorer.signature import Call
 from explorer.structured.evaluate import poisoned
 
@@ -92,7 +94,7 @@ class Thread:
 
 
 Visitor = Callable[[Statement, list[Thread]], None]
-"""Called before each statement, and before each further test of a while-loop."""
+"""Called before each statement, and before each further test of a loop's condition."""
 
 
 class Interpreter:
@@ -165,12 +167,16 @@ class Interpreter:
                 raise failure(self.program, check, int(place), int(found), self.sizes)
 
     def loop(self, loop: For, threads: list[Thread]) -> None:
-        start, stop = evaluator(loop.start), evaluator(loop.stop)
-        trips = [(thread, range(start(thread.env), stop(thread.env))) for thread in threads]
+        trips = [(thread, loop.range.values(thread.env)) for thread in threads]
         if loop.mode.is_concurrent and self.lockstep:
             self.block(loop.body, [t.fork().at(loop.symbol, n) for t, span in trips for n in span])
             return
         for trip in range(max(len(span) for _, span in trips)):
+            if loop.condition is not TRUE:
+                if trip:
+                    self.visit(loop, threads)
+                if not evaluate(loop.condition, threads[0].env):
+                    break
             self.block(
                 loop.body, [t.at(loop.symbol, span[trip]) for t, span in trips if trip < len(span)]
             )
@@ -182,6 +188,9 @@ def failure(
     """The error for a failed check. Checks are numbered from 1, and report an int64."""
     requirement, tensor = program.checks[check - 1]
     cell = np.unravel_index(position, concrete(tensor.room, sizes))
+    if counters_in(requirement.low, requirement.high):  # The run does not report which trip.
+        low, high = over_all_trips(requirement.low)[0], over_all_trips(requirement.high)[1]
+        requirement = replace(requirement, low=low, high=high, is_exact=False)
     actual = int(np.int64(value).astype(tensor.dtype))
     return requirement.violation(tuple(map(int, cell)), actual, sizes)
 
@@ -215,7 +224,9 @@ def work(program: LoopProgram, sizes: Sizes) -> int:
     if program.sparse:
         return STATEMENTS_PER_MERGE_STEP * concrete((program.sparse.dense_iterations,), sizes)[0]
     trips = [
-        context.most_trips * (program.buffers[s.target].size if isinstance(s, Copy) else 1)
+        context.most_trips
+        * limits.GUESSED_TRIPS ** sum(isinstance(around, While) for around in context.around)
+        * (program.buffers[s.target].size if isinstance(s, Copy) else 1)
         for s, context in everywhere(program)
         if isinstance(s, Store | Let | If | Copy)
     ]

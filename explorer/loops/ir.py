@@ -4,6 +4,7 @@
                |  alloc buffer                        it lives to the end of its block
                |  buffer[subscripts] = value
                |  for name in start..stop: block     serial, parallel, vector or unrolled
+               |  for name in start..stop by step while value: block
                |  while value: block
                |  if value: block  else: block
                |  copy buffer to buffer
@@ -23,19 +24,29 @@ from functools import cached_property, lru_cache
 from typing import TypeAlias
 
 from explorer.errors import Origin
-from explorer.index.arithmetic import ONE, Counter, Index, Symbol, loaded_in
-from explorer.index.ranges import Ranges
+from explorer.index.arithmetic import (
+    ONE,
+    Counter,
+    Held,
+    Index,
+    Progression,
+    Symbol,
+    depends_on_data,
+)
+from explorer.index.ranges import Ranges, over_all_trips
 from explorer.loops.stored import Storage
-from explorer.scalar.expr import Array, Expr, IndexValue, Load, Var, facts_of, loads
+from explorer.scalar.expr import TRUE, Array, Expr, IndexValue, Load, Var, loads
 from explorer.signature import Decision, Requirement, Signature, Tensor
 from explorer.sparsity.lattice import Lattice, LatticePoint
+from explorer.structured.conditions import facts_where, negation
 from explorer.structured.ir import Mode, Options
+from explorer.structured.regions import guessed_if_unbounded
 
 
 @dataclass(frozen=True)
 class Buffer(Tensor):
     role: str
-    """input, donated, constant, output, temporary or accumulator"""
+    """input, written, donated, constant, output, temporary or accumulator"""
 
     @property
     def is_given(self) -> bool:
@@ -77,6 +88,13 @@ class For:
     mode: Mode = Mode.SERIAL
     point: LatticePoint | None = None
     """For a loop over stored entries, the operands that it walks."""
+    step: int = 1
+    condition: Expr = TRUE
+    """Tested before each iteration. The loop ends early once it fails."""
+
+    @property
+    def range(self) -> Progression:
+        return Progression(self.start, self.stop, self.step)
 
     @property
     def kind(self) -> str:
@@ -128,6 +146,8 @@ class Nest:
     origins: tuple[Origin, ...]
     body: Block
     is_sparse: bool = False
+    is_region: bool = False
+    """Whether it is one of the learner's loops or branches, with nests inside."""
 
 
 Statement: TypeAlias = Let | Alloc | Store | For | While | If | Copy | Swap | Prefetch | Fail | Nest
@@ -167,11 +187,12 @@ class LoopProgram:
 
     @property
     def checks_after_a_store(self) -> bool:
-        """Whether a check can fail once a donated argument has been written to."""
-        donated, has_stored = self.signature.donated, False
+        """Whether a check can fail once an argument has been written to."""
+        donated, has_stored = self.signature.overwritten, False
         for statement, context in everywhere(self):
             has_stored |= isinstance(statement, Store) and statement.cell.tensor in donated
             is_repeated = any(isinstance(loop.symbol, Counter) for loop in context.loops)
+            is_repeated |= any(isinstance(around, While) for around in context.around)
             if isinstance(statement, Fail) and (has_stored or is_repeated):
                 return True
         return False
@@ -203,7 +224,7 @@ def evaluated(statement: Statement) -> list[Expr]:
         case Prefetch():
             return list(map(_as_value, statement.cell.subscripts))
         case For():
-            return [_as_value(statement.start), _as_value(statement.stop)]
+            return [_as_value(statement.start), _as_value(statement.stop), statement.condition]
         case While() | If():
             return [statement.condition]
         case Fail():
@@ -240,7 +261,8 @@ def with_expressions(statement: Statement, change: Callable[[Expr], Expr]) -> St
             assert isinstance(cell, Load)
             return Prefetch(cell)
         case For():
-            return replace(statement, start=index(statement.start), stop=index(statement.stop))
+            start, stop = index(statement.start), index(statement.stop)
+            return replace(statement, start=start, stop=stop, condition=change(statement.condition))
         case While() | If():
             return replace(statement, condition=change(statement.condition))
         case Fail():
@@ -270,16 +292,17 @@ def ranges_in(statement: Statement, outside: Ranges) -> Ranges:
     """What is known inside the statement's body."""
     match statement:
         case For():
-            return outside.within(statement.symbol, statement.stop, statement.start)
+            low, high = statement.range.span
+            return outside.within(statement.symbol, high + 1, low)
         case If():
-            return outside.assuming(*facts_of(statement.condition))
+            return outside.assuming(*facts_where(statement.condition))
     return outside
 
 
 def ranges_after(statement: Statement, before: Ranges) -> Ranges:
     """What is known once the statement has run: a let of an index gives its variable's value."""
     match statement:
-        case Let(variable, IndexValue(index)):
+        case Let(variable, IndexValue(index)) if not isinstance(variable.symbol, Held):
             return Ranges({**before.spans, variable.symbol: (index, index)}, before.facts)
     return before
 
@@ -290,6 +313,8 @@ class Context:
 
     around: tuple[Statement, ...]
     ranges: Ranges
+    conditions: tuple[Expr, ...] = ()
+    """What holds here because of each `if` and `else` around it."""
 
     @property
     def loops(self) -> list[For]:
@@ -297,16 +322,19 @@ class Context:
 
     @property
     def depends_on_data(self) -> bool:
-        """Whether a loop around it runs over stored entries."""
+        """Whether the data says how long some loop around it runs."""
         bounds = (end for loop in self.loops for end in (loop.start, loop.stop))
-        return any(isinstance(x, While) for x in self.around) or any(map(loaded_in, bounds))
+        is_cut_short = any(loop.condition is not TRUE for loop in self.loops)
+        is_while = any(isinstance(x, While) for x in self.around)
+        return is_while or is_cut_short or depends_on_data(*bounds)
 
     @property
     def most_trips(self) -> Index:
         """How often the statement runs if every condition around it holds."""
         trips = ONE
         for loop in self.loops:
-            trips *= self.ranges.bounds(loop.stop - loop.start)[1]
+            most = over_all_trips(self.ranges.bounds(loop.range.length)[1])[1]
+            trips *= guessed_if_unbounded(most)
         return trips
 
 
@@ -314,9 +342,13 @@ def in_context(block: Block, context: Context) -> Iterator[tuple[Statement, Cont
     for statement in block:
         yield statement, context
         for position, inner in enumerate(blocks(statement)):
-            ranges = context.ranges if position else ranges_in(statement, context.ranges)
-            yield from in_context(inner, Context((*context.around, statement), ranges))
-        context = Context(context.around, ranges_after(statement, context.ranges))
+            arm, tests = statement, context.conditions
+            if isinstance(statement, If):
+                arm = If(negation(statement.condition), inner) if position else statement
+                tests = (*tests, arm.condition)
+            inside = Context((*context.around, statement), ranges_in(arm, context.ranges), tests)
+            yield from in_context(inner, inside)
+        context = replace(context, ranges=ranges_after(statement, context.ranges))
 
 
 def everywhere(program: LoopProgram) -> Iterator[tuple[Statement, Context]]:

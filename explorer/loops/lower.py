@@ -18,7 +18,6 @@ from dataclasses import replace
 from itertools import chain
 
 from explorer.index.arithmetic import ONE, ZERO, Index, Rem, product
-from explorer.index.notation import IndexNotation
 from explorer.index.ranges import largest
 from explorer.loops.checks import check_loops
 from explorer.loops.ir import (
@@ -28,25 +27,29 @@ from explorer.loops.ir import (
     Copy,
     For,
     If,
+    Let,
     LoopProgram,
     Nest,
     SparseParts,
     Statement,
     Swap,
+    While,
     map_expressions,
 )
 from explorer.loops.nest_builder import NestBuilder
+from explorer.loops.scalars import with_scalars_inlined
 from explorer.loops.sparse_outputs import sparse_nest
 from explorer.loops.stored import SparseInput, SparseResult, Storage
 from explorer.names import fresh
 from explorer.scalar.exponential import POLYNOMIAL_EXP
-from explorer.scalar.expr import FALSE, TRUE, Apply, Expr, InRange, rewrite
+from explorer.scalar.expr import FALSE, INT64, TRUE, Apply, Expr, InRange, Var, rewrite
+from explorer.scalar.notation import Notation
 from explorer.scalar.simplify import simplified
 from explorer.signature import Log, Requirement, Signature, Tensor
 from explorer.sparsity.lattice import Lattice
 from explorer.sparsity.order import appends_in_order, is_sparse_nest
-from explorer.structured.ir import RACE, Check, Loop, MapReduce, Op, Program, tensors_written
-from explorer.structured.repeat import Body, Repeat, Scope, most_trips
+from explorer.structured.ir import RACE, Bind, Check, Loop, MapReduce, Op, Program, tensors_written
+from explorer.structured.regions import Body, Flow, Region, Scope, most_trips
 
 
 def lower_to_loops(program: Program) -> LoopProgram:
@@ -84,6 +87,7 @@ class ProgramBuilder:
                 body += (copy,)
                 result = copy.target
             results.append(result)
+        body = with_scalars_inlined(body, self.buffers, self.notes)
         if program.options.polynomial_exp:
             body = map_expressions(body, lambda expr: rewrite(expr, _as_polynomial))
         storage = replace(self.storage, results=tuple(results))
@@ -102,7 +106,7 @@ class ProgramBuilder:
         )
 
     def is_returnable(self, name: str) -> bool:
-        return self.buffers[name].role in ("output", "donated")
+        return self.buffers[name].role in ("output", "donated", "written")
 
     def copy_of(self, result: str) -> Copy:
         copy = replace(self.buffers[result], name=fresh("result", self.buffers), role="output")
@@ -113,18 +117,22 @@ class ProgramBuilder:
     def block(self, ops: Body[Op], scope: Scope) -> Block:
         before: dict[str, Block] = defaultdict(tuple)  # What must come just before an op.
         for loop in ops:
-            if isinstance(loop, Repeat):
+            if isinstance(loop, Region):
                 for first, second in loop.carried.items():
                     before[loop.filled_by.get(first, loop.name)] += self.odd_swap(
                         loop, first, second
                     )
         block: list[Statement] = []
+        last: Op | Region[Op] | None = None
         for op in ops:
             block += before.pop(op.name, ())
-            block.append(self.statement(op, scope))
+            statement = self.statement(op, scope)
+            is_else = isinstance(op, Region) and isinstance(last, Region) and last.excludes(op)
+            block.append(_if_and_else(block.pop(), statement) if is_else else statement)
+            last = op
         return tuple(block)
 
-    def odd_swap(self, loop: Repeat[Op], first: str, second: str) -> Block:
+    def odd_swap(self, loop: Region[Op], first: str, second: str) -> Block:
         """One more swap if the trips are odd, so that each buffer ends under its own name.
 
         It is free before the carried array is filled. After that, the contents must come along.
@@ -143,21 +151,29 @@ class ProgramBuilder:
             body = (If(odd, body),)
         return (Nest(f"{loop.name}_odd", (loop.origin,), body),)
 
-    def statement(self, op: Op | Repeat[Op], scope: Scope) -> Nest:
+    def statement(self, op: Op | Region[Op], scope: Scope) -> Statement:
         match op:
-            case Repeat():
-                return self.sequential_loop(op, scope)
+            case Region():
+                return self.region(op, scope)
+            case Bind():
+                return Let(Var(op.symbol, INT64), op.value, (op.requirement.origin,))
             case Check():
                 return self.check(op)
         return self.map_reduce(op, scope)
 
-    def sequential_loop(self, loop: Repeat[Op], scope: Scope) -> Nest:
+    def region(self, loop: Region[Op], scope: Scope) -> Nest:
         body = self.block(loop.body, (*scope, loop))
         body += tuple(Swap(first, second) for first, second in loop.carried.items())
-        heading = loop.heading(IndexNotation())
+        if not loop.flow.is_loop:
+            return Nest(loop.name, (loop.origin,), (If(loop.condition, body),), is_region=True)
+        heading = loop.heading(Notation())
         self.notes.add(f"{loop.name} runs its body in order, {heading}.", loop.name)
-        trips = For(loop.counter, ZERO, loop.counter.trips, body, "sequential")
-        return Nest(loop.name, (loop.origin,), (trips,))
+        trips: Statement = While(loop.condition, body, "sequential")
+        if loop.flow is Flow.FOR:
+            values = loop.counter.range
+            trips = For(loop.counter, values.start, values.stop, body, "sequential")
+            trips = replace(trips, step=values.step, condition=loop.condition)
+        return Nest(loop.name, (loop.origin,), (trips,), is_region=True)
 
     def check(self, check: Check) -> Nest:
         tensor = self.program.tensors[check.tensor]
@@ -181,6 +197,14 @@ class ProgramBuilder:
         always = (loop for loop in op.loops if loop.name not in skipping)
         self.least_iterations.append((op.name, iterations(always)))
         return nest
+
+
+def _if_and_else(first: Statement, second: Statement) -> Statement:
+    """The two arms of a branch, as one statement."""
+    assert isinstance(first, Nest) and isinstance(second, Nest)
+    (taken,), (other,) = first.body, second.body
+    assert isinstance(taken, If) and isinstance(other, If)
+    return replace(first, body=(replace(taken, otherwise=other.body),))
 
 
 def _as_polynomial(node: Expr) -> Expr:

@@ -24,7 +24,9 @@ from explorer.loops.ir import (
     While,
     blocks,
 )
+from explorer.scalar.expr import TRUE
 from explorer.scalar.notation import Notation
+from explorer.signature import Assertion
 from explorer.structured.notation import header
 
 
@@ -44,6 +46,9 @@ def headline(statement: Statement, program: LoopProgram, notation: Notation) -> 
             return notation.assignment(cell, value)
         case For(symbol, start, stop):
             span = f"{notation.operand(start)}..{notation.operand(stop)}"
+            span += f" by {statement.step}" if statement.step != 1 else ""
+            if statement.condition is not TRUE:
+                span += f" while {notation.value(statement.condition)}"
             return f"for {notation.symbol(symbol)} in {span}"
         case While(condition):
             return f"while {notation.value(condition)}"
@@ -55,6 +60,8 @@ def headline(statement: Statement, program: LoopProgram, notation: Notation) -> 
             return f"swap {notation.name(first)} and {notation.name(second)}"
         case Prefetch(cell):
             return f"prefetch {notation.value(cell)}"
+        case Fail(check) if isinstance(rule := program.checks[check - 1][0], Assertion):
+            return f"fail: {notation.name(rule.subject)}"
         case Fail(check, _, value):
             return f"fail: bad {program.checks[check - 1][0].subject} {notation.value(value)}"
         case Nest(name):

@@ -16,7 +16,7 @@ from dataclasses import dataclass
 from enum import IntEnum
 
 from explorer.index.arithmetic import Subscripts, loaded_in, substitute
-from explorer.memory.homes import coordinates, inverse
+from explorer.memory.homes import inverse
 from explorer.memory.liveness import Timeline
 from explorer.scalar.expr import Load
 from explorer.structured.ir import MapReduce
@@ -61,7 +61,7 @@ def candidate(op: MapReduce, timeline: Timeline, handovers: Collection[str]) -> 
     if not writes_in_order(op):
         return None
     shape = tensors[target.tensor].shape
-    is_whole = tensors[source.tensor].shape == shape and source.subscripts == coordinates(shape)
+    is_whole = tensors[source.tensor].shape == shape and source.subscripts == op.symbols
     is_start = len(timeline.lives[target.tensor]) > 1
     return moving(Kind.CONSUME if is_whole and is_start else Kind.VIEW, target, source)
 

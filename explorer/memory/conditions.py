@@ -28,7 +28,7 @@ from explorer.memory.records import Condition
 from explorer.scalar.expr import index_loads
 from explorer.sparsity.order import is_sparse_nest
 from explorer.structured.ir import UNTRACKED_ROLL, Program, loops_over
-from explorer.structured.repeat import Scope
+from explorer.structured.regions import Scope
 from explorer.structured.verify import collision
 
 Residents = Mapping[str, tuple[str, ...]]
@@ -91,7 +91,7 @@ class State:
         found: dict[str, tuple[str, str]] = {}
         for name, loop in self.handovers.items():
             nest, scope = self.timeline.nests[name], self.timeline.scopes[name]
-            if not loop or not nest.loops or name in self.kept:
+            if not loop or not nest.loops or name in self.kept or not scope[-1].is_counted:
                 continue
             carried = self.homes[nest.outputs[0]]
             following = self.homes[nest.reads[0].tensor]
@@ -179,7 +179,7 @@ class Move:
                 return f"a step of the schedule keeps {name} as it is"
         if self.old.buffer == self.target.buffer:
             return f"it moves cells from one place in {buffer} to another"
-        if program.role_of(buffer) in ("input", "constant", "donated"):
+        if program.role_of(buffer) in ("input", "constant", "donated", "written"):
             kind = "a constant" if buffer in program.constants else "an argument"
             return f"{value} is {kind}" if value == buffer else f"{value} lives in {buffer} already"
         if not self.old.is_whole:
@@ -198,6 +198,8 @@ class Move:
             return f"{value} is a result, so it needs an array of its own"
         if any(check.tensor == value for check in program.checks):
             return f"all of {value} is checked as one array"
+        if value in program.tested:
+            return f"a condition tests {value}"
         nests = (write.nest for write in self.timeline.writes[value])
         is_sparse = any(nest and is_sparse_nest(nest, program.tensors) for nest in nests)
         return f"a sparse nest fills {value} as one array" if is_sparse else None

@@ -15,8 +15,10 @@ from __future__ import annotations
 from dataclasses import dataclass, field, replace
 
 from explorer.errors import Origin
+from explorer.index.arithmetic import counters_in
 from explorer.names import claim
-from explorer.signature import Tensor
+from explorer.scalar.expr import Const
+from explorer.signature import Signature, Tensor
 from explorer.structured.ir import (
     Check,
     MapReduce,
@@ -28,7 +30,7 @@ from explorer.structured.ir import (
     tensors_read,
 )
 from explorer.structured.queries import source_of
-from explorer.structured.repeat import Repeat, repeats, rewritten
+from explorer.structured.regions import Region, regions, rewritten
 
 
 @dataclass
@@ -45,36 +47,47 @@ class Handovers:
         self.taken = {*given.tensors, *given.scopes}
         ops = rewritten(given.ops, lambda op: [op], self.ending_each_trip)
         results = list(given.results)
-        for argument, position in self.donations().items():
+        pairs = self.donations()
+        for position, result in enumerate(results):
+            is_displaced = result in pairs and pairs[result] != position
+            if is_displaced and given.results[pairs[result]] != result:
+                ops += (self.put_aside(result, None, f"a result needs the old value of {result}"),)
+                results[position] = ops[-1].name
+        for argument, position in pairs.items():
             if (result := results[position]) != argument:
                 made = (op.origin for op in reversed(given.nests) if result in op.outputs)
                 ops += (self.copy(result, argument, f"{argument}_result", next(made, None)),)
                 self.nests[ops[-1].name], results[position] = None, argument
-        if given.signature.donated:  # A bad index must not leave a donated array half updated.
-            arguments = {tensor.name for tensor in given.signature.inputs}
-            early = [op for op in ops if isinstance(op, Check) and op.tensor in arguments]
+        if given.signature.overwritten:  # A bad index must not leave an argument half updated.
+            early = [op for op in ops if _needs_only_arguments(op, given.signature)]
             ops = (*early, *(op for op in ops if not any(op is check for check in early)))
         self.program = replace(given, tensors=self.tensors, ops=ops, results=tuple(results))
 
     def copy(self, source: str, target: str, name: str, origin: Origin | None) -> MapReduce:
         loops = loops_over(self.tensors[source].shape)
         cell = symbols_of(loops)
-        write = Write(target, cell, self.tensors[source][cell])
+        number = self.program.constants.get(source) if not loops else None
+        value = self.tensors[source][cell] if number is None else Const(number[()])
+        write = Write(target, cell, value)
         name = name if name == target else claim(name, self.taken)
         return MapReduce(name, loops, (write,), origins=(origin,) if origin else ())
 
-    def ending_each_trip(self, loop: Repeat[Op]) -> Repeat[Op]:
+    def put_aside(self, value: str, origin: Origin | None, why: str) -> MapReduce:
+        aside = claim(f"{value}_held", self.taken)
+        self.tensors[aside] = replace(self.tensors[value], name=aside)
+        self.set_aside[aside] = why
+        return self.copy(value, aside, aside, origin)
+
+    def ending_each_trip(self, loop: Region[Op]) -> Region[Op]:
         held: list[Op] = []
         handed: list[Op] = []
         for name, value in loop.carried.items():
             if value == name:
                 continue
             if value in loop.carried:
-                aside = claim(f"{value}_held", self.taken)
-                self.tensors[aside] = replace(self.tensors[value], name=aside)
-                held.append(self.copy(value, aside, aside, loop.origin))
-                self.set_aside[aside] = f"{name} needs the value that {value} is about to lose"
-                value = aside
+                why = f"{name} needs the value that {value} is about to lose"
+                held.append(self.put_aside(value, loop.origin, why))
+                value = held[-1].name
             handed.append(self.copy(value, name, f"{name}_next", loop.origin))
             self.nests[handed[-1].name] = loop.name
         return replace(
@@ -82,7 +95,10 @@ class Handovers:
         )
 
     def donations(self) -> dict[str, int]:
-        """Which result lives in each donated argument. The closest relatives are paired first."""
+        """Which result lives in each argument that is written or donated.
+
+        A written one holds its own final value. For the others, the closest relatives pair first.
+        """
         program = self.program
         pairs = [
             (self.distance(argument, result), position, argument)
@@ -90,7 +106,7 @@ class Handovers:
             for position, result in enumerate(program.results)
             if _same_type(self.tensors[argument], self.tensors[result])
         ]
-        paired: dict[str, int] = {}
+        paired = {name: position for position, name in enumerate(program.signature.written)}
         for _, position, argument in sorted(pairs):
             if argument not in paired and position not in paired.values():
                 paired[argument] = position
@@ -105,12 +121,19 @@ class Handovers:
                 updates.update(op.outputs)
             if computed.intersection(tensors_read(op)):
                 computed.update(op.outputs)
-        for loop in reversed(repeats(self.program.ops)):
+        for loop in reversed(regions(self.program.ops)):
             computed.update(x for x, value in loop.carried.items() if value in computed)
         for distance, relatives in enumerate([{argument}, updates, computed]):
             if result in relatives:
                 return distance
         return 3
+
+
+def _needs_only_arguments(op: Op | Region[Op], signature: Signature) -> bool:
+    """Whether it is a check that can be made before anything else."""
+    if type(op) is not Check or counters_in(op.requirement.low, op.requirement.high):
+        return False
+    return any(op.tensor == argument.name for argument in signature.inputs)
 
 
 def _same_type(a: Tensor, b: Tensor) -> bool:

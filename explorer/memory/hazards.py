@@ -25,9 +25,9 @@ from explorer.index.arithmetic import (
     Counter,
     Index,
     Loaded,
+    Progression,
     Size,
     Subscripts,
-    Symbol,
     as_index,
     map_loaded,
     substitute,
@@ -38,8 +38,8 @@ from explorer.index.sets import Point, Set, Space, constraints, describe_point
 from explorer.index.simplify import simplify
 from explorer.memory.homes import Homes
 from explorer.memory.liveness import Access, Life, Timeline
-from explorer.structured.ir import Loop, symbols_of, tensors_written
-from explorer.structured.repeat import Scope
+from explorer.structured.ir import Bind, Loop, symbols_of, tensors_written
+from explorer.structured.regions import Flow, Scope, ranges_in_scope
 
 
 @dataclass(frozen=True)
@@ -103,10 +103,17 @@ class Side:
 
     def __init__(self, loops: Sequence[Loop], scope: Scope, reloaded: Collection[str] = ()) -> None:
         self.reloaded = reloaded
-        extents = {x.counter: x.counter.trips for x in scope} | {x.symbol: x.extent for x in loops}
-        self.names = {symbol: sympy.Dummy(symbol.name, integer=True) for symbol in extents}
+        held = (x.symbol for region in scope for x in region.body if isinstance(x, Bind))
+        values = {t: t.range for t in (*(region.counter for region in scope), *held)}
+        values |= {x.symbol: Progression(ZERO, x.extent) for x in loops}
+        self.names = {symbol: sympy.Dummy(symbol.name, integer=True) for symbol in values}
         self.symbols = list(self.names.values())
-        self.domain = self.of([gap for s, n in extents.items() for gap in (s, n - 1 - s)])
+        self.unseen = {region.counter for region in scope if region.flow is not Flow.FOR}
+        self.facts = [fact for symbol, own in values.items() for fact in own.facts(symbol)]
+
+    @property
+    def domain(self) -> list[Index]:
+        return self.of(self.facts)
 
     def of(self, indices: Sequence[Index]) -> list[Index]:
         def load(tensor: str, cell: Subscripts) -> Index:
@@ -116,7 +123,9 @@ class Side:
         return [map_loaded(substitute(index, self.names), load) for index in indices]
 
     def part_of(self, point: Point) -> Point:
-        return {symbol: point[own] for symbol, own in self.names.items()}
+        return {
+            symbol: point[own] for symbol, own in self.names.items() if symbol not in self.unseen
+        }
 
 
 def _common(a: Scope, b: Scope) -> Scope:
@@ -143,14 +152,20 @@ def _hazard(
 
     # When: by trip, then by place in the program, then by iteration if both are in one nest.
     # If that nest's reads have no set order, the write may come first.
-    trips: list[Symbol] = [loop.counter for loop in around[depth:]]
+    trips = [loop.counter * sympy.sign(loop.counter.range.step) for loop in around[depth:]]
     in_step = read.is_ordered and read.nest is write.nest
     write_turn = symbols_of(write.loops) if in_step else (ZERO,)
     read_turn = symbols_of(write.loops) if in_step else (ONE,)
-    write_time = writer.of([*trips, as_index(write.time), *write_turn])
+    # Of two arms of a branch only one runs, so there the write counts only from an earlier trip.
+    arms = write.scope[len(around) : len(around) + 1] + read.scope[len(around) : len(around) + 1]
+    is_other_arm = len(arms) == 2 and arms[0].excludes(arms[1])
+    place = read.time + 1 if is_other_arm else write.time
+    write_time = writer.of([*trips, as_index(place), *write_turn])
     read_time = reader.of([*trips, as_index(read.time), *read_turn])
 
     known = [*constraints(outside), *writer.domain, *reader.domain]
+    for side, scope in ((writer, write.scope), (reader, read.scope)):
+        known += side.of(ranges_in_scope(scope, Ranges()).facts)
     update = Side(read.spared.loops if read.spared else (), ())
     replaced = reader.of(update.of(read.spared.writes[0].subscripts)) if read.spared else []
     mentioned = [*known, *written, *wanted, *reader.of(update.domain), *replaced]

@@ -19,7 +19,7 @@ from explorer.index.arithmetic import Subscripts, loaded_in
 from explorer.sparsity.order import is_sparse_nest
 from explorer.structured.ir import Check, Loop, MapReduce, Op, Program, loops_over, symbols_of
 from explorer.structured.queries import loops_around, overwrites, source_of, uses_as_index
-from explorer.structured.repeat import Repeat, Scope
+from explorer.structured.regions import Flow, Region, Scope
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,7 +76,7 @@ class Timeline:
         self.moments = ["call"]
         self.times: dict[str, int] = {}
         self.scopes: dict[str, Scope] = {}
-        self.loop_times: dict[Repeat[Op], range] = {}
+        self.loop_times: dict[Region[Op], range] = {}
         self.lives: dict[str, list[Life]] = defaultdict(list)
         self.writes: dict[str, list[Access]] = defaultdict(list)
         self.nests = {op.name: op for op in program.nests}
@@ -109,9 +109,9 @@ class Timeline:
         read = Access(actor, self.now, scope, value, symbols_of(loops), loops, spared=spared)
         self.lives[value][-1].reads.append(read)
 
-    def block(self, ops: Sequence[Op | Repeat[Op]], scope: Scope) -> None:
+    def block(self, ops: Sequence[Op | Region[Op]], scope: Scope) -> None:
         for op in ops:
-            if isinstance(op, Repeat):
+            if isinstance(op, Region):
                 self.loop(op, scope)
                 continue
             self.tick(op.name)
@@ -121,17 +121,21 @@ class Timeline:
             else:
                 self.nest(op, scope)
 
-    def loop(self, loop: Repeat[Op], scope: Scope) -> None:
+    def loop(self, loop: Region[Op], scope: Scope) -> None:
         inside = (*scope, loop)
-        self.tick(f"for {loop.counter.name}")
+        label = loop.counter.name if loop.flow is Flow.FOR else loop.name
+        self.tick(f"for {label}" if loop.flow is Flow.FOR else label)
+        is_loop = loop.flow.is_loop
         start = self.now
         for name in loop.carried:
-            self.read_whole("the first trip", name, scope)
+            self.read_whole("the first trip" if is_loop else label, name, scope)
         self.begin(list(loop.carried), inside)
+        for name in loop.tested:
+            self.read_whole(f"the test of {loop.name}", name, inside)
         self.block(loop.body, inside)
-        self.tick(f"end {loop.counter.name}")
+        self.tick(f"end {label}")
         for name in loop.carried:
-            self.read_whole("the next trip", name, inside)
+            self.read_whole("the next trip" if is_loop else f"what follows {label}", name, inside)
         self.begin(list(loop.carried), scope)
         self.loop_times[loop] = range(start, self.now + 1)
 
@@ -179,5 +183,5 @@ class Timeline:
 
     def needed_until(self, life: Life, read: Access) -> int:
         """A value from outside a loop is read again on each trip, until that loop ends."""
-        again = read.scope[len(life.scope) :]
+        again = [region for region in read.scope[len(life.scope) :] if region.flow.is_loop]
         return self.loop_times[again[0]][-1] if again else read.time

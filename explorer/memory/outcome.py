@@ -26,8 +26,9 @@ from explorer.names import counted
 from explorer.scalar.expr import Load
 from explorer.signature import Decision
 from explorer.structured.ir import Check, MapReduce, Op, Program, tensors_read
+from explorer.structured.naming import with_distinct_loops
 from explorer.structured.queries import only_reindexes, source_of
-from explorer.structured.repeat import Body, Repeat, rewritten, scoped
+from explorer.structured.regions import Body, Region, rewritten, scoped
 
 
 def finished(
@@ -55,10 +56,11 @@ def finished(
             return [replace(op, tensor=homes[op.tensor].buffer.name)]
         return [at_home(part, homes, ranges) for part in parts.get(op.name, ())]
 
-    def swapping(loop: Repeat[Op]) -> Repeat[Op]:
+    def swapping(loop: Region[Op]) -> Region[Op]:
         pairs = (pair for name, pair in swaps.items() if state.handovers[name] == loop.name)
         starts = dict(_fresh_starts(loop, state, gone))
-        return replace(loop, carried=dict(pairs), filled_by=starts)
+        tested = {name: homes[name].buffer.name for name in loop.tested}
+        return replace(loop.renamed(tested), carried=dict(pairs), filled_by=starts)
 
     reasons = {**{v.copy: _refusal(v) for v in verdicts if v.objection}, **reasons}
     copies = []
@@ -67,7 +69,7 @@ def finished(
             size = sum(product(loop.extent for loop in part.loops) for part in parts[op.name])
             reason = reasons.get(op.name) or _why(op, source, state)
             copies.append(RemainingCopy(op.name, size, reason, bool(program.scopes[op.name])))
-    ops = rewritten(program.ops, placed, swapping)
+    ops = with_distinct_loops(rewritten(program.ops, placed, swapping), program.signature.counters)
     results = tuple(homes[name].buffer.name for name in program.results)
     lives = state.lives_of(state.timeline.lives)
     hazard = state.any_hazard()
@@ -97,13 +99,18 @@ def finished(
 
 
 def _named_after_results(state: State) -> State:
-    """A buffer that is returned takes the name of the value that it holds by then."""
+    """A buffer takes the name of the learner's variable in it, or else of the result in it."""
     homes = dict(state.homes)
     residents = dict(state.residents)
     program = state.program
-    for name in program.results:
+    variables = (x for x in program.signature.variables if x in homes and homes[x].is_whole)
+    named: set[str] = set()
+    for name in (*sorted(variables, key=lambda x: (len(x), x)), *program.results):
         old = homes[name].buffer.name
-        if program.role_of(old) == "temporary":
+        role = program.role_of(old)
+        may_rename = role == "temporary" or (role == "output" and name not in program.results)
+        if may_rename and old not in named:
+            named.add(name)
             residents[name] = residents.pop(old)
             homes |= {x: replace(homes[x], buffer=program.tensors[name]) for x in residents[name]}
     return replace(state, homes=homes, residents=residents)
@@ -145,6 +152,8 @@ def _why(op: MapReduce, fused: Program, state: State) -> str:
         return "only the data says which cells it moves"
     if not program.signature.in_place and (op.is_update or op.name != name):
         return "in_place=False was given"
+    if name in program.signature.written:
+        return f"the caller must find the final value in {name}"
     if name in program.results:
         return f"{name} is a result, so it needs an array of its own"
     if name in state.kept:
@@ -156,7 +165,7 @@ def _why(op: MapReduce, fused: Program, state: State) -> str:
     return "its readers do not read through it" if fused.unfused else "fuse=False was given"
 
 
-def _fresh_starts(loop: Repeat[Op], state: State, gone: set[str]) -> Iterator[tuple[str, str]]:
+def _fresh_starts(loop: Region[Op], state: State, gone: set[str]) -> Iterator[tuple[str, str]]:
     """The carried buffers that a nest fills without reading them, each with that nest."""
     for home in (state.homes[name] for name in loop.carried):
         start = state.timeline.nests[state.timeline.writes[home.value.name][0].actor]
@@ -167,7 +176,7 @@ def _fresh_starts(loop: Repeat[Op], state: State, gone: set[str]) -> Iterator[tu
 
 def _odd_trip_copies(ops: Body[Op], state: State) -> Iterator[RemainingCopy]:
     for loop, scope in scoped(ops):
-        if isinstance(loop, Repeat) and Rem(loop.trips, 2) != 0:
+        if isinstance(loop, Region) and loop.carried and Rem(loop.trips, 2) != 0:
             for first in (name for name in loop.carried if name not in loop.filled_by):
                 why = (
                     f"after an odd number of swaps the value must end in {first}, "
@@ -224,8 +233,10 @@ def _decisions(
         yield Decision(
             copy.name, False, f"{copy.name} copies {amount}{each}, because {copy.reason}."
         )
-    for name in program.signature.donated:
-        if name in program.results:
+    for name in program.signature.overwritten:
+        if name in program.signature.written:
+            yield Decision(name, True, f"The function writes to {name}, and the caller sees that.")
+        elif name in program.results:
             yield Decision(name, True, f"The call returns a result in the donated {name}.")
         else:
             text = f"No result lives in the donated {name}: none is left with its shape and dtype."

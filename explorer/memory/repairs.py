@@ -22,6 +22,7 @@ from explorer.names import fresh
 from explorer.scalar.expr import TRUE, Expr, eager_children, free_symbols, loads, rewrite, walk
 from explorer.signature import Tensor
 from explorer.structured.ir import (
+    Bind,
     Check,
     Loop,
     MapReduce,
@@ -34,10 +35,10 @@ from explorer.structured.ir import (
     tensors_written,
 )
 from explorer.structured.queries import overwrites
-from explorer.structured.repeat import Body, Repeat, rewritten
+from explorer.structured.regions import Body, Region, rewritten
 from explorer.structured.verify import escapes, gap
 
-Item = Op | Repeat[Op]
+Item = Op | Region[Op]
 
 
 def without_dead_starts(program: Program) -> tuple[Program, list[str]]:
@@ -62,7 +63,7 @@ def without_dead_starts(program: Program) -> tuple[Program, list[str]]:
 
 def _in_block_of(program: Program, name: str, change: Callable[[Body[Op]], Body[Op]]) -> Program:
     def block(ops: Body[Op]) -> Body[Op]:
-        is_here = any(op.name == name and not isinstance(op, Repeat) for op in ops)
+        is_here = any(op.name == name and not isinstance(op, Region) for op in ops)
         return change(ops) if is_here else ops
 
     ops = rewritten(program.ops, lambda op: [op], lambda loop: replace(loop, body=block(loop.body)))
@@ -86,7 +87,10 @@ def hoisted(
             if wanted.intersection([op.tensor] if isinstance(op, Check) else tensors_written(op)):
                 moved.insert(0, op)
                 wanted.update(tensors_used(op))
-        if any(x in values for op in moved for x in tensors_written(op)):
+        passes_a_size = any(isinstance(op, Bind) for op in ops[first:last])
+        parts_a_branch = any(isinstance(op, Region) and not op.flow.is_loop for op in moved)
+        needs_them = any(x in values for op in moved for x in tensors_written(op))
+        if passes_a_size or parts_a_branch or needs_them:
             moved.clear()
         staying = (op for op in ops[first:] if not any(op is other for other in moved))
         return (*ops[:first], *moved, *staying)

@@ -8,7 +8,7 @@ from __future__ import annotations
 from explorer.errors import BrokenStage
 from explorer.memory.records import BufferedProgram
 from explorer.structured.ir import tensors_used
-from explorer.structured.verify import escapes
+from explorer.structured.verify import escapes, nests_with_ranges
 
 
 def verify_consumption(program: BufferedProgram) -> None:
@@ -22,9 +22,9 @@ def verify_consumption(program: BufferedProgram) -> None:
 def verify(program: BufferedProgram) -> None:
     verify_consumption(program)
     shared = {home.buffer.name for home in program.memory.substitutions}
-    for op in program.nests:
+    for op, outside in nests_with_ranges(program):
         if shared.isdisjoint((*tensors_used(op), *op.outputs)):
             continue
-        for expr, ranges in op.accesses(program.signature.ranges):
+        for expr, ranges in op.accesses(outside):
             for fault in escapes(expr, ranges, program.tensors):
                 raise BrokenStage(f"{op.name} is unsafe: {fault}.")

@@ -33,7 +33,7 @@ from explorer.structured.ir import (
     Options,
     Program,
 )
-from explorer.structured.repeat import rewritten
+from explorer.structured.regions import rewritten
 
 
 def anchor(op: MapReduce) -> str:

@@ -23,7 +23,7 @@ from explorer.schedule.routines import Routine
 from explorer.schedule.sparse_rules import chain_loop, require_walkable
 from explorer.structured.ir import MapReduce, Mode
 from explorer.structured.queries import source_of
-from explorer.structured.repeat import repeats
+from explorer.structured.regions import Flow, regions
 
 CHAIN_LANES = 8
 
@@ -86,8 +86,8 @@ class Request:
         return found
 
     def require_no_counter(self, loops: Sequence[object]) -> None:
-        for loop in repeats(self.plan.values.ops):
-            if loop.counter.name in loops:
+        for loop in regions(self.plan.values.ops):
+            if loop.flow is Flow.FOR and loop.counter.name in loops:
                 raise IllegalSchedule(
                     f"{loop.counter.name} counts the trips of {loop.name}, and each trip needs "
                     "what the one before it made.",
@@ -102,8 +102,8 @@ class Request:
         """
         values = self.plan.buffered.memory.before
         started = {x for op in values.nests if op.is_update for x in op.outputs}
-        started |= {x for loop in repeats(values.ops) for x in loop.carried}
-        started |= set(values.signature.donated)
+        started |= {x for loop in regions(values.ops) for x in loop.carried}
+        started |= set(values.signature.overwritten)
         minor = {op.name for op in values.nests if not op.is_update and op.outputs[0] in started}
         minor |= {
             x.name

@@ -43,7 +43,7 @@ from explorer.structured.ir import (
     tensors_read,
 )
 from explorer.structured.queries import is_scan, uses_as_index
-from explorer.structured.repeat import Repeat, leaves, rewritten
+from explorer.structured.regions import Region, leaves, rewritten
 
 
 def arrange(program: Program) -> Program:
@@ -55,7 +55,7 @@ class Arranger:
         self.program = program
         self.tensors = dict(program.tensors)
         self.dense_copies: dict[str, str] = {}
-        self.ops: list[Op | Repeat[Op]] = []
+        self.ops: list[Op | Region[Op]] = []
         self.notes: list[str] = []
 
     def arranged(self) -> Program:

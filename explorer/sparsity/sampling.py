@@ -24,7 +24,7 @@ def sampled(
     needed_whole = {*program.results, *(check.tensor for check in program.checks), *stored}
     writers = Counter(name for op in nests for name in op.outputs)
     overwritten = {name for name, count in writers.items() if count > 1}
-    overwritten |= {*program.signature.donated, *program.carried}
+    overwritten |= {*program.signature.overwritten, *program.carried}
     for op in nests:
         if op.is_update or is_sparse_nest(op, program.tensors) or needed_whole & set(op.outputs):
             continue

@@ -1,7 +1,8 @@
 """The structured IR: every op as one map-reduce over index maps.
 
 ir         the IR
-repeat     the sequential loop, which no map-reduce can express
+regions    sequential loops and branches, which no map-reduce can express
+conditions what a test of counters tells the code that it guards
 queries    what kind of op it is: a scan, a copy, a view
 evaluate   its meaning
 verify     reads stay inside their tensors, and writes cover theirs exactly once

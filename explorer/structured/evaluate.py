@@ -7,7 +7,7 @@ Reduction steps and a scatter's updates do, so they are taken one at a time, in 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -18,7 +18,7 @@ from explorer.scalar.evaluate import evaluate, numpy_arithmetic, reading
 from explorer.scalar.expr import Apply, Array, Expr
 from explorer.signature import Call, Tensor
 from explorer.structured.ir import Check, Loop, MapReduce, Op, Program, Role
-from explorer.structured.repeat import Repeat, executed, most_trips, scoped
+from explorer.structured.regions import Region, executed, most_trips, scoped
 
 POISON = 0x7B
 """The byte that fills memory before it is written: a huge number in every dtype."""
@@ -85,7 +85,7 @@ def run(program: Program, call: Call, finished: Observer = lambda *step: None) -
     with np.errstate(all="ignore"):
         for op, sizes in executed(program.ops, arrays, call.sizes):
             if isinstance(op, Check):
-                op.requirement.enforce(arrays[op.tensor], sizes)
+                op.enforce(arrays[op.tensor], sizes)
                 continue
             if not op.is_update:
                 for name in op.outputs:
@@ -96,11 +96,16 @@ def run(program: Program, call: Call, finished: Observer = lambda *step: None) -
     return [arrays[name].copy() for name in program.results]
 
 
-def work(ops: Sequence[Op | Repeat[Op]], sizes: Sizes) -> tuple[int, int]:
-    """At most how many steps are taken one at a time, and how many iterations in all."""
+def work(
+    ops: Sequence[Op | Region[Op]], sizes: Sizes, free: Container[str] = ()
+) -> tuple[int, int]:
+    """At most how many steps are taken one at a time, and how many iterations in all.
+
+    The nests in `free` are not counted.
+    """
     steps = iterations = 0
     for op, scope in scoped(ops):
-        if isinstance(op, MapReduce):
+        if isinstance(op, MapReduce) and op.name not in free:
             shape = (most_trips(scope), *largest(tuple(loop.extent for loop in op.loops)))
             trips, *extents = concrete(shape, sizes)
             in_order = zip(op.loops, extents, strict=True)

@@ -46,7 +46,7 @@ from explorer.structured.queries import (
     uses_as_index,
     writes_in_order,
 )
-from explorer.structured.repeat import leaves, repeats, rewritten
+from explorer.structured.regions import leaves, regions, rewritten
 from explorer.structured.siblings import merge_siblings
 
 TOO_BIG = f"the merged body would have more than {limits.FUSED_SCALAR_OPS} scalar ops"
@@ -139,7 +139,8 @@ class Fusion:
         """How many ops and loops write each tensor."""
         self.handed_on: dict[str, str] = {}
         """Each value that ends a trip of a loop, and the carried array that takes it."""
-        for loop in repeats(program.ops):
+        self.loops = {region.name for region in regions(program.ops) if region.flow.is_loop}
+        for loop in regions(program.ops):
             for carried, value in loop.carried.items():
                 self.writers[carried] += 1
                 self.handed_on[value] = carried
@@ -210,7 +211,9 @@ class Fusion:
 
     def drop_unread(self) -> None:
         for name in reversed(list(self.ops)):
-            is_kept = name in self.program.results or name in self.handed_on
+            is_kept = (
+                name in (*self.program.results, *self.program.tested) or name in self.handed_on
+            )
             if self.producer(name) and not self.readers[name] and not is_kept:
                 self.remove(name)
 
@@ -230,9 +233,14 @@ class Fusion:
             return "it is a result, so it must be stored"
         if producer.name in self.handed_on:
             return f"it is the next value of {self.handed_on[producer.name]}, so it must be stored"
+        if producer.name in self.program.tested:
+            return "a condition tests it, so it must be stored"
         if len(readers) > 1:
             return f"{listed(sorted(readers))} each read it"
         if self.program.scopes[readers[0]] != self.program.scopes[producer.name]:
+            further_in = self.program.scopes[readers[0]][len(self.program.scopes[producer.name]) :]
+            if self.loops.isdisjoint(further_in):
+                return f"{readers[0]} is inside a branch, and nothing moves into one"
             return f"{readers[0]} is inside a loop, and would compute it again on every trip"
         consumer = self.ops[readers[0]]
         refusal = self.needs_stored(consumer, producer)

@@ -21,7 +21,20 @@ from typing import ClassVar, TypeAlias
 
 from explorer import limits
 from explorer.errors import Origin, UnsupportedError
-from explorer.index.arithmetic import Index, Shape, Subscripts, Symbol, loop_symbol, substitute
+from explorer.index.arithmetic import (
+    Clamp,
+    Held,
+    Index,
+    Loaded,
+    Progression,
+    Shape,
+    Sizes,
+    Subscripts,
+    Symbol,
+    as_index,
+    loop_symbol,
+    substitute,
+)
 from explorer.index.ranges import Ranges
 from explorer.index.simplify import simplify
 from explorer.names import loop_names
@@ -29,6 +42,7 @@ from explorer.scalar.expr import (
     TRUE,
     Array,
     Expr,
+    IndexValue,
     InRange,
     Load,
     Var,
@@ -42,11 +56,12 @@ from explorer.scalar.expr import (
 from explorer.scalar.reducers import Reducer
 from explorer.scalar.simplify import simplified
 from explorer.signature import Decision, Requirement, Signature, Tensor
-from explorer.structured.repeat import Body, Repeat, leaves, needed, repeats, scoped
+from explorer.structured.regions import Body, Region, leaves, needed, regions, scoped
 
 RACE = "race"
 OPEN_CHAIN = "open reduction chain"
 UNTRACKED_ROLL = "untracked roll"
+ANY_INTEGER = Progression(as_index(-(2**63)), as_index(2**63))
 
 
 class Role(StrEnum):
@@ -142,6 +157,7 @@ class MapReduce:
     """The learner's ops behind the slots."""
     guards: tuple[InRange, ...] = ()
     """An iteration that fails one of these is skipped, as in the tail of a split."""
+    binds: ClassVar[tuple[Bind, ...]] = ()
 
     @property
     def symbols(self) -> tuple[Symbol, ...]:
@@ -271,8 +287,31 @@ class Check:
     requirement: Requirement
     outputs: ClassVar[tuple[str, ...]] = ()
 
+    @property
+    def binds(self) -> tuple[Bind, ...]:
+        return (self,) if isinstance(self, Bind) else ()
+
+    def enforce(self, values: Array, sizes: Sizes) -> None:
+        if not self.binds:
+            self.requirement.enforce(values, sizes)
+
     def renamed(self, names: Mapping[str, str]) -> Check:
         return replace(self, tensor=names.get(self.tensor, self.tensor))
+
+
+@dataclass(frozen=True)
+class Bind(Check):
+    """Reads one integer, which the rest of its block can then use as a size.
+
+    It never fails: a value outside the symbol's range is pulled back into it, as a slice's end is.
+    """
+
+    symbol: Held
+
+    @property
+    def value(self) -> Expr:
+        read, (low, high) = Loaded.of(self.tensor, ()), self.symbol.range.span
+        return IndexValue(read if self.symbol.range == ANY_INTEGER else Clamp(read, low, high))
 
 
 Op: TypeAlias = MapReduce | Check
@@ -284,17 +323,23 @@ def tensors_read(op: Op) -> list[str]:
     return list(dict.fromkeys(read.tensor for read in op.reads))
 
 
-def tensors_used(op: Op | Repeat[Op]) -> list[str]:
+def tensors_used(op: Op | Region[Op]) -> list[str]:
     """What must be complete before it runs. An update also needs the cells that it keeps."""
-    if isinstance(op, Repeat):
-        return [*op.carried, *op.carried.values(), *(x for y in op.body for x in tensors_used(y))]
+    if isinstance(op, Region):
+        inside = (x for inner in op.body for x in tensors_used(inner))
+        return [*op.carried, *op.carried.values(), *op.tested, *inside]
     return [*tensors_read(op), *(op.outputs if isinstance(op, MapReduce) and op.is_update else ())]
 
 
-def tensors_written(op: Op | Repeat[Op]) -> list[str]:
-    if isinstance(op, Repeat):
+def tensors_written(op: Op | Region[Op]) -> list[str]:
+    if isinstance(op, Region):
         return [*op.carried, *(x for inner in op.body for x in tensors_written(inner))]
     return list(op.outputs)
+
+
+def follows_data(ops: Body[Op]) -> bool:
+    """Whether the values, and not just the sizes, say which ops run and for how long."""
+    return any(op.tested if isinstance(op, Region) else op.binds for op, _ in scoped(ops))
 
 
 @dataclass(frozen=True)
@@ -338,19 +383,22 @@ class Program:
     @property
     def carried(self) -> list[str]:
         """What sequential loops carry, and the next values of those."""
-        return [x for loop in repeats(self.ops) for pair in loop.carried.items() for x in pair]
+        return [x for loop in regions(self.ops) for pair in loop.carried.items() for x in pair]
+
+    @cached_property
+    def tested(self) -> set[str]:
+        """What the conditions of regions read."""
+        return {name for region in regions(self.ops) for name in region.tested}
 
     @cached_property
     def scopes(self) -> dict[str, tuple[str, ...]]:
         """For each op, the names of the sequential loops around it."""
-        ops = ((op, scope) for op, scope in scoped(self.ops) if not isinstance(op, Repeat))
+        ops = ((op, scope) for op, scope in scoped(self.ops) if not isinstance(op, Region))
         return {op.name: tuple(loop.name for loop in scope) for op, scope in ops}
 
     def role_of(self, tensor: str) -> str:
-        if tensor in self.signature.donated:
-            return "donated"
         if any(tensor == argument.name for argument in self.signature.inputs):
-            return "input"
+            return self.signature.role_of(tensor)
         if tensor in self.constants:
             return "constant"
         return "output" if tensor in self.results else "temporary"

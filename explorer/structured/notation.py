@@ -24,10 +24,10 @@ from explorer.names import claim
 from explorer.scalar.expr import TRUE, Expr, InRange, Load, free_symbols
 from explorer.scalar.notation import Notation
 from explorer.scalar.sharing import share
-from explorer.signature import Signature, Tensor
-from explorer.structured.ir import Check, Loop, MapReduce, Mode, Op, Program
+from explorer.signature import Assertion, Signature, Tensor
+from explorer.structured.ir import Bind, Check, Loop, MapReduce, Mode, Op, Program
 from explorer.structured.queries import loops_around
-from explorer.structured.repeat import indented
+from explorer.structured.regions import indented
 
 HANDOVER = "next {} = {}"
 
@@ -84,6 +84,10 @@ def loops_text(op: MapReduce, notation: Notation) -> list[tuple[str, str]]:
 
 
 def check_text(check: Check, notation: Notation) -> str:
+    if isinstance(check, Bind):
+        return f"let {notation.symbol(check.symbol)} = {notation.value(check.value)}"
+    if isinstance(check.requirement, Assertion):
+        return f"require not {notation.name(check.tensor)}"
     low, high = map(notation.index, (check.requirement.low, check.requirement.high))
     at_most = notation.sign("<=")
     return f"require {low} {at_most} {notation.name(check.tensor)}[...] {at_most} {high}"
@@ -92,6 +96,8 @@ def check_text(check: Check, notation: Notation) -> str:
 def header(signature: Signature) -> list[str]:
     def parameter(tensor: Tensor) -> str:
         text = f"{tensor.name}: {tensor.type_text}"
+        if tensor.name in signature.written:
+            return f"{text} written"
         return f"{text} donated" if tensor.name in signature.donated else text
 
     parameters = ", ".join(map(parameter, signature.inputs))

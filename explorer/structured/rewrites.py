@@ -39,7 +39,7 @@ from explorer.scalar.reducers import recognise
 from explorer.scalar.table import CAST, SELECT
 from explorer.signature import Decision, Tensor
 from explorer.structured.ir import Combiner, Loop, MapReduce, Op, Program, Role, symbols_of
-from explorer.structured.repeat import rewritten
+from explorer.structured.regions import rewritten
 
 CONVERTING = (
     "Pass a number through int(...) or float(...), so that it takes the other operand's dtype. "

@@ -17,16 +17,16 @@ from explorer.names import claim
 from explorer.scalar.expr import Expr, Var, replaced
 from explorer.scalar.reducers import side_by_side
 from explorer.signature import Decision
-from explorer.structured.ir import Combiner, MapReduce, Op, tensors_used, tensors_written
+from explorer.structured.ir import Bind, Combiner, MapReduce, Op, tensors_used, tensors_written
 from explorer.structured.queries import is_reduction, reducer_of, step_reads
-from explorer.structured.repeat import Body, Repeat
+from explorer.structured.regions import Body, Region
 
 
 def merge_siblings(ops: Body[Op], stored: Collection[str], decisions: list[Decision]) -> Body[Op]:
-    places: list[Op | Repeat[Op] | None] = list(ops)
+    places: list[Op | Region[Op] | None] = list(ops)
     latest: dict[Hashable, int] = {}  # The place of the last reduction of each family.
     for place, op in enumerate(ops):
-        if isinstance(op, Repeat):
+        if isinstance(op, Region):
             places[place] = replace(op, body=merge_siblings(op.body, stored, decisions))
         if not isinstance(op, MapReduce) or op.name in stored or not (family := _family(op)):
             continue
@@ -39,7 +39,7 @@ def merge_siblings(ops: Body[Op], stored: Collection[str], decisions: list[Decis
 
         # One of the two must move to the other, past the ops between them.
         between = [other for other in places[earlier + 1 : place] if other]
-        if not _feeds([first, *between], [op]):
+        if not _feeds([first, *between], [op]) and not any(isinstance(x, Bind) for x in between):
             home = earlier
         elif not _feeds([first], [*between, op]):
             home = place
@@ -62,7 +62,7 @@ def _family(op: MapReduce) -> Hashable:
     return (op.loops, reads) if is_reduction(op) and reads and reducer_of(op) else None
 
 
-def _feeds(producers: list[Op | Repeat[Op]], consumers: list[Op | Repeat[Op]]) -> bool:
+def _feeds(producers: list[Op | Region[Op]], consumers: list[Op | Region[Op]]) -> bool:
     written = {name for op in producers for name in tensors_written(op)}
     return any(name in written for op in consumers for name in tensors_used(op))
 

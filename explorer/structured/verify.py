@@ -33,7 +33,7 @@ from explorer.structured.ir import (
     tensors_used,
     tensors_written,
 )
-from explorer.structured.repeat import first_undefined
+from explorer.structured.regions import first_undefined, ranges_in_scope, scoped
 
 
 def escape(tensor: Tensor, subscripts: Subscripts, ranges: Ranges) -> str | None:
@@ -132,12 +132,19 @@ def faults(op: MapReduce, tensors: Mapping[str, Tensor], outside: Ranges) -> Ite
         yield from escapes(expr, ranges, tensors)
 
 
+def nests_with_ranges(program: Program) -> Iterator[tuple[MapReduce, Ranges]]:
+    """Each nest, with what is known where it stands."""
+    for op, scope in scoped(program.ops):
+        for nest in op.with_producers() if isinstance(op, MapReduce) else ():
+            yield nest, ranges_in_scope(scope, program.signature.ranges)
+
+
 def verify(program: Program) -> None:
     defined = {argument.name for argument in program.signature.inputs} | set(program.constants)
     if found := first_undefined(program.ops, defined, tensors_used, tensors_written):
         raise BrokenStage(f"{found[0].name} reads {found[1]} before anything has written it.")
-    for op in program.nests:
-        for fault in faults(op, program.tensors, program.signature.ranges):
+    for op, ranges in nests_with_ranges(program):
+        for fault in faults(op, program.tensors, ranges):
             raise BrokenStage(f"{op.name} is unsafe: {fault}.")
     for name in program.results:
         if name not in defined:

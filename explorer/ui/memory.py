@@ -59,7 +59,8 @@ class MemoryTab(Panel):
 
     def show(self, lowering: Lowering) -> None:
         self.lowering, signature = lowering, lowering._signature
-        self._offer([x.name for x in signature.inputs if not (x.format or signature.out_format)])
+        dense = (x.name for x in signature.inputs if not (x.format or signature.out_format))
+        self._offer([name for name in dense if name not in signature.written])
         self._is_showing = True
         self.in_place.value, self.fault.value = signature.in_place, MISTAKE in calls_of(lowering)
         for name, switch in self.donate.items():

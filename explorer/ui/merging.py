@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from explorer.arguments import bind, with_copies_of
+from explorer.arguments import with_copies_of
 from explorer.draw.cursors import Cursor, MergeLoop, Run, Step
 from explorer.errors import UnsupportedError
 from explorer.index.arithmetic import Symbol, loaded_in
@@ -77,7 +77,7 @@ class Recorder:
         self.steps: list[Step] = []
         self.cursors: dict[tuple[str, str], Cursor] = {}
         self.count = 0
-        call = with_copies_of(call, self.program.signature.donated)
+        call = with_copies_of(call, self.program.signature.overwritten)
         results = interpret.run(self.program, call, self.observe, False, self.visit)
         if self.steps:
             self.finish_statement()
@@ -156,5 +156,5 @@ def recorded(lowering: Lowering, arrays: Sequence[Any]) -> Run:
     """The `loops` stage on these arrays, with concurrent iterations taken one at a time."""
     program = lowering._loops("loops")
     recorder = Recorder(program)
-    run_loops(program, bind(lowering._signature, arrays), recorder.execute)
+    run_loops(program, lowering._bind(arrays), recorder.execute)
     return Run(program, lowering._traced.colours, recorder.loops, recorder.steps)

@@ -38,7 +38,7 @@ def easy_arguments(lowering: Lowering) -> list[Any]:
         rounded = np.copysign(np.ceil(2 * np.abs(dense)), dense)
         return sparse(rounded, array.format) if is_sparse(array) else rounded
 
-    pairs = zip(lowering._examples, lowering.arguments, strict=True)
+    pairs = zip(lowering._examples, lowering._example_inputs, strict=True)
     return [
         whole(x) if isinstance(given, Spec) and x.dtype.kind == "f" else x for given, x in pairs
     ]
@@ -47,7 +47,7 @@ def easy_arguments(lowering: Lowering) -> list[Any]:
 def recorded(lowering: Lowering) -> Run:
     program = lowering._loops("loops")
     recorder = Recorder(program, CACHES)
-    donated = program.signature.donated
+    donated = program.signature.overwritten
     call = bind(lowering._signature, easy_arguments(lowering))
     with suppress(OutOfBounds, DomainError):  # The run is played up to the check that fails.
         run_loops(program, call, lambda plain: recorder.execute(with_copies_of(plain, donated)))

@@ -45,8 +45,12 @@ def passes_of(lowering: Lowering) -> tuple[bool, bool]:
 def options_of(lowering: Lowering) -> list[str]:
     """What `ex.lower` was told about passes and memory, as keyword arguments."""
     signature = lowering._signature
-    inputs = [x.name for x in signature.inputs]
-    return _options(inputs, *passes_of(lowering), signature.in_place, signature.donated)
+    interface = lowering._traced.interface
+    owners = {
+        x.name: str(path[0]) for x, path in zip(signature.inputs, interface.inputs, strict=True)
+    }
+    donated = list(dict.fromkeys(owners[name] for name in signature.donated))
+    return _options(list(interface.nesting), *passes_of(lowering), signature.in_place, donated)
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from explorer.graph.tracing import function_name, spec_of
+from explorer.graph.trees import mapped
 from explorer.lowering import Lowering
 from explorer.storage.formats import Format, format_of
 from explorer.structured.rewrites import Rewrite
@@ -24,7 +25,12 @@ from explorer.ui.program import options_of
 def python_of(lowering: Lowering) -> str:
     """Everything but the schedule."""
     definition, function = _spelled(lowering._fn)
-    arguments = [function, *map(_example, lowering._examples), *options_of(lowering)]
+    interface = lowering._traced.interface
+    examples = interface.nested([_Text(_example(x)) for x in lowering._examples])
+    named = mapped(examples, lambda _, x: _Text(_spelled(x)[1]) if callable(x) else x)
+    arguments = [function, *map(repr, named), *options_of(lowering)]
+    if lowering._traced.loops != "auto":
+        arguments.append(f"loops={lowering._traced.loops!r}")
     if (out_format := lowering._signature.out_format) is not None:
         arguments.append(f"out_format={_format(out_format)}")
     parts = [definition, "low = ex.lower(" + ",\n    ".join(arguments) + ")\n"]
@@ -33,6 +39,12 @@ def python_of(lowering: Lowering) -> str:
         definition, rewrite = _spelled(own.run.function)
         parts += [definition, f"low = low.with_pass({rewrite}, {after!r}, {own.stage!r})\n"]
     return "\n".join(filter(None, parts))
+
+
+class _Text(str):
+    """Python that stands as it is, inside the repr of a list or a dict."""
+
+    __repr__ = str.__str__
 
 
 def _spelled(fn: Callable[..., Any]) -> tuple[str, str]:

@@ -9,7 +9,9 @@ from typing import Any
 import ipywidgets as widgets
 import numpy as np
 
+from explorer.arguments import densified
 from explorer.draw import html
+from explorer.graph.trees import leaves
 from explorer.lowering import Lowering
 from explorer.storage.arrays import SparseArray
 from explorer.ui.panels import Panel
@@ -57,22 +59,30 @@ class RunPanel(Panel):
 
 
 def _values(lowering: Lowering) -> str:
-    arguments = lowering.arguments
+    given = lowering._example_inputs
     names = [tensor.name for tensor in lowering._signature.inputs]
-    inputs = {name: _printed(value) for name, value in zip(names, arguments, strict=True)}
-    dense = tuple(x.to_dense() if isinstance(x, SparseArray) else x for x in arguments)
-    results = {"C": _outcome(lowering, arguments), "NumPy": _outcome(lowering._fn, dense)}
+    inputs = {name: _printed(value) for name, value in zip(names, given, strict=True)}
+    dense = lowering._for_numpy(densified(lowering._example_call()))
+    results = {
+        "C": _outcome(lowering, lowering, copy.deepcopy(given)),
+        "NumPy": _outcome(lowering, lowering._fn, dense),
+    }
     folded_away = f"<details><summary>Inputs</summary>{side_by_side(inputs)}</details>"
     return side_by_side(results) + folded_away
 
 
-def _outcome(function: Callable[..., Any], arguments: tuple[Any, ...]) -> str:
+def _outcome(lowering: Lowering, function: Callable[..., Any], inputs: list[Any]) -> str:
+    """What it returns, and then what it leaves in each argument that it writes to."""
+    interface = lowering._traced.interface
     try:
         with np.errstate(all="ignore"):
-            returned = function(*copy.deepcopy(arguments))
+            returned = function(*interface.nested(inputs))
     except Exception as error:
         return html.paragraph(sentence(error))
-    return "".join(map(_printed, returned if isinstance(returned, tuple | list) else [returned]))
+    parts = [_printed(value) for value in leaves(returned).values() if value is not None]
+    for name, position in zip(lowering._signature.written, interface.written, strict=True):
+        parts += [html.paragraph(f"{name}, afterwards"), _printed(inputs[position])]
+    return "".join(parts)
 
 
 def _printed(value: Any) -> str:

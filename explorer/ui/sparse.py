@@ -9,7 +9,7 @@ import ipywidgets as widgets
 import numpy as np
 
 import explorer as ex
-from explorer.arguments import bind, densified
+from explorer.arguments import densified
 from explorer.draw import html
 from explorer.errors import UnsupportedError
 from explorer.lowering import Lowering
@@ -141,12 +141,12 @@ class SparsePanel(Panel):
 
     def _expected(self) -> str:
         lowering = self.lowering
-        call = densified(bind(lowering._signature, self._arguments))
+        call = densified(lowering._bind(self._arguments))
         with np.errstate(all="ignore"):
-            returned = lowering._fn(*lowering._for_numpy(call))
+            results = lowering._numpy_results(call)
         return " and ".join(
             np.array2string(np.asarray(x), separator=", ", threshold=40, precision=4)
-            for x in (returned if isinstance(returned, tuple | list) else [returned])
+            for x in results
         )
 
     def __repr__(self) -> str:

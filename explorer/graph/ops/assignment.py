@@ -4,7 +4,7 @@
     y += v                   y becomes y + v
     np.add.at(y, k, v)       y becomes a copy, in which y[k[i]] += v[i] for each i in turn
 
-`aliasing` refuses the writes for which that is not what NumPy does.
+If y is a view, `aliases` passes the write on to the array that it is a view of.
 """
 
 from __future__ import annotations
@@ -13,24 +13,30 @@ import operator
 from typing import Any
 
 import numpy as np
+import sympy
 
 from explorer.errors import ShapeError
-from explorer.graph.aliasing import Part, refuse_plain_target
+from explorer.graph import recording
+from explorer.graph.aliasing import refuse_plain_target
 from explorer.graph.build import tensor_of
 from explorer.graph.integers import SymbolicInt
-from explorer.graph.ops.indexing import is_plain_mask, select
-from explorer.graph.ops.updates import is_traced_mask, update, update_at
+from explorer.graph.ops.aliases import become, write
+from explorer.graph.ops.indexing import Selection, is_plain_mask, is_traced_mask, select
+from explorer.graph.ops.masks import Picked, apart, assigned
+from explorer.graph.ops.updates import update, update_at
 from explorer.graph.shapes import extents_of, require_broadcast
 from explorer.graph.symbolic import refuse
-from explorer.graph.tracer import Tracer, dispatch, implements
-from explorer.index.arithmetic import ONE
+from explorer.graph.tracer import OUT, Tracer, dispatch, implements
+from explorer.index.arithmetic import ZERO, Loaded, Subscripts, is_quasi_affine, map_loaded
+from explorer.index.sets import Space, constraints
+from explorer.structured.ir import loops_over, symbols_of
 
 
 def _writable(target: Any) -> Tracer:
     if not isinstance(target, Tracer):
-        refuse_plain_target()
+        refuse_plain_target(target)
     y = tensor_of(target)
-    if y.is_scalar:
+    if y.is_number:
         refuse("A scalar cannot be written to.", "Give its variable a new value: y = v.")
     if y.read_only:
         refuse(
@@ -48,29 +54,62 @@ def setitem(target: Tracer, key: Any, value: Any) -> None:
     masks = [k for k in keys if is_traced_mask(k)]
     if any(mask.memory is y.memory and mask is not y for mask in masks):
         _refuse_overlap("mask")
-    if not masks and isinstance(value, Tracer) and value.memory is y.memory:
+    if masks:
+        part, key = apart(y, keys)
+        is_picked = isinstance(value, Picked)
+        become(part, assigned(part, key, value) if is_picked else update(part, key, value))
+        return
+    if isinstance(value, Tracer) and (value.memory is y.memory or value.memory in y.memory.twins):
         picked = select(y, key)
-        part = picked.part_of(y)
-        if value.part and value.part.whole is y and value.part.cells == part.cells:
-            y.catch_up(update(y.as_last_seen(), picked.keys, value))
+        if _is_written_already(y, picked, value):
+            y.tensor  # noqa: B018  (Reading y puts the write back.)
             return
         is_direct = not picked.may_repeat or any(map(is_plain_mask, keys))
-        if is_direct and len(picked.shape) == 1 and not _copies_cleanly(value, part):
+        if is_direct and len(picked.shape) == 1 and not _copies_cleanly(value, y, picked):
             _refuse_overlap("value")
         key = picked.keys
-    y.become(update(y, key, value))
+    write(y, key, value)
 
 
-def _copies_cleanly(value: Tracer, target: Part) -> bool:
-    """NumPy copies one run of cells to another with no buffer between. If they overlap, that
-    is safe only when they step alike, or in opposite directions."""
+def _is_written_already(y: Tracer, picked: Selection, value: Tracer) -> bool:
+    """Python runs y[k] += v as part = y[k]; part += v; y[k] = part. The last step moves nothing."""
+    view, trace = value.place.view, recording.current()
+    if not view or view.parent is not y.place or picked.shape != value.extents:
+        return False
+
+    def canonical(cell: Subscripts) -> list[Any]:
+        return [map_loaded(s, lambda x, at: Loaded.of(trace.first_equal(x), at)) for s in cell]
+
+    cell = symbols_of(loops_over(picked.shape))
+    is_same = canonical(view.source(cell)) == canonical(picked.source(cell))
+    return is_same and (trace.is_imperative or y.memory.newest is value.place)
+
+
+def _copies_cleanly(value: Tracer, y: Tracer, picked: Selection) -> bool:
+    """NumPy copies one run of cells to another with no buffer between. That is safe if they step
+    alike, or in opposite directions, or if no cell is in both at different places."""
     if all(extent == 1 for extent in value.extents):
         return True
-    source = Part(value, None, (ONE,)) if value is target.whole else value.part
-    if source is None or source.whole is not target.whole:
+    if value.memory is not y.memory:
         return False
-    pairs = zip(source.step, target.step, strict=True)
-    return source.step == target.step or any((a * b).is_negative for a, b in pairs)
+    m, n = (sympy.Dummy(integer=True) for _ in range(2))
+    source = value.place.in_whole((*[ZERO] * (value.ndim - 1), m))
+    target = y.place.in_whole(picked.source((n,)))
+    steps = [(a.coeff(m), b.coeff(n)) for a, b in zip(source, target, strict=True)]
+    is_straight = not any(
+        part.has(m, n) for s in (*source, *target) for part in s.atoms(sympy.Function)
+    )
+    if is_straight and (
+        all(a == b for a, b in steps) or any((a * b).is_negative for a, b in steps)
+    ):
+        return True
+    if not all(map(is_quasi_affine, (*source, *target))):
+        return False
+    (length,) = picked.shape
+    known = [*constraints(recording.current().ranges), m, n, length - 1 - m, length - 1 - n]
+    space = Space([m, n], [*known, *source, *target])
+    meet = space.nonnegative(*known) & space.equal(source, target)
+    return space.smallest(meet - space.equal([m], [n])) is None
 
 
 def _refuse_overlap(what: str) -> None:
@@ -91,17 +130,18 @@ def fill(target: Tracer, value: Any) -> None:
 @implements(np.ufunc.at)
 def at(ufunc: np.ufunc, target: Any, key: Any, *values: Any) -> None:
     y = _writable(target)
-    y.become(update_at(ufunc, y, key, *values))
+    become(y, update_at(ufunc, y, key, *values))
 
 
 @implements(np.ufunc.__call__)
 def with_out(ufunc: np.ufunc, method: str, *inputs: Any, targets: Any, **options: Any) -> Any:
     """np.add(a, b, out=y), and y += v, which is np.add(y, v, out=y)."""
     checked = [None if target is None else _writable(target) for target in targets]
+    chosen = options.pop("where", True) if method == "__call__" else True
     made = dispatch(np.ufunc, ufunc, method, *inputs, **options)
     spreads = method == "__call__" and ufunc.signature is None
     results = tuple(
-        result if y is None else _store(y, result, spreads)
+        result if y is None else _store(y, result, spreads, chosen)
         for y, result in zip(checked, made if ufunc.nout > 1 else [made], strict=True)
     )
     return results if ufunc.nout > 1 else results[0]
@@ -110,10 +150,44 @@ def with_out(ufunc: np.ufunc, method: str, *inputs: Any, targets: Any, **options
 @implements(operator.iadd)
 def in_place_operator(ufunc: np.ufunc, target: Tracer, other: Any) -> Any:
     result = dispatch(operator.call, ufunc, target, other)
-    return result if target.is_scalar else _store(_writable(target), result, spreads=False)
+    return result if target.is_number else _store(_writable(target), result, spreads=False)
 
 
-def _store(y: Tracer, result: Tracer, spreads: bool) -> Tracer:
+@implements(OUT)
+def stored_in(target: Any, result: Any) -> Tracer:
+    """The out= of a function that is not a ufunc."""
+    y = _writable(target)
+    if result.dtype != y.dtype:
+        refuse(
+            f"The result is {result.dtype}, and out= is {y.dtype}.",
+            "Write y[...] = result, which converts it afterwards.",
+        )
+    return _store(y, result, spreads=False)
+
+
+@implements(np.copyto)
+def copyto(dst: Any, src: Any, casting: str = "same_kind", where: Any = True) -> None:
+    y = _writable(dst)
+    value = np.full((), src, y.dtype) if type(src) in (bool, int) else src
+    if not np.can_cast(tensor_of(value).dtype, y.dtype, casting):  # type: ignore[arg-type]
+        raise ShapeError(f"np.copyto cannot convert this to {y.dtype}.", "Write y[...] = value.")
+    if where is True:
+        setitem(y, ..., value)
+    else:
+        _store(y, tensor_of(value).astype(y.dtype, copy=False), True, where)
+
+
+@implements(np.fill_diagonal)
+def fill_diagonal(a: Any, val: Any) -> None:
+    y = _writable(a)
+    if y.ndim != 2:
+        refuse("Only the diagonal of a matrix can be filled.", "Write y[i, i, i] = v in a loop.")
+    diagonal = y.diagonal()
+    diagonal.read_only = ""
+    setitem(diagonal, ..., val)
+
+
+def _store(y: Tracer, result: Tracer, spreads: bool, chosen: Any = True) -> Tracer:
     if spreads and result.extents != y.extents:
         require_broadcast(result.extents, y.extents)
     fits = spreads or result.extents == y.extents
@@ -125,5 +199,10 @@ def _store(y: Tracer, result: Tracer, spreads: bool) -> Tracer:
             "new array: y = y + v.",
         )
     converted = result.astype(y.dtype, copy=False)
-    y.become(converted if converted.extents == y.extents else update(y, ..., converted))
+    if chosen is not True:
+        converted = tensor_of(np.where(chosen, converted, y))
+    if converted.extents == y.extents:
+        become(y, converted)
+    else:
+        write(y, ..., converted)
     return y

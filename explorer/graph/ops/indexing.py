@@ -18,15 +18,15 @@ import numpy as np
 import sympy
 
 from explorer.errors import ShapeError
-from explorer.graph.aliasing import Part
+from explorer.graph import recording
 from explorer.graph.build import called, record, tensor_of, without_weakness
 from explorer.graph.elements import Element, subscript_of
 from explorer.graph.forms import fill, require_values
 from explorer.graph.integers import SymbolicInt
-from explorer.graph.ops.slices import position_of, run_of
+from explorer.graph.ops.slices import may_miss, position_of, run_of
 from explorer.graph.shapes import axis_of, broadcast_shapes, extent_of, stretched
 from explorer.graph.symbolic import Symbolic, refuse
-from explorer.graph.tracer import Tracer, implements
+from explorer.graph.tracer import HANDLERS, SELECTIONS, Tracer, implements
 from explorer.index.arithmetic import (
     ONE,
     ZERO,
@@ -36,10 +36,9 @@ from explorer.index.arithmetic import (
     Subscripts,
     Wrap,
     is_quasi_affine,
-    substitute,
 )
 from explorer.index.notation import shape_text
-from explorer.structured.ir import Check, loops_over, symbols_of
+from explorer.structured.ir import Check
 
 
 def index_array(value: Any) -> Tracer:
@@ -47,8 +46,8 @@ def index_array(value: Any) -> Tracer:
     index = without_weakness(np.zeros(0, np.int64) if is_empty_list else value)
     if index.dtype.kind == "b":
         refuse(
-            "A boolean mask cannot be traced: the result's shape would depend on the data.",
-            "Write np.where(mask, x, 0) to keep the shape.",
+            "A traced mask cannot be used here: the result's shape would depend on the data.",
+            "Index the array itself with the mask alone, as in x[mask].",
         )
     if index.dtype.kind == "f":
         raise ShapeError(
@@ -70,14 +69,21 @@ def _normalised(key: Any) -> Any:
     if key is None or key is ... or isinstance(key, slice | Index):
         return key
     if isinstance(key, SymbolicInt) and not is_quasi_affine(key.expr):
-        index = index_array(key)
-        index.as_index = key.expr
-        return index
+        return _loaded(key)
     if isinstance(key, SymbolicInt | int | np.integer) and not isinstance(key, bool):
         return extent_of(key)
     if not isinstance(key, Symbolic | list | tuple | range | np.ndarray | np.generic | bool):
         raise ShapeError(f"{key!r} is not an index.", "Use integers, slices and integer arrays.")
-    return index_array(key)
+    return _loaded(key)
+
+
+def _loaded(key: Any) -> Tracer:
+    """An index that the program reads when it runs. One that is written twice is read once."""
+    index, trace = index_array(key), recording.current()
+    if index.is_scalar and trace.is_imperative:
+        name = trace.first_equal(index.tensor.name)
+        return trace.remembered((Loaded, name), lambda: index)
+    return index
 
 
 def _without_masks(keys: tuple[Any, ...], x: Tracer) -> Iterator[Any]:
@@ -96,6 +102,10 @@ def _without_masks(keys: tuple[Any, ...], x: Tracer) -> Iterator[Any]:
             )
         yield from np.nonzero(masks[n]) if n in masks else [key]
         axis += x.ndim - sum(widths) if key is ... else width
+
+
+def is_traced_mask(key: Any) -> bool:
+    return isinstance(key, Tracer) and key.dtype.kind == "b"
 
 
 def is_plain_mask(key: Any) -> bool:
@@ -143,17 +153,17 @@ class Selection:
         """Whether NumPy gives a scalar for it, and not an array."""
         return not self.shape and not any(key is ... for key in self.keys)
 
-    def part_of(self, x: Tracer) -> Part:
-        cell = symbols_of(loops_over(self.shape))
-        step = tuple(s.coeff(cell[-1]) for s in self.source(cell)) if cell else ()
-        known = {Loaded.of(k.tensor.name, ()): k.as_index for k in self.arrays if k.as_index}
-        return Part(x, (self.shape, [substitute(s, known) for s in self.source(cell)]), step)
-
 
 def select(x: Tracer, key: Any) -> Selection:
     given = key if isinstance(key, tuple) else (key,)
     keys = [_normalised(part) for part in _without_masks(given, x)]
     parts = list(_per_axis(keys, x))
+    doubtful = {k for axis, k in parts if isinstance(k, Index) and may_miss(k, x.extents[axis])}
+    if doubtful:
+        keys = [
+            _loaded(SymbolicInt(k)) if isinstance(k, Index) and k in doubtful else k for k in keys
+        ]
+        parts = list(_per_axis(keys, x))
     runs = {axis: run_of(k, x.extents[axis]) for axis, k in parts if isinstance(k, slice)}
     arrays = {axis: k for axis, k in parts if isinstance(k, Tracer)}
     fixed = {
@@ -202,12 +212,16 @@ def getitem(array: Tracer, key: Any) -> Any:
         if len(given) != x.ndim:
             refuse("A coordinate can only pick one element.", "Give a subscript for each axis.")
         return Element(x.at([subscript_of(part) for part in given]))
+    if any(map(is_traced_mask, given)):
+        return HANDLERS[SELECTIONS](operator.getitem, x, key)
     picked = select(x, key)
     nest = fill(picked.shape, lambda cell: x.at(picked.source(cell)))
     kind = "take" if picked.arrays else "slice"
     result = record(kind, _getitem, [x, *picked.keys], {}, picked.shape, *picked.checks, nest)
     if not picked.may_repeat and not picked.is_element:
-        result.viewing(x).part = picked.part_of(x)
+        if all(index.is_number for index in picked.arrays):
+            return result.viewing(x, picked.keys)
+        return result.perhaps_viewing(x)  # NumPy copies if the index is an array of rank 0.
     return result
 
 

@@ -1,32 +1,27 @@
 """`ex.loop`: the body is traced once, with a symbol for t, however many trips there are.
 
-A Python loop, by contrast, leaves one copy of its body in the graph for every trip.
+It is a Python for-loop with its carried arrays written out, and so needs no source to be read.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
 from explorer import limits, reference
-from explorer.errors import ShapeError, UnsupportedError
+from explorer.errors import ShapeError
 from explorer.graph import recording
-from explorer.graph.build import as_array, record, tensor_of, without_weakness
+from explorer.graph.build import as_array, tensor_of, without_weakness
 from explorer.graph.elements import require_callable
-from explorer.graph.forms import fill
 from explorer.graph.integers import SymbolicInt
-from explorer.graph.ir import CARRY, Node
-from explorer.graph.origins import current_origin
+from explorer.graph.regions import RegionBuilder
 from explorer.graph.shapes import extent_of, extents_of
 from explorer.graph.symbolic import refuse
 from explorer.graph.tracer import Tracer
-from explorer.index.arithmetic import Counter, Index, is_quasi_affine
+from explorer.index.arithmetic import ZERO, Counter, Index, Progression, is_quasi_affine
 from explorer.names import counted
 from explorer.signature import Tensor
-from explorer.structured.repeat import Repeat
+from explorer.structured.regions import Flow
 
 Step = Callable[[Any, list[Any]], Sequence[Any]]
 
@@ -79,7 +74,8 @@ def _trips(n: Any) -> Index:
     if isinstance(n, Tracer):
         refuse(
             "The number of trips must be known from the shapes, not from an array's value.",
-            "Bind it with functools.partial, or take it from a shape: ex.loop(x.shape[0], ...).",
+            "Write a Python loop, `for t in range(n)`, whose n may come from data.",
+            n,
         )
     try:
         trips = extent_of(n)
@@ -100,31 +96,19 @@ def _type_of(value: Any) -> Tensor:
     return Tensor("", extents_of(array), array.dtype.newbyteorder("="))
 
 
-def _carry(value: Any) -> Tracer:
-    x, trace = without_weakness(value), recording.current()
-    carried = record("loop", np.copy, [x], {}, x.extents, fill(x.extents, x.at))
-    node = trace.nodes.pop()
-    assert isinstance(node, Node)
-    trace.nodes.append(replace(node, kind=CARRY))
-    return carried
-
-
 def _recorded(trips: Index, step: Step, starts: list[Any]) -> list[Tracer]:
-    trace = recording.current()
     if recording.is_certain(-trips):
         return [without_weakness(x).copy() for x in starts]
-    if len(trace.counters) == limits.NESTED_LOOPS:
-        raise UnsupportedError(
-            f"Loops may be nested {limits.NESTED_LOOPS} deep, and this is one more.",
-            "Merge two of them, or write the innermost as an op over an axis.",
-        )
-    carried = [_carry(x).tensor for x in starts]
-    origin = current_origin()
-    counter = Counter(f"t{len(trace.counters) + 1}" if trace.counters else "t", trips)
-    with trace.inside(counter) as nodes:
+    region = RegionBuilder(carries_writes=False)
+    for start in (without_weakness(x).tensor for x in starts):
+        region.starts[region.carried(start, None)] = start
+    carried = list(region.starts)
+    depth = sum(frame.flow.is_loop for frame in region.trace.frames)
+    name = region.trace.counter_name(f"t{depth + 1}" if depth else "t")
+    counter = Counter(name, Progression(ZERO, trips))
+    with region.arm(Flow.FOR, counter, name=carried[0].name) as arm:
         returned = step(SymbolicInt(counter), list(map(Tracer, carried)))
-        following = {
-            x.name: tensor_of(y).tensor.name for x, y in zip(carried, returned, strict=True)
-        }
-    trace.nodes.append(Repeat(carried[0].name, counter, following, tuple(nodes), origin))
+        for x, y in zip(carried, returned, strict=True):
+            arm.following[x.name] = tensor_of(y).tensor.name
+    region.finish()
     return list(map(Tracer, carried))

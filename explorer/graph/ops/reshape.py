@@ -32,6 +32,9 @@ from explorer.index.arithmetic import (
     product,
 )
 from explorer.index.notation import shape_text
+from explorer.index.ranges import Ranges
+from explorer.index.simplify import simplify
+from explorer.structured.ir import loops_over, ranges_inside, symbols_of
 
 
 def _row_major_only(order: str) -> None:
@@ -107,9 +110,26 @@ def reshape(a: Any, shape: Any, order: str = "C", *, copy: bool | None = None) -
         return tuple(subscripts.values())
 
     result = view(np.reshape, x, new, source, new)
-    return separate(result) if copy else result
+    if copy or (x.is_scalar and not new):
+        return separate(result) if copy else result
+    if copy is False or [n for n in x.extents if n != 1] == [n for n in new if n != 1]:
+        return result.viewing(x)
+    return _view_if_contiguous(result, x)
+
+
+def _view_if_contiguous(result: Tracer, x: Tracer) -> Tracer:
+    """NumPy gives a view if the cells of x follow one another in memory, and may copy if not."""
+    loops = loops_over(x.extents)
+    cell, whole = symbols_of(loops), x.memory.whole.tensor.shape
+    offset = linearize(x.place.in_whole(cell), whole) - linearize(cell, x.extents)
+    is_contiguous = not simplify(offset.expand(), ranges_inside(loops, Ranges())).has(*cell)
+    result.memory.is_row_major = True
+    if is_contiguous and x.memory.is_row_major:
+        return result.viewing(x, needs_row_major=True)
+    return result.perhaps_viewing(x)
 
 
 @implements(np.ravel)
 def ravel(a: Tracer, order: str = "C") -> Tracer:
-    return reshape(a, public(product(a.extents)), order)
+    flat = reshape(a, public(product(a.extents)), order, copy=True)
+    return _view_if_contiguous(flat, a)

@@ -23,13 +23,20 @@ import numpy as np
 from explorer import reference
 from explorer.errors import DomainError, ShapeError
 from explorer.graph import recording
-from explorer.graph.build import as_array, plain_array, record, tensor_of, without_weakness
+from explorer.graph.build import (
+    as_array,
+    holds_traced,
+    plain_array,
+    record,
+    tensor_of,
+    without_weakness,
+)
 from explorer.graph.forms import fill, require_values
 from explorer.graph.ops.elementwise import limits_of, ufunc_checks
-from explorer.graph.ops.indexing import Selection, select
+from explorer.graph.ops.indexing import Selection, is_traced_mask, select
 from explorer.graph.ops.scatter import combining
 from explorer.graph.shapes import require_broadcast, stretched
-from explorer.graph.symbolic import Symbolic, refuse
+from explorer.graph.symbolic import refuse
 from explorer.graph.tracer import Tracer
 from explorer.index.arithmetic import ONE, ZERO, Subscripts, loop_symbol
 from explorer.index.notation import shape_text
@@ -46,6 +53,17 @@ def update(x: Any, index: Any, value: Any) -> Any:
         return reference.update(as_array(x, "the array to update"), index, value)
     array = without_weakness(x)
     picked = _cells(array, index)
+    return _updated(array, picked, value, reference.update, picked.keys)
+
+
+def update_cells(x: Tracer, picked: Selection, value: Any) -> Tracer:
+    """The same for cells that no one key picks, because they are reached through views."""
+    return _updated(x, picked, value, None, picked.source(symbols_of(loops_over(picked.shape))))
+
+
+def _updated(
+    array: Tracer, picked: Selection, value: Any, function: Callable[..., Any] | None, key: Any
+) -> Tracer:
     new = _assigned(value, array.dtype, picked)
     checks = _overflow_checks(new, array.dtype, picked)
     if isinstance(new, Tracer):
@@ -56,8 +74,7 @@ def update(x: Any, index: Any, value: Any) -> Any:
 
     kind = "update_where" if isinstance(picked, Masked) else "update"
     form = _form(array, picked, "replace", replaced)
-    arguments = [array, picked.keys, new]
-    return record(kind, reference.update, arguments, {}, array.extents, *checks, *form)
+    return record(kind, function, [array, key, new], {}, array.extents, *checks, *form)
 
 
 def update_at(ufunc: np.ufunc, x: Tracer, index: Any, *values: Any) -> Tracer:
@@ -84,20 +101,23 @@ class Masked(Selection):
     axis: int
 
 
-def is_traced_mask(key: Any) -> bool:
-    return isinstance(key, Tracer) and key.dtype.kind == "b"
-
-
 def _cells(x: Tracer, index: Any) -> Selection:
     keys = index if isinstance(index, tuple) else (index,)
-    places = [n for n, key in enumerate(keys) if is_traced_mask(key)]
-    if not places:
+    if not any(map(is_traced_mask, keys)):
         return select(x, index)
+    mask, axis = mask_axis(x, keys)
+    shape = (*x.extents[:axis], ONE, *x.extents[axis + mask.ndim :])
+    return Masked(keys, shape, lambda cell: cell, [], mask, axis)
+
+
+def mask_axis(x: Tracer, keys: tuple[Any, ...]) -> tuple[Tracer, int]:
+    """The traced mask among the keys, and the first axis of x that it covers."""
+    places = [n for n, key in enumerate(keys) if is_traced_mask(key)]
     before, mask, after = keys[: places[0]], keys[places[0]], keys[places[0] + 1 :]
-    if not all(key is ... or _is_whole_axis(key) for key in (*before, *after)):
+    if not all(key is ... or is_whole_axis(key) for key in (*before, *after)):
         refuse(
-            "A traced mask can be combined only with : and ... in a key.",
-            "Write y[k] = np.where(mask, value, y[k]), with the other subscripts as k.",
+            "A traced mask cannot be combined with these other subscripts in one key.",
+            "Take a view with the others first, and then apply the mask: y[i][mask].",
         )
     select(x, (*before, *[slice(None)] * mask.ndim, *after))  # Refuses too many subscripts.
     axis = x.ndim - len(after) - mask.ndim if ... in before else len(before)
@@ -107,11 +127,10 @@ def _cells(x: Tracer, index: Any) -> Selection:
             f"{shape_text(x.extents)}.",
             f"It must have the extents of the axes that it covers, from axis {axis} on.",
         )
-    shape = (*x.extents[:axis], ONE, *x.extents[axis + mask.ndim :])
-    return Masked(keys, shape, lambda cell: cell, [], mask, axis)
+    return mask, axis
 
 
-def _is_whole_axis(key: Any) -> bool:
+def is_whole_axis(key: Any) -> bool:
     return isinstance(key, slice) and all(x is None for x in (key.start, key.stop, key.step))
 
 
@@ -139,7 +158,7 @@ def _form(
 def _operand_of_at(value: Any, ufunc: np.ufunc, dtype: DType) -> Tracer | np.generic:
     """ufunc.at makes an array even of a Python number, so float32 + 1 is done in float64.
     Where the narrower arithmetic gives the same answer, that is used."""
-    if not isinstance(value, int | float | np.generic):
+    if not isinstance(value, int | float | complex | np.generic):
         return without_weakness(value)
     number: np.generic = plain_array(value, "this number").flat[0]
     with np.errstate(all="ignore"):
@@ -151,7 +170,7 @@ def _operand_of_at(value: Any, ufunc: np.ufunc, dtype: DType) -> Tracer | np.gen
 
 def _assigned(value: Any, dtype: DType, picked: Selection) -> Tracer | np.generic:
     """The value as a traced array or a literal. NumPy itself converts what is known now."""
-    if _is_traced(value) or isinstance(value, np.ndarray):
+    if holds_traced(value) or isinstance(value, np.ndarray):
         return tensor_of(value)
     converted = np.empty((1, *as_array(value, "this value").shape), dtype)
     try:
@@ -163,12 +182,6 @@ def _assigned(value: Any, dtype: DType, picked: Selection) -> Tracer | np.generi
             "Give a number, and for a large one widen the array first, with .astype(np.float64).",
         ) from None
     return tensor_of(converted[0]) if converted.ndim > 1 else dtype.type(converted[0])
-
-
-def _is_traced(value: Any) -> bool:
-    if isinstance(value, list | tuple):
-        return any(map(_is_traced, value))
-    return isinstance(value, Symbolic)
 
 
 def _overflow_checks(new: Tracer | np.generic, dtype: DType, picked: Selection) -> list[Check]:
@@ -196,7 +209,7 @@ def _read(new: Tracer | np.generic, cell: Subscripts, picked: Selection, drops_o
             refuse(
                 "A traced mask picks a number of cells that depends on the data, "
                 "so it cannot take a value for each.",
-                "Write np.where(mask, values, y), with values in the shape of y.",
+                "Write y[mask] = values[mask], with values in the shape of y.",
             )
     require_broadcast(extents, picked.shape)
     return new.at([*[ZERO] * (new.ndim - len(extents)), *stretched(extents, cell, picked.shape)])

@@ -78,7 +78,7 @@ def view(
     stays_scalar = not shape and (x.is_scalar or function is np.flip)
     if function in READ_ONLY:
         result.viewing(x).read_only = function.__name__
-    elif function not in COPYING and not stays_scalar:
+    elif function not in (*COPYING, np.reshape) and not stays_scalar:
         result.viewing(x)
     return result
 

@@ -1,0 +1,290 @@
+"""Branches on data. Both arms are traced, and a variable that they leave different is carried.
+
+    if x[i] > best:              best_2 = carry(best)
+        best = x[i]              if greater0:
+                                     next best_2 = x[i]
+
+An arm runs only if its test holds, so `i < n and x[i] > 0` never reads past the end. A conditional
+expression whose arms are harmless arithmetic needs no branch, and becomes np.where.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from types import CellType
+from typing import Any, NoReturn
+
+import numpy as np
+
+from explorer.errors import ShapeError
+from explorer.graph import recording
+from explorer.graph.aliasing import Doubt, refuse_plain_target
+from explorer.graph.build import tensor_of
+from explorer.graph.dependence import test_of
+from explorer.graph.elements import Element
+from explorer.graph.integers import SymbolicInt
+from explorer.graph.ir import Node
+from explorer.graph.regions import Arm, RegionBuilder
+from explorer.graph.symbolic import refuse
+from explorer.graph.tracer import Tracer
+from explorer.graph.trees import Path, leaves, mapped, skeleton
+from explorer.index.arithmetic import counters_in
+from explorer.index.notation import shape_text
+from explorer.signature import Tensor
+from explorer.source.arrays import require_traced
+from explorer.source.choices import ATTEMPT, Site
+from explorer.source.objects import Snapshot
+from explorer.source.variables import (
+    UNSET,
+    Kind,
+    Variables,
+    described,
+    is_same_object,
+    joined,
+    joined_span,
+    shown,
+)
+from explorer.structured.conditions import claim_of, negation
+from explorer.structured.regions import Flow
+
+Body = Callable[[], Any]
+VALUE = "the value"
+
+
+def truth(value: Any) -> Any:
+    """True or False, or else a traced bool of rank 0."""
+    if isinstance(value, SymbolicInt):
+        return value != 0
+    if isinstance(value, Element):
+        return value if value.dtype.kind == "b" else value != 0
+    if not isinstance(value, Tracer):
+        return bool(value)
+    if any(extent != 1 for extent in value.extents):
+        raise ShapeError(
+            f"An array of shape {shape_text(value.extents)} is neither true nor false.",
+            "Test .any() or .all() of it, or choose cell by cell with np.where.",
+        )
+    _fix_if_a_flag(value)
+    number = value[(0,) * value.ndim] if value.ndim else value
+    return Tracer((number if number.dtype.kind == "b" else number != 0).tensor, weak=True)
+
+
+def _fix_if_a_flag(value: Tracer) -> None:
+    """A bool that was passed as an argument chooses between two programs."""
+    trace = recording.current()
+    if value.dtype.kind == "b" and value.place.tensor.name in trace.numbers:
+        bool(value)
+
+
+def negated(flag: Any) -> Any:
+    if isinstance(flag, bool):
+        return not flag
+    opposite = np.logical_not(flag)
+    return opposite if isinstance(opposite, Element) else Tracer(opposite.tensor, weak=True)
+
+
+def branch(site: Site, flag: Any, then: Body, otherwise: Body) -> None:
+    if isinstance(flag, Tracer):
+        guarded(site, Variables(site, then), flag, (then, otherwise), (then, otherwise))
+    else:
+        (then if flag else otherwise)()
+
+
+def guarded(
+    site: Site, variables: Variables, flag: Tracer, arms: Sequence[Body], bodies: Sequence[Any]
+) -> None:
+    """`bodies` are the learner's functions that the arms run."""
+    before = variables.all()
+
+    def outcome(arm: Body) -> Body:
+        def run() -> dict[str, Any]:
+            variables.reset(before)
+            arm()
+            return {name: variables[name] for name in site.handed_on}
+
+        return run
+
+    handed_on = {name: before[name] for name in site.handed_on}
+    fork = Fork(flag, handed_on, list(map(outcome, arms)), bodies, list(variables.cells.values()))
+    variables.reset(fork.merged())
+
+
+def choose(flag: Any, then: Body, otherwise: Body) -> Any:
+    if isinstance(flag, Element):
+        return np.where(flag, then(), otherwise())
+    if not isinstance(flag, Tracer):
+        return (then if flag else otherwise)()
+    arms = [lambda: {VALUE: then()}, lambda: {VALUE: otherwise()}]
+    fork = Fork(flag, {VALUE: UNSET}, arms, (then, otherwise), [])
+    return fork.selected() if fork.can_select else fork.merged()[VALUE]
+
+
+def both(first: Any, second: Body) -> Any:
+    return choose(truth(first), second, lambda: first)
+
+
+def either(first: Any, second: Body) -> Any:
+    return choose(truth(first), lambda: first, second)
+
+
+def select(flag: Tracer, a: Any, b: Any, kind: Kind) -> Tracer:
+    """One of two numbers."""
+    x, y = (Tracer(kind.converted(value)) for value in (a, b))
+    if kind.dtype.kind == "b" and flag.tensor in (x.tensor, y.tensor):
+        chosen = np.logical_and(y, x) if y.tensor == flag.tensor else np.logical_or(x, y)
+    else:
+        chosen = np.where(flag, x, y)
+    return _with_span(kind.of(tensor_of(chosen).tensor), [a, b])
+
+
+def _with_span(number: Tracer, values: Sequence[Any]) -> Tracer:
+    if number.weak and (span := joined_span(values)):
+        number.recorded_in.spans[number.tensor.name] = span
+    return number
+
+
+def require_no_change(snapshot: Snapshot, otherwise: Callable[[str], None]) -> None:
+    if change := snapshot.first_change():
+        name, thing = change
+        if isinstance(thing, np.ndarray):
+            refuse_plain_target(thing)
+        otherwise(shown(name) or f"a {type(thing).__name__}")
+
+
+@dataclass(frozen=True)
+class Seen:
+    """A value at one moment. An array may be written to afterwards."""
+
+    value: Any
+    tensor: Tensor | None = None
+    writes: int = 0
+
+    @classmethod
+    def of(cls, value: Any) -> Seen:
+        is_array = isinstance(value, Tracer) and not value.is_number
+        return cls(value, value.tensor, len(value.memory.writes)) if is_array else cls(value)
+
+    def as_a(self, kind: Kind) -> Tensor:
+        return kind.converted(self.value if self.tensor is None else Tracer(self.tensor))
+
+
+def _seen(values: Mapping[str, Any]) -> dict[Path, Seen]:
+    return {path: Seen.of(value) for path, value in leaves(dict(values)).items()}
+
+
+class Fork:
+    """The two arms of a branch, traced. Each gives the values that it leaves, by name."""
+
+    def __init__(
+        self,
+        flag: Tracer,
+        before: dict[str, Any],
+        arms: Sequence[Body],
+        bodies: Sequence[Any],
+        own: Sequence[CellType],
+    ) -> None:
+        self.flag, self.before = flag, _seen(before)
+        self.region = RegionBuilder()
+        self.values: list[dict[str, Any]] = []
+        self.seen: list[dict[Path, Seen]] = []
+        test, snapshot = test_of(flag), Snapshot(bodies, own)
+        self.tells_facts = claim_of(test) is not None
+        with ATTEMPT.get().within(flag):
+            for flow, holds, arm in zip(
+                (Flow.IF, Flow.ELSE), (test, negation(test)), arms, strict=True
+            ):
+                with self.region.arm(flow, condition=holds):
+                    self.values.append(arm())
+                    self.seen.append(_seen(self.values[-1]))
+                require_no_change(snapshot, _refuse_change)
+
+    @property
+    def can_select(self) -> bool:
+        """Whether both values are numbers, and running an arm in vain would do no harm."""
+        kind = joined([values[VALUE] for values in self.values])
+        arms = self.region.arms
+        return bool(kind and kind.is_number) and all(map(self._is_harmless, arms))
+
+    def _is_harmless(self, arm: Arm) -> bool:
+        def is_arithmetic(node: Any) -> bool:
+            if not isinstance(node, Node) or node.checks or any(x.loops for x in node.nests):
+                return False
+            subscripts = (s for nest in node.nests for read in nest.reads for s in read.subscripts)
+            return not (self.tells_facts and any(s.free_symbols for s in subscripts))
+
+        return not arm.following and all(map(is_arithmetic, arm.frame.nodes))
+
+    def selected(self) -> Any:
+        a, b = (values[VALUE] for values in self.values)
+        while self.region.arms:
+            self.region.trace.nodes.extend(self.region.arms.pop(0).frame.nodes)
+        self.region.finish()
+        kind = joined([a, b])
+        assert kind
+        return a if is_same_object(a, b) else select(self.flag, a, b, kind)
+
+    def merged(self) -> dict[str, Any]:
+        results = {}
+        with ATTEMPT.get().within(self.flag):
+            for name in self.values[0]:
+                given = [values[name] for values in self.values if values[name] is not UNSET]
+                if len(given) == 2 and given[0] is given[1]:
+                    results[name] = given[0]
+                elif given:
+                    if skeleton(given[0]) != skeleton(given[-1]):
+                        _refuse_to_merge(name, given)
+                    results[name] = mapped(given[0], self._merged, path=(name,))
+        self.region.finish()
+        return results
+
+    def _merged(self, path: Path, _: Any) -> Any:
+        region = self.region
+        sides = zip(region.arms, self.seen, strict=True)
+        ends = [(arm, x[path]) for arm, x in sides if path in x and x[path].value is not UNSET]
+        values = [end.value for _, end in ends]
+        if len(values) == 2 and is_same_object(*values):
+            return values[0]
+        kind = joined(values)
+        if kind is None and len(values) == 1:
+            return values[0]
+        if kind is None:
+            _refuse_to_merge(path[0], values)
+        if not region.trace.knows(counters_in(*kind.shape)):
+            refuse(
+                f"After this branch, the shape of {shown(path[0])} would depend on the data.",
+                "Finish with it inside the branch.",
+            )
+        for value in values:
+            require_traced(value)
+
+        carried = region.carried(kind.tensor, None if path[0] == VALUE else shown(path[0]))
+        start = self.before.get(path, Seen(UNSET))
+        starts_well = joined([start.value, *values]) == kind
+        region.starts[carried] = start.as_a(kind) if starts_well else kind.placeholder()
+        for arm, end in ends:
+            if not (starts_well and end.value is start.value and end.writes == start.writes):
+                with region.inside(arm):
+                    arm.following[carried.name] = end.as_a(kind).name
+        result = kind.of(carried)
+        if not kind.is_number:
+            doubt = Doubt(f"that depends on the branch on {region.origin.place}")
+            for array in map(tensor_of, values):
+                result.memory.may_be(array.memory, doubt)
+                result.read_only = result.read_only or array.read_only
+        return _with_span(result, values)
+
+
+def _refuse_change(name: str) -> None:
+    refuse(
+        f"This branch depends on data, and changes {name}, which is not a NumPy array.",
+        "Keep those values in an array made with np.zeros, with a count of how many it holds.",
+    )
+
+
+def _refuse_to_merge(name: object, values: Sequence[Any]) -> NoReturn:
+    a, b = map(described, values)
+    refuse(
+        f"This branch depends on data, and leaves {shown(name)} as {a} or as {b}.",
+        "Give it one shape and dtype on both paths.",
+    )

@@ -1,0 +1,110 @@
+"""What the attempts to trace a function have settled so far, and the attempt that is under way."""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Hashable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from types import CodeType
+from typing import Any, NoReturn
+
+from explorer.errors import Origin
+from explorer.graph.origins import current_origin
+from explorer.graph.symbolic import refuse
+from explorer.graph.tracer import Tracer
+from explorer.graph.trees import Path
+
+
+@dataclass(frozen=True, eq=False)
+class Site:
+    """One loop or branch of the source."""
+
+    assigned: tuple[str, ...]
+    """The variables that its body assigns to."""
+    handed_on: tuple[str, ...]
+    """Those that may be read afterwards, or on a later trip."""
+    read_first: frozenset[str] = frozenset()
+    """Those that a trip may read before it assigns to them, or may leave as they were."""
+    variable: str = ""
+    stop: str | None = None
+    """The flag that a break or a return sets."""
+
+
+@dataclass(frozen=True)
+class Unkeepable:
+    """The obstacle when a loop cannot be one loop of the program as it stands."""
+
+    site: Site
+    because: str
+    peeling_may_help: bool = True
+    """Whether the trouble may be only that the first trip differs from the others."""
+
+
+@dataclass
+class Choices:
+    keeps_loops: bool
+    fixed: set[Path] = field(default_factory=set)
+    peeled: dict[Site, str] = field(default_factory=dict)
+    """The loops whose first trip is taken out, each with the reason."""
+    unrolled: dict[Site, str] = field(default_factory=dict)
+    kinds: dict[Hashable, Any] = field(default_factory=dict)
+    """The type that a loop's variable settles on, where that is not the one it starts with."""
+    traced_arrays: set[Hashable] = field(default_factory=set)
+    """The places in the source whose plain arrays are written to."""
+    takes_whole_windows: bool = False
+    rewritten: dict[int, tuple[CodeType, CodeType, dict[str, Any]]] = field(default_factory=dict)
+    """By id, each function's code, its new code, and what that refers to, such as its sites."""
+
+    def give_way(self, problem: Unkeepable) -> bool:
+        """Peel the loop, or else unroll it. False if it is unrolled already."""
+        site = problem.site
+        if site in self.unrolled:
+            return False
+        peels = problem.peeling_may_help and site not in self.peeled
+        (self.peeled if peels else self.unrolled)[site] = problem.because
+        return True
+
+
+class TraceAgain(BaseException):
+    """The choices have changed. It is no Exception, so the learner's code cannot catch it."""
+
+
+@dataclass
+class Attempt:
+    choices: Choices
+    outside: set[int]
+    """The ids of the arrays that existed before the function was called."""
+    open: list[Site | Tracer] = field(default_factory=list)
+    """Each kept loop around here, and the test of each branch. After an error, as they were then."""
+    loops: dict[Hashable, Site] = field(default_factory=dict)
+    """The loop of each counter and of each carried variable."""
+    made: dict[int, tuple[weakref.ref[Any], Hashable]] = field(default_factory=dict)
+    """By id, each plain array that the function has made, and where."""
+    unreadable: dict[str, str] = field(default_factory=dict)
+    """The functions that ran as they are, each with the reason."""
+    notes: dict[Hashable, str] = field(default_factory=dict)
+
+    @contextmanager
+    def within(self, region: Site | Tracer) -> Iterator[None]:
+        self.open.append(region)
+        yield
+        self.open.pop()
+
+    def note_loop(self, what: str, because: str) -> None:
+        origin: Origin = current_origin()
+        loop = f"the loop on {origin.place} ({origin.statement})"
+        text = what.format(loop)
+        self.notes[origin.place] = f"{text[0].upper()}{text[1:]}, because {because}."
+
+
+ATTEMPT: ContextVar[Attempt] = ContextVar("attempt")
+
+
+def cannot_keep(site: Site, because: str, peeling_may_help: bool = True) -> NoReturn:
+    refuse(
+        f"This loop cannot be kept, because {because}.",
+        "Keep what changes from trip to trip in numbers, and in arrays of one shape.",
+        Unkeepable(site, because, peeling_may_help),
+    )

@@ -1,0 +1,211 @@
+"""Functions that NumPy does not hand to us: Python's own, `math`'s, and those that make arrays.
+
+Each is used only if some argument is traced. It gives what Python would, down to the type, and fails
+where Python would raise:
+
+    math.sqrt(x)         np.sqrt(float(x)), as a Python float; an error if x < 0
+    max(a, b)            b if b > a else a
+"""
+
+from __future__ import annotations
+
+import builtins
+import math
+from collections.abc import Callable
+from functools import partial, reduce
+from typing import Any
+
+import numpy as np
+import scipy.special
+
+from explorer.errors import ShapeError
+from explorer.graph.build import separate, tensor_of, without_weakness
+from explorer.graph.elements import Element
+from explorer.graph.integers import SymbolicInt, index_arithmetic, public
+from explorer.graph.ops.masks import Picked
+from explorer.graph.ops.runtime import fail_if
+from explorer.graph.ops.slices import greatest, least
+from explorer.graph.shapes import extent_of
+from explorer.graph.symbolic import refuse
+from explorer.graph.tracer import Tracer, dispatch
+from explorer.scalar.typing import DTYPES
+from explorer.source.branches import choose, select, truth
+from explorer.source.iterables import Items, traced_range
+from explorer.source.variables import joined, kind_of
+
+
+def _python(value: Any, dtype: Any) -> Any:
+    """One number, as a Python number of this width."""
+    if isinstance(value, Element):
+        return value.astype(dtype)
+    number = tensor_of(value)
+    if number.ndim:
+        raise ShapeError(
+            f"One number is needed here, not {number.tensor.type_text}.",
+            "For a whole array use NumPy's functions, such as np.sqrt and .astype.",
+        )
+    if number.dtype.kind == "c" and np.dtype(dtype).kind != "c":
+        raise ShapeError("A complex number is not a real one.", "Take its .real or its abs().")
+    return Tracer(number.astype(dtype, copy=False).tensor, weak=True)
+
+
+def to_float(value: Any) -> Any:
+    return _python(value, np.float64)
+
+
+def to_int(value: Any) -> Any:
+    if isinstance(value, SymbolicInt):
+        return value
+    if isinstance(value, Tracer) and value.dtype.kind == "f":
+        cause = "This number is NaN, infinite or past 64 bits, so it has no int."
+        fail_if(~(abs(to_float(value)) < 2.0**63), "a float with no int", cause, "Test it first.")
+    return _python(value, np.int64)
+
+
+def _to_whole(rounding: np.ufunc, value: Any) -> Any:
+    is_float = not isinstance(value, SymbolicInt) and value.dtype.kind == "f"
+    return to_int(rounding(value) if is_float else value)
+
+
+def _round(value: Any, digits: Any = None) -> Any:
+    if digits is None:
+        return _to_whole(np.rint, value)
+    if isinstance(value, SymbolicInt) or value.weak:
+        refuse("Python's round to decimal places cannot be traced.", "Use np.round(x, digits).")
+    return np.round(value, digits)
+
+
+OUTSIDE_THE_DOMAIN: dict[str, Callable[..., Any]] = {
+    "sqrt": lambda x: x < 0,
+    **dict.fromkeys(("log", "log2", "log10"), lambda x: x <= 0),
+    "log1p": lambda x: x <= -1,
+    **dict.fromkeys(("asin", "acos"), lambda x: abs(x) > 1),
+    "atanh": lambda x: abs(x) >= 1,
+    "pow": lambda x, y: ((x < 0) & (np.floor(y) != y)) | ((x == 0) & (y < 0)),
+}
+MATH: dict[str, Any] = {
+    **{
+        name: getattr(np, name)
+        for name in """
+            sqrt cbrt exp exp2 expm1 log log2 log10 log1p sin cos tan asin acos atan atan2 sinh cosh
+            tanh asinh atanh hypot fabs copysign fmod degrees radians pow isnan isinf isfinite
+        """.split()
+    },
+    "erf": scipy.special.erf,
+    "erfc": scipy.special.erfc,
+}
+
+
+def _math(name: str, *arguments: Any) -> Any:
+    if name == "log" and len(arguments) == 2:
+        return _math(name, arguments[0]) / _math(name, arguments[1])
+    numbers = list(map(to_float, arguments))
+    if name in OUTSIDE_THE_DOMAIN and not any(isinstance(x, Element) for x in numbers):
+        fail_if(
+            OUTSIDE_THE_DOMAIN[name](*numbers),
+            f"a number that math.{name} rejects",
+            f"math.{name} is not defined for this number.",
+            "Test it first, or use NumPy's function, which gives NaN.",
+        )
+    result = reduce(MATH[name], numbers) if name == "hypot" else MATH[name](*numbers)
+    return _python(result, result.dtype)
+
+
+def better_of(function: Any, best: Any, other: Any) -> Any:
+    """min or max of two. Python keeps the first unless the second beats it, so a NaN may lose."""
+    is_max = function is builtins.max
+    if index_arithmetic(np.maximum, (best, other)) is not None and not _has_element(best, other):
+        return public((greatest if is_max else least)(extent_of(best), extent_of(other)))
+    kind = joined([best, other])
+    if kind and kind.is_number and kind.dtype.kind in "iu" and _has_tracer(best, other):
+        a, b = (Tracer(kind.converted(x)) for x in (best, other))
+        return kind.of((np.maximum if is_max else np.minimum)(a, b).tensor)  # type: ignore[operator]
+    wins = truth(other > best if is_max else other < best)
+    if kind and kind.is_number and isinstance(wins, Tracer):
+        return select(wins, other, best, kind)
+    return choose(wins, lambda: other, lambda: best)
+
+
+def _has_element(*values: Any) -> bool:
+    return any(isinstance(value, Element) for value in values)
+
+
+def _has_tracer(*values: Any) -> bool:
+    return any(isinstance(value, Tracer) for value in values)
+
+
+def _length(value: Any) -> Any:
+    if isinstance(value, Items):
+        return public(value.length)
+    return value.shape[0] if isinstance(value, Tracer | Picked) and value.ndim else len(value)
+
+
+def _is_instance(value: Any, classes: Any) -> bool:
+    """Ask of a plain value that is like it."""
+    kind = kind_of(value)
+    if kind is None:
+        return isinstance(value, classes)
+    like = np.zeros((), kind.dtype)
+    return isinstance(like.item() if kind.weak else like[()] if kind.is_number else like, classes)
+
+
+def _array(value: Any, dtype: Any = None, *, copy: Any = True, ndmin: int = 0) -> Any:
+    x = without_weakness(value)
+    if dtype is not None:
+        x = x.astype(dtype, copy=False)
+    if copy or x.is_number:
+        x = separate(x)
+    return x[(None,) * (ndmin - x.ndim)] if ndmin > x.ndim else x
+
+
+def _contiguous(value: Any, dtype: Any = None) -> Any:
+    x = _array(value, dtype, copy=False, ndmin=1)
+    return separate(x).perhaps_viewing(x)
+
+
+def _numpy_scalar(kind: type, value: Any) -> Any:
+    if isinstance(value, Element):
+        return value.astype(kind)
+    x = without_weakness(value)
+    return x.astype(kind, copy=False) if x.ndim else Tracer(x.astype(kind, copy=False).tensor)
+
+
+def _sorted(*arguments: Any, **options: Any) -> None:
+    refuse("sorted cannot be traced.", "Write ex.top_k for the first few in order.")
+
+
+MAKERS = (
+    np.zeros,
+    np.ones,
+    np.empty,
+    np.full,
+    np.arange,
+    np.linspace,
+    np.eye,
+    np.identity,
+    np.take,
+)
+REPLACEMENTS: dict[Any, Callable[..., Any]] = {
+    float: to_float,
+    int: to_int,
+    bool: truth,
+    complex: lambda real, imag=0: _python(real, np.complex128) + _python(imag, np.complex128) * 1j,
+    round: _round,
+    len: _length,
+    range: traced_range,
+    isinstance: _is_instance,
+    sorted: _sorted,
+    math.floor: partial(_to_whole, np.floor),
+    math.ceil: partial(_to_whole, np.ceil),
+    math.trunc: partial(_to_whole, np.trunc),
+    math.prod: math.prod,
+    **{getattr(math, name): partial(_math, name) for name in MATH},
+    np.array: _array,
+    np.asarray: partial(_array, copy=False),
+    np.asanyarray: partial(_array, copy=False),
+    np.ascontiguousarray: _contiguous,
+    np.isscalar: lambda value: _is_instance(value, (int, float, complex, np.generic)),
+    np.ndarray: partial(dispatch, np.empty),
+    **{maker: partial(dispatch, maker) for maker in MAKERS},
+    **{np.dtype(name).type: partial(_numpy_scalar, np.dtype(name).type) for name in DTYPES},
+}

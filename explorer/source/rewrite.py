@@ -1,0 +1,281 @@
+"""Rewrite a function, so that whatever tracing could not see becomes a call of one of the hooks.
+
+    if c: A else: B        branch(site, c, def: A, def: B)
+    for v in x: A          for_loop(site, x, def(item): v = item; A)
+    while c: A             while_loop(site, def: return c, def: A)
+    a if c else b          choose(c, lambda: a, lambda: b)
+    a and b                both(a, lambda: b)
+    f(x)                   callee(f)(x)                 so that f is rewritten too
+    x[k]                   indexed(x)[k]                so that a plain x can take a traced k
+
+A body reaches the function's variables by `nonlocal`, and the hooks reach them through its closure.
+"""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Sequence
+from typing import Any, TypeVar
+
+from explorer.source.jumps import Jumps
+from explorer.source.liveness import Liveness, assigned_in
+from explorer.source.reading import OURS, Definition
+
+HOOKS, CONSTANTS, ITEM = f"{OURS}hooks", f"{OURS}constants", f"{OURS}item"
+WRAPPERS = ("enumerate", "zip", "reversed")
+FOLDS = ("sum", "any", "all", "min", "max")
+Node = TypeVar("Node", bound=ast.AST)
+
+
+def rewritten(definition: Definition) -> tuple[ast.FunctionDef, list[Any]]:
+    """The new function, and the objects that it refers to as CONSTANTS[n]."""
+    body = definition.body
+    block = body if isinstance(body, list) else [_at(body, ast.Return(body))]
+    parameters = definition.args
+    parameters.defaults, parameters.kw_defaults = [], [None] * len(parameters.kwonlyargs)
+    constants: list[Any] = []
+    function = _at(
+        definition, ast.FunctionDef(f"{OURS}function", parameters, block, [], None, None)
+    )
+    function.body = Rewriter(block, constants).body
+    return function, constants
+
+
+def _at(place: ast.AST, node: Node) -> Node:
+    return ast.copy_location(node, place)
+
+
+def _name(name: str) -> ast.expr:
+    return ast.Name(name, ast.Load())
+
+
+def _hook(place: ast.AST, name: str, *arguments: ast.expr) -> ast.expr:
+    hook = ast.Subscript(_name(HOOKS), ast.Constant(name), ast.Load())
+    return _at(place, ast.Call(hook, list(arguments), []))
+
+
+def _parameters(*names: str) -> ast.arguments:
+    return ast.arguments([], [ast.arg(name) for name in names], None, [], [], None, [])
+
+
+def _later(value: ast.expr, *names: str) -> ast.expr:
+    """lambda: value. It has one more parameter, which only marks it as ours."""
+    parameters = _parameters(*names)
+    parameters.kwonlyargs, parameters.kw_defaults = [ast.arg(OURS)], [ast.Constant(None)]
+    return _at(value, ast.Lambda(parameters, value))
+
+
+def _assigns(*values: ast.AST) -> bool:
+    """A := inside a lambda would assign to a variable of the lambda's own."""
+    return any(isinstance(node, ast.NamedExpr) for value in values for node in ast.walk(value))
+
+
+def _heading(statement: ast.stmt, last: ast.expr) -> ast.AST:
+    """The place of a statement's first line, up to the colon."""
+    place = _at(statement, ast.Pass())
+    place.end_lineno = getattr(last, "end_lineno", statement.lineno)
+    place.end_col_offset = getattr(last, "end_col_offset", statement.col_offset)
+    return place
+
+
+def is_generator(body: Sequence[ast.stmt]) -> bool:
+    return any(isinstance(x, ast.Yield | ast.YieldFrom) for part in body for x in ast.walk(part))
+
+
+class Rewriter(ast.NodeTransformer):
+    """For the body of one function."""
+
+    def __init__(self, body: list[ast.stmt], constants: list[Any]) -> None:
+        self.constants = constants
+        if is_generator(body):  # A yield cannot move into another function.
+            self.body = body
+            return
+        jumps = Jumps()
+        body = jumps.function(body)
+        self.facts = facts = Liveness(body, jumps.stops)
+        own = (x for x in assigned_in(*body) if x not in facts.globals | facts.nonlocals)
+        # An annotation makes a variable local, as `nonlocal` needs, without giving it a value.
+        declared = [ast.AnnAssign(ast.Name(x, ast.Store()), _name("object"), None, 1) for x in own]
+        self.body = [*self.declarations(sorted(facts.nonlocals)), *declared, *self.block(body)]
+
+    def declarations(self, nonlocals: Sequence[str]) -> list[ast.stmt]:
+        names = {ast.Global: sorted(self.facts.globals), ast.Nonlocal: list(nonlocals)}
+        return [kind(listed) for kind, listed in names.items() if listed]
+
+    def constant(self, value: object) -> ast.expr:
+        self.constants.append(value)
+        return ast.Subscript(_name(CONSTANTS), ast.Constant(len(self.constants) - 1), ast.Load())
+
+    def block(self, block: list[ast.stmt]) -> list[ast.stmt]:
+        visited = (self.visit(statement) for statement in block)
+        return [x for made in visited for x in (made if isinstance(made, list) else [made])]
+
+    def region(
+        self,
+        statement: ast.stmt,
+        place: ast.AST,
+        hook: str,
+        operands: list[ast.expr],
+        *bodies: tuple[Sequence[str], list[ast.stmt]],
+    ) -> list[ast.stmt]:
+        """Each body as a function with its parameters, and then the call of the hook."""
+        site, names = self.facts.sites[statement], [f"{OURS}body{n}" for n in range(len(bodies))]
+        functions: list[ast.stmt] = []
+        for name, (parameters, body) in zip(names, bodies, strict=True):
+            block = [*self.declarations(site.assigned), *body, ast.Pass()]
+            function = ast.FunctionDef(name, _parameters(*parameters), block, [], None, None)
+            functions.append(_at(statement, function))
+        call = _hook(place, hook, self.constant(site), *operands, *map(_name, names))
+        return [*functions, _at(place, ast.Expr(call))]
+
+    # Statements
+
+    def visit_If(self, node: ast.If) -> list[ast.stmt]:
+        place, arms = _heading(node, node.test), (node.body, node.orelse)
+        bodies = (((), self.block(arm)) for arm in arms)
+        return self.region(node, place, "branch", [self.test(node.test)], *bodies)
+
+    def visit_For(self, node: ast.For) -> list[ast.stmt]:
+        place = _heading(node, node.iter)
+        body = self.block([_at(place, ast.Assign([node.target], _name(ITEM))), *node.body])
+        return self.region(node, place, "for_loop", [self.items(node.iter)], ([ITEM], body))
+
+    def visit_While(self, node: ast.While) -> list[ast.stmt]:
+        place = _heading(node, node.test)
+        test: list[ast.stmt] = [_at(place, ast.Return(self.test(node.test)))]
+        return self.region(node, place, "while_loop", [], ((), test), ((), self.block(node.body)))
+
+    def visit_Assert(self, node: ast.Assert) -> ast.stmt:
+        message = [_later(self.visit(node.msg))] if node.msg else []
+        return _at(node, ast.Expr(_hook(node, "require", self.test(node.test), *message)))
+
+    def visit_Raise(self, node: ast.Raise) -> ast.stmt:
+        if node.exc is None or node.cause:
+            return node
+        return _at(node, ast.Expr(_hook(node, "throw", _later(self.visit(node.exc)))))
+
+    def visit_Try(self, node: ast.Try) -> ast.AST:
+        """The learner's handlers must not swallow a refusal."""
+        self.generic_visit(node)
+        if node.handlers:
+            ours = ast.ExceptHandler(_hook(node, "refusals"), None, [ast.Raise()])
+            node.handlers.insert(0, _at(node, ours))
+        return node
+
+    def visit_Expr(self, node: ast.Expr) -> ast.AST:
+        match node.value:
+            case ast.Call(func=ast.Name("print")) if not _assigns(node):
+                node.value = _hook(node, "outside_regions", _later(self.visit(node.value)))
+                return node
+        return self.generic_visit(node)
+
+    def visit_AnnAssign(self, node: ast.AnnAssign) -> ast.stmt:
+        """A nonlocal variable may have no annotation."""
+        bare = ast.Assign([node.target], node.value) if node.value else ast.Pass()
+        visited: ast.stmt = self.visit(_at(node, bare))
+        return visited
+
+    def visit_Global(self, node: ast.stmt) -> ast.stmt:
+        return _at(node, ast.Pass())  # They have moved to the top.
+
+    visit_Nonlocal = visit_Global
+
+    def visit_FunctionDef(self, node: ast.FunctionDef) -> ast.stmt:
+        node.body = Rewriter(node.body, self.constants).body
+        return node
+
+    def visit_ClassDef(self, node: ast.stmt) -> ast.stmt:
+        return node
+
+    visit_AsyncFunctionDef = visit_ClassDef
+
+    def visit_match_case(self, node: ast.match_case) -> ast.AST:
+        node.body = self.block(node.body)
+        return node
+
+    # Expressions
+
+    def test(self, node: ast.expr) -> ast.expr:
+        """An expression of which only the truth matters, so `a and b` may join any two types."""
+        if isinstance(node, ast.BoolOp) and not _assigns(node):
+            return self.joined(node, list(map(self.test, node.values)))
+        return _hook(node, "truth", self.visit(node))
+
+    def joined(self, node: ast.BoolOp, values: list[ast.expr]) -> ast.expr:
+        hook = "both" if isinstance(node.op, ast.And) else "either"
+        first, *rest = values
+        return _hook(node, hook, first, _later(self.joined(node, rest))) if rest else first
+
+    def visit_BoolOp(self, node: ast.BoolOp) -> ast.AST:
+        if _assigns(node):
+            return self.generic_visit(node)
+        return self.joined(node, list(map(self.visit, node.values)))
+
+    def visit_IfExp(self, node: ast.IfExp) -> ast.AST:
+        if _assigns(node.body, node.orelse):
+            return self.generic_visit(node)
+        arms = (_later(self.visit(arm)) for arm in (node.body, node.orelse))
+        return _hook(node, "choose", self.test(node.test), *arms)
+
+    def visit_UnaryOp(self, node: ast.UnaryOp) -> ast.AST:
+        if isinstance(node.op, ast.Not):
+            return _hook(node, "negated", self.test(node.operand))
+        return self.made(node)
+
+    def visit_Compare(self, node: ast.Compare) -> ast.AST:
+        """a < b < c is a < b and b < c, with b evaluated once."""
+        if isinstance(node.ops[0], ast.In | ast.NotIn) and len(node.ops) == 1:
+            operands = self.visit(node.left), self.visit(node.comparators[0])
+            found = _hook(node, "is_among", *operands)
+            return found if isinstance(node.ops[0], ast.In) else _hook(node, "negated", found)
+        if len(node.ops) == 1 or _assigns(node):
+            return self.made(node)
+        left, right = f"{OURS}left", f"{OURS}right{len(node.ops)}"
+        first = _at(node, ast.Compare(_name(left), node.ops[:1], [_name(right)]))
+        rest = _at(node, ast.Compare(_name(right), node.ops[1:], node.comparators[1:]))
+        chained = _later(_hook(node, "both", first, _later(self.visit(rest))), left, right)
+        operands = self.visit(node.left), self.visit(node.comparators[0])
+        return _at(node, ast.Call(chained, list(operands), []))
+
+    def made(self, node: ast.expr) -> ast.expr:
+        """An expression that may make a plain array."""
+        self.generic_visit(node)
+        return _hook(node, "made", node, self.constant(object()))
+
+    visit_BinOp = made
+
+    def visit_Subscript(self, node: ast.Subscript) -> ast.AST:
+        is_read = isinstance(node.ctx, ast.Load)
+        result = self.made(node) if is_read else self.generic_visit(node)
+        node.value = _hook(node.value, "indexed", node.value)
+        return result
+
+    def visit_Call(self, node: ast.Call) -> ast.AST:
+        match node:
+            case ast.Call(ast.Name(name), [ast.GeneratorExp() | ast.ListComp() as terms], []):
+                if name in FOLDS and (folded := self.fold(node, terms)):
+                    return folded
+        result = self.made(node)
+        node.func = _hook(node.func, "callee", node.func)
+        return result
+
+    def fold(self, node: ast.Call, terms: ast.GeneratorExp | ast.ListComp) -> ast.expr | None:
+        """sum(f(v) for v in x if g(v)) is a loop too: fold(sum, x, g, f)."""
+        clause, *others = terms.generators
+        targets = clause.target.elts if isinstance(clause.target, ast.Tuple) else [clause.target]
+        names = [target.id for target in targets if isinstance(target, ast.Name)]
+        if others or len(names) < len(targets) or _assigns(terms):
+            return None
+        test = _at(terms, ast.BoolOp(ast.And(), [ast.Constant(True), *clause.ifs]))
+        functions = (_later(x, *names) for x in (self.test(test), self.visit(terms.elt)))
+        shape = ast.Constant(names[0]), ast.Constant(isinstance(clause.target, ast.Tuple))
+        return _hook(node, "fold", node.func, self.items(clause.iter), *functions, *shape)
+
+    def items(self, node: ast.expr) -> ast.expr:
+        """What a loop runs over. Only here may enumerate, zip and reversed be replaced."""
+        match node:
+            case ast.Call(ast.Name(name), arguments, keywords) if name in WRAPPERS:
+                inner = list(map(self.items, arguments)), list(map(self.visit, keywords))
+                return _at(node, ast.Call(_hook(node, "iterating", node.func), *inner))
+        visited: ast.expr = self.visit(node)
+        return visited

@@ -1,0 +1,169 @@
+"""The variables that a region hands on, and the one type that each must have.
+
+In Python a variable's type can change with the path taken. In the program it cannot, so the types
+are joined, as NumPy would promote them:
+
+    total = 0                  a Python int, which has no dtype of its own
+    total += x[i]              a float32                    so total is a float32 throughout
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from types import CellType
+from typing import Any
+
+import numpy as np
+
+from explorer.graph import recording
+from explorer.graph.build import tensor_of
+from explorer.graph.integers import SymbolicInt, public
+from explorer.graph.ops.creation import full
+from explorer.graph.origins import current_origin
+from explorer.graph.tracer import Tracer
+from explorer.index.arithmetic import Shape, as_index
+from explorer.scalar.expr import INT64, DType
+from explorer.signature import Tensor
+from explorer.source.choices import Site
+from explorer.source.reading import OURS
+
+UNSET = object()
+"""The value of a variable that has none."""
+PYTHON_NUMBERS = (bool, int, float, complex)
+
+
+class Variables:
+    """Those that a body assigns to. They live in the cells of its closure."""
+
+    def __init__(self, site: Site, body: Callable[..., Any]) -> None:
+        cells = zip(body.__code__.co_freevars, body.__closure__ or (), strict=True)
+        self.cells: dict[str, CellType] = {x: cell for x, cell in cells if x in site.assigned}
+
+    def __getitem__(self, name: str) -> Any:
+        with suppress(ValueError):
+            return self.cells[name].cell_contents
+        return UNSET
+
+    def all(self) -> dict[str, Any]:
+        return {name: self[name] for name in self.cells}
+
+    def reset(self, values: Mapping[str, Any]) -> None:
+        """Give them these values, and leave the others with none."""
+        for name, cell in self.cells.items():
+            cell.cell_contents = value = values.get(name, UNSET)
+            if value is UNSET:
+                del cell.cell_contents
+
+
+def shown(variable: object) -> str:
+    """A variable's name, without the mark of one that the rewriting made."""
+    return str(variable).partition(OURS)[0]
+
+
+@dataclass(frozen=True)
+class Kind:
+    shape: Shape
+    dtype: DType
+    is_number: bool
+    weak: bool = False
+    """Whether it is a Python number."""
+    is_either: bool = False
+    """Whether Python would have another dtype on some paths."""
+
+    def __str__(self) -> str:
+        if self.weak:
+            return f"a Python {type(self.dtype.type(0).item()).__name__}"
+        return self.dtype.name if self.is_number else self.tensor.type_text
+
+    @property
+    def tensor(self) -> Tensor:
+        return Tensor("", self.shape, self.dtype)
+
+    def of(self, tensor: Tensor) -> Tracer:
+        tracer = Tracer(tensor, self.weak)
+        tracer.is_scalar, tracer.memory.is_row_major = self.is_number, len(self.shape) < 2
+        if self.is_either:
+            tracer.recorded_in.of_either_dtype[tensor.name] = current_origin()
+        return tracer
+
+    def converted(self, value: Any) -> Tensor:
+        if type(value) in PYTHON_NUMBERS:
+            value = self.dtype.type(value)
+        return tensor_of(value).astype(self.dtype, copy=False).tensor  # type: ignore[no-any-return]
+
+    def placeholder(self) -> Tensor:
+        """The first value of a variable that has none yet."""
+        zeros: Tracer = full(tuple(map(public, self.shape)), 0, self.dtype)
+        return zeros.tensor
+
+
+def kind_of(value: Any) -> Kind | None:
+    """None for anything but a number or an array."""
+    match value:
+        case Tracer():
+            is_either = value.place.tensor.name in value.recorded_in.of_either_dtype
+            return Kind(value.extents, value.dtype, value.is_number, value.weak, is_either)
+        case SymbolicInt():
+            return Kind((), INT64, True, weak=True)
+        case np.ndarray() | np.number() | np.bool_():
+            shape = tuple(map(as_index, value.shape))
+            return Kind(shape, value.dtype.newbyteorder("="), isinstance(value, np.generic))
+    if type(value) in PYTHON_NUMBERS and not (type(value) is int and abs(value) >= 2**63):
+        return Kind((), np.dtype(type(value)), True, weak=True)
+    return None
+
+
+def span_of(value: Any) -> tuple[int, int] | None:
+    """The least and the greatest that a Python integer can be, if that is known."""
+    trace = recording.current()
+    if isinstance(value, SymbolicInt):
+        low, high = trace.ranges.literal_bounds(value.expr)
+        return (int(low), int(high)) if low.is_Integer and high.is_Integer else None
+    if isinstance(value, Tracer):
+        return (0, 1) if value.dtype.kind == "b" else trace.spans.get(value.place.tensor.name)
+    return (int(value), int(value)) if isinstance(value, int) else None
+
+
+def joined_span(values: Sequence[Any]) -> tuple[int, int] | None:
+    spans = list(filter(None, map(span_of, values)))
+    if len(spans) < len(values):
+        return None
+    return min(low for low, _ in spans), max(high for _, high in spans)
+
+
+def joined(values: Sequence[Any]) -> Kind | None:
+    """The kind that can hold each of the values. None if there is none."""
+    kinds = list(filter(None, map(kind_of, values)))
+    if len(kinds) < len(values) or len({kind.shape for kind in kinds}) > 1:
+        return None
+    own = {kind.dtype for kind in kinds if not kind.weak}
+    is_number = any(kind.is_number for kind in kinds)
+    if not own:
+        return Kind((), np.result_type(*(kind.dtype for kind in kinds)), True, weak=True)
+    if not is_number:
+        return Kind(kinds[0].shape, own.pop(), False) if len(own) == 1 else None
+    dtype = np.result_type(*own, *(kind.dtype.type(0).item() for kind in kinds if kind.weak))
+    if dtype.kind in "iu":
+        limits = np.iinfo(dtype)
+        span = joined_span([x for x, kind in zip(values, kinds, strict=True) if kind.weak] or [0])
+        if not span or span[0] < limits.min or span[1] > limits.max:
+            dtype = np.result_type(dtype, INT64) if dtype != np.uint64 else dtype
+    return Kind((), dtype, True, is_either=own != {dtype} or any(x.is_either for x in kinds))
+
+
+def described(value: Any) -> str:
+    kind = kind_of(value)
+    if kind or value is None:
+        return str(kind)
+    return f"a {type(value).__name__}" + (
+        f" of {len(value)}" if isinstance(value, list | tuple) else ""
+    )
+
+
+def is_same_object(a: Any, b: Any) -> bool:
+    if isinstance(a, SymbolicInt) and isinstance(b, SymbolicInt):
+        return bool(a.expr == b.expr)
+    is_immutable = type(a) is type(b) and type(a) in (*PYTHON_NUMBERS, str)
+    return a is b or (is_immutable and repr(a) == repr(b))
