@@ -5,6 +5,7 @@ literals         dtypes and numbers
 expressions      scalar expressions and indices as C, and the helpers that they need
 vectors          vector loops as C
 vector_helpers   the types and macros that those need
+complex_vectors  complex values in those loops
 statements       the other statements, and where buffers live
 emit             the file around them
 compiler         the C compiler and the cache

@@ -14,16 +14,18 @@ from dataclasses import dataclass
 
 from explorer import limits
 from explorer.backend.expressions import CNotation
-from explorer.backend.identifiers import LIBM, comment, legal
+from explorer.backend.identifiers import LIBM, RESERVED_WITH_COMPLEX, comment, legal
 from explorer.backend.literals import c_literal, c_type
 from explorer.backend.statements import OUT_OF_MEMORY, Line, StatementWriter, indented
-from explorer.loops.ir import Fail, For, LoopProgram, statements
+from explorer.loops.ir import Fail, For, LoopProgram, evaluated, statements
 from explorer.names import counted
+from explorer.scalar.expr import walk
 from explorer.signature import Decision
 from explorer.structured.ir import Mode
 
 HEADERS = {
-    "math.h": rf"\b(INFINITY|NAN)\b|\b(isnan|isinf|isfinite|{'|'.join(sorted(LIBM))})f?\(",
+    "complex.h": r"#define CMPLX\b",
+    "math.h": rf"\b(INFINITY|NAN|CMPLX)\b|\b(isnan|isinf|isfinite|{'|'.join(sorted(LIBM))})f?\(",
     "stdbool.h": r"\b(bool|true|false)\b",
     "stdint.h": r"\bu?int\d+_t\b|INT\d+_(MIN|MAX)",
     "stdlib.h": r"\baligned_alloc\(",
@@ -32,6 +34,12 @@ HEADERS = {
 ALLOCATE = """\
 /* Whole cache lines, so that no vector straddles two. Never 0 bytes, which may give NULL. */
 static inline void *allocate(int64_t bytes) { return aligned_alloc(64, (bytes | 63) + 1); }"""
+COMPLEX_MAKERS = """\
+/* C11 has these, but some C libraries hide them from Clang. */
+#ifndef CMPLX
+#define CMPLX(x, y) __builtin_complex((double)(x), (double)(y))
+#define CMPLXF(x, y) __builtin_complex((float)(x), (float)(y))
+#endif"""
 CONTRACT = """\
 /* The compiler may fuse a * b + c into one instruction, which rounds once and not twice. */
 #ifdef __clang__
@@ -65,10 +73,16 @@ def emit(program: LoopProgram) -> CProgram:
     return FileWriter(program).file()
 
 
+def _has_complex(program: LoopProgram) -> bool:
+    values = walk(*(value for one in statements(program.body) for value in evaluated(one)))
+    dtypes = {x.dtype for x in values} | {buffer.dtype for buffer in program.buffers.values()}
+    return any(dtype.kind == "c" for dtype in dtypes)
+
+
 class FileWriter:
     def __init__(self, program: LoopProgram) -> None:
         self.program = program
-        self.c = CNotation(program.buffers, program.signature.ranges)
+        self.c = CNotation(program.buffers, program.signature.ranges, program.options.fma)
         self.writer = StatementWriter(program, self.c)
         self.function = f"{legal(program.signature.name).rstrip('_')}_kernel"
         self.returns_status = bool(self.writer.heap or program.checks)
@@ -79,6 +93,9 @@ class FileWriter:
         self.pointers = tuple(dict.fromkeys((*arguments, *self.passed, *program.results)))
 
     def file(self) -> CProgram:
+        if _has_complex(self.program):
+            self.c.identifiers.reserve(RESERVED_WITH_COMPLEX)
+            self.c.definitions["CMPLX"] = COMPLEX_MAKERS
         for name in dict.fromkeys((*self.pointers, *self.program.constants)):
             self.c.identifiers.declare(name, name)
         for size in self.program.signature.sizes:

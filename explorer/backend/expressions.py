@@ -13,7 +13,14 @@ from textwrap import indent
 import numpy as np
 
 from explorer.backend.identifiers import Identifiers
-from explorer.backend.literals import c_literal, c_type, short_type
+from explorer.backend.literals import (
+    c_literal,
+    c_type,
+    complex_maker,
+    libm_suffix,
+    part_dtype,
+    short_type,
+)
 from explorer.backend.vector_helpers import Vectors
 from explorer.index.arithmetic import ZERO, FloorDiv, Index, Loaded, Rem, Symbol
 from explorer.index.notation import Binding, Printed, bracket
@@ -67,7 +74,10 @@ def _is_plain(operand: Expr) -> bool:
 class CNotation(Notation):
     times = " * "
 
-    def __init__(self, buffers: Mapping[str, Buffer], ranges: Ranges) -> None:
+    def __init__(
+        self, buffers: Mapping[str, Buffer], ranges: Ranges, may_fuse: bool = False
+    ) -> None:
+        self.may_fuse = may_fuse
         self.buffers = buffers
         self.identifiers = Identifiers()
         self.helpers: dict[str, str] = {}
@@ -135,7 +145,7 @@ class CNotation(Notation):
         text = TABLE[node.op].c_for(dtype.kind)
         if (
             isinstance(text, Operator)
-            and dtype.kind != "f"
+            and dtype.kind not in "fc"
             and (node.op in COMPARISONS or text.sign == "!=")
         ):
             a, b = node.operands
@@ -163,17 +173,23 @@ class CNotation(Notation):
             return self.helper(node.op, node, "", body)
         text = self.c_text(node)
         if isinstance(text, Libm):
-            function = text.function + ("f" if node.dtype.itemsize == 4 else "")
+            function = text.function + libm_suffix(node.operands[0].dtype)
             return self.call(function, map(self.value, node.operands)), Binding.ATOM
+        return self.call(self.define_op(node), map(self.value, node.operands)), Binding.ATOM
+
+    def define_op(self, node: Apply) -> str:
+        """The name of the op's helper, which is defined after those that it calls."""
+        text = self.c_text(node)
         assert isinstance(text, Helper)
-        why = text.why and f"NumPy's {node.op} {text.why}."
-        return self.helper(node.op, node, why, text.body)
+        for op in text.calls:
+            self.define_op(Apply(op, node.operands, node.dtype))
+        return self.define(node.op, node, text.why and f"NumPy's {node.op} {text.why}.", text.body)
 
     def cast(self, node: Apply) -> Printed:
         source, target = node.operands[0], node.dtype
         if target.kind == "b":
             return self.helper("nonzero", node, "", "return a != 0;")
-        if source.dtype.kind == "f" and target.kind != "f":
+        if source.dtype.kind == "f" and target.kind in "iu":
             limits = np.iinfo(target)
             if target.kind == "u":
                 low = "a > -1"
@@ -187,14 +203,21 @@ class CNotation(Notation):
         return f"({c_type(target)}){bracket(self.printed(source), Binding.PREFIX)}", Binding.PREFIX
 
     def helper(self, stem: str, node: Apply, why: str, body: str) -> Printed:
+        name = self.define(stem, node, why, body)
+        return self.call(name, map(self.value, node.operands)), Binding.ATOM
+
+    def define(self, stem: str, node: Apply, why: str, body: str) -> str:
         dtype = node.operands[0].dtype
         name = f"{stem}_{short_type(dtype)}"
         code = Template(body).substitute(
             T=c_type(dtype),
             U="uint64_t" if dtype.itemsize == 8 else "uint32_t",
             BITS=8 * dtype.itemsize,
-            F="f" if dtype.itemsize == 4 else "",
+            F=libm_suffix(dtype),
+            R=c_type(part_dtype(dtype)),
+            CMPLX=complex_maker(dtype),
+            S=short_type(dtype),
         )
         parameters = [f"{c_type(dtype)} {letter}" for letter in "ab"[: len(node.operands)]]
         self.helpers[name] = _definition(c_type(node.dtype), name, parameters, why, code)
-        return self.call(name, map(self.value, node.operands)), Binding.ATOM
+        return name

@@ -25,8 +25,26 @@ LIBRARY = """
     aligned_alloc allocate clamp done errno fault floor_div floor_mod free i386 isfinite isinf isnan
     linux main malloc math_errhandling max min memcpy size_t status swap unix wrap
 """
-LIBM = {"fmod", *(c.function for row in ROWS for c in row.c.values() if isinstance(c, Libm))}
-RESERVED = {*KEYWORDS.split(), *LIBRARY.split(), *LIBM, *(f"{name}f" for name in LIBM)}
+
+
+def _libm_functions(kind: str) -> set[str]:
+    texts = (row.c_for(kind) for row in ROWS if row.takes(kind))
+    return {text.function for text in texts if isinstance(text, Libm)}
+
+
+def _in_both_widths(functions: set[str]) -> set[str]:
+    return functions | {f"{name}f" for name in functions}
+
+
+LIBM = _libm_functions("f")
+RESERVED = {*KEYWORDS.split(), *LIBRARY.split(), *_in_both_widths(LIBM)}
+RESERVED_WITH_COMPLEX = {
+    *("I", "complex", "imaginary"),
+    *_in_both_widths(_libm_functions("c")),
+    *(f"{row.name}_c{bits}" for row in ROWS for bits in (64, 128)),
+    *("nonzero_c64", "nonzero_c128"),
+}
+"""Only a file that has complex numbers gives these up. Elsewhere an array may be called I."""
 
 # Macros of the standard headers, their integer types, and our own helpers and vector types.
 RESERVED_PATTERN = re.compile(
@@ -72,6 +90,9 @@ class Identifiers:
         self._chosen[key] = wanted
         self._taken.add(wanted)
         return wanted
+
+    def reserve(self, identifiers: set[str]) -> None:
+        self._taken |= identifiers
 
     @contextmanager
     def scope(self) -> Iterator[None]:

@@ -13,7 +13,24 @@ import numpy as np
 from explorer.scalar.expr import DType
 
 
+def part_dtype(dtype: DType) -> DType:
+    """That of each part of a complex number. A real dtype is its own."""
+    part: DType = dtype.type(0).real.dtype
+    return part
+
+
+def libm_suffix(dtype: DType) -> str:
+    return "f" if part_dtype(dtype).itemsize == 4 else ""
+
+
+def complex_maker(dtype: DType) -> str:
+    """The macro that joins two parts. x + y * I would not keep an infinity or the sign of a 0."""
+    return f"CMPLX{libm_suffix(dtype).upper()}"
+
+
 def c_type(dtype: DType) -> str:
+    if dtype.kind == "c":
+        return f"{c_type(part_dtype(dtype))} complex"
     return {"bool": "bool", "float32": "float", "float64": "double"}.get(
         dtype.name, f"{dtype.name}_t"
     )
@@ -27,6 +44,8 @@ def c_literal(value: Any) -> str:
     dtype: DType = value.dtype
     if dtype.kind == "b":
         return str(bool(value)).lower()
+    if dtype.kind == "c":
+        return f"{complex_maker(dtype)}({c_literal(value.real)}, {c_literal(value.imag)})"
     if dtype.kind == "f":
         special = {"nan": "NAN", "inf": "INFINITY", "-inf": "-INFINITY"}
         return special.get(str(value), str(value) + ("f" if dtype.itemsize == 4 else ""))

@@ -14,6 +14,7 @@ from itertools import count
 
 import numpy as np
 
+from explorer.backend.complex_vectors import ComplexLanes
 from explorer.backend.expressions import CNotation
 from explorer.backend.literals import c_type
 from explorer.backend.vector_helpers import Vectors, integers_like
@@ -45,6 +46,10 @@ class VectorWriter:
     def statement(self, statement: Statement) -> list[str]:
         self.lines = []
         match statement:
+            case Let(variable, value) if value.dtype.kind == "c":
+                ComplexLanes(self, value.dtype).array(value, variable.symbol)
+                self.varying.add(variable.symbol)
+                self.c.lanes[variable.symbol] = self.loop.symbol
             case Let(variable, value):
                 held = self.mask_dtype(value) if value.dtype == BOOL else None
                 text = (self.mask(value, held) if held else self.vector(value))[0]
@@ -54,6 +59,8 @@ class VectorWriter:
                     self.c.masks[variable.symbol] = held
                 self.varying.add(variable.symbol)
                 self.c.lanes[variable.symbol] = self.loop.symbol
+            case Store(cell, value) if cell.dtype.kind == "c":
+                ComplexLanes(self, cell.dtype).store(cell, value)
             case Store(cell, value):
                 self.store(cell, value)
         return self.lines
@@ -151,6 +158,8 @@ class VectorWriter:
     def native(self, node: Apply) -> Printed | None:
         """The op on whole vectors, if C has it."""
         kinds = node.operands[0].dtype.kind + node.dtype.kind
+        if "c" in kinds:
+            return None
         vector = self.type(node.dtype)
         if node.op == SELECT and node.dtype != BOOL:
             condition, *choices = node.operands
@@ -201,7 +210,7 @@ class VectorWriter:
                 found = [dtype for dtype in map(self.mask_dtype, varying) if dtype]
                 is_known = found and len(found) == len(varying)
                 return min(found, key=lambda dtype: dtype.itemsize) if is_known else None
-            case Apply(op, (a, *_)) if op in (*COMPARISONS, "isnan") and a.dtype != BOOL:
+            case Apply(op, (a, *_)) if op in (*COMPARISONS, "isnan") and a.dtype.kind not in "bc":
                 is_plain = a.dtype.kind == "f" or (op != "isnan" and self.c.operator(condition))
                 return integers_like(a.dtype) if is_plain else None
         return None

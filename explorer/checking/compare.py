@@ -1,7 +1,7 @@
 """One stage's results against NumPy's.
 
 Results that are equal cell for cell, with NaN equal to NaN, are identical. Only if some differ is
-`rounding` asked how far they honestly may.
+`rounding` asked how far they honestly may. A complex cell is equal if both of its parts are.
 """
 
 from __future__ import annotations
@@ -12,7 +12,7 @@ from enum import StrEnum
 
 import numpy as np
 
-from explorer.checking.rounding import Tolerance
+from explorer.checking.rounding import Tolerance, gap, is_same
 from explorer.names import counted
 from explorer.scalar.expr import Array
 
@@ -53,11 +53,11 @@ def _compare_one(got: Array, expected: Array, name: str, tolerance: Tolerance, n
         return Verdict(Status.WRONG, f"the {name} is {ours}, and NumPy's is {theirs}")
     if got.dtype.kind == "b":  # A poisoned byte is true, but is not 1.
         got, expected = got.view(np.uint8), expected.astype(np.uint8)
-    differs = ~((got == expected) | ((got != got) & (expected != expected)))
+    differs = ~is_same(got, expected)
     if not differs.any():
         return Verdict(Status.IDENTICAL)
     with np.errstate(all="ignore"):
-        error = np.abs(got.astype(np.float64) - expected.astype(np.float64))
+        error = gap(got, expected)
 
     while True:
         allowed = tolerance.allowed[n]
@@ -73,7 +73,9 @@ def _compare_one(got: Array, expected: Array, name: str, tolerance: Tolerance, n
 def _within_rounding(expected: Array, error: Array, differs: Array, is_open: Array) -> Verdict:
     """Rounding can be large, and then the reader should be told."""
     largest = float(np.max(error, where=differs & ~is_open, initial=0))
-    scale = float(np.max(np.abs(expected, dtype=float), where=np.isfinite(expected), initial=0))
+    scale = float(
+        np.max(gap(expected, np.zeros_like(expected)), where=np.isfinite(expected), initial=0)
+    )
     remarks = [f"error up to {largest:.1e}"] if largest else []
     if largest > scale / 100 > 0:
         remarks.append(f"which is {largest / scale:.0%} of the value")

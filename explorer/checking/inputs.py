@@ -7,7 +7,7 @@ followed by small integers, by extreme values, and by sizes that are empty or le
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import cycle
 from typing import Any
 
@@ -20,6 +20,7 @@ from explorer.graph.tracing import Spec
 from explorer.index.arithmetic import Sizes, concrete, evaluator
 from explorer.index.sets import Space
 from explorer.scalar.expr import Array, DType
+from explorer.scalar.parts import from_parts
 from explorer.signature import Signature, Tensor
 from explorer.storage.arrays import SparseArray
 from explorer.storage.formats import Format
@@ -32,7 +33,17 @@ BEYOND_EXP = 1000, -1000
 Shape = tuple[int, ...]
 
 
+def _complex(
+    values: Callable[..., Array], rng: np.random.Generator, shape: Shape, dtype: DType
+) -> Array:
+    """Each part is made on its own, as a float would be."""
+    real, imag = (values(rng, shape, np.finfo(dtype).dtype) for _ in range(2))
+    return np.asarray(from_parts(real, imag))
+
+
 def ordinary(rng: np.random.Generator, shape: Shape, dtype: DType) -> Array:
+    if dtype.kind == "c":
+        return _complex(ordinary, rng, shape, dtype)
     if dtype.kind == "f":
         return rng.standard_normal(shape).astype(dtype)
     return rng.integers(0, 2 if dtype.kind == "b" else 3, shape).astype(dtype)
@@ -40,12 +51,16 @@ def ordinary(rng: np.random.Generator, shape: Shape, dtype: DType) -> Array:
 
 def small_integers(rng: np.random.Generator, shape: Shape, dtype: DType) -> Array:
     """Full of ties and zeros, and exact in floating point, so no tolerance hides a fault."""
+    if dtype.kind == "c":
+        return _complex(small_integers, rng, shape, dtype)
     low, high = {"b": (0, 2), "u": (0, 4)}.get(dtype.kind, (-3, 4))
     return rng.integers(low, high, shape).astype(dtype)
 
 
 def extremes(rng: np.random.Generator, shape: Shape, dtype: DType) -> Array:
     """A few special values among ordinary ones, so that some results are still numbers."""
+    if dtype.kind == "c":
+        return _complex(extremes, rng, shape, dtype)
     values = small_integers(rng, shape, dtype)
     if dtype.kind != "b" and values.size:
         special = (
@@ -137,8 +152,10 @@ def cases(
         awkward = [np.asarray(x) if type(x) is int else a for x, a in pairs]
         yield label, awkward
         # Integers may be indices, which are only sure to be valid in the examples.
-        floats_only = [a if a.dtype.kind == "f" else x for a, x in zip(awkward, first, strict=True)]
-        if len({a.dtype.kind == "f" for a in awkward}) > 1:
+        floats_only = [
+            a if a.dtype.kind in "fc" else x for a, x in zip(awkward, first, strict=True)
+        ]
+        if len({a.dtype.kind in "fc" for a in awkward}) > 1:
             yield f"{label} in the floats", floats_only
     for wanted in _sizes_to_try(len(signature.sizes), block):
         sizes = sizes_near(signature, wanted)

@@ -10,6 +10,7 @@ a cell may differ by twice as much as it was seen to move.
 - A sum is pushed by n * eps times the size of its partial sums, unless its terms are small
   whole numbers, which add exactly in any order.
 - exp and its kin are pushed by a few last places.
+- A complex value is pushed in both of its parts, by last places of its magnitude.
 - Where NumPy leaves a value open, as for the sign of x / 0, the other choice is tried.
 """
 
@@ -27,6 +28,7 @@ from explorer.graph.ir import Graph, Node, run_nodes
 from explorer.index.arithmetic import Sizes, evaluator
 from explorer.scalar.evaluate import numpy_arithmetic
 from explorer.scalar.expr import Apply, Array, walk
+from explorer.scalar.parts import by_parts
 from explorer.scalar.table import CAST, TABLE
 from explorer.signature import Call
 from explorer.structured.evaluate import Evaluator, allocate
@@ -35,7 +37,12 @@ from explorer.structured.repeat import executed
 
 ROUNDS = 7
 PUSHES = 1021
-FEELS_SIGN_OF_ZERO = {"divide": 1, "floor_divide": 1, "power": 0, "arctan2": 0}
+FEELS_SIGN_OF_ZERO = {"divide": 1, "floor_divide": 1, "power": 0, "arctan2": 0, "copysign": 1}
+CUT_ALONG_AN_AXIS = (
+    *("sqrt", "power", "log", "log2", "log10", "log1p"),
+    *("arcsin", "arccos", "arctan", "arcsinh", "arccosh", "arctanh"),
+)
+"""These jump where a complex operand crosses an axis, and the sign of its zero picks the side."""
 
 Push = Callable[[tuple[int, ...]], Any]
 """For a shape, a direction and strength for each cell, between -1 and 1."""
@@ -116,7 +123,7 @@ class Tolerance:
 
 
 def _is_float_sum(node: Node) -> bool:
-    return node.terms is not None and node.result.dtype.kind == "f"
+    return node.terms is not None and node.result.dtype.kind in "fc"
 
 
 def _pushes(seed: int, direction: int) -> Push:
@@ -125,18 +132,47 @@ def _pushes(seed: int, direction: int) -> Push:
 
 
 def _nudged(value: Any, slack: Any, push: Push) -> Any:
-    return np.asarray(value + slack * push(np.shape(value))).astype(value.dtype)
+    def nudged(part: Any) -> Any:
+        return np.asarray(part + slack * push(np.shape(part))).astype(part.dtype)
+
+    return np.asarray(by_parts(nudged, value))
+
+
+def is_same(a: Array, b: Array) -> Array:
+    """Cell by cell and part by part, with NaN equal to NaN."""
+    if a.dtype.kind == "c":
+        return is_same(a.real, b.real) & is_same(a.imag, b.imag)
+    return np.asarray((a == b) | ((a != a) & (b != b)))
+
+
+def gap(a: Array, b: Array) -> Array:
+    """How far apart each pair of cells is, in float64. Parts that are the same add nothing."""
+    if a.dtype.kind == "c":
+        return np.asarray(np.hypot(gap(a.real, b.real), gap(a.imag, b.imag)))
+    return np.where(is_same(a, b), 0, np.abs(a.astype(np.float64) - b.astype(np.float64)))
 
 
 def _distance(a: Array, b: Array) -> Array:
     """Infinite if only one is a number, and for integers that differ at all."""
-    same = (a == b) | ((a != a) & (b != b))
-    gap = np.abs(a.astype(np.float64) - b) if a.dtype.kind == "f" else np.inf
-    return np.where(same, 0, np.nan_to_num(gap, nan=np.inf, posinf=np.inf))
+    apart = gap(a, b) if a.dtype.kind in "fc" else np.inf
+    return np.where(is_same(a, b), 0, np.nan_to_num(apart, nan=np.inf, posinf=np.inf))
 
 
 def _magnitude(value: Any) -> Any:
-    return np.nan_to_num(np.abs(value, dtype=np.float64), posinf=0)
+    """What is not finite counts as 0, in either part."""
+    real, imag = (
+        np.nan_to_num(np.abs(x, dtype=np.float64), posinf=0)
+        for x in (np.real(value), np.imag(value))
+    )
+    return np.hypot(real, imag) if np.iscomplexobj(value) else real
+
+
+def _is_whole(value: Any) -> Any:
+    return (_magnitude(np.real(value)) % 1 == 0) & (_magnitude(np.imag(value)) % 1 == 0)
+
+
+def _with_zeros_flipped(value: Any, push: Push) -> Any:
+    return by_parts(lambda x: np.where((x == 0) & (push(np.shape(x)) < 0), -x, x), value)
 
 
 def _slack_of_sum(node: Node, values: Mapping[str, Array], sizes: Sizes) -> Array:
@@ -149,7 +185,7 @@ def _slack_of_sum(node: Node, values: Mapping[str, Array], sizes: Sizes) -> Arra
     def of(change: Callable[[Array], Any]) -> Array:
         """The op itself in float64, on changed operands."""
         options: dict[str, Any] = {"dtype": np.float64} if "dtype" in node.options else {}
-        if isinstance(initial := node.options.get("initial"), int | float | np.generic):
+        if isinstance(initial := node.options.get("initial"), int | float | complex | np.generic):
             options["initial"] = change(np.asarray(initial))
         changed = {name: np.asarray(change(x), np.float64) for name, x in operands.items()}
         return node.call(changed, sizes, **options)
@@ -164,7 +200,7 @@ def _slack_of_sum(node: Node, values: Mapping[str, Array], sizes: Sizes) -> Arra
     slack = terms * (eps * partial_sums + float(limits.smallest_subnormal) * (size > 0))
 
     largest = of(lambda x: np.maximum(_magnitude(x), 1)) * divisor
-    fractions = of(lambda x: np.where(_magnitude(x) % 1 == 0, 1, np.nan))
+    fractions = of(lambda x: np.where(_is_whole(x), 1, np.nan))
     slack = np.where(~np.isnan(fractions) & (largest * eps < 1), 0, slack)
 
     # A partial result can overflow or vanish in one order and not in another.
@@ -176,15 +212,18 @@ def _slack_of_sum(node: Node, values: Mapping[str, Array], sizes: Sizes) -> Arra
         is_open &= np.isfinite(of(lambda x: np.where(np.isnan(x), np.nan, 1)))
     if node.kind == "einsum":  # NumPy factors some of these, so inf - inf may become inf.
         is_open |= np.isnan(of(lambda x: np.where(np.isinf(x), np.nan, 1)))
+    if node.result.dtype.kind == "c":  # Which parts an infinity or a NaN reaches depends on BLAS.
+        is_open |= np.isnan(of(lambda x: np.where(np.isfinite(x), 1, np.nan)))
     return np.where(is_open, np.inf, slack)
 
 
 def _may_differ(node: Apply) -> bool:
-    if node.operands[0].dtype.kind != "f":
+    kind = node.operands[0].dtype.kind
+    if kind not in "fc":
         return False
     if node.op == CAST:
         return node.dtype.kind in "iu"
-    return bool(TABLE[node.op].ulps) or node.op in FEELS_SIGN_OF_ZERO
+    return bool(TABLE[node.op].ulps_for(kind)) or node.op in FEELS_SIGN_OF_ZERO
 
 
 class PushingEvaluator(Evaluator):
@@ -197,22 +236,29 @@ class PushingEvaluator(Evaluator):
         self.push, self.regroups, self.is_custom = push, regroups, is_custom
 
     def arithmetic(self, node: Apply, operands: Sequence[Any]) -> Any:
-        if node.dtype.kind != "f" or node.op not in TABLE:
+        if node.dtype.kind not in "fc" or node.op not in TABLE:
             return numpy_arithmetic(node, operands)
-        if node.op in FEELS_SIGN_OF_ZERO:
-            operands = list(operands)
-            x = operands[which := FEELS_SIGN_OF_ZERO[node.op]]
-            operands[which] = np.where((x == 0) & (self.push(np.shape(x)) < 0), -x, x)
+        kind = node.operands[0].dtype.kind
+        if node.op in (CUT_ALONG_AN_AXIS if kind == "c" else FEELS_SIGN_OF_ZERO):
+            operands, which = list(operands), FEELS_SIGN_OF_ZERO.get(node.op, 0)
+            operands[which] = _with_zeros_flipped(operands[which], self.push)
         value = numpy_arithmetic(node, operands)
         limits = np.finfo(node.dtype)
-        scale, ulps = _magnitude(value), TABLE[node.op].ulps
+        own_ulps = TABLE[node.op].ulps_for(kind)
+        scale, ulps = _magnitude(value), own_ulps
         if self.regroups and node.op in ("add", "multiply"):
             scale = sum(map(_magnitude, operands)) if node.op == "add" else scale
-            is_whole = (_magnitude(operands[0]) % 1 == 0) & (_magnitude(operands[1]) % 1 == 0)
+            is_whole = _is_whole(operands[0]) & _is_whole(operands[1])
             ulps = 4 * (self.is_custom | ~is_whole | (scale * limits.eps > 1e-3))
         last_place = float(limits.eps) * scale + float(limits.smallest_subnormal) * (scale > 0)
-        if TABLE[node.op].ulps:  # Equal arguments give equal results, so ties must stay ties.
+        if node.op == "erfc":  # SciPy's gives 0 where libm's is subnormal.
+            last_place = last_place + float(limits.tiny) * (scale < limits.tiny)
+        if own_ulps:  # Equal arguments give equal results, so ties must stay ties.
             pushes = self.push((PUSHES,)) * np.ones(PUSHES)
-            own = pushes[np.asarray(value, np.float64).view(np.int64) % PUSHES]
-            return _nudged(value, ulps * last_place, lambda shape: own)
+
+            def nudged(part: Any) -> Any:
+                own = pushes[np.asarray(part, np.float64).view(np.int64) % PUSHES]
+                return _nudged(part, ulps * last_place, lambda shape: own)
+
+            return by_parts(nudged, value)
         return _nudged(value, ulps * last_place, self.push) if np.any(ulps) else value

@@ -40,6 +40,8 @@ def number(value: Any) -> str:
     """Short enough for a cell."""
     if isinstance(value, bool | np.bool_):
         return str(bool(value))
+    if isinstance(value, complex | np.complexfloating):
+        return f"{complex(value) + 0j:.2g}"
     return f"{value + 0:.3g}" if isinstance(value, float | np.floating) else str(value)
 
 

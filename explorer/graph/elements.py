@@ -23,8 +23,8 @@ from explorer.graph.tracer import Tracer
 from explorer.index.arithmetic import Index, as_index, is_quasi_affine, loop_symbol
 from explorer.names import counted
 from explorer.scalar import typing
-from explorer.scalar.expr import Const, DType, Expr, IndexValue, Var
-from explorer.scalar.typing import Operand, Weak
+from explorer.scalar.expr import Const, DType, Expr, IndexValue, Var, const
+from explorer.scalar.typing import Number, Operand, Weak
 
 
 def operand_of(value: Any) -> Operand:
@@ -39,7 +39,7 @@ def operand_of(value: Any) -> Operand:
             return Weak(read) if value.weak else read
         case np.generic() | np.ndarray(ndim=0):
             return Const(typing.supported(value.dtype, "this number").type(value))
-        case int() | float():
+        case int() | float() | complex():
             return value
     refuse(
         f"One number is needed here, not {_describe(value)}.",
@@ -92,7 +92,7 @@ def settled_dtypes(
     def stand_in(x: Operand) -> Any:
         if isinstance(x, Weak):
             return x.expr.dtype.type(1).item()
-        return x if isinstance(x, int | float) else Element(x)
+        return x if isinstance(x, Number) else Element(x)
 
     state, dtypes = list(starts), None
     while True:
@@ -129,6 +129,20 @@ class Element(Symbolic):
     def dtype(self) -> DType:
         return self.expr.dtype
 
+    @property
+    def real(self) -> Element:
+        return Element(typing.apply("real", self.expr))
+
+    @property
+    def imag(self) -> Element:
+        is_real = self.dtype.kind != "c"
+        return Element(const(0, self.dtype) if is_real else typing.apply("imag", self.expr))
+
+    def conj(self) -> Any:
+        return np.conjugate(self) if self.dtype.kind == "c" else self
+
+    conjugate = conj
+
     def astype(self, dtype: Any) -> Element:
         return Element(typing.cast(self.expr, typing.supported(dtype)))
 
@@ -147,6 +161,10 @@ class Element(Symbolic):
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
         if function is np.where and len(args) == 3:
             return Element(typing.where(*map(operand_of, args)))
+        if function in (np.real, np.imag):
+            return getattr(self, function.__name__)
+        if function is np.angle and len(args) == 1 and not kwargs:
+            return np.arctan2(self.imag, self.real)
         if function is np.clip and len(args) == 3 and not any(arg is None for arg in args):
             return np.minimum(np.maximum(args[0], args[1]), args[2])
         self._refuse_function(function.__name__)

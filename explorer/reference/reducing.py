@@ -70,6 +70,8 @@ def _samples(dtype: np.dtype[Any]) -> Iterator[tuple[Array, Array]]:
             rng.integers(low, high, n).astype(np.float64 if dtype.kind == "f" else dtype)
             for n in lengths
         )
+        if dtype.kind == "c":
+            a, b = (run + 1j * rng.integers(low, high, len(run)) for run in (a, b))
         yield a, b
 
 
@@ -120,7 +122,7 @@ def broken_law(
             )
 
     with np.errstate(all="ignore"):
-        results = np.abs([shown(folded(a, b)) for a, b in _samples(dtype)], dtype=float)
+        results = np.abs([shown(folded(a, b)) for a, b in _samples(dtype)]).astype(float)
         tiny = 1e-7 * np.max(results, axis=0, where=np.isfinite(results), initial=0)
         for a, b in _samples(dtype):
             for one, expected, other, got, remedy in laws(a, b):

@@ -9,6 +9,8 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
+from explorer.errors import UnsupportedError
+
 Numbers = Sequence[int]
 Padding = Sequence[tuple[int, int]]
 
@@ -53,12 +55,14 @@ def pool(
     padding: Padding = (),
 ) -> Any:
     inside = tuple(range(-len(window), 0))
+    if kind == "max" and x.dtype.kind == "c":
+        raise UnsupportedError("Complex numbers have no largest.", "Pool abs(z) or z.real.")
     if kind == "max":
         lowest = -np.inf if x.dtype.kind == "f" else 0 if x.dtype == bool else np.iinfo(x.dtype).min
         return _windows(x, window, stride, dilation, padding, lowest).max(inside)
     if kind == "sum":
         return _windows(x, window, stride, dilation, padding, 0).sum(inside)
-    real = x if x.dtype.kind == "f" else x.astype(np.float64)
+    real = x if x.dtype.kind in "fc" else x.astype(np.float64)
     total, count = (
         pool(v, "sum", window, stride, dilation, padding) for v in (real, np.ones_like(real))
     )

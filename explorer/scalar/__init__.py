@@ -5,6 +5,7 @@ floating point allows neither.
 
 expr          the trees
 table         one row per scalar op: its NumPy function and its C
+parts         a complex number as two real ones
 evaluate      what a tree means
 typing        NumPy's promotion rules, made explicit as casts
 reducers      one interface for sum, max, argmax, top-k and the rest

@@ -49,9 +49,10 @@ def numpy_arithmetic(node: Apply, operands: Sequence[Any]) -> Any:
         # For some memory layouts NumPy takes a square root instead, which is NaN at -inf.
         base, exponent = operands
         return np.power(np.where(np.isneginf(base) & (exponent == 0.5), -base, base), exponent)
-    if node.op == "power":  # A check stops a negative exponent, unless a pass has made it.
+    if node.op == "power" and node.dtype.kind in "iu":
+        # A check stops a negative exponent, unless a pass has made it.
         return np.power(operands[0], np.maximum(operands[1], 0))
-    return TABLE[node.op].ufunc(*operands)
+    return TABLE[node.op].function(*operands)
 
 
 @lru_cache(maxsize=1 << 12)

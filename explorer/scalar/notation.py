@@ -21,7 +21,13 @@ from explorer.scalar.expr import (
 )
 from explorer.scalar.table import CAST, TABLE, Operator
 
-SHORT_NAMES = {"maximum": "max", "minimum": "min", "absolute": "abs", "logical_not": "not"}
+SHORT_NAMES = {
+    "maximum": "max",
+    "minimum": "min",
+    "absolute": "abs",
+    "logical_not": "not",
+    "conjugate": "conj",
+}
 
 
 class Notation(IndexNotation):

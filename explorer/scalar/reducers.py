@@ -18,7 +18,7 @@ from typing import TypeAlias
 import numpy as np
 
 from explorer.scalar.expr import BOOL, INT64, Apply, DType, Expr, Named, const, walk
-from explorer.scalar.typing import apply, select
+from explorer.scalar.typing import apply, require_real, select
 
 State: TypeAlias = tuple[Expr, ...]
 NO_POSITION = const(np.iinfo(np.int64).max, INT64)
@@ -39,12 +39,14 @@ class Reducer:
 
 
 def _lowest(dtype: DType) -> object:
+    require_real(dtype, "Finding the largest")
     if dtype.kind == "b":
         return False
     return -np.inf if dtype.kind == "f" else np.iinfo(dtype).min
 
 
 def _highest(dtype: DType) -> object:
+    require_real(dtype, "Finding the smallest")
     if dtype.kind == "b":
         return True
     return np.inf if dtype.kind == "f" else np.iinfo(dtype).max
@@ -71,7 +73,7 @@ def monoid(name: str, dtype: DType) -> Reducer:
     def step(state: State, x: Expr, position: Expr) -> State:
         return merge(state, (x,))
 
-    rounds = dtype.kind == "f" and name in ("sum", "prod")
+    rounds = dtype.kind in "fc" and name in ("sum", "prod")
     identity = (const(neutral(dtype), dtype),)
     return Reducer(name, ("acc",), identity, step, merge, rounds=rounds)
 

@@ -9,6 +9,7 @@ casts, so that no later stage has to know the rules:
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import reduce
@@ -24,17 +25,21 @@ DTYPES = (
     *("bool", "int8", "int16", "int32", "int64"),
     *("uint8", "uint16", "uint32", "uint64", "float32", "float64"),
 )
+"""The real dtypes, which have an order."""
+COMPLEX_DTYPES = ("complex64", "complex128")
+ALL_DTYPES = (*DTYPES, *COMPLEX_DTYPES)
 UINT64: DType = np.dtype(np.uint64)
 
 
 @dataclass(frozen=True)
 class Weak:
-    """A Python int or float whose value is known only at run time, such as a symbolic size."""
+    """A Python number whose value is known only at run time, such as a symbolic size."""
 
     expr: Expr
 
 
-Operand: TypeAlias = Expr | Weak | int | float
+Number: TypeAlias = int | float | complex
+Operand: TypeAlias = Expr | Weak | Number
 
 
 def supported(dtype: Any, what: str = "this value") -> DType:
@@ -43,13 +48,13 @@ def supported(dtype: Any, what: str = "this value") -> DType:
         name = np.dtype(dtype).name
     except TypeError:
         raise UnsupportedError(
-            f"{dtype!r} is not a dtype.", f"Use one of {', '.join(DTYPES)}."
+            f"{dtype!r} is not a dtype.", f"Use one of {', '.join(ALL_DTYPES)}."
         ) from None
-    if name not in DTYPES:
+    if name not in ALL_DTYPES:
         raise UnsupportedError(
             f"The dtype of {what} is {name}, which is not supported.",
             "Convert first, for example with .astype(np.float32). "
-            f"The supported dtypes are {', '.join(DTYPES)}.",
+            f"The supported dtypes are {', '.join(ALL_DTYPES)}.",
         )
     native: DType = np.dtype(name)
     return native
@@ -59,7 +64,7 @@ def _stand_in(operand: Operand) -> Any:
     """What NumPy's promotion needs to know of an operand: a dtype, or a Python number."""
     if isinstance(operand, Weak):
         return operand.expr.dtype.type(0).item()
-    return operand if isinstance(operand, int | float) else operand.dtype
+    return operand if isinstance(operand, Number) else operand.dtype
 
 
 def common_dtype(*operands: Operand) -> DType:
@@ -67,11 +72,21 @@ def common_dtype(*operands: Operand) -> DType:
 
 
 def cast(operand: Operand, dtype: DType) -> Expr:
+    """As astype does, this keeps only the real part of a complex value that must become real."""
+    if (
+        isinstance(operand, Weak | Number)
+        and dtype.kind in "iuf"
+        and type(_stand_in(operand)) is complex
+    ):
+        raise DomainError(
+            f"A Python complex number does not fit in {dtype}.",
+            "Make the array complex first, with .astype(np.complex128).",
+        )
     with np.errstate(all="ignore"):
         match operand:
             case Weak():
                 return cast(operand.expr, dtype)
-            case int() | float():
+            case int() | float() | complex():
                 try:
                     return const(operand, dtype)
                 except (OverflowError, ValueError):
@@ -79,8 +94,12 @@ def cast(operand: Operand, dtype: DType) -> Expr:
                         f"The Python number {operand} does not fit in {dtype}.",
                         "Widen the array first, with .astype(np.int64) or .astype(np.float64).",
                     ) from None
-            case Const():
+            case Const() if operand.dtype.kind != "c" or dtype.kind in "bc":
                 return Const(operand.value.astype(dtype))
+            case Const():
+                return cast(Const(operand.value.real), dtype)
+    if operand.dtype.kind == "c" and dtype.kind in "iuf":
+        return cast(apply("real", operand), dtype)
     return operand if operand.dtype == dtype else Apply(CAST, (operand,), dtype)
 
 
@@ -120,8 +139,12 @@ def loop_dtypes(name: str, operands: Sequence[Operand]) -> tuple[DType, ...]:
     ]
     if not any(isinstance(kind, np.dtype) for kind in kinds):
         kinds = [np.dtype(kind) for kind in kinds]
+    function = _function(name)
+    if not isinstance(function, np.ufunc):
+        common = common_dtype(*operands)
+        return *[common] * len(operands), function(*[common.type(0)] * len(operands)).dtype
     try:
-        dtypes = getattr(np, name).resolve_dtypes((*kinds, None))
+        dtypes = function.resolve_dtypes((*kinds, None))
     except TypeError:
         names = " and ".join(np.dtype(kind).name for kind in kinds)
         raise UnsupportedError(
@@ -131,7 +154,24 @@ def loop_dtypes(name: str, operands: Sequence[Operand]) -> tuple[DType, ...]:
 
 
 def is_scalar_op(name: str) -> bool:
-    return name in TABLE or name in ("square", "reciprocal")
+    return name in TABLE or name == "square"
+
+
+def _function(name: str) -> Any:
+    return TABLE[name].function if name in TABLE else getattr(np, name)
+
+
+def operand_count(name: str) -> int:
+    function = _function(name)
+    return getattr(function, "nin", 0) or len(inspect.signature(function).parameters)
+
+
+def require_real(dtype: DType, what: str) -> None:
+    if dtype.kind == "c":
+        raise UnsupportedError(
+            f"{what} is supported only for real numbers, and this value is {dtype}.",
+            "Apply it to abs(z), z.real or z.imag.",
+        )
 
 
 def apply(name: str, *operands: Operand) -> Expr:
@@ -144,12 +184,17 @@ def apply(name: str, *operands: Operand) -> Expr:
     converted = tuple(cast(x, dtype) for x, dtype in zip(operands, inputs, strict=True))
     if name == "square":
         return apply("multiply", converted[0], converted[0])
-    if name == "reciprocal":
+    if name == "reciprocal" and result.kind != "c":
         if result.kind != "f":
             raise UnsupportedError("The reciprocal of an integer is not supported.", "Write 1 / x.")
         return apply("divide", 1, converted[0])
-    if name == "power" and converted[1] is const(2, result):
+    if name == "power" and converted[1] is const(2, result) and result.kind != "c":
         return apply("square", converted[0])
+    if not TABLE[name].takes(inputs[0].kind):
+        require_real(inputs[0], name)
+        raise UnsupportedError(
+            f"There is no {name} for {inputs[0]}.", "Convert first, with .astype(...)."
+        )
     if isinstance(TABLE[name].c_for(inputs[0].kind), Unchanged):
         return converted[0]
     return Apply(name, converted, result)
@@ -161,7 +206,7 @@ def _overflows(number: int, dtype: DType) -> bool:
 
 def _compare_integers(name: str, operands: Sequence[Operand], dtypes: list[DType]) -> Expr:
     """Integers compare by value, even where no one dtype holds both: uint8 < 300, -1 < uint64."""
-    compare = TABLE[name].ufunc
+    compare = TABLE[name].function
     if any(isinstance(operand, Weak) for operand in operands):
         return apply(name, *(x.expr if isinstance(x, Weak) else x for x in operands))
     if any(isinstance(x, int) and _overflows(x, dtypes[0]) for x in operands):

@@ -47,7 +47,7 @@ def without(root: Expr, absent: Container[Expr], totals: Container[Expr] = ()) -
         ]
         if node in totals or not running.isdisjoint(children(node)):
             running.add(node)
-        absorbs = node not in running or node.dtype.kind != "f"
+        absorbs = node not in running or node.dtype.kind not in "fc"
         left[node] = (
             const(0, node.dtype) if node in absent else _folded(node, parts, vanished, absorbs)
         )

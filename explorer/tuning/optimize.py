@@ -57,14 +57,14 @@ def optimize(low: Low, target: Target) -> Low:
     return low
 
 
-def _uses_float(op: str, roots: Sequence[Expr]) -> bool:
-    return any(isinstance(x, Apply) and x.op == op and x.dtype.kind == "f" for x in walk(*roots))
+def _uses(op: str, kinds: str, roots: Sequence[Expr]) -> bool:
+    return any(isinstance(x, Apply) and x.op == op and x.dtype.kind in kinds for x in walk(*roots))
 
 
 def _with_fast_math(low: Low) -> Low:
     nests = low._plan.nests.values()
-    has_exp = _uses_float("exp", [expr for op in nests for expr in op.expressions])
-    has_products = _uses_float("multiply", [slot.step for op in nests for slot in op.slots])
+    has_exp = _uses("exp", "f", [expr for op in nests for expr in op.expressions])
+    has_products = _uses("multiply", "fc", [slot.step for op in nests for slot in op.slots])
     is_chosen = any(step.call.startswith("math(") for step in low._plan.steps)
     if is_chosen or not (has_exp or has_products):
         return low

@@ -14,10 +14,11 @@ from itertools import takewhile
 from typing import Any, Generic, TypeVar
 
 from explorer import limits
+from explorer.backend.complex_vectors import has_vector_form
 from explorer.errors import IllegalSchedule
 from explorer.index.arithmetic import Index
 from explorer.index.ranges import typical
-from explorer.scalar.expr import IndexValue, InRange, Load, walk
+from explorer.scalar.expr import Apply, IndexValue, InRange, Load, walk
 from explorer.scheduling import Schedulable
 from explorer.structured.ir import Loop, MapReduce, Mode, Role, Slot, ranges_inside
 from explorer.structured.queries import step_reads
@@ -76,7 +77,19 @@ class Tuner(Generic[Low]):
         """As the steps so far have left them."""
         return self.low._plan.order(self.anchor).op.loops
 
+    @cached_property
+    def gains_from_lanes(self) -> bool:
+        """Not if the inner loop has a complex op that a vector would take one lane at a time."""
+        roots = [slot.step for slot in self.op.slots] or self.op.expressions
+        return all(
+            node.dtype.kind == "c" and has_vector_form(node, self.low._plan.options.fma)
+            for node in walk(*roots)
+            if isinstance(node, Apply) and any(x.dtype.kind == "c" for x in (node, *node.operands))
+        )
+
     def step(self, method: str, *arguments: Any, **options: Any) -> None:
+        if method in ("vectorize", "reduce_by") and not self.gains_from_lanes:
+            raise Unsuited
         is_alone = len(self.low._plan.nests) == 1
         nest = None if is_alone else self.op.name
         self.low = getattr(self.low, method)(*arguments, **options, nest=nest)

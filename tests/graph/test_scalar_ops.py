@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import scipy.special
 from helpers import DTYPES, agrees, compile_strictly, in_numpy, same
 
 import explorer as ex
@@ -37,9 +38,13 @@ def side_by_side(fn, cases):
     return program, [array for case in cases for array in case]
 
 
-@pytest.mark.parametrize("name", [*TABLE, "square", "divmod"])
+ONLY_FOR_COMPLEX = ("reciprocal", "real", "imag", "complex", "unfused_multiply")
+REAL_OPS = [name for name in TABLE if name not in ONLY_FOR_COMPLEX]
+
+
+@pytest.mark.parametrize("name", [*REAL_OPS, "square", "divmod"])
 def test_op_matches_numpy_on_every_dtype(name):
-    ufunc = getattr(np, name)
+    ufunc = getattr(scipy.special if name.startswith("erf") else np, name)
     fn = (lambda a, b: np.subtract(*ufunc(a, b))) if name == "divmod" else ufunc
     cases = [(x,) if ufunc.nin == 1 else (x[:, None], x) for x in map(awkward, DTYPES)]
     if name == "power":

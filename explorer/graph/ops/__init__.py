@@ -1,6 +1,7 @@
 """The ops. Each is one function: its shape rule, the NumPy call it stands for, and its form.
 
 elementwise    ufuncs, where, clip and astype
+complex_numbers  real, imag and angle
 reductions     sum, max, mean and cumsum
 ranking        argmax, argmin and top-k
 contractions   matmul, einsum and their kin
@@ -26,6 +27,7 @@ Importing a module registers its NumPy functions with the tracer.
 
 from explorer.graph.ops import (
     assignment,
+    complex_numbers,
     composite,
     contractions,
     creation,
@@ -46,6 +48,7 @@ from explorer.graph.ops import (
 
 __all__ = [
     "assignment",
+    "complex_numbers",
     "composite",
     "contractions",
     "creation",

@@ -13,6 +13,7 @@ import numpy as np
 from explorer.errors import ShapeError
 from explorer.graph.build import called, tensor_of, without_weakness
 from explorer.graph.integers import public
+from explorer.graph.ops.complex_numbers import on_each_part, squared_magnitude
 from explorer.graph.ops.creation import generate
 from explorer.graph.shapes import axes_of, axis_of
 from explorer.graph.symbolic import refuse
@@ -32,9 +33,12 @@ def var(
     correction: float = 0,
 ) -> Any:
     ddof = ddof or correction
-    if dtype is not None and np.dtype(dtype).kind != "f":
+    if dtype is not None and np.dtype(dtype).kind not in "fc":
         refuse("A variance in an integer dtype cannot be traced.", "Use a float dtype.")
-    squares = np.square(a - np.mean(a, axis, dtype, keepdims=True))
+    deviations = a - np.mean(a, axis, dtype, keepdims=True)
+    squares = (
+        squared_magnitude(deviations) if deviations.dtype.kind == "c" else np.square(deviations)
+    )
     if ddof == 0:
         return called("var", np.mean(squares, axis, dtype, keepdims=keepdims))
     freedom = public(product(a.extents[n] for n in axes_of(axis, a.ndim))) - ddof
@@ -59,14 +63,14 @@ def std(
 @implements(np.linalg.norm)
 def norm(x: Tracer, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:
     is_vector = len(axes_of(axis, x.ndim)) == 1
-    real = x if x.dtype.kind == "f" else x.astype(np.float64)
+    z = x if x.dtype.kind in "fc" else x.astype(np.float64)
     if is_vector and ord == 1:
-        return called("norm", abs(real).sum(axis, keepdims=keepdims))
+        return called("norm", abs(z).sum(axis, keepdims=keepdims))
     if is_vector and ord == np.inf:
-        return called("norm", abs(real).max(axis, keepdims=keepdims, initial=0))
+        return called("norm", abs(z).max(axis, keepdims=keepdims, initial=0))
     if ord is not None and ord != (2 if is_vector else "fro"):
         refuse(f"The norm of order {ord} cannot be traced.", "Write it with np.abs, sum and max.")
-    return called("norm", np.sqrt(np.sum(real * real, axis, keepdims=keepdims)))
+    return called("norm", np.sqrt(np.sum(squared_magnitude(z), axis, keepdims=keepdims)))
 
 
 @implements(np.trace)
@@ -162,6 +166,8 @@ def column_stack(tup: Any) -> Any:
 
 @implements(np.nan_to_num)
 def nan_to_num(x: Tracer, *, nan: float = 0) -> Any:
+    if x.dtype.kind == "c":
+        return on_each_part(lambda part: nan_to_num(part, nan=nan), x)
     if x.dtype.kind != "f":
         return Tracer(x.copy().tensor)
     limits = np.finfo(x.dtype)

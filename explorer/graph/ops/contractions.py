@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 
 from explorer.errors import ShapeError
-from explorer.graph.build import record, without_weakness
+from explorer.graph.build import called, record, without_weakness
 from explorer.graph.forms import fold
 from explorer.graph.shapes import axes_of, mismatch_remedy
 from explorer.graph.symbolic import refuse
@@ -117,6 +117,12 @@ def dot(a: Any, b: Any) -> Tracer:
         scaled: Tracer = x * y
         return scaled
     return _pairwise("dot", x, y, [x.ndim - 1], [max(y.ndim - 2, 0)])
+
+
+@implements(np.vdot)
+def vdot(a: Any, b: Any) -> Tracer:
+    x, y = (v if v.ndim == 1 else v.ravel() for v in map(without_weakness, (a, b)))
+    return called("vdot", dot(x.conj() if x.dtype.kind == "c" else x, y))
 
 
 @implements(np.inner)

@@ -99,7 +99,7 @@ def name(value: Any, name: str) -> Any:
     """Call a value, and the nest that computes it, by a name of your own in every stage."""
     if not isinstance(name, str) or not name.strip() or not name.isprintable():
         raise ShapeError(f"{name!r} cannot be a name.", "Give one line of text.")
-    if not recording.is_tracing() or isinstance(value, SymbolicInt | int | float):
+    if not recording.is_tracing() or isinstance(value, SymbolicInt | typing.Number):
         return value
     tracer = tensor_of(value)
     if tracer.recorded_in.kinds[tracer.tensor.name] != "argument":

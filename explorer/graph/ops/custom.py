@@ -26,6 +26,7 @@ from explorer.reference.reducing import broken_law
 from explorer.scalar import reducers, typing
 from explorer.scalar.expr import DType, Expr, Var, free_symbols, loads, replaced
 from explorer.scalar.reducers import State
+from explorer.scalar.typing import Number
 from explorer.structured.ir import Write
 
 
@@ -45,7 +46,7 @@ class Reducer:
     commutative: bool = True
 
     def __post_init__(self) -> None:
-        if not self._start or not all(isinstance(x, int | float | np.generic) for x in self._start):
+        if not self._start or not all(isinstance(x, Number | np.generic) for x in self._start):
             raise ShapeError(
                 f"The identity is {self.identity!r}.", "It must be a number, or a tuple of numbers."
             )
@@ -159,5 +160,5 @@ def _traced(reducer: Reducer, dtype: DType) -> reducers.Reducer:
         lambda state, x, _: _applied(stepped, (*a, element), (*state, x)),
         lambda left, right: _applied(merged, a + b, left + right),
         commutes=bool(reducer.commutative),
-        rounds=any(slot.kind == "f" for slot in dtypes),
+        rounds=any(slot.kind in "fc" for slot in dtypes),
     )

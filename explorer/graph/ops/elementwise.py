@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -25,7 +26,7 @@ from explorer.index.arithmetic import ZERO, Subscripts
 from explorer.scalar import typing
 from explorer.scalar.expr import Const, DType, Expr, Load
 from explorer.scalar.table import COMPARISONS
-from explorer.scalar.typing import Operand, Weak
+from explorer.scalar.typing import Number, Operand, Weak
 from explorer.structured.ir import Check
 
 UFUNC_METHODS: dict[tuple[np.ufunc, str], Any] = {
@@ -43,7 +44,7 @@ def _argument(value: Any) -> Any:
     """A number stays a literal. Anything else becomes a traced array."""
     if isinstance(value, np.generic):
         return typing.supported(value.dtype, "this number").type(value)
-    return value if isinstance(value, int | float) else tensor_of(value)
+    return value if isinstance(value, Number) else tensor_of(value)
 
 
 def _operand(argument: Any, cell: Subscripts, shape: Subscripts) -> Any:
@@ -125,7 +126,7 @@ def ufunc_call(ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> An
     if options.get("dtype") is not None and name not in COMPARISONS:
         wanted = typing.supported(options.pop("dtype"))
         converted = (
-            x if type(x) in (int, float) else astype(tensor_of(x), wanted, copy=False)
+            x if type(x) in (int, float, complex) else astype(tensor_of(x), wanted, copy=False)
             for x in inputs
         )
         return ufunc_call(ufunc, method, *converted, **options)
@@ -137,9 +138,9 @@ def ufunc_call(ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> An
 
     def body(*operands: Operand) -> Expr:
         if _is_square_root(ufunc, inputs) and np.ndim(inputs[0]):
-            return typing.apply(
-                "sqrt", typing.cast(operands[0], typing.loop_dtypes(name, operands)[0])
-            )
+            base = typing.cast(operands[0], typing.loop_dtypes(name, operands)[0])
+            if base.dtype.kind == "f":
+                return typing.apply("sqrt", base)
         return typing.apply(name, *operands)
 
     return elementwise(name, ufunc, inputs, body)
@@ -153,16 +154,42 @@ def python_operator(ufunc: np.ufunc, *inputs: Any) -> Any:
     if any(isinstance(x, Element) for x in inputs):
         return ufunc_call(ufunc, "__call__", *inputs)
     arguments = [_argument(x) for x in inputs]
-    is_python = all(type(x) in (bool, int, float) or getattr(x, "weak", False) for x in arguments)
+    is_python = all(
+        type(x) in (bool, int, float, complex) or getattr(x, "weak", False) for x in arguments
+    )
+    if ufunc is np.power and (shortcut := _complex_power_shortcut(*arguments)):
+        return ufunc_call(shortcut, "__call__", inputs[0])
     if ufunc is np.power and type(inputs[1]) is int:
         if inputs[1] == 2 and not arguments[0].is_scalar:
             return ufunc_call(np.square, "__call__", inputs[0])
         arguments[1] = float(inputs[1]) if is_python and inputs[1] < 0 else inputs[1]
     if is_python and ufunc not in (np.bitwise_and, np.bitwise_or, np.bitwise_xor):
         arguments = [_python_int(x) if np.result_type(x) == np.bool_ else x for x in arguments]
-    result = ufunc_call(ufunc, "__call__", *arguments)
+    are_scalars = all(getattr(x, "is_scalar", True) for x in arguments)
+    if ufunc is np.multiply and are_scalars and any(map(np.iscomplexobj, arguments)):
+        body = partial(typing.apply, "unfused_multiply")
+        result = elementwise("multiply", _multiply_scalars, arguments, body)
+    else:
+        result = ufunc_call(ufunc, "__call__", *arguments)
     result.weak = is_python
     return result
+
+
+def _multiply_scalars(*factors: Any) -> Any:
+    """Scalars round a complex product otherwise than arrays do, and z * z + c magnifies that."""
+    a, b = (x[()] if isinstance(x, np.ndarray) else x for x in factors)
+    return a * b
+
+
+def _complex_power_shortcut(base: Any, exponent: Any) -> np.ufunc | None:
+    """On a complex array, ** with these Python numbers is another ufunc, which rounds otherwise."""
+    if (
+        getattr(base, "is_scalar", True)
+        or base.dtype.kind != "c"
+        or type(exponent) not in (int, float)
+    ):
+        return None
+    return {(int, -1): np.reciprocal, (float, 0.5): np.sqrt}.get((type(exponent), exponent))
 
 
 def _python_int(flag: Any) -> Any:
@@ -210,7 +237,8 @@ def clip(
 
 
 def _astype(x: Any, dtype: DType) -> Any:
-    return np.asarray(x).astype(dtype)
+    """Without NumPy's warning that an imaginary part is dropped."""
+    return np.asarray(np.real(x) if dtype.kind in "iuf" else x).astype(dtype)
 
 
 @implements(np.astype)

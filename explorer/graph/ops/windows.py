@@ -173,7 +173,7 @@ def pool(
 
     image = without_weakness(x)
     if kind == "mean":  # A sum, over the number of cells that are not padding.
-        real = image if image.dtype.kind == "f" else image.astype(np.float64)
+        real = image if image.dtype.kind in "fc" else image.astype(np.float64)
         total = pool(real, "sum", padding=padding, **options)
         if not np.any(padding):
             return called("pool", total / int(product(widths)))
