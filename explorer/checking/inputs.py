@@ -15,13 +15,15 @@ import numpy as np
 
 from explorer import limits
 from explorer.arguments import require_memory
-from explorer.errors import ShapeError
+from explorer.errors import ExplorerError, ShapeError
+from explorer.graph.ir import Graph, run_nodes
+from explorer.graph.ops.guards import BeyondLimit, Guard
 from explorer.graph.tracing import Spec
 from explorer.index.arithmetic import Sizes, concrete, evaluator
 from explorer.index.sets import Space
 from explorer.scalar.expr import Array, DType
 from explorer.scalar.parts import from_parts
-from explorer.signature import Signature, Tensor
+from explorer.signature import Call, Signature, Tensor
 from explorer.storage.arrays import SparseArray
 from explorer.storage.formats import Format
 from explorer.storage.importing import sparse
@@ -133,6 +135,18 @@ def _sizes_to_try(count: int, block: int) -> Iterator[Sequence[int]]:
         yield long
     elif block > 1:
         yield from ([long[n] if n == one else 3 for n in range(count)] for one in range(count))
+
+
+def is_beyond_a_limit(graph: Graph, call: Call) -> bool:
+    """Whether the program rightly refuses this input, although NumPy might take it."""
+    requirements = (check.requirement for node in graph.nodes for check in node.checks)
+    if not any(isinstance(one, Guard) and one.is_limit for one in requirements):
+        return False
+    try:
+        run_nodes(graph, call)
+    except ExplorerError as error:
+        return isinstance(error, BeyondLimit)
+    return False
 
 
 def cases(

@@ -27,7 +27,7 @@ from explorer.errors import ExplorerError
 from explorer.graph.ir import Graph, Node, run_nodes
 from explorer.index.arithmetic import Sizes, evaluator
 from explorer.scalar.evaluate import numpy_arithmetic
-from explorer.scalar.expr import Apply, Array, walk
+from explorer.scalar.expr import Apply, Array, index_loads, walk
 from explorer.scalar.parts import by_parts
 from explorer.scalar.table import CAST, TABLE
 from explorer.signature import Call
@@ -180,15 +180,16 @@ def _slack_of_sum(node: Node, values: Mapping[str, Array], sizes: Sizes) -> Arra
     limits = np.finfo(node.result.dtype)
     terms = int(evaluator(node.terms)(sizes))
     eps = float(limits.eps)
-    operands = {name: values[name] for name in node.operands}
+    indices = {x.tensor for x in index_loads(node.nests[-1].writes[0].subscripts)}
+    operands = {name: values[name] for name in node.operands if name not in indices}
 
     def of(change: Callable[[Array], Any]) -> Array:
-        """The op itself in float64, on changed operands."""
+        """The op itself in float64, on changed operands. Those that only pick a cell stay."""
         options: dict[str, Any] = {"dtype": np.float64} if "dtype" in node.options else {}
         if isinstance(initial := node.options.get("initial"), int | float | complex | np.generic):
             options["initial"] = change(np.asarray(initial))
         changed = {name: np.asarray(change(x), np.float64) for name, x in operands.items()}
-        return node.call(changed, sizes, **options)
+        return node.call({x: values[x] for x in indices} | changed, sizes, **options)
 
     divisor = max(terms - 1, 1) if node.kind == "mean" else 1
     size = partial_sums = of(_magnitude)

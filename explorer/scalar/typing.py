@@ -28,6 +28,7 @@ DTYPES = (
 """The real dtypes, which have an order."""
 COMPLEX_DTYPES = ("complex64", "complex128")
 ALL_DTYPES = (*DTYPES, *COMPLEX_DTYPES)
+ANGLE_CONVERSIONS = ("deg2rad", "radians", "rad2deg", "degrees")
 UINT64: DType = np.dtype(np.uint64)
 
 
@@ -154,7 +155,7 @@ def loop_dtypes(name: str, operands: Sequence[Operand]) -> tuple[DType, ...]:
 
 
 def is_scalar_op(name: str) -> bool:
-    return name in TABLE or name == "square"
+    return name in TABLE or name in ("square", "float_power", *ANGLE_CONVERSIONS)
 
 
 def _function(name: str) -> Any:
@@ -184,6 +185,10 @@ def apply(name: str, *operands: Operand) -> Expr:
     converted = tuple(cast(x, dtype) for x, dtype in zip(operands, inputs, strict=True))
     if name == "square":
         return apply("multiply", converted[0], converted[0])
+    if name == "float_power":
+        return apply("power", *converted)
+    if name in ANGLE_CONVERSIONS:
+        return apply("multiply", converted[0], Const(_function(name)(result.type(1))))
     if name == "reciprocal" and result.kind != "c":
         if result.kind != "f":
             raise UnsupportedError("The reciprocal of an integer is not supported.", "Write 1 / x.")

@@ -99,8 +99,8 @@ def test_a_python_complex_argument_is_weak():
     def fn(x, c):
         return x * c, x * (c * c), x * c.real, x * c.imag, x * abs(c), x * (c + 1).conjugate()
 
-    low = agrees(lambda x, c: fn(x, c)[:-1], integers(3), 3 + 4j)
-    same(low(integers(3), 2j), fn(integers(3), 2j)[:-1])
+    low = agrees(fn, integers(3), 3 + 4j)
+    same(low(integers(3), 2j), fn(integers(3), 2j))
     assert low.check().ok
 
 
@@ -116,7 +116,7 @@ PROGRAMS = """
     ex.update(z, np.s_[0, 1:], 2j), ex.update(z, z.real > 0, 1), ex.update(z, 1, z[0].imag)
     ex.scatter_along(z[0, 0], np.array([1, 1, 3]), z[1, 0, :3], 0, 'add'), ex.pool(z, 'mean', 2)
     ex.loop(3, lambda t, w: w * 1j + z[0, t], z[1, 0]), ex.conv(z, z[:, :, :2])
-    z[0, 0, 0] * z[1, 1, 1], z * Z, np.diff(z), np.real(z.imag)
+    z[0, 0, 0] * z[1, 1, 1], z * Z, np.diff(z), np.real(z.imag), np.abs(z.real * 1j, dtype=float)
     ex.generate((3,), lambda i: (i * 1j + 1).conj().imag + 2j, complex), z.real.imag
     (ex.reduce(z, ex.Reducer(0j, lambda s, x: s + x * x, lambda a, b: a + b), 1),)
 """
@@ -205,6 +205,18 @@ def test_schedules(dtype, tmp_path):
         assert (report := low.check(*(noisy(*x.shape, dtype=dtype) for x in arrays))).ok, report
     run = run_sanitized([(low, arrays) for _, low, arrays in cases], tmp_path)
     assert run.returncode == 0, run.stderr
+
+
+@pytest.mark.parametrize("vector_bytes", [16, 32, 64])
+def test_optimize_gives_a_complex_matmul_whole_vectors(vector_bytes):
+    def fn(a, b):
+        return a.conj().T @ b, a.T @ b.real, (a * b - b).sum(1)
+
+    a, b = gaussian(40, 37), gaussian(40, 37, seed=2)
+    low = ex.lower(fn, a, b).optimize(vector_bytes=vector_bytes)
+    assert "SWAPPED_F32" in low.c
+    same(low(a, b), fn(a, b))
+    compiles_everywhere(low)
 
 
 def test_sparse_complex_arrays():

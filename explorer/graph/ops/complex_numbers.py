@@ -82,8 +82,9 @@ def python_complex(real: Any = 0, imag: Any = None) -> Tracer:
     return number
 
 
-def on_each_part(function: Callable[[Tracer], Any], z: Tracer) -> Tracer:
-    return joined(function(real(z)), function(imag(z)))
+def on_each_part(function: Callable[[Tracer], Any], z: Tracer) -> Any:
+    """A function of floats, applied to a real array or to both parts of a complex one."""
+    return joined(function(real(z)), function(imag(z))) if z.dtype.kind == "c" else function(z)
 
 
 def squared_magnitude(z: Any) -> Any:

@@ -6,6 +6,9 @@ subtraction, a square and another mean, and fusion puts them together again.
 
 from __future__ import annotations
 
+import math
+import operator
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -15,7 +18,8 @@ from explorer.graph.build import called, tensor_of, without_weakness
 from explorer.graph.integers import public
 from explorer.graph.ops.complex_numbers import on_each_part, squared_magnitude
 from explorer.graph.ops.creation import generate
-from explorer.graph.shapes import axes_of, axis_of
+from explorer.graph.ops.reductions import mask_for
+from explorer.graph.shapes import axes_of, axis_of, rule
 from explorer.graph.symbolic import refuse
 from explorer.graph.tracer import Tracer, implements
 from explorer.index.arithmetic import product
@@ -30,20 +34,24 @@ def var(
     ddof: float = 0,
     keepdims: bool = False,
     *,
+    where: Any = True,
     correction: float = 0,
 ) -> Any:
-    ddof = ddof or correction
+    a, ddof = tensor_of(a), ddof or correction
     if dtype is not None and np.dtype(dtype).kind not in "fc":
         refuse("A variance in an integer dtype cannot be traced.", "Use a float dtype.")
-    deviations = a - np.mean(a, axis, dtype, keepdims=True)
+    deviations = a - np.mean(a, axis, dtype, keepdims=True, where=where)
     squares = (
         squared_magnitude(deviations) if deviations.dtype.kind == "c" else np.square(deviations)
     )
     if ddof == 0:
-        return called("var", np.mean(squares, axis, dtype, keepdims=keepdims))
-    freedom = public(product(a.extents[n] for n in axes_of(axis, a.ndim))) - ddof
-    total = np.sum(squares, axis, dtype, keepdims=keepdims)
-    return called("var", total / np.maximum(freedom, 0).astype(total.dtype))
+        return called("var", np.mean(squares, axis, dtype, keepdims=keepdims, where=where))
+    if where is True:
+        count = public(product(a.extents[n] for n in axes_of(axis, a.ndim)))
+    else:
+        count = mask_for(a, where).sum(axis, keepdims=keepdims)
+    total = np.sum(squares, axis, dtype, keepdims=keepdims, where=where)
+    return called("var", total / np.maximum(count - ddof, 0).astype(total.dtype))
 
 
 @implements(np.std)
@@ -55,9 +63,12 @@ def std(
     ddof: float = 0,
     keepdims: bool = False,
     *,
+    where: Any = True,
     correction: float = 0,
 ) -> Any:
-    return called("std", np.sqrt(var(a, axis, dtype, None, ddof or correction, keepdims)))
+    return called(
+        "std", np.sqrt(var(a, axis, dtype, None, ddof or correction, keepdims, where=where))
+    )
 
 
 @implements(np.linalg.norm)
@@ -95,9 +106,19 @@ def divmod(x1: Any, x2: Any) -> Any:
 
 @implements(np.round, np.around)
 def round(a: Tracer, decimals: int = 0) -> Any:
-    if decimals != 0:
-        refuse("Rounding to decimal places cannot be traced.", "Write np.rint(x * 100) / 100.")
-    return a.copy() if a.dtype.kind in "iu" else np.rint(a)
+    """Scale by a power of ten, round to a whole number, and scale back."""
+    places = operator.index(decimals)
+    if a.dtype.kind in "iu" and places >= 0:
+        return a.copy()
+    if places == 0:
+        return np.rint(a)
+    rule(a.dtype.kind != "b", "Bools have no decimal places.", "Convert with .astype(...) first.")
+    scale = math.prod([10.0] * min(abs(places), 309))  # Infinite from there on.
+
+    def rounded(x: Tracer) -> Any:
+        return np.rint(x * scale) / scale if places > 0 else np.rint(x / scale) * scale
+
+    return called("round", on_each_part(rounded, without_weakness(a)).astype(a.dtype, copy=False))
 
 
 @implements(np.diff)
@@ -149,9 +170,32 @@ def _at_least(rank: int, arrays: Any) -> list[Any]:
     return [x if x.ndim >= rank else x[(None,) * (rank - x.ndim)] for x in tracers]
 
 
+def _one_or_tuple(arrays: list[Any]) -> Any:
+    return arrays[0] if len(arrays) == 1 else tuple(arrays)
+
+
+@implements(np.atleast_1d)
+def atleast_1d(*arrays: Any) -> Any:
+    return _one_or_tuple(_at_least(1, arrays))
+
+
 @implements(np.atleast_2d)
-def atleast_2d(array: Any) -> Any:
-    return _at_least(2, [array])[0]
+def atleast_2d(*arrays: Any) -> Any:
+    return _one_or_tuple(_at_least(2, arrays))
+
+
+@implements(np.dstack)
+def dstack(tup: Any) -> Any:
+    return np.concatenate([x if x.ndim > 2 else x[..., None] for x in _at_least(2, tup)], 2)
+
+
+@implements(np.rot90)
+def rot90(m: Any, k: int = 1, axes: Any = (0, 1)) -> Any:
+    """A quarter turn is a flip and then a transpose."""
+    first, second = axes_of(axes, m.ndim)
+    turns = operator.index(k) % 4
+    flipped = np.flip(m, [(), (second,), (first, second), (first,)][turns])
+    return flipped.swapaxes(first, second) if turns % 2 else flipped
 
 
 @implements(np.append)
@@ -201,6 +245,18 @@ def split(ary: Any, indices_or_sections: Any, axis: int = 0) -> list[Any]:
         cuts = [x.shape[along] // cuts * part for part in range(1, cuts)]
     before = (slice(None),) * along
     return [x[(*before, slice(a, b))] for a, b in zip([None, *cuts], [*cuts, None], strict=True)]
+
+
+@implements(np.array_split)
+def array_split(ary: Any, indices_or_sections: Any, axis: int = 0) -> list[Any]:
+    """As split, but the first parts take one more each if the axis does not split evenly."""
+    x, cuts = tensor_of(ary), indices_or_sections
+    if not np.iterable(cuts):
+        parts = operator.index(cuts)
+        rule(parts >= 1, f"An axis cannot be split into {parts} parts.", "Ask for at least one.")
+        length = x.shape[axis_of(axis, x.ndim)]
+        cuts = list(accumulate((length + parts - 1 - n) // parts for n in range(parts - 1)))
+    return split(x, cuts, axis)
 
 
 @implements(np.result_type)

@@ -19,7 +19,7 @@ from explorer.errors import DomainError
 from explorer.graph.build import record, tensor_of, without_weakness
 from explorer.graph.elements import Element
 from explorer.graph.forms import fill, require_values
-from explorer.graph.shapes import broadcast_shapes, stretched
+from explorer.graph.shapes import broadcast_shapes, rule, stretched
 from explorer.graph.symbolic import refuse
 from explorer.graph.tracer import GENERAL_REMEDY, HANDLERS, REMEDIES, Tracer, dispatch, implements
 from explorer.index.arithmetic import ZERO, Subscripts
@@ -37,14 +37,24 @@ UFUNC_METHODS: dict[tuple[np.ufunc, str], Any] = {
     (np.logical_or, "reduce"): np.any,
     (np.logical_and, "reduce"): np.all,
     (np.add, "accumulate"): np.cumsum,
+    (np.multiply, "accumulate"): np.cumprod,
+    (np.maximum, "accumulate"): np.maximum.accumulate,
+    (np.minimum, "accumulate"): np.minimum.accumulate,
 }
 
 
-def _argument(value: Any) -> Any:
+def as_argument(value: Any) -> Any:
     """A number stays a literal. Anything else becomes a traced array."""
     if isinstance(value, np.generic):
         return typing.supported(value.dtype, "this number").type(value)
     return value if isinstance(value, Number) else tensor_of(value)
+
+
+def as_ufunc_result(value: Any) -> Tracer:
+    """A ufunc gives a scalar at rank 0, where np.where and np.full give an array."""
+    result = tensor_of(value)
+    result.is_scalar = result.ndim == 0
+    return result
 
 
 def _operand(argument: Any, cell: Subscripts, shape: Subscripts) -> Any:
@@ -61,7 +71,7 @@ def elementwise(
     body: Callable[..., Expr],
     **options: Any,
 ) -> Tracer:
-    arguments = [_argument(value) for value in values]
+    arguments = [as_argument(value) for value in values]
     shape = broadcast_shapes(*(a.extents for a in arguments if isinstance(a, Tracer)))
     nest = fill(shape, lambda cell: body(*(_operand(a, cell, shape) for a in arguments)))
     operands = [_operand(argument, (ZERO,) * len(shape), shape) for argument in arguments]
@@ -103,6 +113,19 @@ def _is_square_root(ufunc: np.ufunc, inputs: Sequence[Any]) -> bool:
     return ufunc is np.power and isinstance(inputs[1], float | np.floating) and inputs[1] == 0.5
 
 
+def _for_result_dtype(value: Any, ufunc: np.ufunc, wanted: DType) -> Any:
+    """An operand of ufunc(..., dtype=wanted). Only abs makes a real result of a complex one."""
+    x = value if type(value) in (int, float, complex) else tensor_of(value)
+    if np.iscomplexobj(x) and wanted.kind != "c":
+        rule(
+            ufunc is np.absolute and wanted.kind == "f",
+            f"np.{ufunc.__name__} of a complex value cannot have dtype={wanted}.",
+            "Leave out dtype=.",
+        )
+        wanted = np.result_type(wanted, 1j)
+    return astype(x, wanted, copy=False) if isinstance(x, Tracer) else x
+
+
 @implements(np.ufunc)
 def ufunc_call(ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
     name = ufunc.__name__
@@ -125,10 +148,7 @@ def ufunc_call(ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> An
         return dispatch(ufunc, *inputs, **options)
     if options.get("dtype") is not None and name not in COMPARISONS:
         wanted = typing.supported(options.pop("dtype"))
-        converted = (
-            x if type(x) in (int, float, complex) else astype(tensor_of(x), wanted, copy=False)
-            for x in inputs
-        )
+        converted = (_for_result_dtype(x, ufunc, wanted) for x in inputs)
         return ufunc_call(ufunc, method, *converted, **options)
     if options:
         refuse(
@@ -153,7 +173,7 @@ def python_operator(ufunc: np.ufunc, *inputs: Any) -> Any:
         refuse("pow with a modulus cannot be traced.", "Write x ** y % m.")
     if any(isinstance(x, Element) for x in inputs):
         return ufunc_call(ufunc, "__call__", *inputs)
-    arguments = [_argument(x) for x in inputs]
+    arguments = [as_argument(x) for x in inputs]
     is_python = all(
         type(x) in (bool, int, float, complex) or getattr(x, "weak", False) for x in arguments
     )

@@ -15,15 +15,15 @@ from typing import Any
 import numpy as np
 
 from explorer.graph import recording
-from explorer.graph.build import record, tensor_of, without_weakness
+from explorer.graph.build import called, record, tensor_of, without_weakness
 from explorer.graph.elements import operand_of
 from explorer.graph.forms import RESULT, fold, reduction
-from explorer.graph.shapes import axes_of, axis_of
+from explorer.graph.shapes import axes_of, axis_of, require_broadcast, rule
 from explorer.graph.tracer import Tracer, implements
 from explorer.index.arithmetic import ONE, ZERO, Shape, Subscripts, product
 from explorer.scalar import typing
 from explorer.scalar.expr import FLOAT64, DType, IndexValue, Load, const
-from explorer.scalar.reducers import State, monoid
+from explorer.scalar.reducers import MONOIDS, State, monoid
 from explorer.structured.ir import Loop, Role, Write, loops_over, symbols_of
 
 
@@ -71,10 +71,45 @@ class Axes:
             recording.require(self.x.extents[axis] - 1, cause, remedy)
 
 
+def mask_for(x: Tracer, where: Any) -> Any:
+    """The cells that where= keeps, in the shape of x."""
+    mask = without_weakness(where)
+    rule(mask.dtype.kind == "b", f"where= has dtype {mask.dtype}.", "Give bools, as in x != 0.")
+    require_broadcast(mask.extents, x.extents)
+    return mask if mask.extents == x.extents else np.broadcast_to(mask, x.shape)
+
+
+def _masked_reduction(
+    kind: str, x: Tracer, mask: Any, axis: Any, keepdims: bool, dtype: Any, initial: Any
+) -> Tracer:
+    """A cell that is left out counts as the value that the reduction leaves no trace of."""
+    if kind == "mean":
+        result = _result_dtype(np.mean, x, dtype)
+        total = _masked_reduction("sum", x, mask, axis, keepdims, result, None)
+        quotient = total / mask.sum(axis, keepdims=keepdims)
+        return called("mean", quotient.astype(result, copy=False))
+    rule(
+        initial is not None or kind not in ("max", "min"),
+        f"With where=, no cell may be left, and the {kind} of nothing is undefined.",
+        "Give a starting value with initial=.",
+    )
+    _, neutral = MONOIDS[kind]
+    kept = np.where(mask, x, x.dtype.type(neutral(x.dtype)))
+    return _reduction(kind, kept, axis, keepdims, dtype, initial)
+
+
 def _reduction(
-    kind: str, a: Any, axis: Any, keepdims: bool, dtype: Any = None, initial: Any = None
+    kind: str,
+    a: Any,
+    axis: Any,
+    keepdims: bool,
+    dtype: Any = None,
+    initial: Any = None,
+    where: Any = True,
 ) -> Tracer:
     x = without_weakness(a)
+    if where is not True:
+        return _masked_reduction(kind, x, mask_for(x, where), axis, keepdims, dtype, initial)
     axes = Axes.of(x, axis, keepdims)
     result = _result_dtype(getattr(np, kind), x, dtype)
     count = product(x.extents[n] for n in axes.reduced)
@@ -117,8 +152,9 @@ def sum_(
     out: Any = None,
     keepdims: bool = False,
     initial: Any = None,
+    where: Any = True,
 ) -> Tracer:
-    return _reduction("sum", a, axis, keepdims, dtype, initial)
+    return _reduction("sum", a, axis, keepdims, dtype, initial, where=where)
 
 
 @implements(np.prod)
@@ -129,53 +165,84 @@ def prod(
     out: Any = None,
     keepdims: bool = False,
     initial: Any = None,
+    where: Any = True,
 ) -> Tracer:
-    return _reduction("prod", a, axis, keepdims, dtype, initial)
+    return _reduction("prod", a, axis, keepdims, dtype, initial, where=where)
 
 
 @implements(np.mean)
 def mean(
-    a: Any, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: bool = False
+    a: Any,
+    axis: Any = None,
+    dtype: Any = None,
+    out: Any = None,
+    keepdims: bool = False,
+    *,
+    where: Any = True,
 ) -> Tracer:
-    return _reduction("mean", a, axis, keepdims, dtype)
+    return _reduction("mean", a, axis, keepdims, dtype, where=where)
 
 
 @implements(np.max, np.amax)
 def max_(
-    a: Any, axis: Any = None, out: Any = None, keepdims: bool = False, initial: Any = None
+    a: Any,
+    axis: Any = None,
+    out: Any = None,
+    keepdims: bool = False,
+    initial: Any = None,
+    where: Any = True,
 ) -> Tracer:
-    return _reduction("max", a, axis, keepdims, initial=initial)
+    return _reduction("max", a, axis, keepdims, initial=initial, where=where)
 
 
 @implements(np.min, np.amin)
 def min_(
-    a: Any, axis: Any = None, out: Any = None, keepdims: bool = False, initial: Any = None
+    a: Any,
+    axis: Any = None,
+    out: Any = None,
+    keepdims: bool = False,
+    initial: Any = None,
+    where: Any = True,
 ) -> Tracer:
-    return _reduction("min", a, axis, keepdims, initial=initial)
+    return _reduction("min", a, axis, keepdims, initial=initial, where=where)
 
 
 @implements(np.any)
-def any_(a: Any, axis: Any = None, out: Any = None, keepdims: bool = False) -> Tracer:
-    return _reduction("any", a, axis, keepdims)
+def any_(
+    a: Any, axis: Any = None, out: Any = None, keepdims: bool = False, *, where: Any = True
+) -> Tracer:
+    return _reduction("any", a, axis, keepdims, where=where)
 
 
 @implements(np.all)
-def all_(a: Any, axis: Any = None, out: Any = None, keepdims: bool = False) -> Tracer:
-    return _reduction("all", a, axis, keepdims)
+def all_(
+    a: Any, axis: Any = None, out: Any = None, keepdims: bool = False, *, where: Any = True
+) -> Tracer:
+    return _reduction("all", a, axis, keepdims, where=where)
 
 
 @implements(np.cumsum)
 def cumsum(a: Any, axis: int | None = None, dtype: Any = None, out: Any = None) -> Tracer:
-    return _scan("sum", a, axis, dtype)
+    return _scan("sum", np.cumsum, a, axis, dtype)
 
 
 @implements(np.cumprod)
 def cumprod(a: Any, axis: int | None = None, dtype: Any = None, out: Any = None) -> Tracer:
-    return _scan("prod", a, axis, dtype)
+    return _scan("prod", np.cumprod, a, axis, dtype)
 
 
-def _scan(name: str, a: Any, axis: int | None, dtype: Any) -> Tracer:
-    x, function = without_weakness(a), getattr(np, f"cum{name}")
+@implements(np.maximum.accumulate)
+def running_max(array: Any, axis: int = 0, dtype: Any = None) -> Tracer:
+    return _scan("max", np.maximum.accumulate, array, axis, dtype)
+
+
+@implements(np.minimum.accumulate)
+def running_min(array: Any, axis: int = 0, dtype: Any = None) -> Tracer:
+    return _scan("min", np.minimum.accumulate, array, axis, dtype)
+
+
+def _scan(name: str, function: Callable[..., Any], a: Any, axis: int | None, dtype: Any) -> Tracer:
+    x = without_weakness(a)
     if x.ndim == 0 or (axis is None and x.ndim > 1):
         x = x.ravel()
     along = axis_of(axis or 0, x.ndim)
@@ -186,4 +253,5 @@ def _scan(name: str, a: Any, axis: int | None, dtype: Any) -> Tracer:
     cell = (*outer[:along], scanned, *outer[along:])
     nest = fold(loops, cell, name, typing.cast(x.at(cell), result))
     options = {"axis": along} | ({} if dtype is None else {"dtype": result})
-    return record(f"cum{name}", function, [x], options, x.extents, nest, terms=x.extents[along])
+    terms = x.extents[along] if name in ("sum", "prod") else None
+    return record(f"cum{name}", function, [x], options, x.extents, nest, terms=terms)
