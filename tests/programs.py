@@ -47,7 +47,9 @@ class Program:
 def random_array(rng, shape, dtype, special):
     dtype = np.dtype(dtype)
     array = np.array(rng.integers(0 if dtype.kind in "bu" else -4, 5, shape)).astype(dtype)
-    if special and array.size and dtype.kind != "b":
+    if dtype.kind == "c":
+        array.real, array.imag = (random_array(rng, shape, "float64", special) for _ in range(2))
+    elif special and array.size and dtype.kind != "b":
         limits = dtype.kind == "f" or np.iinfo(dtype)
         values = [np.nan, np.inf, -np.inf, 0.1] if dtype.kind == "f" else [limits.min, limits.max]
         for _ in range(2):
@@ -235,8 +237,8 @@ def random_program(
         except (ValueError, TypeError, IndexError, OverflowError, ex.ExplorerError):
             continue
         is_small = math.prod(n or 1 for n in value.shape) <= 200 and value.ndim <= 5
-        stays_exact = not exact or value.dtype.kind != "f" or np.all(np.abs(value) < 2**11)
-        if value.dtype.name in DTYPES and is_small and stays_exact:
+        stays_exact = not exact or value.dtype.kind not in "fc" or np.all(np.abs(value) < 2**11)
+        if value.dtype.name in (*DTYPES, *dtypes) and is_small and stays_exact:
             values[f"v{len(values)}"] = value
             lines.append(f"v{len(values) - 1} = {text}")
     results = [list(values)[-1], *[writer.pick(values)] * (rng.random() < 0.3)]

@@ -7,6 +7,7 @@ import pytest
 import scipy.sparse
 import scipy.special
 from helpers import DTYPES, agrees, compile_strictly, in_numpy, integers, same
+from programs import random_program
 from sanitized import run_sanitized
 
 import explorer as ex
@@ -217,6 +218,20 @@ def test_optimize_gives_a_complex_matmul_whole_vectors(vector_bytes):
     assert "SWAPPED_F32" in low.c
     same(low(a, b), fn(a, b))
     compiles_everywhere(low)
+
+
+def test_random_programs_are_right_or_need_an_order():
+    checked = 0
+    for seed in range(60):
+        program = random_program(seed, 4, dtypes=(*COMPLEX, *COMPLEX, "float32", "int8"))
+        try:
+            low = ex.lower(program.function, *program.arrays)
+        except ex.UnsupportedError as error:
+            assert "only for real numbers" in error.cause, program
+            continue
+        assert (report := (low.optimize() if seed % 2 else low).check()).ok, (program, report)
+        checked += 1
+    assert checked > 30
 
 
 def test_sparse_complex_arrays():

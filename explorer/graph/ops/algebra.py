@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from explorer.graph.build import called, without_weakness
+from explorer.graph.build import called, separate, without_weakness
 from explorer.graph.ops.sequences import eye
 from explorer.graph.shapes import axis_of, rule
 from explorer.graph.symbolic import refuse
@@ -38,7 +38,7 @@ def cross(
         return plus if minus is None else np.negative(minus) if plus is None else plus - minus
 
     if x.shape[-1] == y.shape[-1] == 2:
-        return called("cross", component(0, 1))
+        return separate(called("cross", component(0, 1)))
     parts = [component(1, 2), component(2, 0), component(0, 1)]
     return called("cross", np.stack(parts, axisc))
 

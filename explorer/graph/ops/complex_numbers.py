@@ -42,7 +42,8 @@ def imag(val: Any) -> Tracer:
     if z.dtype.kind == "c":
         return _part(np.imag, z)
     zeros = called("imag", np.zeros_like(z))
-    zeros.weak, zeros.is_scalar, zeros.read_only = z.weak, z.is_scalar, "imag"
+    zeros.weak, zeros.is_scalar = z.weak, z.is_scalar
+    zeros.read_only = "" if z.is_scalar else "imag"
     return zeros
 
 
