@@ -7,7 +7,7 @@ followed by small integers, by extreme values, and by sizes that are empty or le
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import cycle
 from typing import Any
 
@@ -15,12 +15,15 @@ import numpy as np
 
 from explorer import limits
 from explorer.arguments import require_memory
-from explorer.errors import ShapeError
+from explorer.errors import ExplorerError, ShapeError
+from explorer.graph.ir import Graph, run_nodes
+from explorer.graph.ops.guards import BeyondLimit, Guard
 from explorer.graph.tracing import Spec
 from explorer.index.arithmetic import Sizes, concrete, evaluator
 from explorer.index.sets import Space
 from explorer.scalar.expr import Array, DType
-from explorer.signature import Signature, Tensor
+from explorer.scalar.parts import from_parts
+from explorer.signature import Call, Signature, Tensor
 from explorer.storage.arrays import SparseArray
 from explorer.storage.formats import Format
 from explorer.storage.importing import sparse
@@ -32,7 +35,17 @@ BEYOND_EXP = 1000, -1000
 Shape = tuple[int, ...]
 
 
+def _complex(
+    values: Callable[..., Array], rng: np.random.Generator, shape: Shape, dtype: DType
+) -> Array:
+    """Each part is made on its own, as a float would be."""
+    real, imag = (values(rng, shape, np.finfo(dtype).dtype) for _ in range(2))
+    return np.asarray(from_parts(real, imag))
+
+
 def ordinary(rng: np.random.Generator, shape: Shape, dtype: DType) -> Array:
+    if dtype.kind == "c":
+        return _complex(ordinary, rng, shape, dtype)
     if dtype.kind == "f":
         return rng.standard_normal(shape).astype(dtype)
     return rng.integers(0, 2 if dtype.kind == "b" else 3, shape).astype(dtype)
@@ -40,12 +53,16 @@ def ordinary(rng: np.random.Generator, shape: Shape, dtype: DType) -> Array:
 
 def small_integers(rng: np.random.Generator, shape: Shape, dtype: DType) -> Array:
     """Full of ties and zeros, and exact in floating point, so no tolerance hides a fault."""
+    if dtype.kind == "c":
+        return _complex(small_integers, rng, shape, dtype)
     low, high = {"b": (0, 2), "u": (0, 4)}.get(dtype.kind, (-3, 4))
     return rng.integers(low, high, shape).astype(dtype)
 
 
 def extremes(rng: np.random.Generator, shape: Shape, dtype: DType) -> Array:
     """A few special values among ordinary ones, so that some results are still numbers."""
+    if dtype.kind == "c":
+        return _complex(extremes, rng, shape, dtype)
     values = small_integers(rng, shape, dtype)
     if dtype.kind != "b" and values.size:
         special = (
@@ -120,6 +137,18 @@ def _sizes_to_try(count: int, block: int) -> Iterator[Sequence[int]]:
         yield from ([long[n] if n == one else 3 for n in range(count)] for one in range(count))
 
 
+def is_beyond_a_limit(graph: Graph, call: Call) -> bool:
+    """Whether the program rightly refuses this input, although NumPy might take it."""
+    requirements = (check.requirement for node in graph.nodes for check in node.checks)
+    if not any(isinstance(one, Guard) and one.is_limit for one in requirements):
+        return False
+    try:
+        run_nodes(graph, call)
+    except ExplorerError as error:
+        return isinstance(error, BeyondLimit)
+    return False
+
+
 def cases(
     signature: Signature, examples: Sequence[Any], block: int
 ) -> Iterator[tuple[str, list[Any]]]:
@@ -137,8 +166,10 @@ def cases(
         awkward = [np.asarray(x) if type(x) is int else a for x, a in pairs]
         yield label, awkward
         # Integers may be indices, which are only sure to be valid in the examples.
-        floats_only = [a if a.dtype.kind == "f" else x for a, x in zip(awkward, first, strict=True)]
-        if len({a.dtype.kind == "f" for a in awkward}) > 1:
+        floats_only = [
+            a if a.dtype.kind in "fc" else x for a, x in zip(awkward, first, strict=True)
+        ]
+        if len({a.dtype.kind in "fc" for a in awkward}) > 1:
             yield f"{label} in the floats", floats_only
     for wanted in _sizes_to_try(len(signature.sizes), block):
         sizes = sizes_near(signature, wanted)

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -18,14 +19,14 @@ from explorer.errors import DomainError
 from explorer.graph.build import record, tensor_of, without_weakness
 from explorer.graph.elements import Element
 from explorer.graph.forms import fill, require_values
-from explorer.graph.shapes import broadcast_shapes, stretched
+from explorer.graph.shapes import broadcast_shapes, rule, stretched
 from explorer.graph.symbolic import refuse
 from explorer.graph.tracer import GENERAL_REMEDY, HANDLERS, REMEDIES, Tracer, dispatch, implements
 from explorer.index.arithmetic import ZERO, Subscripts
 from explorer.scalar import typing
 from explorer.scalar.expr import Const, DType, Expr, Load
 from explorer.scalar.table import COMPARISONS
-from explorer.scalar.typing import Operand, Weak
+from explorer.scalar.typing import Number, Operand, Weak
 from explorer.structured.ir import Check
 
 UFUNC_METHODS: dict[tuple[np.ufunc, str], Any] = {
@@ -36,14 +37,24 @@ UFUNC_METHODS: dict[tuple[np.ufunc, str], Any] = {
     (np.logical_or, "reduce"): np.any,
     (np.logical_and, "reduce"): np.all,
     (np.add, "accumulate"): np.cumsum,
+    (np.multiply, "accumulate"): np.cumprod,
+    (np.maximum, "accumulate"): np.maximum.accumulate,
+    (np.minimum, "accumulate"): np.minimum.accumulate,
 }
 
 
-def _argument(value: Any) -> Any:
+def as_argument(value: Any) -> Any:
     """A number stays a literal. Anything else becomes a traced array."""
     if isinstance(value, np.generic):
         return typing.supported(value.dtype, "this number").type(value)
-    return value if isinstance(value, int | float) else tensor_of(value)
+    return value if isinstance(value, Number) else tensor_of(value)
+
+
+def as_ufunc_result(value: Any) -> Tracer:
+    """A ufunc gives a scalar at rank 0, where np.where and np.full give an array."""
+    result = tensor_of(value)
+    result.is_scalar = result.ndim == 0
+    return result
 
 
 def _operand(argument: Any, cell: Subscripts, shape: Subscripts) -> Any:
@@ -60,7 +71,7 @@ def elementwise(
     body: Callable[..., Expr],
     **options: Any,
 ) -> Tracer:
-    arguments = [_argument(value) for value in values]
+    arguments = [as_argument(value) for value in values]
     shape = broadcast_shapes(*(a.extents for a in arguments if isinstance(a, Tracer)))
     nest = fill(shape, lambda cell: body(*(_operand(a, cell, shape) for a in arguments)))
     operands = [_operand(argument, (ZERO,) * len(shape), shape) for argument in arguments]
@@ -102,6 +113,19 @@ def _is_square_root(ufunc: np.ufunc, inputs: Sequence[Any]) -> bool:
     return ufunc is np.power and isinstance(inputs[1], float | np.floating) and inputs[1] == 0.5
 
 
+def _for_result_dtype(value: Any, ufunc: np.ufunc, wanted: DType) -> Any:
+    """An operand of ufunc(..., dtype=wanted). Only abs makes a real result of a complex one."""
+    x = value if type(value) in (int, float, complex) else tensor_of(value)
+    if np.iscomplexobj(x) and wanted.kind != "c":
+        rule(
+            ufunc is np.absolute and wanted.kind == "f",
+            f"np.{ufunc.__name__} of a complex value cannot have dtype={wanted}.",
+            "Leave out dtype=.",
+        )
+        wanted = np.result_type(wanted, 1j)
+    return astype(x, wanted, copy=False) if isinstance(x, Tracer) else x
+
+
 @implements(np.ufunc)
 def ufunc_call(ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
     name = ufunc.__name__
@@ -124,10 +148,7 @@ def ufunc_call(ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> An
         return dispatch(ufunc, *inputs, **options)
     if options.get("dtype") is not None and name not in COMPARISONS:
         wanted = typing.supported(options.pop("dtype"))
-        converted = (
-            x if type(x) in (int, float) else astype(tensor_of(x), wanted, copy=False)
-            for x in inputs
-        )
+        converted = (_for_result_dtype(x, ufunc, wanted) for x in inputs)
         return ufunc_call(ufunc, method, *converted, **options)
     if options:
         refuse(
@@ -137,9 +158,9 @@ def ufunc_call(ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> An
 
     def body(*operands: Operand) -> Expr:
         if _is_square_root(ufunc, inputs) and np.ndim(inputs[0]):
-            return typing.apply(
-                "sqrt", typing.cast(operands[0], typing.loop_dtypes(name, operands)[0])
-            )
+            base = typing.cast(operands[0], typing.loop_dtypes(name, operands)[0])
+            if base.dtype.kind == "f":
+                return typing.apply("sqrt", base)
         return typing.apply(name, *operands)
 
     return elementwise(name, ufunc, inputs, body)
@@ -152,17 +173,43 @@ def python_operator(ufunc: np.ufunc, *inputs: Any) -> Any:
         refuse("pow with a modulus cannot be traced.", "Write x ** y % m.")
     if any(isinstance(x, Element) for x in inputs):
         return ufunc_call(ufunc, "__call__", *inputs)
-    arguments = [_argument(x) for x in inputs]
-    is_python = all(type(x) in (bool, int, float) or getattr(x, "weak", False) for x in arguments)
+    arguments = [as_argument(x) for x in inputs]
+    is_python = all(
+        type(x) in (bool, int, float, complex) or getattr(x, "weak", False) for x in arguments
+    )
+    if ufunc is np.power and (shortcut := _complex_power_shortcut(*arguments)):
+        return ufunc_call(shortcut, "__call__", inputs[0])
     if ufunc is np.power and type(inputs[1]) is int:
         if inputs[1] == 2 and not arguments[0].is_scalar:
             return ufunc_call(np.square, "__call__", inputs[0])
         arguments[1] = float(inputs[1]) if is_python and inputs[1] < 0 else inputs[1]
     if is_python and ufunc not in (np.bitwise_and, np.bitwise_or, np.bitwise_xor):
         arguments = [_python_int(x) if np.result_type(x) == np.bool_ else x for x in arguments]
-    result = ufunc_call(ufunc, "__call__", *arguments)
+    are_scalars = all(getattr(x, "is_scalar", True) for x in arguments)
+    if ufunc is np.multiply and are_scalars and any(map(np.iscomplexobj, arguments)):
+        body = partial(typing.apply, "unfused_multiply")
+        result = elementwise("multiply", _multiply_scalars, arguments, body)
+    else:
+        result = ufunc_call(ufunc, "__call__", *arguments)
     result.weak = is_python
     return result
+
+
+def _multiply_scalars(*factors: Any) -> Any:
+    """Scalars round a complex product otherwise than arrays do, and z * z + c magnifies that."""
+    a, b = (x[()] if isinstance(x, np.ndarray) else x for x in factors)
+    return a * b
+
+
+def _complex_power_shortcut(base: Any, exponent: Any) -> np.ufunc | None:
+    """On a complex array, ** with these Python numbers is another ufunc, which rounds otherwise."""
+    if (
+        getattr(base, "is_scalar", True)
+        or base.dtype.kind != "c"
+        or type(exponent) not in (int, float)
+    ):
+        return None
+    return {(int, -1): np.reciprocal, (float, 0.5): np.sqrt}.get((type(exponent), exponent))
 
 
 def _python_int(flag: Any) -> Any:
@@ -210,7 +257,8 @@ def clip(
 
 
 def _astype(x: Any, dtype: DType) -> Any:
-    return np.asarray(x).astype(dtype)
+    """Without NumPy's warning that an imaginary part is dropped."""
+    return np.asarray(np.real(x) if dtype.kind in "iuf" else x).astype(dtype)
 
 
 @implements(np.astype)
