@@ -87,7 +87,8 @@ def _converted(tensor: Tensor, value: Any, store: Store) -> Any:
         array = as_array(value, f"the argument {tensor.name}")
     if array.dtype == tensor.dtype or array.dtype.newbyteorder("=") == tensor.dtype:
         return array
-    if type(value) in (list, tuple, bool, int, float) and array.dtype.kind in "biuf":
+    kinds = "biufc" if tensor.dtype.kind == "c" else "biuf"
+    if type(value) in (list, tuple, bool, int, float, complex) and array.dtype.kind in kinds:
         with np.errstate(all="ignore"):
             cast = array.astype(tensor.dtype)
         if tensor.dtype.kind in "fc" or np.array_equal(cast, array):

@@ -90,6 +90,10 @@ class DomainError(ExplorerError, ValueError):
     """A value that NumPy would also reject, such as a negative integer exponent."""
 
 
+class BeyondLimit(DomainError):
+    """Data that NumPy would take, and the lowered program cannot."""
+
+
 class IllegalSchedule(ExplorerError):
     """A schedule step that would change the result, or that makes no sense for this loop."""
 

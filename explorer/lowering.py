@@ -128,8 +128,8 @@ def _lower(
     names = tuple(x for name in donated for x, argument in arrays if name in (x, argument))
     if signature.written and options["out_format"] is not None:
         raise UnsupportedError(
-            f"{signature.name} writes to {listed(signature.written)}, so it cannot take out_format.",
-            "Leave it out, or write to a copy.",
+            f"{signature.name} writes to {listed(signature.written)}, which out_format forbids.",
+            "Leave out_format out, or write to a copy.",
         )
     graph = replace(made.graph, signature=replace(signature, donated=names, **options))
     low = Lowering(fn, made.examples, traced := Traced(graph, made.interface, loops), pipeline)

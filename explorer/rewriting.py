@@ -54,7 +54,9 @@ def each_expression(nest: MapReduce, rule: Callable[[Expr], Any]) -> MapReduce:
         match new := _unwrapped(rule(old)):
             case None:
                 return old
-            case int() | float() | np.generic() if old.dtype.kind == "f" or np.mod(new, 1) == 0:
+            case int() | float() | np.generic() if old.dtype.kind in "fc" or np.mod(new, 1) == 0:
+                return cast(np.asarray(new).item(), old.dtype)
+            case complex() if old.dtype.kind == "c":
                 return cast(np.asarray(new).item(), old.dtype)
         if isinstance(new, Expr) and new.dtype == old.dtype:
             return new

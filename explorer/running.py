@@ -123,7 +123,7 @@ def run(ir: IR, call: Call, is_long: bool = False) -> list[Any]:
     call = with_copies_of(
         call, (ir.loops if isinstance(ir, CProgram) else ir).signature.overwritten
     )
-    if is_long or runs_as_c(ir, call.sizes):
+    if isinstance(ir, CProgram) or is_long or runs_as_c(ir, call.sizes):
         program = as_c(ir)
         return run_loops(program.loops, call, partial(Kernel(program), allocate=evaluate.poisoned))
     return run_loops(ir, call, partial(interpret.run, ir))

@@ -107,6 +107,10 @@ class Requirement:
     is_exact: bool = field(default=True, kw_only=True)
     """Whether low and high are the bounds themselves, and not just the widest that they get."""
 
+    @property
+    def tests_a_flag(self) -> bool:
+        return isinstance(self, Guard) and self.is_flag
+
     def violation(self, position: tuple[int, ...], value: int, sizes: Sizes) -> ExplorerError:
         low, high = concrete((self.low, self.high), sizes)
         place = f" at position {list(position)}" if position else ""
@@ -131,14 +135,22 @@ class Requirement:
 
 
 @dataclass(frozen=True)
-class Assertion(Requirement):
-    """A flag that must be false. Where it is true, the learner's Python would raise."""
+class Guard(Requirement):
+    """A requirement with an error of its own, whose cause is `reason`.
+
+    In that, {value} and {position} are filled in.
+    """
 
     error: type[ExplorerError]
     remedy: str
+    is_flag: bool
+    """Whether it is a test that must be false, such as the one before a `raise`."""
 
     def violation(self, position: tuple[int, ...], value: int, sizes: Sizes) -> ExplorerError:
-        return self.error(self.reason, self.remedy, self.origin)
+        cause = self.reason.replace("{value}", str(value))
+        return self.error(
+            cause.replace("{position}", str(list(position))), self.remedy, self.origin
+        )
 
 
 @dataclass(frozen=True)

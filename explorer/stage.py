@@ -173,7 +173,8 @@ class Stage:
                 for c in ir.signature.conditions
             ]
             fixed = [
-                f"{path_text(path)} is fixed as {getattr(value, '__name__', repr(value))}, which each call checks."
+                f"{path_text(path)} is fixed as {getattr(value, '__name__', repr(value))}, "
+                "which each call checks."
                 for path, value in self._traced.interface.fixed.items()
             ]
             recorded = f"Tracing {ir.signature.name} recorded {counted(len(ir.nodes), 'op')}."
@@ -223,7 +224,7 @@ class Stage:
         return self.diagram.svg
 
     def run(self, *arrays: Any) -> Any:
-        """Run the program as it stands at this stage. It writes to the arguments that NumPy would."""
+        """Run the program as it stands at this stage. It writes to arguments as NumPy would."""
         inputs = self._traced.inputs_of(arrays)
         call = bind(self._traced.graph.signature, inputs)
         is_long = running.takes_long(self._traced.graph, call)

@@ -20,7 +20,7 @@ from explorer.backend.statements import OUT_OF_MEMORY, Line, StatementWriter, in
 from explorer.loops.ir import Fail, For, LoopProgram, evaluated, statements
 from explorer.names import counted
 from explorer.scalar.expr import walk
-from explorer.signature import Assertion, Decision
+from explorer.signature import Decision
 from explorer.structured.ir import Mode
 
 HEADERS = {
@@ -145,7 +145,7 @@ class FileWriter:
             out_of_memory = f", or {OUT_OF_MEMORY} if memory runs out" if self.writer.heap else ""
             rows.append(f"Returns 0 on success{out_of_memory}.")
         for number, (requirement, tensor) in enumerate(self.program.checks, start=1):
-            if isinstance(requirement, Assertion):
+            if requirement.tests_a_flag:
                 rows.append(
                     f"Returns {number} for {requirement.subject} ({requirement.origin.place})."
                 )

@@ -15,15 +15,14 @@ import numpy as np
 
 from explorer import limits
 from explorer.arguments import require_memory
-from explorer.errors import ExplorerError, ShapeError
+from explorer.errors import BeyondLimit, ExplorerError, ShapeError
 from explorer.graph.ir import Graph, run_nodes
-from explorer.graph.ops.guards import BeyondLimit, Guard
 from explorer.graph.tracing import Spec
 from explorer.index.arithmetic import Sizes, concrete, evaluator
 from explorer.index.sets import Space
 from explorer.scalar.expr import Array, DType
 from explorer.scalar.parts import from_parts
-from explorer.signature import Call, Signature, Tensor
+from explorer.signature import Call, Guard, Signature, Tensor
 from explorer.storage.arrays import SparseArray
 from explorer.storage.formats import Format
 from explorer.storage.importing import sparse
@@ -140,7 +139,7 @@ def _sizes_to_try(count: int, block: int) -> Iterator[Sequence[int]]:
 def is_beyond_a_limit(graph: Graph, call: Call) -> bool:
     """Whether the program rightly refuses this input, although NumPy might take it."""
     requirements = (check.requirement for node in graph.nodes for check in node.checks)
-    if not any(isinstance(one, Guard) and one.is_limit for one in requirements):
+    if not any(isinstance(one, Guard) and one.error is BeyondLimit for one in requirements):
         return False
     try:
         run_nodes(graph, call)

@@ -13,6 +13,7 @@ import numpy as np
 from explorer import limits, running
 from explorer.arguments import bind, densified, require_memory
 from explorer.checking.compare import Status, Verdict, compare
+from explorer.checking.inputs import is_beyond_a_limit
 from explorer.checking.rounding import Tolerance
 from explorer.draw import html
 from explorer.errors import (
@@ -26,7 +27,7 @@ from explorer.errors import (
 from explorer.graph.ir import Graph
 from explorer.names import counted
 from explorer.scalar.expr import Array
-from explorer.signature import Assertion, Call
+from explorer.signature import Call, Guard
 from explorer.storage.arrays import SparseArray
 from explorer.structured.evaluate import work
 
@@ -129,8 +130,8 @@ def check(
         require_small_enough(graph, call)
         dense = densified(call)
         is_long = running.takes_long(graph, call)
-        if is_long and labels:
-            continue  # On an input of our own making, a while-loop may never end.
+        if labels and (is_long or is_beyond_a_limit(graph, dense)):
+            continue  # It is of our own making, and on such an input a while-loop may never end.
         expected = _numpy_answer(reference, dense, _errors_of(graph), is_first=not labels)
         if expected is None:
             continue
@@ -224,7 +225,7 @@ def require_small_enough(graph: Graph, call: Call) -> None:
 def _errors_of(graph: Graph) -> Errors:
     """What the function may raise because of its data. With a `raise` of its own, anything."""
     rules = (check.requirement for node in graph.nodes for check in node.checks)
-    return (Exception,) if any(isinstance(rule, Assertion) for rule in rules) else DATA_ERRORS
+    return (Exception,) if any(isinstance(rule, Guard) for rule in rules) else DATA_ERRORS
 
 
 def _numpy_answer(

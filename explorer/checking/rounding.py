@@ -114,7 +114,7 @@ class Tolerance:
         if not regroups and not any(map(_may_differ, ops)):
             return node.evaluate(arrays, sizes)
         for check in node.checks:
-            check.requirement.enforce(arrays[check.tensor], sizes)
+            check.enforce(arrays[check.tensor], sizes)
         arrays[node.name] = allocate(node.result, sizes)
         is_custom = any(reducer.name == "custom" for reducer in reducers)
         for nest in node.nests:

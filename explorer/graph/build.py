@@ -83,9 +83,9 @@ def _is_settled(op: Op) -> bool:
     if type(op) is not Check or not trace.is_imperative:
         return False
     low, high = op.requirement.low, op.requirement.high
-    if span := trace.spans.get(op.tensor):
-        if recording.is_certain(span[0] - low) and recording.is_certain(high - span[1]):
-            return True
+    span = trace.spans.get(op.tensor)
+    if span and recording.is_certain(span[0] - low) and recording.is_certain(high - span[1]):
+        return True
     return trace.remembered((Check, trace.first_equal(op.tensor), low, high), lambda: op) is not op
 
 

@@ -1,8 +1,8 @@
 """What a traced number was made from.
 
-When Python needs the value of a stand-in, that says whether there is a way out. In `np.zeros(n - i)`
-the size comes from an argument and a loop's counter alone, so it would be known if the argument
-were fixed and the loop unrolled. In `np.zeros(x.argmax())` it comes from data, and never would.
+When Python needs the value of a stand-in, that says whether there is a way out. The n - i in
+`x.sum(axis=n - i)` comes from an argument and a loop's counter alone, so it would be known if the
+argument were fixed and the loop unrolled. In `x.sum(axis=y.argmax())` it comes from data.
 """
 
 from __future__ import annotations

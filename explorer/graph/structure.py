@@ -13,7 +13,7 @@ from explorer.index.notation import IndexNotation
 from explorer.names import counted, listed
 from explorer.scalar.expr import Array, Const, Expr, Load
 from explorer.scalar.notation import Notation
-from explorer.signature import Assertion, Decision
+from explorer.signature import Decision
 from explorer.structured.ir import Bind, Check, Op, Program, Role
 from explorer.structured.regions import Region, rewritten, scoped
 
@@ -46,7 +46,7 @@ def _describe(op: Op | Region[Op]) -> str:
         return f"{op.name} stays a {what}, {op.heading(Notation())}, which carries {carried}."
     if isinstance(op, Bind):
         return f"{op.symbol.name} is read from {op.tensor}, and is a size from then on."
-    if isinstance(op, Check) and isinstance(op.requirement, Assertion):
+    if isinstance(op, Check) and op.requirement.tests_a_flag:
         return f"The run stops on {op.requirement.subject}, which {op.tensor} tests for."
     if isinstance(op, Check):
         return f"Every {op.requirement.subject} in {op.tensor} is checked before it is used."

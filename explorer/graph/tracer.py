@@ -203,7 +203,7 @@ class Tracer(Symbolic):
     def conj(self) -> Any:
         """For a real array, NumPy gives back the very same array."""
         if self.dtype.kind == "c":
-            return np.conjugate(self)
+            return dispatch(operator.call, np.conjugate, self)
         return self.copy() if self.is_scalar else self.copy().viewing(self)
 
     conjugate = conj

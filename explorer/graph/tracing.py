@@ -237,9 +237,8 @@ class _Results:
     def placed(self, value: Any) -> Any:
         if value is None or isinstance(value, str):
             return value
-        if isinstance(value, Tracer) and value.memory in self.written:
-            if value.memory.argument and value.place is value.memory.whole:
-                return Result(self.written.index(value.memory))
+        if isinstance(value, Tracer) and value.memory in self.written and not value.place.view:
+            return Result(self.written.index(value.memory))
         tensor = tensor_of(value).tensor
         if counters_in(*tensor.shape):
             raise UnsupportedError(

@@ -16,7 +16,7 @@ from explorer.loops.ir import Alloc, Block, Buffer, Fail, For, If, Store
 from explorer.names import fresh
 from explorer.scalar import typing
 from explorer.scalar.expr import BOOL, FALSE, INT64, Const, Expr, IndexValue, Load, at, const
-from explorer.signature import Assertion, Requirement, Tensor
+from explorer.signature import Requirement, Tensor
 from explorer.structured.ir import Loop, Mode, loops_over, symbols_of
 
 LONG_ROW = 4096
@@ -32,7 +32,7 @@ def check_loops(
     def bound(index: Index) -> typing.Operand:
         return int(index) if index.is_Integer else IndexValue(index)
 
-    is_flag = isinstance(requirement, Assertion)
+    is_flag = requirement.tests_a_flag
     tests = [element if is_flag else typing.apply("greater", element, bound(requirement.high))]
     if tensor.dtype.kind == "i":
         tests.insert(0, typing.apply("less", element, bound(requirement.low)))

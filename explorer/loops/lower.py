@@ -208,7 +208,7 @@ def _if_and_else(first: Statement, second: Statement) -> Statement:
 
 
 def _as_polynomial(node: Expr) -> Expr:
-    if isinstance(node, Apply) and node.op == "exp":
+    if isinstance(node, Apply) and node.op == "exp" and node.dtype.kind == "f":
         return replace(node, op=POLYNOMIAL_EXP)
     return node
 

@@ -26,7 +26,6 @@ from explorer.loops.ir import (
 )
 from explorer.scalar.expr import TRUE
 from explorer.scalar.notation import Notation
-from explorer.signature import Assertion
 from explorer.structured.notation import header
 
 
@@ -60,7 +59,7 @@ def headline(statement: Statement, program: LoopProgram, notation: Notation) -> 
             return f"swap {notation.name(first)} and {notation.name(second)}"
         case Prefetch(cell):
             return f"prefetch {notation.value(cell)}"
-        case Fail(check) if isinstance(rule := program.checks[check - 1][0], Assertion):
+        case Fail(check) if (rule := program.checks[check - 1][0]).tests_a_flag:
             return f"fail: {notation.name(rule.subject)}"
         case Fail(check, _, value):
             return f"fail: bad {program.checks[check - 1][0].subject} {notation.value(value)}"

@@ -7,9 +7,9 @@
     else:                                   sign = 1
         sign = 1
 
-A test that is stored only to be tested moves into the heading, and a value that both arms replace
-is dropped. A while-loop's test is stored twice, before the loop and at the end of its body. It moves
-if the two come to the same thing.
+A test that is stored only to be tested moves into the heading, and a value that both arms
+replace is dropped. A while-loop's test is stored twice, before the loop and at the end of its body.
+It moves if the two come to the same thing.
 """
 
 from __future__ import annotations

@@ -1,8 +1,8 @@
 """Keep the learner's loops and branches, by rewriting their source before it is traced.
 
-Tracing alone cannot see a `for` or an `if`: Python just runs it. So each is turned into a call, with
-its body as a function. On plain values that call does what Python would. On traced ones it records
-a region.
+Tracing alone cannot see a `for` or an `if`: Python just runs it. So each is turned into a call,
+with its body as a function. On plain values that call does what Python would. On traced ones it
+records a region.
 
     for i in range(n):                def body(item):
         if x[i] > best:                   nonlocal i, best
@@ -34,4 +34,5 @@ While it runs:
     objects      notice a body that changes a Python object
     arrays       plain arrays that have to become traced
     functions    min, float, math.sqrt, np.array and others that NumPy does not hand to us
+    folds        sum, min, max, any and all, as loops
 """

@@ -1,8 +1,8 @@
 """Plain arrays that have to become traced.
 
-`np.zeros(n)` involves no stand-in, so NumPy makes a plain array. That is best while it is only read:
-any function can take it. But it cannot hold a traced value. So each plain array is noted with the
-place that made it, and if one is written to, the next attempt traces it from there.
+`np.zeros(n)` involves no stand-in, so NumPy makes a plain array. That is best while it is only
+read: any function can take it. But it cannot hold a traced value. So each plain array is noted with
+the place that made it, and if one is written to, the next attempt traces it from there.
 """
 
 from __future__ import annotations

@@ -1,8 +1,8 @@
 """Trace a function, as often as it takes.
 
 Plain tracing comes first, and is enough for most array code. If it is refused, the source is
-rewritten. That attempt is hopeful: every argument is an input, every loop is kept, every plain array
-stays plain. A refusal names its obstacle, and the next attempt gives way on just that point:
+rewritten. That attempt is hopeful: every argument is an input, every loop is kept, and every plain
+array stays plain. A refusal names its obstacle, and the next attempt gives way on just that point:
 
     range(n), where n is an argument            n is fixed
     y[i] = v, where y is a plain np.zeros       y is traced from where it is made
@@ -13,7 +13,7 @@ The learner sees a refusal only when nothing is left to give.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -111,7 +111,8 @@ def _make_plain(value: Tracer | SymbolicInt, attempt: Attempt, current: Trace, w
     if sources.arguments:  # They may be all that is needed.
         choices.fixed |= sources.arguments
         return True
-    found = (attempt.loops.get(source) for source in (*sources.counters, *sources.carried))
+    keys: list[Hashable] = [*sources.counters, *sources.carried]
+    found = map(attempt.loops.get, keys)
     sites = [site for site in found if site and site not in choices.unrolled]
     choices.unrolled |= dict.fromkeys(sites, why)
     return bool(sites)

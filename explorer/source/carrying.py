@@ -232,9 +232,9 @@ class Carrier:
         for memory, found in may_be.items():
             for other in (x for x in found if x.depth <= depth and x not in own):
                 memory.may_share(other, doubt)
-        for a, b in combinations(own, 2):  # An array from outside may reach both at once.
-            if (may_be[a] & may_be[b]) & set(self.region.arrays):
-                a.may_share(b, doubt)
+        for one, other in combinations(own, 2):  # An array from outside may reach both at once.
+            if may_be[one] & may_be[other] & set(self.region.arrays):
+                one.may_share(other, doubt)
 
         used = {*own, *self.region.arrays}
         written = {x for x in own if x.writes} | set(self.region.written)

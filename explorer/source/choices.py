@@ -77,7 +77,7 @@ class Attempt:
     outside: set[int]
     """The ids of the arrays that existed before the function was called."""
     open: list[Site | Tracer] = field(default_factory=list)
-    """Each kept loop around here, and the test of each branch. After an error, as they were then."""
+    """Each kept loop around here, and the test of each branch. An error leaves them here."""
     loops: dict[Hashable, Site] = field(default_factory=dict)
     """The loop of each counter and of each carried variable."""
     made: dict[int, tuple[weakref.ref[Any], Hashable]] = field(default_factory=dict)

@@ -1,6 +1,6 @@
 """sum, min, max, any and all, written as the loops that they are.
 
-These functions are rewritten and traced as the learner's are. So `sum(a[k] * b[k] for k in range(n))`
+These functions are rewritten and traced as the learner's are. So `sum(a[k] for k in range(n))`
 is one kept loop, and `any` stops at the first item that is true.
 """
 

@@ -1,7 +1,7 @@
 """Functions that NumPy does not hand to us: Python's own, `math`'s, and those that make arrays.
 
-Each is used only if some argument is traced. It gives what Python would, down to the type, and fails
-where Python would raise:
+Each is used only if some argument is traced. It gives what Python would, down to the type, and
+fails where Python would raise:
 
     math.sqrt(x)         np.sqrt(float(x)), as a Python float; an error if x < 0
     max(a, b)            b if b > a else a
@@ -22,13 +22,13 @@ from explorer.errors import ShapeError
 from explorer.graph.build import separate, tensor_of, without_weakness
 from explorer.graph.elements import Element
 from explorer.graph.integers import SymbolicInt, index_arithmetic, public
+from explorer.graph.ops.guards import fail_if
 from explorer.graph.ops.masks import Picked
-from explorer.graph.ops.runtime import fail_if
 from explorer.graph.ops.slices import greatest, least
 from explorer.graph.shapes import extent_of
 from explorer.graph.symbolic import refuse
 from explorer.graph.tracer import Tracer, dispatch
-from explorer.scalar.typing import DTYPES
+from explorer.scalar.typing import ALL_DTYPES
 from explorer.source.branches import choose, select, truth
 from explorer.source.iterables import Items, traced_range
 from explorer.source.variables import joined, kind_of
@@ -80,17 +80,16 @@ OUTSIDE_THE_DOMAIN: dict[str, Callable[..., Any]] = {
     **dict.fromkeys(("log", "log2", "log10"), lambda x: x <= 0),
     "log1p": lambda x: x <= -1,
     **dict.fromkeys(("asin", "acos"), lambda x: abs(x) > 1),
+    "acosh": lambda x: x < 1,
     "atanh": lambda x: abs(x) >= 1,
     "pow": lambda x, y: ((x < 0) & (np.floor(y) != y)) | ((x == 0) & (y < 0)),
 }
+AS_IN_NUMPY = """
+    sqrt cbrt exp exp2 expm1 log log2 log10 log1p sin cos tan asin acos atan atan2 sinh cosh tanh
+    asinh acosh atanh hypot fabs copysign fmod degrees radians pow isnan isinf isfinite
+"""
 MATH: dict[str, Any] = {
-    **{
-        name: getattr(np, name)
-        for name in """
-            sqrt cbrt exp exp2 expm1 log log2 log10 log1p sin cos tan asin acos atan atan2 sinh cosh
-            tanh asinh atanh hypot fabs copysign fmod degrees radians pow isnan isinf isfinite
-        """.split()
-    },
+    **{name: getattr(np, name) for name in AS_IN_NUMPY.split()},
     "erf": scipy.special.erf,
     "erfc": scipy.special.erfc,
 }
@@ -119,7 +118,7 @@ def better_of(function: Any, best: Any, other: Any) -> Any:
     kind = joined([best, other])
     if kind and kind.is_number and kind.dtype.kind in "iu" and _has_tracer(best, other):
         a, b = (Tracer(kind.converted(x)) for x in (best, other))
-        return kind.of((np.maximum if is_max else np.minimum)(a, b).tensor)  # type: ignore[operator]
+        return kind.of(tensor_of((np.maximum if is_max else np.minimum)(a, b)).tensor)
     wins = truth(other > best if is_max else other < best)
     if kind and kind.is_number and isinstance(wins, Tracer):
         return select(wins, other, best, kind)
@@ -189,7 +188,7 @@ REPLACEMENTS: dict[Any, Callable[..., Any]] = {
     float: to_float,
     int: to_int,
     bool: truth,
-    complex: lambda real, imag=0: _python(real, np.complex128) + _python(imag, np.complex128) * 1j,
+    complex: partial(dispatch, complex),
     round: _round,
     len: _length,
     range: traced_range,
@@ -198,7 +197,6 @@ REPLACEMENTS: dict[Any, Callable[..., Any]] = {
     math.floor: partial(_to_whole, np.floor),
     math.ceil: partial(_to_whole, np.ceil),
     math.trunc: partial(_to_whole, np.trunc),
-    math.prod: math.prod,
     **{getattr(math, name): partial(_math, name) for name in MATH},
     np.array: _array,
     np.asarray: partial(_array, copy=False),
@@ -207,5 +205,5 @@ REPLACEMENTS: dict[Any, Callable[..., Any]] = {
     np.isscalar: lambda value: _is_instance(value, (int, float, complex, np.generic)),
     np.ndarray: partial(dispatch, np.empty),
     **{maker: partial(dispatch, maker) for maker in MAKERS},
-    **{np.dtype(name).type: partial(_numpy_scalar, np.dtype(name).type) for name in DTYPES},
+    **{np.dtype(name).type: partial(_numpy_scalar, np.dtype(name).type) for name in ALL_DTYPES},
 }

@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import cache, partial, reduce
+from functools import partial, reduce
 from types import BuiltinMethodType, FunctionType, MethodType
 from typing import Any
 
@@ -14,7 +14,7 @@ import numpy as np
 from explorer.errors import DomainError, ExplorerError, UnsupportedError
 from explorer.graph import recording
 from explorer.graph.build import holds_traced, tensor_of
-from explorer.graph.ops.runtime import fail_if
+from explorer.graph.ops.guards import fail_if
 from explorer.graph.symbolic import Symbolic, refuse
 from explorer.graph.tracer import METHODS, Tracer
 from explorer.source import arrays, branches, folds, iterables, loops, reading, rewrite
@@ -82,7 +82,7 @@ def _as_one_array(value: Any) -> Any:
     return tensor_of(value) if isinstance(value, list | tuple) and holds_traced(value) else value
 
 
-def _rewritten(function: FunctionType) -> FunctionType:
+def _rewritten(function: Any) -> Any:
     code = function.__code__
     is_done = any(reading.OURS in name for name in code.co_freevars)
     if is_done or inspect.isgeneratorfunction(function):
@@ -182,7 +182,6 @@ def throw(error: Callable[[], Any], when: Any = True) -> None:
     )
 
 
-@cache
 def _also(kind: type) -> type[ExplorerError]:
     """An error of ours that `except kind` catches too."""
     if kind.__module__ != "builtins" or issubclass(DomainError, kind):

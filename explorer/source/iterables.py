@@ -19,7 +19,8 @@ from explorer.graph import recording
 from explorer.graph.build import holds_traced, tensor_of
 from explorer.graph.dependence import require_not_an_argument
 from explorer.graph.integers import SymbolicInt, public
-from explorer.graph.ops.runtime import fail_if, held, whole_number
+from explorer.graph.ops.guards import fail_if
+from explorer.graph.ops.held import held, whole_number
 from explorer.graph.ops.slices import is_computed, least
 from explorer.graph.shapes import extent_of
 from explorer.graph.tracer import Tracer
@@ -57,7 +58,7 @@ class Items:
     def __len__(self) -> int:
         return int(public(self.length))
 
-    def __reversed__(self) -> Items:  # type: ignore[override]
+    def __reversed__(self) -> Items:
         start, step = self.values.start, self.values.step
         last = start + step * (self.values.length - 1)
         return Items(Progression(last, start - (1 if step > 0 else -1), -step), self.at)

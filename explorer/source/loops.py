@@ -20,7 +20,7 @@ from explorer.graph.regions import RegionBuilder
 from explorer.graph.symbolic import refuse
 from explorer.graph.tracer import Tracer
 from explorer.index.arithmetic import Counter, Progression
-from explorer.scalar.expr import BOOL, TRUE
+from explorer.scalar.expr import BOOL, TRUE, Expr
 from explorer.source.branches import both, guarded, negated, require_no_change, truth
 from explorer.source.carrying import Carrier
 from explorer.source.choices import ATTEMPT, Site, cannot_keep
@@ -138,7 +138,8 @@ class Loop:
         before = {x: variables[x] if x in needed else UNSET for x in site.handed_on}
         carrier = Carrier(site, region, before)
 
-        counter, condition = None, TRUE
+        counter = None
+        condition: Expr = TRUE
         if test:
             going = region.carried(Kind((), BOOL, True).tensor, "going")
             region.starts[going], condition = tensor_of(first_test).tensor, going[()]

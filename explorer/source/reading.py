@@ -1,7 +1,7 @@
 """Find a function's syntax tree, and make a new function from a rewritten one.
 
 The source comes from where tracebacks get it, so a notebook cell works as a file does. The new
-function shares the old one's globals and closure, and its instructions keep their lines and columns.
+function shares the old one's globals and closure, and its instructions keep their lines.
 """
 
 from __future__ import annotations
@@ -45,12 +45,13 @@ def definition_of(fn: FunctionType) -> Definition:
         raise Unreadable("its file has changed since it was run")
     places = {place for inner in _codes(code) for place in inner.co_positions()}
     for node in ast.walk(tree):
-        if isinstance(node, ast.FunctionDef) and node.name == code.co_name:
-            if min(x.lineno for x in (node, *node.decorator_list)) == code.co_firstlineno:
-                return copy.deepcopy(node)
-        elif isinstance(node, ast.Lambda) and code.co_name == "<lambda>":
-            if node.lineno == code.co_firstlineno and _is_body_of(node, places):
-                return copy.deepcopy(node)
+        match node:
+            case ast.FunctionDef(name=code.co_name, decorator_list=decorators):
+                if min([node.lineno, *(x.lineno for x in decorators)]) == code.co_firstlineno:
+                    return copy.deepcopy(node)
+            case ast.Lambda(lineno=code.co_firstlineno) if code.co_name == "<lambda>":
+                if _is_body_of(node, places):
+                    return copy.deepcopy(node)
     raise Unreadable("it is not an ordinary def or lambda")
 
 

@@ -30,7 +30,7 @@ Node = TypeVar("Node", bound=ast.AST)
 def rewritten(definition: Definition) -> tuple[ast.FunctionDef, list[Any]]:
     """The new function, and the objects that it refers to as CONSTANTS[n]."""
     body = definition.body
-    block = body if isinstance(body, list) else [_at(body, ast.Return(body))]
+    block: list[ast.stmt] = body if isinstance(body, list) else [_at(body, ast.Return(body))]
     parameters = definition.args
     parameters.defaults, parameters.kw_defaults = [], [None] * len(parameters.kwonlyargs)
     constants: list[Any] = []

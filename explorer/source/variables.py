@@ -17,10 +17,10 @@ from typing import Any
 
 import numpy as np
 
-from explorer.graph import recording
 from explorer.graph.build import tensor_of
 from explorer.graph.integers import SymbolicInt, public
 from explorer.graph.ops.creation import full
+from explorer.graph.ops.python_ints import span_of
 from explorer.graph.origins import current_origin
 from explorer.graph.tracer import Tracer
 from explorer.index.arithmetic import Shape, as_index
@@ -113,17 +113,6 @@ def kind_of(value: Any) -> Kind | None:
     if type(value) in PYTHON_NUMBERS and not (type(value) is int and abs(value) >= 2**63):
         return Kind((), np.dtype(type(value)), True, weak=True)
     return None
-
-
-def span_of(value: Any) -> tuple[int, int] | None:
-    """The least and the greatest that a Python integer can be, if that is known."""
-    trace = recording.current()
-    if isinstance(value, SymbolicInt):
-        low, high = trace.ranges.literal_bounds(value.expr)
-        return (int(low), int(high)) if low.is_Integer and high.is_Integer else None
-    if isinstance(value, Tracer):
-        return (0, 1) if value.dtype.kind == "b" else trace.spans.get(value.place.tensor.name)
-    return (int(value), int(value)) if isinstance(value, int) else None
 
 
 def joined_span(values: Sequence[Any]) -> tuple[int, int] | None:

@@ -24,7 +24,7 @@ from explorer.names import claim
 from explorer.scalar.expr import TRUE, Expr, InRange, Load, free_symbols
 from explorer.scalar.notation import Notation
 from explorer.scalar.sharing import share
-from explorer.signature import Assertion, Signature, Tensor
+from explorer.signature import Signature, Tensor
 from explorer.structured.ir import Bind, Check, Loop, MapReduce, Mode, Op, Program
 from explorer.structured.queries import loops_around
 from explorer.structured.regions import indented
@@ -86,7 +86,7 @@ def loops_text(op: MapReduce, notation: Notation) -> list[tuple[str, str]]:
 def check_text(check: Check, notation: Notation) -> str:
     if isinstance(check, Bind):
         return f"let {notation.symbol(check.symbol)} = {notation.value(check.value)}"
-    if isinstance(check.requirement, Assertion):
+    if check.requirement.tests_a_flag:
         return f"require not {notation.name(check.tensor)}"
     low, high = map(notation.index, (check.requirement.low, check.requirement.high))
     at_most = notation.sign("<=")

@@ -172,7 +172,7 @@ def applied(op: str, *operands: Any) -> Expr:
         return typing.cast(operands[0], typing.supported(operands[1]))
     is_known = op == SELECT or typing.is_scalar_op(op)
     _require(is_known, f"There is no op {op!r}.", 'Use NumPy\'s names, such as "add".')
-    count = 3 if op == SELECT else getattr(np, op).nin
+    count = 3 if op == SELECT else typing.operand_count(op)
     _require(len(operands) == count, f"{op} takes {count} operands, not {len(operands)}.")
     try:
         return typing.where(*operands) if op == SELECT else typing.apply(op, *operands)

@@ -75,7 +75,11 @@ def _lambda_text(fn: Callable[..., Any]) -> str:
 def _example(example: Any) -> str:
     spec = spec_of(example)
     if spec.weak:
-        return repr(example) if abs(example) < float("inf") else f"float('{example}')"
+        return (
+            repr(example)
+            if abs(example) < float("inf")
+            else f"{type(example).__name__}('{example}')"
+        )
     sparse = f", {_format(spec.format)}" if spec.format else ""
     return f"ex.spec({spec.shape}, {spec.dtype.name!r}{sparse})"
 

@@ -58,7 +58,9 @@ def test_a_write_gives_what_numpy_gives(text):
     agrees(program(text), X, INDEX)
 
 
-@pytest.mark.parametrize("name", [name for name in TABLE if hasattr(np, name)])
+@pytest.mark.parametrize(
+    "name", [name for name in TABLE if isinstance(getattr(np, name, 0), np.ufunc)]
+)
 def test_every_ufunc_has_its_at(name):
     ufunc = getattr(np, name)
     x = np.array([1, 2, 3, 2], "float64" if any("d" in t[0] for t in ufunc.types) else "int64")
@@ -134,6 +136,17 @@ EXPRESSIONS = """
     ex.gather(y[0], i[0], index_vector_dim=0, slice_sizes=(1,), collapsed_slice_dims=(0,), **FIRST)
     ex.map_reduce(lambda a, b: a + b, 0, reads=[(y, lambda k: (k, k))], output={}, reduce={'k': 4})
     ex.reduce(y, ex.Reducer(0, np.add, np.add))
+    np.real(y); np.imag(y); np.angle(y); np.vdot(y, y); np.average(y, ()); np.cov(y); np.cov(y[0])
+    np.average(y, None, y * y + 1, True)[1]; np.average(y, returned=True)[1]; np.corrcoef(y[0])
+    np.nansum(y, ()); np.nanprod(y); np.nanmean(y); np.nanvar(y, ddof=1); np.nanstd(y)
+    np.nanmax(y); np.nanmin(y, ()); np.histogram(y)[0]; np.histogram(y, [0, 1])[0]; np.round(y, 1)
+    np.bincount(abs(i), minlength=9); np.searchsorted(np.arange(20), y); np.digitize(y, [0, 1])
+    np.convolve(y[0], 1); np.correlate(y[0], y[0]); np.cross(y[0, 1:], y[1, 1:]); np.kron(y, 1)
+    np.cross(y[0, 2:], y[1, 2:]); np.polyval([1], y); np.trapezoid(y); np.sinc(y); np.isclose(y, y)
+    np.allclose(y, y); np.array_equal(y, y); np.select([y > 0], [y]); np.atleast_1d(y); np.rot90(y)
+    np.rot90(y, 0); np.dstack([y]); np.array_split(y, 3)[0]; np.meshgrid(y)[0]; np.linspace(y, y, 1)
+    np.arange(2, like=x); np.eye(2, like=x); np.identity(2, like=x)
+    np.linalg.matrix_power(y, 1); np.linalg.matrix_power(y, 0); np.maximum.accumulate(y)
 """
 EXPRESSIONS = [
     text for line in EXPRESSIONS.strip().splitlines() for text in line.strip().split("; ")
@@ -143,6 +156,7 @@ NAMES["FIRST"] = {"start_index_map": (0,)}
 
 def test_the_expressions_cover_every_numpy_function():
     no_array = {"shape", "ndim", "size", "result_type", "sliding_window_view"}
+    no_array |= {"iscomplexobj", "isrealobj"}
     functions = {f.__name__ for f in HANDLERS if getattr(np, f.__name__, None) is f}
     text = " ".join(EXPRESSIONS)
     assert {name for name in functions - no_array if f"np.{name}(" not in text} == {"ufunc"}

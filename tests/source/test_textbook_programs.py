@@ -12,7 +12,7 @@ NEEDS_UNROLLING = {"red_black": "it runs over a tuple", "fast_fourier": "needs a
 @pytest.mark.parametrize("name", PROGRAMS)
 def test_every_stage_agrees_with_python_and_no_loop_is_unrolled(name):
     fn, arguments = PROGRAMS[name]
-    low = behaves(fn, *arguments, rtol=1e-9)
+    low = behaves(fn, *arguments, rtol=1e-9, loops="keep")
     assert kept_loops(low)
     unrolled = [note for note in low["graph"].notes if "unrolled" in note or "taken out" in note]
     assert len(unrolled) == (name in NEEDS_UNROLLING)
@@ -22,7 +22,7 @@ def test_every_stage_agrees_with_python_and_no_loop_is_unrolled(name):
 @pytest.mark.parametrize("name", PROGRAMS)
 def test_it_is_checked_drawn_played_counted_and_optimised(name, capfd, tmp_path):
     fn, arguments = PROGRAMS[name]
-    low = ex.lower(fn, *arguments)
+    low = ex.lower(fn, *arguments, loops="keep")
     report = low.check()
     assert report.ok, report
     low.save(tmp_path / "stages.html")
@@ -34,6 +34,6 @@ def test_it_is_checked_drawn_played_counted_and_optimised(name, capfd, tmp_path)
 
 
 def test_the_c_is_clean_under_sanitizers(tmp_path):
-    cases = [(ex.lower(fn, *arguments), arguments) for fn, arguments in PROGRAMS.values()]
+    cases = [(ex.lower(fn, *given, loops="keep"), given) for fn, given in PROGRAMS.values()]
     result = run_sanitized(cases, tmp_path)
     assert result.returncode == 0, result.stderr

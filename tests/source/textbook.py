@@ -152,7 +152,9 @@ def matrix_chain(sizes):
             j = i + length - 1
             best = float("inf")
             for k in range(i, j):
-                best = min(best, cost[i, k] + cost[k + 1, j] + sizes[i] * sizes[k + 1] * sizes[j + 1])
+                best = min(
+                    best, cost[i, k] + cost[k + 1, j] + sizes[i] * sizes[k + 1] * sizes[j + 1]
+                )
             cost[i, j] = best
     return cost[0, n - 1]
 
@@ -517,7 +519,10 @@ def fast_fourier(x):
         for start in range(0, n, size):
             even = y[start : start + size // 2].copy()
             odd = twiddles * y[start + size // 2 : start + size]
-            y[start : start + size // 2], y[start + size // 2 : start + size] = even + odd, even - odd
+            y[start : start + size // 2], y[start + size // 2 : start + size] = (
+                even + odd,
+                even - odd,
+            )
         size *= 2
     x[:] = y
 

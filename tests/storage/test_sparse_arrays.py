@@ -73,7 +73,7 @@ def test_corrupt_indices_never_reach_c(kind, array, position, value):
         (lambda: ex.sparse(M, "coo"), "no sparse format"),
         (lambda: ex.sparse(M[0], "csr"), "rank 1"),
         (lambda: ex.sparse(M, "compressed", order=(0, 0)), "each axis once"),
-        (lambda: ex.sparse(M * 1j, "csr"), "complex"),
+        (lambda: ex.sparse(M.astype("float16"), "csr"), "float16"),
         (lambda: ex.lower(lambda a: a.sum(0), ex.sparse(M), out_format="csr"), "rank 1"),
         (lambda: ex.sparse(scipy.sparse.coo_array((10**10, 10**10)), "csr"), "compressed"),
     ],

@@ -28,6 +28,10 @@ guards           what an op needs of its data, tested when it runs
 generic          ex.map_reduce
 custom           ex.Reducer and ex.reduce
 loop             ex.loop
+aliases          keeping an array and its views in step
+masks            x[mask], reduced or written back
+held             a size that is read from data
+python_ints      stopping where a Python integer would outgrow 64 bits
 
 Importing a module registers its NumPy functions with the tracer.
 """

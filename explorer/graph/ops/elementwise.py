@@ -16,9 +16,11 @@ import numpy as np
 import sympy
 
 from explorer.errors import DomainError
+from explorer.graph import recording
 from explorer.graph.build import record, tensor_of, without_weakness
 from explorer.graph.elements import Element
 from explorer.graph.forms import fill, require_values
+from explorer.graph.ops.python_ints import require_as_python
 from explorer.graph.shapes import broadcast_shapes, rule, stretched
 from explorer.graph.symbolic import refuse
 from explorer.graph.tracer import GENERAL_REMEDY, HANDLERS, REMEDIES, Tracer, dispatch, implements
@@ -192,6 +194,8 @@ def python_operator(ufunc: np.ufunc, *inputs: Any) -> Any:
     else:
         result = ufunc_call(ufunc, "__call__", *arguments)
     result.weak = is_python
+    if is_python and result.dtype.kind == "i" and recording.current().is_imperative:
+        require_as_python(ufunc, arguments, result)
     return result
 
 

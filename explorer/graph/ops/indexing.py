@@ -49,7 +49,7 @@ def index_array(value: Any) -> Tracer:
             "A traced mask cannot be used here: the result's shape would depend on the data.",
             "Index the array itself with the mask alone, as in x[mask].",
         )
-    if index.dtype.kind == "f":
+    if index.dtype.kind in "fc":
         raise ShapeError(
             f"An index must be an integer, not {index.dtype}.", "Use .astype(np.int64)."
         )
@@ -158,10 +158,13 @@ def select(x: Tracer, key: Any) -> Selection:
     given = key if isinstance(key, tuple) else (key,)
     keys = [_normalised(part) for part in _without_masks(given, x)]
     parts = list(_per_axis(keys, x))
-    doubtful = {k for axis, k in parts if isinstance(k, Index) and may_miss(k, x.extents[axis])}
+    doubtful = {
+        k for axis, k in parts if isinstance(k, sympy.Expr) and may_miss(k, x.extents[axis])
+    }
     if doubtful:
         keys = [
-            _loaded(SymbolicInt(k)) if isinstance(k, Index) and k in doubtful else k for k in keys
+            _loaded(SymbolicInt(k)) if isinstance(k, sympy.Expr) and k in doubtful else k
+            for k in keys
         ]
         parts = list(_per_axis(keys, x))
     runs = {axis: run_of(k, x.extents[axis]) for axis, k in parts if isinstance(k, slice)}

@@ -18,8 +18,8 @@ import numpy as np
 from explorer.errors import ShapeError
 from explorer.graph import recording
 from explorer.graph.build import tensor_of
+from explorer.graph.ops.guards import fail_if
 from explorer.graph.ops.indexing import is_traced_mask
-from explorer.graph.ops.runtime import fail_if
 from explorer.graph.ops.updates import is_whole_axis, mask_axis
 from explorer.graph.shapes import axes_of, extents_of
 from explorer.graph.symbolic import Symbolic, refuse

@@ -23,12 +23,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from explorer.errors import OutOfBounds, ShapeError
+from explorer.errors import BeyondLimit, OutOfBounds, ShapeError
 from explorer.graph import recording
 from explorer.graph.build import tensor_of
 from explorer.graph.dependence import literal_gap, require_not_an_argument
 from explorer.graph.integers import SymbolicInt, public
-from explorer.graph.ops.runtime import fail_if, held, whole_number
+from explorer.graph.ops.guards import fail_if
+from explorer.graph.ops.held import held, whole_number
 from explorer.graph.shapes import extent_of
 from explorer.graph.symbolic import refuse
 from explorer.graph.tracer import Tracer
@@ -183,7 +184,7 @@ def _loaded_slice(first: Any, last: Any, step: int, extent: Index) -> Run:
 
 
 def _whole_window(start: Tracer, width: int, step: int, extent: Index) -> Run:
-    """x[p:p + 3], with a length of 3 whatever p is. A window that would be cut short is an error."""
+    """x[p:p + 3], with a length of 3 whatever p is. A window that is cut short is an error."""
     low, high = (ZERO, extent - width) if step > 0 else (as_index(-width), extent - 1)
     recording.require(high - low, f"A slice of {abs(width)} cells does not fit in its axis.")
     fail_if(
@@ -191,6 +192,7 @@ def _whole_window(start: Tracer, width: int, step: int, extent: Index) -> Run:
         "a slice that leaves its axis",
         f"This slice must have all its {abs(width)} cells, but it reaches outside its axis.",
         "Keep its start inside the axis, and far enough from the end.",
+        BeyondLimit,
     )
     length = Progression(ZERO, as_index(width), step).length
     return Run(held(start, "start", Progression(low, high + 1)), step, length)

@@ -66,6 +66,8 @@ def _updated(
 ) -> Tracer:
     new = _assigned(value, array.dtype, picked)
     checks = _overflow_checks(new, array.dtype, picked)
+    if isinstance(new, Tracer) and new.weak:  # This refuses a Python complex for a real cell.
+        typing.cast(typing.Weak(new.at(())), array.dtype)
     if isinstance(new, Tracer):
         new = without_weakness(new)
 
@@ -176,7 +178,7 @@ def _assigned(value: Any, dtype: DType, picked: Selection) -> Tracer | np.generi
     try:
         with np.errstate(all="ignore"):
             converted[[0] if picked.may_repeat else 0] = value
-    except (OverflowError, ValueError):
+    except (OverflowError, ValueError, TypeError):
         raise DomainError(
             f"The value {value!r} does not fit in {dtype}.",
             "Give a number, and for a large one widen the array first, with .astype(np.float64).",

@@ -1,27 +1,24 @@
-"""Ops for what only the run can tell: a size that is read from data, and a test that may fail.
+"""A size that is read from data, such as the end of a slice or of a range.
 
-start = held(row[i], 0, n)         from here on, start is a size that lies in 0..n
-fail_if(x < 0, ...)                stops the run, with the error that Python would raise
+    x[a:b]          let stop = clamp(b, start, n)        and from here on, stop is a size
+
+Only its range is known while tracing, which is enough to prove an access in bounds.
 """
 
 from __future__ import annotations
 
 from typing import Any
 
-import numpy as np
-
-from explorer.errors import DomainError, ExplorerError
 from explorer.graph import recording
 from explorer.graph.build import record, tensor_of
 from explorer.graph.forms import RESULT, fill
-from explorer.graph.integers import SymbolicInt
 from explorer.graph.origins import current_origin, variable_holding
 from explorer.graph.shapes import rule
-from explorer.graph.tracer import Tracer, implements
-from explorer.index.arithmetic import ZERO, Held, Index, Progression
+from explorer.graph.tracer import Tracer
+from explorer.index.arithmetic import Held, Index, Progression
 from explorer.scalar.expr import IndexValue
-from explorer.signature import Assertion, Requirement
-from explorer.structured.ir import ANY_INTEGER, Bind, Check
+from explorer.signature import Requirement
+from explorer.structured.ir import ANY_INTEGER, Bind
 
 
 def whole_number(value: Any) -> Tracer:
@@ -46,20 +43,3 @@ def held(value: Tracer, wanted: str, within: Progression = ANY_INTEGER) -> Index
         return symbol
 
     return trace.remembered((Held, trace.first_equal(source), within), bound)
-
-
-def fail_if(
-    flag: Any, subject: str, cause: str, remedy: str, error: type[ExplorerError] = DomainError
-) -> None:
-    """`subject` is a few words for the C's comments, such as "a negative square root"."""
-    if flag is False:
-        return
-    test = tensor_of(flag)
-    rule = Assertion(ZERO, ZERO, subject, cause, current_origin(), error, remedy)
-    check = Check(RESULT, test.tensor.name, rule)
-    record("require_not", np.copy, [test], {}, test.extents, check, fill(test.extents, test.at))
-
-
-@implements(recording.require)
-def require_when_run(nonnegative: Index, cause: str, remedy: str) -> None:
-    fail_if(SymbolicInt(nonnegative) < 0, "a size that does not fit", cause, remedy)

@@ -1,0 +1,72 @@
+"""Python's integers have no limit, and the program's have 64 bits.
+
+So where a function with loops computes with them, the program stops rather than wrap around:
+
+    product *= n             if abs(float(product) * float(n)) >= 9.2e18: stop
+
+Nothing is tested where the operands' ranges rule that out, or for a count such as `steps += 1`.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from itertools import product
+from typing import Any
+
+import numpy as np
+
+from explorer.errors import BeyondLimit
+from explorer.graph import recording
+from explorer.graph.integers import SymbolicInt
+from explorer.graph.ops.guards import fail_if
+from explorer.graph.tracer import Tracer
+
+Span = tuple[int, int]
+LARGEST = 9.2e18
+"""A little under 2**63, which leaves room for rounding and for the steps of a count."""
+SMALL_STEP = 2**20
+GROWING: dict[np.ufunc, Callable[[Any, Any], Any]] = {
+    np.add: lambda a, b: a + b,
+    np.subtract: lambda a, b: a - b,
+    np.multiply: lambda a, b: a * b,
+    np.power: lambda a, b: a**b,
+    np.left_shift: lambda a, b: a * 2**b,
+}
+
+
+def span_of(value: Any) -> Span | None:
+    """The least and the greatest that an integer can be, if that is known."""
+    trace = recording.current()
+    if isinstance(value, SymbolicInt):
+        low, high = trace.ranges.literal_bounds(value.expr)
+        return (int(low), int(high)) if low.is_Integer and high.is_Integer else None
+    if isinstance(value, Tracer):
+        return (0, 1) if value.dtype.kind == "b" else trace.spans.get(value.place.tensor.name)
+    return (int(value), int(value)) if isinstance(value, int) else None
+
+
+def require_as_python(ufunc: np.ufunc, operands: Sequence[Any], result: Tracer) -> None:
+    spans = list(map(span_of, operands))
+    if ufunc in (np.floor_divide, np.remainder):
+        if not spans[1] or spans[1][0] <= 0 <= spans[1][1]:
+            cause = "A Python integer is divided by zero."
+            fail_if(operands[1] == 0, "a division by zero", cause, "Test the divisor first.")
+    elif ufunc in GROWING and not _cannot_overflow(ufunc, spans, result):
+        a, b = (x.astype(np.float64) if isinstance(x, Tracer) else float(x) for x in operands)
+        fail_if(
+            abs(GROWING[ufunc](a, b)) >= LARGEST,
+            "an integer past 64 bits",
+            "This Python integer grows past 64 bits, which is the limit.",
+            "Reduce it as you go, with % or &, or start from a float.",
+            BeyondLimit,
+        )
+
+
+def _cannot_overflow(ufunc: np.ufunc, spans: list[Span | None], result: Tracer) -> bool:
+    known = list(filter(None, spans))
+    if len(known) == 2 and ufunc in (np.add, np.subtract, np.multiply):
+        corners = [GROWING[ufunc](a, b) for a, b in product(*known)]
+        result.recorded_in.spans[result.tensor.name] = min(corners), max(corners)
+        return bool(max(map(abs, corners)) < LARGEST)
+    is_step = any(max(map(abs, span)) <= SMALL_STEP for span in known)
+    return is_step and ufunc in (np.add, np.subtract)
