@@ -78,6 +78,11 @@ class Signature:
     def overwritten(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys((*self.written, *self.donated)))
 
+    @property
+    def is_imperative(self) -> bool:
+        """Whether the learner's own loops, branches or writes to arguments are in the program."""
+        return bool(self.written or self.variables or self.counters)
+
     def role_of(self, argument: str) -> str:
         if argument in self.written:
             return "written"

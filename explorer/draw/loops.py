@@ -82,7 +82,7 @@ class LoopsView:
         self.markup = markup
         self.spell = spell
         self.links = Statements(program)
-        self.has_own_loops = bool(program.signature.counters or program.signature.variables)
+        self.has_own_loops = program.signature.is_imperative
         scalars = (x.name for x in program.buffers.values() if not x.shape and not x.is_given)
         self.variables = set(scalars) if self.has_own_loops else set()
         """Single numbers among the learner's own loops, which get no card and no arrow."""

@@ -11,6 +11,7 @@ import copy
 import inspect
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, cast
 
 import numpy as np
@@ -24,12 +25,14 @@ from explorer.graph.finishing import finished
 from explorer.graph.interface import Interface, Result, input_name, is_numbers, is_setting, parts_of
 from explorer.graph.ir import Graph
 from explorer.graph.ops.aliases import final_value
+from explorer.graph.ops.masks import Picked
 from explorer.graph.origins import origin_of
 from explorer.graph.tracer import Tracer
 from explorer.graph.trees import Path, leaves, mapped, path_text, skeleton
 from explorer.index.arithmetic import Index, as_index, counters_in, size_symbol
 from explorer.scalar.expr import DType
 from explorer.scalar.typing import supported
+from explorer.signature import Tensor
 from explorer.storage.formats import Format, format_of
 from explorer.storage.importing import is_sparse, sparse
 
@@ -158,14 +161,10 @@ def trace(
         before = leaves(arguments)
         returned = _call(fn, arguments, current)
         _require_unchanged(before, arguments, list(examples.nesting))
-        try:
-            finals = [final_value(memory) for memory in memories]
-            written = [n for n, memory in enumerate(memories) if memory.writes]
-            results = _Results([finals[n].name for n in written], [memories[n] for n in written])
-            returned = mapped(returned, lambda _, value: results.placed(value))
-        except ExplorerError as error:
-            error.origin = None  # The function has returned, so the line would be its caller's.
-            raise
+        finals = [_blamed_on_no_line(partial(final_value, memory)) for memory in memories]
+        written = [n for n, memory in enumerate(memories) if memory.writes]
+        results = _Results([finals[n].name for n in written], [memories[n] for n in written])
+        returned = mapped(returned, lambda _, value: results.placed(value))
     finally:
         recording.ACTIVE.reset(token)
     if not results.names:
@@ -215,6 +214,15 @@ def _call(fn: Callable[..., Any], arguments: list[Any], current: recording.Trace
         raise
 
 
+def _blamed_on_no_line(read: Callable[[], Tensor]) -> Tensor:
+    """The function has returned, so the line of an error would be its caller's."""
+    try:
+        return read()
+    except ExplorerError as error:
+        error.origin = None
+        raise
+
+
 def _require_unchanged(before: dict[Path, Any], arguments: list[Any], names: list[str]) -> None:
     """A call of the C changes arrays, and not the lists and dicts that hold them."""
     after = leaves(arguments)
@@ -239,17 +247,24 @@ class _Results:
             return value
         if isinstance(value, Tracer) and value.memory in self.written and not value.place.view:
             return Result(self.written.index(value.memory))
-        tensor = tensor_of(value).tensor
+        if isinstance(value, Picked):
+            raise UnsupportedError(
+                "The shape of a result would depend on the data.",
+                "Return the array and the mask, and apply the mask after the call.",
+                value.origin,
+            )
+        trace, tensor = recording.current(), _blamed_on_no_line(lambda: tensor_of(value).tensor)
         if counters_in(*tensor.shape):
             raise UnsupportedError(
                 "The shape of a result would depend on the data.",
-                "Write it into part of an array of fixed shape, and return its length too.",
+                "Return the array and the ends of the slice, and take the slice after the call.",
+                trace.definitions[tensor.name].origin,
             )
-        if meeting := recording.current().of_either_dtype.get(tensor.name):
+        if meeting := trace.of_either_dtype.get(tensor.name):
             raise UnsupportedError(
-                f"The dtype of a result would depend on the data: two dtypes meet on "
-                f"{meeting.place} ({meeting.statement}).",
+                "The dtype of a result would depend on the data, because two dtypes meet here.",
                 "Convert the result to the one that you mean, with float() or int().",
+                meeting,
             )
         self.names.append(tensor.name)
         return Result(len(self.names) - 1)

@@ -9,24 +9,30 @@ never stops, and is searched only if some lane saw a bad element.
 
 from __future__ import annotations
 
+from collections.abc import Container
 from functools import reduce
 
 from explorer.index.arithmetic import ZERO, Index, as_index, linearize, loop_symbol
 from explorer.loops.ir import Alloc, Block, Buffer, Fail, For, If, Store
-from explorer.names import fresh
+from explorer.names import fresh, loop_names
 from explorer.scalar import typing
 from explorer.scalar.expr import BOOL, FALSE, INT64, Const, Expr, IndexValue, Load, at, const
 from explorer.signature import Requirement, Tensor
-from explorer.structured.ir import Loop, Mode, loops_over, symbols_of
+from explorer.structured.ir import Loop, Mode, symbols_of
 
 LONG_ROW = 4096
 SCREEN_BYTES = 32
 
 
 def check_loops(
-    number: int, requirement: Requirement, tensor: Tensor, buffers: dict[str, Buffer]
+    number: int,
+    requirement: Requirement,
+    tensor: Tensor,
+    buffers: dict[str, Buffer],
+    taken: Container[str],
 ) -> Block:
-    loops = list(loops_over(tensor.shape))
+    letters = map(loop_symbol, loop_names(taken))
+    loops = list(map(Loop, letters, tensor.shape))
     element = tensor[symbols_of(loops)]
 
     def bound(index: Index) -> typing.Operand:

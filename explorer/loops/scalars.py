@@ -23,6 +23,7 @@ from explorer.loops.ir import (
     Alloc,
     Block,
     Buffer,
+    Fail,
     If,
     Nest,
     Statement,
@@ -51,6 +52,10 @@ def _lone_store(statement: Statement) -> Store | None:
         case Nest(body=(Store() as store,)) if not store.cell.subscripts:
             return store
     return None
+
+
+def _fails(test: If | While) -> bool:
+    return [type(statement) for statement in test.body] == [Fail]
 
 
 def _reads(value: Expr, store: Store) -> bool:
@@ -82,7 +87,7 @@ class Tidier:
         done: list[Statement] = []
         for statement in (with_blocks(x, self.block) for x in block):
             match statement:
-                case Nest(body=(If() | While() as test,), is_region=True):
+                case Nest(body=(If() | While() as test,)) if statement.is_region or _fails(test):
                     given: list[Store] = []
                     nests: dict[Store, Statement] = {}
                     while done and (store := _lone_store(done[-1])) and store not in nests:

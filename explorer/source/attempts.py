@@ -144,6 +144,8 @@ def _explained(error: Exception, attempt: Attempt, was_too_long: bool = False) -
     is_about_source = isinstance(error, TooManyOps) or getattr(error, "obstacle", None) is not None
     for name, why in attempt.unreadable.items():
         if is_about_source and error.origin and error.origin.function == name:
+            if isinstance(getattr(error, "obstacle", None), np.ndarray):
+                error.cause = "This writes to a plain array, which takes the function's source."
             error.cause += f" The source of {name} cannot be read, because {why}."
             error.remedy = "Define it with def in a file or a notebook cell, and run that again."
     return error

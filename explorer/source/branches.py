@@ -121,18 +121,22 @@ def choose(flag: Any, then: Body, otherwise: Body) -> Any:
 
 
 def both(first: Any, second: Body) -> Any:
-    return choose(truth(first), second, lambda: first)
+    return choose(truth(first), second, lambda: False if _is_flag(first) else first)
 
 
 def either(first: Any, second: Body) -> Any:
-    return choose(truth(first), lambda: first, second)
+    return choose(truth(first), lambda: True if _is_flag(first) else first, second)
+
+
+def _is_flag(value: Any) -> bool:
+    return isinstance(value, Tracer) and value.weak and value.dtype.kind == "b"
 
 
 def select(flag: Tracer, a: Any, b: Any, kind: Kind) -> Tracer:
     """One of two numbers."""
     x, y = (Tracer(kind.converted(value)) for value in (a, b))
-    if kind.dtype.kind == "b" and flag.tensor in (x.tensor, y.tensor):
-        chosen = np.logical_and(y, x) if y.tensor == flag.tensor else np.logical_or(x, y)
+    if kind.dtype.kind == "b" and (b is False or a is True):
+        chosen = np.logical_and(flag, x) if b is False else np.logical_or(flag, y)
     else:
         chosen = np.where(flag, x, y)
     return _with_span(kind.of(tensor_of(chosen).tensor), [a, b])

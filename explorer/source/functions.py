@@ -75,15 +75,13 @@ def _round(value: Any, digits: Any = None) -> Any:
     return np.round(value, digits)
 
 
-OUTSIDE_THE_DOMAIN: dict[str, Callable[..., Any]] = {
+OUTSIDE_THE_DOMAIN: dict[str, Callable[[Any], Any]] = {
     "sqrt": lambda x: x < 0,
     **dict.fromkeys(("log", "log2", "log10"), lambda x: x <= 0),
-    "log1p": lambda x: x <= -1,
-    **dict.fromkeys(("asin", "acos"), lambda x: abs(x) > 1),
-    "acosh": lambda x: x < 1,
-    "atanh": lambda x: abs(x) >= 1,
-    "pow": lambda x, y: ((x < 0) & (np.floor(y) != y)) | ((x == 0) & (y < 0)),
+    **dict.fromkeys(("sin", "cos", "tan"), np.isinf),
 }
+"""Where the test is plainer on the argument than on the result."""
+NEVER_FAIL = "cbrt atan atan2 tanh asinh hypot fabs copysign degrees radians erf erfc"
 AS_IN_NUMPY = """
     sqrt cbrt exp exp2 expm1 log log2 log10 log1p sin cos tan asin acos atan atan2 sinh cosh tanh
     asinh acosh atanh hypot fabs copysign fmod degrees radians pow isnan isinf isfinite
@@ -99,15 +97,23 @@ def _math(name: str, *arguments: Any) -> Any:
     if name == "log" and len(arguments) == 2:
         return _math(name, arguments[0]) / _math(name, arguments[1])
     numbers = list(map(to_float, arguments))
-    if name in OUTSIDE_THE_DOMAIN and not any(isinstance(x, Element) for x in numbers):
-        fail_if(
-            OUTSIDE_THE_DOMAIN[name](*numbers),
-            f"a number that math.{name} rejects",
-            f"math.{name} is not defined for this number.",
-            "Test it first, or use NumPy's function, which gives NaN.",
-        )
     result = reduce(MATH[name], numbers) if name == "hypot" else MATH[name](*numbers)
+    if isinstance(result, Tracer) and result.dtype.kind == "f" and name not in NEVER_FAIL.split():
+        fail_if(
+            OUTSIDE_THE_DOMAIN.get(name, partial(_is_undefined, result))(*numbers),
+            f"a number that math.{name} rejects",
+            f"math.{name} has no finite value for this number.",
+            "Test it first, or use NumPy's function, which gives NaN or infinity.",
+        )
     return _python(result, result.dtype)
+
+
+def _is_undefined(result: Any, *numbers: Any) -> Any:
+    """Python raises where numbers give a NaN, or finite ones an infinity."""
+    makes_nan, overflows = np.isnan(result), np.isinf(result)
+    for number in numbers:
+        makes_nan, overflows = makes_nan & (number == number), overflows & np.isfinite(number)
+    return makes_nan | overflows
 
 
 def better_of(function: Any, best: Any, other: Any) -> Any:

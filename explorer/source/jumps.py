@@ -71,7 +71,9 @@ def _set(flag: str, value: ast.expr | bool, at: ast.AST) -> ast.stmt:
 
 def _unless(flag: str, block: list[ast.stmt]) -> list[ast.stmt]:
     test = ast.UnaryOp(ast.Not(), ast.Name(flag, ast.Load()))
-    return [ast.copy_location(ast.If(test, block, []), block[0])] if block else []
+    if not block:
+        return []
+    return [ast.copy_location(ast.If(ast.copy_location(test, block[0]), block, []), block[0])]
 
 
 @dataclass(frozen=True)

@@ -73,8 +73,7 @@ def _assigns(*values: ast.AST) -> bool:
 def _heading(statement: ast.stmt, last: ast.expr) -> ast.AST:
     """The place of a statement's first line, up to the colon."""
     place = _at(statement, ast.Pass())
-    place.end_lineno = getattr(last, "end_lineno", statement.lineno)
-    place.end_col_offset = getattr(last, "end_col_offset", statement.col_offset)
+    place.end_lineno, place.end_col_offset = last.end_lineno, last.end_col_offset
     return place
 
 

@@ -144,8 +144,13 @@ class Fusion:
             for carried, value in loop.carried.items():
                 self.writers[carried] += 1
                 self.handed_on[value] = carried
+        self.places = {op.name: place for place, op in enumerate(leaves(program.ops))}
+        self.handed_to: dict[str, int] = {}
+        """For an array that an update or a region starts from: the place of that start."""
         for op in leaves(program.ops):
             self.put(op)
+            if isinstance(op, MapReduce) and not op.is_update and self.writers[op.outputs[0]] > 1:
+                self.handed_to |= dict.fromkeys(tensors_read(op), self.places[op.name])
 
     def put(self, op: Op) -> None:
         """Add the op, or replace the one of the same name."""
@@ -221,10 +226,20 @@ class Fusion:
         """Why this consumer can only use the producer's cells from memory."""
         if isinstance(consumer, Check):
             return "a check looks at a stored tensor"
+        if source := self.overwritten_between(producer, consumer):
+            return f"it is one number, which is worth keeping while {source} is written to"
         is_view = only_reindexes(producer) and isinstance(producer.writes[0].value, Load)
         if uses_as_index(consumer, producer.name) and not is_view:
             return "it is used as an index, and a subscript can only load from a stored tensor"
         return None
+
+    def overwritten_between(self, producer: MapReduce, consumer: MapReduce) -> str | None:
+        """As in `t = x[i]; x[i] = 0; y = t`. To read x only at the end would need a copy of x."""
+        if producer.write_loops or not self.program.signature.is_imperative:
+            return None
+        last = self.places[consumer.name] - consumer.is_update  # An update follows its own start.
+        reads = (x for x in tensors_read(producer) if self.program.tensors[x].shape)
+        return next((x for x in reads if self.handed_to.get(x, last) < last), None)
 
     def sole_consumer(self, producer: MapReduce) -> MapReduce | str:
         """The one op that reads the producer, or why there is no such op."""

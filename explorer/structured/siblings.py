@@ -12,13 +12,13 @@ from collections.abc import Collection, Hashable
 from dataclasses import replace
 
 from explorer import limits
-from explorer.index.arithmetic import loop_symbol
+from explorer.index.arithmetic import loaded_in, loop_symbol
 from explorer.names import claim
 from explorer.scalar.expr import Expr, Var, replaced
 from explorer.scalar.reducers import side_by_side
 from explorer.signature import Decision
-from explorer.structured.ir import Bind, Combiner, MapReduce, Op, tensors_used, tensors_written
-from explorer.structured.queries import is_reduction, reducer_of, step_reads
+from explorer.structured.ir import Bind, Check, Combiner, MapReduce, Op, tensors_used, tensors_written
+from explorer.structured.queries import indices_in, is_reduction, reducer_of, step_reads
 from explorer.structured.regions import Body, Region
 
 
@@ -39,7 +39,7 @@ def merge_siblings(ops: Body[Op], stored: Collection[str], decisions: list[Decis
 
         # One of the two must move to the other, past the ops between them.
         between = [other for other in places[earlier + 1 : place] if other]
-        if not _feeds([first, *between], [op]) and not any(isinstance(x, Bind) for x in between):
+        if not _feeds([first, *between], [op]) and not any(_guards(x, op) for x in between):
             home = earlier
         elif not _feeds([first], [*between, op]):
             home = place
@@ -60,6 +60,12 @@ def _family(op: MapReduce) -> Hashable:
     """Equal for reductions with the same loops and the same reads. None for any other op."""
     reads = frozenset(step_reads(op))
     return (op.loops, reads) if is_reduction(op) and reads and reducer_of(op) else None
+
+
+def _guards(earlier: Op | Region[Op], op: MapReduce) -> bool:
+    """Whether the op may rely on it, for a size or for an index that is in range."""
+    has_loaded_index = any(map(loaded_in, indices_in(op)))
+    return isinstance(earlier, Bind) or (isinstance(earlier, Check) and has_loaded_index)
 
 
 def _feeds(producers: list[Op | Region[Op]], consumers: list[Op | Region[Op]]) -> bool:

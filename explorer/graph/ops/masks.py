@@ -21,6 +21,7 @@ from explorer.graph.build import tensor_of
 from explorer.graph.ops.guards import fail_if
 from explorer.graph.ops.indexing import is_traced_mask
 from explorer.graph.ops.updates import is_whole_axis, mask_axis
+from explorer.graph.origins import current_origin
 from explorer.graph.shapes import axes_of, extents_of
 from explorer.graph.symbolic import Symbolic, refuse
 from explorer.graph.tracer import (
@@ -47,6 +48,7 @@ class Picked(Symbolic):
 
     def __init__(self, cells: Tracer, mask: Tracer, axis: int) -> None:
         self.cells, self.mask, self.axis = cells, mask, axis
+        self.origin = current_origin()
         self.ndim = cells.ndim - mask.ndim + 1
 
     @property
