@@ -10,7 +10,17 @@ import explorer as ex
 from explorer.backend.compiler import find_compiler
 from explorer.scalar.typing import DTYPES
 
-__all__ = ["DTYPES", "agrees", "alike", "behaves", "compile_strictly", "in_numpy", "integers", "kept_loops", "same"]
+__all__ = [
+    "DTYPES",
+    "agrees",
+    "alike",
+    "behaves",
+    "compile_strictly",
+    "in_numpy",
+    "integers",
+    "kept_loops",
+    "same",
+]
 
 
 def integers(*shape, dtype="float32", seed=0):

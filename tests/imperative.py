@@ -83,7 +83,9 @@ class Writer:
                 if key in "ij":
                     self[key] = pick([*counters, *counters, "0", "2", "s % 4", "x[1] % 4"])
                 elif key == "e":
-                    self[key] = writer.filled(NUMBERS if depth else NUMBERS[:5], counters, depth - 1)
+                    self[key] = writer.filled(
+                        NUMBERS if depth else NUMBERS[:5], counters, depth - 1
+                    )
                 elif key == "c":
                     self[key] = writer.test(counters, depth=0)
                 else:
@@ -146,7 +148,11 @@ class Writer:
             f"z = {self.random.choice(FRESH)}",
         ]
         if self.rebinds_views:
-            others += ["u, z = z, u", "z = larger({v}, {w})", f"u = {self.random.choice(VIEWS)}"] * 2
+            others += [
+                "u, z = z, u",
+                "z = larger({v}, {w})",
+                f"u = {self.random.choice(VIEWS)}",
+            ] * 2
         return [self.filled(WRITES if self.random.random() < 0.6 else others, counters)]
 
 

@@ -237,7 +237,7 @@ def _numpy_answer(
         try:
             return reference(call)
         except Exception as error:
-            if isinstance(error, data_errors) and not isinstance(error, NO_ANSWER):
+            if isinstance(error, data_errors) and (is_first or not isinstance(error, NO_ANSWER)):
                 return error
             if is_first or not isinstance(error, (ArithmeticError, *NO_ANSWER)):
                 raise

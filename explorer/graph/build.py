@@ -91,7 +91,10 @@ def _is_settled(op: Op) -> bool:
 
 def _pass_on_doubt(kind: str, operands: Sequence[Tracer], result: Tensor) -> None:
     """If an operand's dtype is in doubt, so is the result's, unless something else sets it."""
-    doubtful = recording.current().of_either_dtype
+    trace = recording.current()
+    doubtful = trace.of_either_dtype
+    if kind == "stack" and any(x.place.tensor.name in trace.perhaps_python for x in operands):
+        doubtful[result.name] = current_origin()  # One Python number would widen them all.
     if doubtful and kind not in ("astype", "divide"):
         alike = [x.place.tensor.name for x in operands if x.dtype == result.dtype and not x.weak]
         if alike and all(name in doubtful for name in alike):

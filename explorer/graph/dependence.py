@@ -14,7 +14,7 @@ from explorer.graph import recording
 from explorer.graph.integers import SymbolicInt
 from explorer.graph.ir import CARRY
 from explorer.graph.recording import Trace
-from explorer.graph.tracer import Tracer
+from explorer.graph.tracer import Tracer, implements
 from explorer.graph.trees import Path
 from explorer.index.arithmetic import Counter, Held, Index, Size, Symbol, as_index, loop_symbol
 from explorer.scalar.expr import (
@@ -60,7 +60,7 @@ def sources_of(value: Tracer | SymbolicInt, trace: Trace) -> Sources:
             found.has_data |= isinstance(source, Size)
         elif source in trace.numbers:
             found.arguments.add(trace.numbers[source])
-        elif trace.kinds[source] == "argument":
+        elif trace.kinds.get(source, "argument") == "argument":
             found.has_data = True
         else:
             pending += trace.depends.get(source, [])
@@ -83,6 +83,20 @@ def require_not_an_argument(*values: Any) -> None:
     """A size that an argument decides is better known while tracing."""
     for value in filter(comes_from_arguments, values):
         value.__index__()
+
+
+@implements(format)
+def formatted(value: Tracer | SymbolicInt, specification: str) -> str:
+    """f"w{i}" may be a key, so a number that could be known must be. Data shows as a stand-in."""
+    trace = recording.current()
+    sources = sources_of(value, trace) if recording.is_tracing() else Sources(has_data=True)
+    counters = sources.counters & trace.loop_variables
+    if sources.has_data or not (sources.arguments or sources.carried or counters):
+        return repr(value)
+    if trace.is_imperative:
+        value.__index__()
+    trace.was_formatted = True
+    return repr(value)
 
 
 def written_out(number: Tracer, depth: int = FOLLOWED_OPS) -> Expr:

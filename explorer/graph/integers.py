@@ -119,12 +119,8 @@ class SymbolicInt(Symbolic):
         return int(self)
 
     def __format__(self, specification: str) -> str:
-        """f"w{i}" may be a key, which must be the key of one trip."""
-        trace = recording.current()
-        is_kept = (
-            trace.loop_variables.intersection(counters_in(self.expr)) and not trace.is_describing
-        )
-        return format(int(self), specification) if is_kept else repr(self)
+        text: str = recording.HANDLERS[format](self, specification)
+        return text
 
     def __str__(self) -> str:
         return format(self)

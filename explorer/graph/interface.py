@@ -13,6 +13,7 @@ import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -86,6 +87,11 @@ class Interface:
     scalars: Collection[Path] = ()
     """The inputs that the function takes to be NumPy scalars, and not arrays of rank 0."""
     needs_row_major: bool = False
+    attributes: Mapping[Path, Any] = field(init=False)
+
+    def __post_init__(self) -> None:
+        attributes = {path: _attributes(value) for path, value in self.fixed.items()}
+        object.__setattr__(self, "attributes", attributes)
 
     @cached_property
     def inputs(self) -> list[Path]:
@@ -109,6 +115,11 @@ class Interface:
         given = leaves(dict(zip(self.nesting, arguments, strict=True)), lambda x, _: x in known)
         self._require_same_parts(list(given))
         for path, value in self.fixed.items():
+            if _attributes(value) != self.attributes[path]:
+                raise ShapeError(
+                    f"An attribute of {path_text(path)} has changed since it was lowered.",
+                    "Lower it again, or pass that value as an argument of its own.",
+                )
             if not _is_same_setting(given[path], value):
                 raise ShapeError(
                     f"{self.function} was lowered for {path_text(path)} = {value!r}, which decides "
@@ -157,6 +168,13 @@ class Interface:
         return mapped(
             self.returned, lambda _, x: results[x.position] if isinstance(x, Result) else x
         )
+
+
+def _attributes(value: Any) -> dict[str, Any]:
+    """Of an object that is called, or whose method is: each number, and what each other one is."""
+    owner = getattr(value, "__self__", value)
+    own = {} if isinstance(owner, type | ModuleType) else getattr(owner, "__dict__", {})
+    return {name: repr(x) if isinstance(x, NUMBERS) else id(x) for name, x in own.items()}
 
 
 def _is_same_setting(given: Any, fixed: Any) -> bool:

@@ -91,8 +91,12 @@ class Trace:
     of_either_dtype: dict[str, Origin] = field(default_factory=dict)
     """Numbers whose dtype in Python would depend on the path taken, and where the paths meet."""
     blamed: Origin | None = None
-    is_describing: bool = False
-    """Whether text is being made only for a message, where a stand-in may show as it is."""
+    may_raise: int = 0
+    """How many ops so far can fail when they run, or stand for Python that can."""
+    was_formatted: bool = False
+    """Whether a number that might be known was turned into text, as a stand-in."""
+    perhaps_python: set[str] = field(default_factory=set)
+    """Numbers that have a dtype on some paths, and are Python numbers on others."""
     _memo: dict[Hashable, tuple[Any, tuple[Frame, ...]]] = field(default_factory=dict)
     _equal: dict[Hashable, str] = field(default_factory=dict)
 
@@ -135,6 +139,7 @@ class Trace:
     def add(self, node: Node) -> None:
         self.definitions[node.name] = node
         self.nodes.append(node)
+        self.may_raise += len(node.checks) - len(node.binds)
 
     def name_variable(self, tensor: str, variable: str | None) -> None:
         if variable:

@@ -37,7 +37,8 @@ class Symbolic(NDArrayOperatorsMixin):
             f"Python needs True or False here, but {self.description} has no value until it runs.",
             "Write np.where(condition, a, b)."
             if self.is_element
-            else "Test it in an `if` statement of your own function, which becomes a branch.",
+            else "A generator, a property and a library function run as they are. "
+            "Make this test with `if`, in an ordinary function or method.",
             self,
         )
 

@@ -43,6 +43,8 @@ REMEDIES = {
     "put": "Write y[index] = values.",
     "put_along_axis": "Write ex.scatter_along(x, index, values, axis).",
     "putmask": "Write y[mask] = values[mask].",
+    "flat": "Write .reshape(-1), which is a view too.",
+    "flags": "Leave the test out: any layout is accepted.",
     "solve": "Write the elimination as loops, which are kept.",
 }
 GENERAL_REMEDY = "Write it with ufuncs, reductions, einsum and indexing, or as an ex.map_reduce."
@@ -119,6 +121,11 @@ def _in_place(ufunc: np.ufunc) -> Callable[..., Any]:
     return method
 
 
+def _as_mask(key: Any) -> Any:
+    """x[np.where(mask)] is x[mask]."""
+    return key.mask if getattr(type(key), "is_nonzero", False) else key
+
+
 class Tracer(Symbolic):
     description = "a traced array"
 
@@ -190,9 +197,17 @@ class Tracer(Symbolic):
     def real(self) -> Any:
         return dispatch(np.real, self) if self.dtype.kind == "c" else self
 
+    @real.setter
+    def real(self, value: Any) -> None:
+        refuse(".real cannot be assigned to.", "Write z[...] = value + 1j * z.imag.")
+
     @property
     def imag(self) -> Any:
         return dispatch(np.imag, self)
+
+    @imag.setter
+    def imag(self, value: Any) -> None:
+        refuse(".imag cannot be assigned to.", "Write z[...] = z.real + 1j * value.")
 
     def copy(self, order: str = "C") -> Any:
         result = dispatch(np.copy, self, order)
@@ -262,10 +277,10 @@ class Tracer(Symbolic):
         return dispatch(function, *args, **kwargs)
 
     def __getitem__(self, key: Any) -> Any:
-        return dispatch(operator.getitem, self, key)
+        return dispatch(operator.getitem, self, _as_mask(key))
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        dispatch(operator.setitem, self, key, value)
+        dispatch(operator.setitem, self, _as_mask(key), value)
 
     def __getattr__(self, name: str) -> Any:
         if name in METHODS:
@@ -289,11 +304,8 @@ class Tracer(Symbolic):
         return (self[row] for row in range(len(self)))
 
     def __format__(self, specification: str) -> str:
-        """A number that a kept loop counts with may go into a key, as in f"w{n}"."""
-        trace = self.recorded_in
-        is_count = self.weak and self.dtype.kind == "i" and trace.is_imperative
-        is_count &= not trace.is_describing
-        return format(int(self), specification) if is_count else repr(self)
+        text: str = HANDLERS[format](self, specification)
+        return text
 
     def __str__(self) -> str:
         return format(self)

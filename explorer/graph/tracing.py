@@ -36,6 +36,8 @@ from explorer.signature import Tensor
 from explorer.storage.formats import Format, format_of
 from explorer.storage.importing import is_sparse, sparse
 
+STAND_IN = "<traced "
+
 
 @dataclass(frozen=True)
 class Spec:
@@ -73,6 +75,16 @@ def snapshot(example: Any, name: str) -> Any:
     """A private copy of an example."""
     if isinstance(example, Spec):
         return example
+    if (
+        hasattr(example, "__dict__")
+        and not isinstance(example, np.ndarray)
+        and not is_sparse(example)
+        and not hasattr(example, "__array__")
+    ):
+        raise UnsupportedError(
+            f"The argument {name} is a {type(example).__name__}, which cannot be taken apart.",
+            "Pass its arrays and numbers in a dict or a named tuple.",
+        )
     if is_sparse(example):
         return sparse(example)
     array = plain_array(example, f"the argument {name}")
@@ -161,7 +173,7 @@ def trace(
         before = leaves(arguments)
         returned = _call(fn, arguments, current)
         _require_unchanged(before, arguments, list(examples.nesting))
-        finals = [_blamed_on_no_line(partial(final_value, memory)) for memory in memories]
+        finals = [_after_the_return(partial(final_value, x), x) for x in memories]
         written = [n for n, memory in enumerate(memories) if memory.writes]
         results = _Results([finals[n].name for n in written], [memories[n] for n in written])
         returned = mapped(returned, lambda _, value: results.placed(value))
@@ -214,12 +226,12 @@ def _call(fn: Callable[..., Any], arguments: list[Any], current: recording.Trace
         raise
 
 
-def _blamed_on_no_line(read: Callable[[], Tensor]) -> Tensor:
-    """The function has returned, so the line of an error would be its caller's."""
+def _after_the_return(read: Callable[[], Tensor], memory: Memory | None) -> Tensor:
+    """The current line is the caller's, so an error gets that of the write at fault, or none."""
     try:
         return read()
     except ExplorerError as error:
-        error.origin = None
+        error.origin = memory.stale[0] if memory and memory.stale else None
         raise
 
 
@@ -243,6 +255,8 @@ class _Results:
     written: list[Memory]
 
     def placed(self, value: Any) -> Any:
+        if isinstance(value, str) and STAND_IN in value:
+            raise UnsupportedError("A result is text made from data.", "Return the numbers in it.")
         if value is None or isinstance(value, str):
             return value
         if isinstance(value, Tracer) and value.memory in self.written and not value.place.view:
@@ -253,7 +267,10 @@ class _Results:
                 "Return the array and the mask, and apply the mask after the call.",
                 value.origin,
             )
-        trace, tensor = recording.current(), _blamed_on_no_line(lambda: tensor_of(value).tensor)
+        trace, tensor = (
+            recording.current(),
+            _after_the_return(lambda: tensor_of(value).tensor, getattr(value, "memory", None)),
+        )
         if counters_in(*tensor.shape):
             raise UnsupportedError(
                 "The shape of a result would depend on the data.",
@@ -263,7 +280,7 @@ class _Results:
         if meeting := trace.of_either_dtype.get(tensor.name):
             raise UnsupportedError(
                 "The dtype of a result would depend on the data, because two dtypes meet here.",
-                "Convert the result to the one that you mean, with float() or int().",
+                "Convert to the one that you mean, with float(), int() or dtype=.",
                 meeting,
             )
         self.names.append(tensor.name)

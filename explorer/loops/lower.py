@@ -178,7 +178,13 @@ class ProgramBuilder:
     def check(self, check: Check) -> Nest:
         tensor = self.program.tensors[check.tensor]
         self.checks.append((check.requirement, tensor))
-        body = check_loops(len(self.checks), check.requirement, tensor, self.buffers, self.program.signature.counters)
+        body = check_loops(
+            len(self.checks),
+            check.requirement,
+            tensor,
+            self.buffers,
+            self.program.signature.counters,
+        )
         return Nest(check.name, (check.requirement.origin,), body)
 
     def map_reduce(self, op: MapReduce, scope: Scope) -> Nest:

@@ -21,6 +21,7 @@ Before the function runs:
     reading      find its source, and compile the rewritten form
     jumps        break, continue and return become flags
     liveness     which variables a loop or a branch must hand on
+    unbound      a flag for each variable that may be read before it has a value
     rewrite      statements and expressions become calls of the hooks
 
 While it runs:
@@ -30,9 +31,13 @@ While it runs:
     iterables    range, enumerate, zip and reversed, as a counter and an item
     branches     if, conditional expressions, and, or
     variables    the types of what a region hands on
-    carrying     a loop's variables, and the arrays that they may share memory with
+    carrying     the variables that a loop carries
+    sharing      the memory that a loop's array variables stand for
     objects      notice a body that changes a Python object
     arrays       plain arrays that have to become traced
+    calls        what is called in place of a function
+    questions    is, in, isinstance and type
+    raising      raise, assert, try and print
     functions    min, float, math.sqrt, np.array and others that NumPy does not hand to us
     folds        sum, min, max, any and all, as loops
 """

@@ -19,12 +19,15 @@ from explorer.graph.build import holds_traced, separate, tensor_of
 from explorer.graph.dependence import require_not_an_argument
 from explorer.graph.integers import SymbolicInt
 from explorer.graph.ops.creation import full
+from explorer.graph.symbolic import refuse
 from explorer.graph.tracer import Tracer
 from explorer.source.choices import ATTEMPT, Attempt, TraceAgain
 from explorer.source.objects import owner_of
 
 
 def made(value: Any, place: Hashable) -> Any:
+    if type(value) is tuple and all(type(item) is np.ndarray for item in value):
+        return tuple(made(item, place) for item in value)  # As np.meshgrid gives.
     if type(value) is not np.ndarray:
         return value
     attempt, owner = ATTEMPT.get(), owner_of(value)
@@ -102,6 +105,12 @@ class Table:
         return tensor_of(self.items)[key].item()
 
     def __setitem__(self, key: Any, value: Any) -> None:
+        if holds_traced(key):
+            refuse(
+                "A place in a list cannot come from data.",
+                "Make it an array, with np.zeros or np.array.",
+                key,
+            )
         self.items[key] = value
 
     def __delitem__(self, key: Any) -> None:

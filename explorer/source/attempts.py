@@ -13,6 +13,7 @@ The learner sees a refusal only when nothing is left to give.
 
 from __future__ import annotations
 
+import dis
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
 from typing import Any
@@ -27,9 +28,13 @@ from explorer.graph.recording import TooManyOps, Trace
 from explorer.graph.tracer import Tracer
 from explorer.graph.tracing import Examples, Recording, trace
 from explorer.signature import Decision
-from explorer.source import arrays, hooks, objects
+from explorer.source import arrays, objects
+from explorer.source.calls import callee
 from explorer.source.choices import ATTEMPT, Attempt, Choices, Site, TraceAgain, Unkeepable
+from explorer.source.hooks import HOOKS
 
+QUESTIONS = {"isinstance", "type", "hasattr", "isscalar"}
+IS = dis.opmap["IS_OP"]
 LOOPS = ("auto", "keep", "unroll")
 
 
@@ -38,17 +43,41 @@ def record(fn: Callable[..., Any], given: Sequence[Any], loops: str) -> Recordin
         raise UnsupportedError(f"loops cannot be {loops!r}.", 'Use "auto", "keep" or "unroll".')
     examples = Examples(fn, given, stacks=loops == "auto")
     while loops != "keep":
-        most_ops = limits.UNROLLED_OPS if loops == "auto" else limits.OPS
+        current = Trace(most_ops=limits.UNROLLED_OPS if loops == "auto" else limits.OPS)
         try:
-            return trace(fn, examples, (), Trace(most_ops=most_ops))
+            plain = trace(fn, examples, (), current)
         except Exception as error:
             if examples.has_stacks:
                 examples = Examples(fn, given, stacks=False)
-            elif isinstance(error, UnsupportedError) or examples.has_numbers:
+            elif isinstance(error, UnsupportedError) or examples.has_numbers or _asks_questions(fn):
                 break
             else:
                 raise
-    return _rewritten(fn, examples, Choices(keeps_loops=loops != "unroll"))
+        else:
+            is_sure = not (current.was_formatted or _asks_questions(fn))
+            return plain if is_sure else _unless_misled(plain, fn, examples)
+    return _rewritten(fn, examples, Choices(loops != "unroll", HOOKS))
+
+
+def _asks_questions(fn: Callable[..., Any]) -> bool:
+    """Whether it may test a type, or `flag is True`. A stand-in would give the wrong answer."""
+    for code in objects.codes_in(fn):
+        has_flag = any(isinstance(constant, bool) for constant in code.co_consts)
+        if QUESTIONS.intersection(code.co_names) or (has_flag and IS in code.co_code[::2]):
+            return True
+    return False
+
+
+def _unless_misled(plain: Recording, fn: Callable[..., Any], examples: Examples) -> Recording:
+    """Plain tracing went through. Only the rewritten source can tell if it went the right way."""
+    choices = Choices(False, HOOKS, prints=False)
+    try:
+        made = _rewritten(fn, examples, choices)
+    except Exception:
+        if choices.has_seen_through:
+            raise
+        return plain
+    return made if choices.has_seen_through or choices.fixed else plain
 
 
 def _rewritten(fn: Callable[..., Any], examples: Examples, choices: Choices) -> Recording:
@@ -59,7 +88,8 @@ def _rewritten(fn: Callable[..., Any], examples: Examples, choices: Choices) -> 
         current = Trace(is_imperative=True, takes_whole_windows=choices.takes_whole_windows)
         token = ATTEMPT.set(attempt)
         try:
-            made = trace(hooks.callee(fn), examples, choices.fixed, current)
+            made = trace(callee(fn), examples, choices.fixed, current)
+            objects.require_copies_unchanged()
         except TraceAgain:
             continue
         except TooManyOps as error:
@@ -67,11 +97,13 @@ def _rewritten(fn: Callable[..., Any], examples: Examples, choices: Choices) -> 
         except Exception as error:
             unrolled = len(choices.unrolled)
             if not _gives_way(error, attempt, current):
+                attempt.print()
                 raise _explained(error, attempt) from error.__cause__
             reason = error if len(choices.unrolled) > unrolled else reason
             continue
         finally:
             ATTEMPT.reset(token)
+        attempt.print()
         notes = [*attempt.notes.values(), *map(_unread, attempt.unreadable.items())]
         decisions = tuple(Decision("", False, note) for note in notes)
         return replace(made, graph=replace(made.graph, decisions=decisions))

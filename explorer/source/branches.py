@@ -34,7 +34,7 @@ from explorer.index.notation import shape_text
 from explorer.signature import Tensor
 from explorer.source.arrays import require_traced
 from explorer.source.choices import ATTEMPT, Site
-from explorer.source.objects import Snapshot
+from explorer.source.objects import Snapshot, note_copied
 from explorer.source.variables import (
     UNSET,
     Kind,
@@ -43,6 +43,7 @@ from explorer.source.variables import (
     is_same_object,
     joined,
     joined_span,
+    kind_of,
     shown,
 )
 from explorer.structured.conditions import claim_of, negation
@@ -190,7 +191,8 @@ class Fork:
     ) -> None:
         self.flag, self.before = flag, _seen(before)
         self.region = RegionBuilder()
-        self.values: list[dict[str, Any]] = []
+        self.values: list[dict[Any, Any]] = []
+        numbers = []
         self.seen: list[dict[Path, Seen]] = []
         test, snapshot = test_of(flag), Snapshot(bodies, own)
         self.tells_facts = claim_of(test) is not None
@@ -201,14 +203,23 @@ class Fork:
                 with self.region.arm(flow, condition=holds):
                     self.values.append(arm())
                     self.seen.append(_seen(self.values[-1]))
+                numbers.append(snapshot.take_back_numbers())
                 require_no_change(snapshot, _refuse_change)
+        self.slots = list({**numbers[0], **numbers[1]})
+        for slot in self.slots:
+            self.before[slot,] = Seen(slot.old)
+            for values, seen, new in zip(self.values, self.seen, numbers, strict=True):
+                values[slot] = new.get(slot, slot.old)
+                seen[slot,] = Seen(values[slot])
 
     @property
     def can_select(self) -> bool:
         """Whether both values are numbers, and running an arm in vain would do no harm."""
         kind = joined([values[VALUE] for values in self.values])
         arms = self.region.arms
-        return bool(kind and kind.is_number) and all(map(self._is_harmless, arms))
+        return bool(kind and kind.is_number and not self.slots) and all(
+            map(self._is_harmless, arms)
+        )
 
     def _is_harmless(self, arm: Arm) -> bool:
         def is_arithmetic(node: Any) -> bool:
@@ -239,7 +250,10 @@ class Fork:
                     if skeleton(given[0]) != skeleton(given[-1]):
                         _refuse_to_merge(name, given)
                     results[name] = mapped(given[0], self._merged, path=(name,))
+                    note_copied([*given, results[name]] if len(given) == 2 else [])
         self.region.finish()
+        for slot in self.slots:
+            slot.set(results.pop(slot))
         return results
 
     def _merged(self, path: Path, _: Any) -> Any:
@@ -282,13 +296,16 @@ class Fork:
 def _refuse_change(name: str) -> None:
     refuse(
         f"This branch depends on data, and changes {name}, which is not a NumPy array.",
-        "Keep those values in an array made with np.zeros, with a count of how many it holds.",
+        "Keep what it holds in an array from np.zeros, with a count if its length changes.",
     )
 
 
 def _refuse_to_merge(name: object, values: Sequence[Any]) -> NoReturn:
     a, b = map(described, values)
-    refuse(
-        f"This branch depends on data, and leaves {shown(name)} as {a} or as {b}.",
-        "Give it one shape and dtype on both paths.",
-    )
+    remedy = "Give it one shape and dtype on both paths."
+    if any(value is None for value in values):
+        remedy = "In place of None, use a value of the same type, such as -1 or np.inf."
+    elif not all(kind_of(value) or isinstance(value, tuple | list | dict) for value in values):
+        remedy = "Only numbers and arrays can depend on data. Use each value inside its own arm."
+    choice = f"as {a} or as {b}" if a != b else f"as {a} that differs between its arms"
+    refuse(f"This branch depends on data, and leaves {shown(name)} {choice}.", remedy)

@@ -3,29 +3,28 @@
 The body is traced once, so each variable's type must be guessed beforehand. A number is guessed to
 keep its type, and an array to stay the very same array, as it does under `y += v`. If the end of
 the body shows otherwise, the guess is corrected, and the function is traced again.
-
-A carried array is a value of its own. In Python it is the same memory as whatever was assigned to
-the variable, so it is a twin of each of those: see `graph/aliasing.py`.
 """
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from itertools import combinations
 from typing import Any, NoReturn
 
-from explorer.graph.aliasing import Doubt, Memory
-from explorer.graph.build import tensor_of
-from explorer.graph.ops.aliases import final_value
 from explorer.graph.regions import Arm, RegionBuilder
-from explorer.graph.tracer import Tracer
 from explorer.graph.trees import Path, leaves, mapped, skeleton
 from explorer.index.arithmetic import counters_in
-from explorer.names import listed
-from explorer.signature import Tensor
 from explorer.source.arrays import require_traced
 from explorer.source.choices import ATTEMPT, Site, TraceAgain, Unkeepable, cannot_keep
+from explorer.source.objects import note_copied
+from explorer.source.sharing import (
+    Carried,
+    counted_trips,
+    doubt_about,
+    note_twins,
+    rotated,
+    rotation,
+)
 from explorer.source.variables import (
+    PYTHON_NUMBERS,
     UNSET,
     Kind,
     Variables,
@@ -35,16 +34,6 @@ from explorer.source.variables import (
     kind_of,
     shown,
 )
-
-
-@dataclass
-class Carried:
-    kind: Kind
-    tensor: Tensor
-    inside: Tracer
-    """What the variable holds as a trip starts, and after the loop."""
-    first: Any = UNSET
-    last: Any = UNSET
 
 
 class Carrier:
@@ -63,7 +52,11 @@ class Carrier:
             kinds = self.attempt.choices.kinds.get((self.site, name), UNSET)
             return mapped(kinds, self._unset_at_first, path=(name,))
         entering = mapped(value, self._guessed, path=(name,))
-        return entering if any(path[0] == name for path in self.carried) else value
+        if not any(path[0] == name for path in self.carried):
+            return value
+        because = f"it hands on {shown(name)}, which is changed later"
+        note_copied([value, entering], Unkeepable(self.site, because, peeling_may_help=False))
+        return entering
 
     def _unset_at_first(self, path: Path, kind: Any) -> Any:
         return self._carry(path, kind, UNSET).inside if isinstance(kind, Kind) else UNSET
@@ -162,97 +155,40 @@ class Carrier:
         change = f"from {before} to {after}" if before != after else "from trip to trip"
         cannot_keep(self.site, f"{shown(name)} changes {change}")
 
-    def finish(self, trips: Any) -> dict[str, Any]:
+    def finish(self, trips: int | None, is_sure_to_run: bool) -> dict[str, Any]:
         """Close the region, and give the values of the variables after it."""
+        region = self.region
         for carried in self.carried.values():
             if carried.first is UNSET:
-                self.region.starts[carried.tensor] = carried.kind.placeholder()
+                region.starts[carried.tensor] = carried.kind.placeholder()
         arrays = {path: x for path, x in self.carried.items() if not x.kind.is_number}
-        rotation = self._rotation(arrays) if trips is not None else None
-        if rotation is None:
-            self._note_twins(arrays)
-        self.region.finish()
+        goes_to = rotation(arrays, region)
+        if not goes_to:
+            note_twins(arrays, region, self.site)
+        turns = counted_trips(region) if goes_to and trips is None else trips
+        region.finish()
         for carried in self.carried.values():
             carried.inside.place.hold(carried.tensor)
             carried.inside.memory.depth -= 1
-        moved = self._rotated(arrays, rotation, trips) if rotation else {}
-        if not moved:
-            return self.leaving
-        after: dict[str, Any] = mapped(self.leaving, lambda path, value: moved.get(path, value))
-        return after
-
-    def _rotation(self, arrays: dict[Path, Carried]) -> dict[Path, Path] | None:
-        """If whole arrays only trade places, as in u, v = v, u: where each one goes."""
-        paths = {id(x.inside): path for path, x in arrays.items()}
-        goes_to = {paths.get(id(x.last), ()): path for path, x in arrays.items()}
-        firsts = [x.first for x in arrays.values()]
-        if goes_to.keys() != arrays.keys() or not all(isinstance(x, Tracer) for x in firsts):
-            return None
-        memories = {x.memory for x in firsts if not x.place.view and not x.memory.twins}
-        is_alone = len(memories) == len(firsts) and memories.isdisjoint(self.region.arrays)
-        return goes_to if is_alone else None
-
-    def _rotated(
-        self, arrays: dict[Path, Carried], goes_to: dict[Path, Path], trips: int
-    ) -> dict[Path, Tracer]:
-        """Give each array the value of the variable that holds it in the end."""
-        holders = {}
-        for path, carried in arrays.items():
-            cycle = [path]
-            while goes_to[cycle[-1]] != path:
-                cycle.append(goes_to[cycle[-1]])
-            holders[cycle[trips % len(cycle)]] = carried.first
-        writes = [write for x in arrays.values() for write in x.inside.memory.writes]
-        for path, array in holders.items():
-            if writes:
-                array.memory.require_writable()
-                final_value(array.memory)
-                array.place.hold(arrays[path].tensor)
-                array.memory.writes += writes[:1]
-        return holders
-
-    def _note_twins(self, arrays: dict[Path, Carried]) -> None:
-        """Find what each carried array may be on some trip, and see that no write is missed."""
-        names = listed(sorted({shown(path[0]) for path in arrays}))
-        because = f"it writes to memory that {names} may or may not share with another array"
-        place = self.region.origin.place
-        doubt = Doubt(f"that depends on the loop on {place}", Unkeepable(self.site, because))
-        own = {x.inside.memory: x for x in arrays.values()}
-        firsts = {id(x): _with_twins(x.first) for x in own.values()}
-        lasts = {id(x): _with_twins(x.last) for x in own.values()}
-        for a, b in combinations(own.values(), 2):
-            if firsts[id(a)] & firsts[id(b)] or lasts[id(a)] & lasts[id(b)]:
-                a.inside.memory.may_share(b.inside.memory, doubt)
-
-        depth = len(self.region.trace.frames)
-        may_be = {x: firsts[id(c)] | lasts[id(c)] for x, c in own.items()}
-        for _ in own:  # What one variable may be, the next to take its value may be too.
-            for found in may_be.values():
-                found.update(*(may_be[other] for other in list(found) if other in own))
-        for memory, found in may_be.items():
-            for other in (x for x in found if x.depth <= depth and x not in own):
-                memory.may_share(other, doubt)
-        for one, other in combinations(own, 2):  # An array from outside may reach both at once.
-            if may_be[one] & may_be[other] & set(self.region.arrays):
-                one.may_share(other, doubt)
-
-        used = {*own, *self.region.arrays}
-        written = {x for x in own if x.writes} | set(self.region.written)
-        for memory in written:
-            if any(twin in used and why is doubt for twin, why in memory.twins.items()):
-                cannot_keep(self.site, because)
-            if memory in own:
-                memory.require_writable()
-                memory.outdate_twins()
+        known = (
+            rotated(arrays, goes_to, turns, doubt_about(arrays, region, self.site))
+            if goes_to
+            else {}
+        )
+        for path, carried in self.carried.items() if is_sure_to_run else ():
+            if type(carried.last) in PYTHON_NUMBERS:
+                known[path] = carried.last
+            if (last := kind_of(carried.last)) and not (last.weak or last.is_perhaps_python):
+                region.trace.perhaps_python.discard(carried.tensor.name)
+        changed = {path[0] for path in known}
+        return {
+            name: mapped(value, lambda at, x: known.get(at, x), path=(name,))
+            if name in changed
+            else value
+            for name, value in self.leaving.items()
+        }
 
 
 def _is_either(value: Any) -> bool:
     kind = kind_of(value)
     return bool(kind and kind.is_either)
-
-
-def _with_twins(value: Any) -> set[Memory]:
-    if value is UNSET:
-        return set()
-    memory = tensor_of(value).memory
-    return {memory, *memory.twins}

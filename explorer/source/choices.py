@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import weakref
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -27,7 +27,8 @@ class Site:
     """Those that may be read afterwards, or on a later trip."""
     read_first: frozenset[str] = frozenset()
     """Those that a trip may read before it assigns to them, or may leave as they were."""
-    variable: str = ""
+    variables: tuple[str, ...] = ()
+    """Those of a for statement's heading."""
     stop: str | None = None
     """The flag that a break or a return sets."""
 
@@ -45,6 +46,10 @@ class Unkeepable:
 @dataclass
 class Choices:
     keeps_loops: bool
+    hooks: Mapping[str, Any]
+    prints: bool = True
+    has_seen_through: bool = False
+    """Whether a question such as isinstance got another answer than a stand-in would give."""
     fixed: set[Path] = field(default_factory=set)
     peeled: dict[Site, str] = field(default_factory=dict)
     """The loops whose first trip is taken out, each with the reason."""
@@ -84,6 +89,9 @@ class Attempt:
     """By id, each plain array that the function has made, and where."""
     unreadable: dict[str, str] = field(default_factory=dict)
     """The functions that ran as they are, each with the reason."""
+    printed: list[tuple[list[str], dict[str, Any]]] = field(default_factory=list)
+    copied: list[tuple[Any, list[Any], object]] = field(default_factory=list)
+    """Lists and dicts that a region handed on as copies: each, what it held, and the obstacle."""
     notes: dict[Hashable, str] = field(default_factory=dict)
 
     @contextmanager
@@ -91,6 +99,10 @@ class Attempt:
         self.open.append(region)
         yield
         self.open.pop()
+
+    def print(self) -> None:
+        for values, options in self.printed if self.choices.prints else ():
+            print(*values, **options)
 
     def note_loop(self, what: str, because: str) -> None:
         origin: Origin = current_origin()

@@ -36,8 +36,13 @@ def every(items: Any, keeps: Function, term: Function) -> Any:
 
 
 def extreme(function: Any, items: Any, keeps: Function, term: Function) -> Any:
-    best = None
+    best: Any = False  # It gives way to any dtype, and is never used.
+    is_first = True
     for item in items:
         if keeps(item):
-            best = term(item) if best is None else better_of(function, best, term(item))
-    return function(()) if best is None else best
+            value = term(item)
+            best = value if is_first else better_of(function, best, value)
+            is_first = False
+    if is_first:
+        raise ValueError(f"{function.__name__}() of nothing")
+    return best

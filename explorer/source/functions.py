@@ -10,6 +10,7 @@ fails where Python would raise:
 from __future__ import annotations
 
 import builtins
+import cmath
 import math
 from collections.abc import Callable
 from functools import partial, reduce
@@ -31,7 +32,7 @@ from explorer.graph.tracer import Tracer, dispatch
 from explorer.scalar.typing import ALL_DTYPES
 from explorer.source.branches import choose, select, truth
 from explorer.source.iterables import Items, traced_range
-from explorer.source.variables import joined, kind_of
+from explorer.source.variables import joined
 
 
 def _python(value: Any, dtype: Any) -> Any:
@@ -46,7 +47,13 @@ def _python(value: Any, dtype: Any) -> Any:
         )
     if number.dtype.kind == "c" and np.dtype(dtype).kind != "c":
         raise ShapeError("A complex number is not a real one.", "Take its .real or its abs().")
-    return Tracer(number.astype(dtype, copy=False).tensor, weak=True)
+    return Tracer(number.astype(dtype, copy=_is_in_doubt(number)).tensor, weak=True)
+
+
+def _is_in_doubt(x: Tracer) -> bool:
+    """Whether its dtype depends on the path. A conversion must then make a value of its own."""
+    kind = kind_of(x)
+    return bool(kind and (kind.is_either or kind.is_perhaps_python))
 
 
 def to_float(value: Any) -> Any:
@@ -58,7 +65,12 @@ def to_int(value: Any) -> Any:
         return value
     if isinstance(value, Tracer) and value.dtype.kind == "f":
         cause = "This number is NaN, infinite or past 64 bits, so it has no int."
-        fail_if(~(abs(to_float(value)) < 2.0**63), "a float with no int", cause, "Test it first.")
+        fail_if(
+            np.logical_not(abs(to_float(value)) < 2.0**63),
+            "a float with no int",
+            cause,
+            "Test it first.",
+        )
     return _python(value, np.int64)
 
 
@@ -116,6 +128,16 @@ def _is_undefined(result: Any, *numbers: Any) -> Any:
     return makes_nan | overflows
 
 
+def _complex_math(name: str, value: Any) -> Any:
+    return _python(getattr(np, name)(_python(value, np.complex128)), np.complex128)
+
+
+def _is_close(a: Any, b: Any, *, rel_tol: Any = 1e-9, abs_tol: Any = 0.0) -> Any:
+    x, y = to_float(a), to_float(b)
+    gap, allowed = abs(x - y), np.maximum(rel_tol * np.maximum(abs(x), abs(y)), abs_tol)
+    return truth((x == y) | (np.isfinite(gap) & (gap <= allowed)))
+
+
 def better_of(function: Any, best: Any, other: Any) -> Any:
     """min or max of two. Python keeps the first unless the second beats it, so a NaN may lose."""
     is_max = function is builtins.max
@@ -145,19 +167,10 @@ def _length(value: Any) -> Any:
     return value.shape[0] if isinstance(value, Tracer | Picked) and value.ndim else len(value)
 
 
-def _is_instance(value: Any, classes: Any) -> bool:
-    """Ask of a plain value that is like it."""
-    kind = kind_of(value)
-    if kind is None:
-        return isinstance(value, classes)
-    like = np.zeros((), kind.dtype)
-    return isinstance(like.item() if kind.weak else like[()] if kind.is_number else like, classes)
-
-
 def _array(value: Any, dtype: Any = None, *, copy: Any = True, ndmin: int = 0) -> Any:
     x = without_weakness(value)
     if dtype is not None:
-        x = x.astype(dtype, copy=False)
+        x = x.astype(dtype, copy=_is_in_doubt(x))
     if copy or x.is_number:
         x = separate(x)
     return x[(None,) * (ndmin - x.ndim)] if ndmin > x.ndim else x
@@ -172,7 +185,8 @@ def _numpy_scalar(kind: type, value: Any) -> Any:
     if isinstance(value, Element):
         return value.astype(kind)
     x = without_weakness(value)
-    return x.astype(kind, copy=False) if x.ndim else Tracer(x.astype(kind, copy=False).tensor)
+    converted = x.astype(kind, copy=_is_in_doubt(x))
+    return converted if x.ndim else Tracer(converted.tensor)
 
 
 def _sorted(*arguments: Any, **options: Any) -> None:
@@ -198,17 +212,19 @@ REPLACEMENTS: dict[Any, Callable[..., Any]] = {
     round: _round,
     len: _length,
     range: traced_range,
-    isinstance: _is_instance,
     sorted: _sorted,
     math.floor: partial(_to_whole, np.floor),
     math.ceil: partial(_to_whole, np.ceil),
     math.trunc: partial(_to_whole, np.trunc),
     **{getattr(math, name): partial(_math, name) for name in MATH},
+    math.isclose: _is_close,
+    **{
+        getattr(cmath, name): partial(_complex_math, name) for name in ("exp", "sqrt", "sin", "cos")
+    },
     np.array: _array,
     np.asarray: partial(_array, copy=False),
     np.asanyarray: partial(_array, copy=False),
     np.ascontiguousarray: _contiguous,
-    np.isscalar: lambda value: _is_instance(value, (int, float, complex, np.generic)),
     np.ndarray: partial(dispatch, np.empty),
     **{maker: partial(dispatch, maker) for maker in MAKERS},
     **{np.dtype(name).type: partial(_numpy_scalar, np.dtype(name).type) for name in ALL_DTYPES},

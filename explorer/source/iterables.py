@@ -7,10 +7,11 @@ enumerate(zip(x, y))         i in range(the shorter)    (i, (x[i], y[i]))
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+import itertools
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
 from functools import reduce
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -64,6 +65,17 @@ class Items:
         return Items(Progression(last, start - (1 if step > 0 else -1), -step), self.at)
 
 
+@dataclass(frozen=True)
+class Product:
+    """Every combination of one item from each factor, the last varying fastest."""
+
+    factors: tuple[Items, ...]
+    at: Callable[[tuple[Any, ...]], Any] = lambda combination: combination
+
+    def __iter__(self) -> Iterator[Any]:
+        return map(self.at, itertools.product(*self.factors))
+
+
 def items_of(iterable: Any) -> Items | None:
     """None for what only Python can run over, such as a list."""
     if isinstance(iterable, Items):
@@ -106,16 +118,30 @@ def _with_a_traced_step(start: Any, stop: Any, step: Any) -> Items:
 
 
 def iterating(function: Any) -> Any:
-    """enumerate, zip or reversed, made to give `Items` if all that it is given are."""
+    """enumerate, zip and their kin, made to give `Items` if all that they are given are."""
+    if function is np.ndindex:
+        return lambda *shape: _cells(
+            shape[0] if len(shape) == 1 and np.iterable(shape[0]) else shape
+        )
+    if function is np.ndenumerate:
+        return lambda x: replace(_cells(x.shape), at=lambda cell: (cell, indexed(x)[cell]))
 
     def call(*arguments: Any, **options: Any) -> Any:
-        count = len(arguments) if function is zip else 1
+        count = len(arguments) if function in (zip, itertools.product) else 1
         inner = list(filter(lambda x: x is not None, map(items_of, arguments[:count])))
         if not inner or len(inner) < count:
             return function(*arguments, **options)
         return WRAPPERS[function](*inner, *arguments[count:], **options)
 
     return call if function in WRAPPERS else function
+
+
+def _cells(shape: Iterable[Any]) -> Product:
+    return _product(*(cast(Items, items_of(traced_range(extent))) for extent in shape))
+
+
+def _product(*factors: Items, repeat: int = 1) -> Product:
+    return Product(factors * repeat)
 
 
 def _enumerated(items: Items, start: Any = 0) -> Items:
@@ -131,7 +157,8 @@ def _zipped(*parts: Items, strict: bool = False) -> Items:
     return Items(shortest, lambda n: tuple(items.nth(n) for items in parts))
 
 
-WRAPPERS: dict[Any, Callable[..., Items]] = {
+WRAPPERS: dict[Any, Callable[..., Any]] = {
+    itertools.product: _product,
     enumerate: _enumerated,
     zip: _zipped,
     reversed: Items.__reversed__,

@@ -80,7 +80,7 @@ class Liveness:
         self.always = self.nonlocals.union(*(_free_in(x) for x in nodes if isinstance(x, SCOPES)))
         """Another function may read these at any time."""
         self.sites: dict[ast.AST, Site] = {}
-        self.block(body, set())
+        self.at_the_start = self.block(body, set())
 
     def block(self, block: Sequence[ast.stmt], live: set[str]) -> set[str]:
         """What is live before the block, given what is live after it."""
@@ -128,6 +128,6 @@ class Liveness:
             assigned,
             tuple(name for name in assigned if name in live or name in self.always),
             frozenset(first),
-            next(iter(target), ""),
+            tuple(target),
             self.stops.get(statement),
         )

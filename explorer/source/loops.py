@@ -24,7 +24,7 @@ from explorer.scalar.expr import BOOL, TRUE, Expr
 from explorer.source.branches import both, guarded, negated, require_no_change, truth
 from explorer.source.carrying import Carrier
 from explorer.source.choices import ATTEMPT, Site, cannot_keep
-from explorer.source.iterables import items_of
+from explorer.source.iterables import Product, items_of
 from explorer.source.objects import Snapshot
 from explorer.source.variables import UNSET, Kind, Variables
 from explorer.structured.conditions import negation
@@ -34,19 +34,39 @@ UNROLLED, PEELED = "{} is unrolled", "the first trip of {} is taken out of it"
 
 
 def for_loop(site: Site, iterable: Any, body: Callable[[Any], None]) -> None:
-    attempt, loop, items = ATTEMPT.get(), Loop(site, body), items_of(iterable)
+    loop = Loop(site, body)
+    if isinstance(iterable, Product):
+        _nested(loop, iterable, (), body)
+    else:
+        _run(loop, iterable, body)
+
+
+def _nested(
+    loop: Loop, product: Product, outer: tuple[Any, ...], body: Callable[[Any], None]
+) -> None:
+    """One loop for each factor, as in np.ndindex."""
+    if len(outer) == len(product.factors):
+        body(product.at(outer))
+        return
+    items, names = product.factors[len(outer)], loop.site.variables
+    named = replace(items, variable=names[len(outer)]) if len(outer) < len(names) else items
+    _run(loop, named, lambda item: _nested(loop, product, (*outer, item), body))
+
+
+def _run(loop: Loop, iterable: Any, body: Callable[[Any], None]) -> None:
+    site, attempt, items = loop.site, ATTEMPT.get(), items_of(iterable)
     choices = attempt.choices
     if items is None:
         if choices.keeps_loops:
-            attempt.note_loop(UNROLLED, f"it runs over a {type(iterable).__name__}")
-        loop.unroll(iterable)
+            attempt.note_loop(UNROLLED, f"it runs over a Python {type(iterable).__name__}")
+        loop.unroll(iterable, body)
     elif site in choices.unrolled:
         if not items.is_literal:
             loop.refuse_to_unroll(SymbolicInt(items.values.start + 2 * items.values.stop))
         attempt.note_loop(UNROLLED, choices.unrolled[site])
-        loop.unroll(items)
+        loop.unroll(items, body)
     elif items.is_literal and not choices.keeps_loops:
-        loop.unroll(items)
+        loop.unroll(items, body)
     else:
         values = items.values
         if site in choices.peeled:
@@ -100,11 +120,11 @@ class Loop:
         elif flag:
             trip()
 
-    def unroll(self, iterable: Iterable[Any]) -> None:
+    def unroll(self, iterable: Iterable[Any], body: Callable[[Any], None]) -> None:
         trace, flag = recording.current(), True
         ops, trips = trace.ops_made, len(iterable) if isinstance(iterable, Sized) else 0
         for done, item in enumerate(iterable, start=1):
-            self.trip_if(flag, partial(self.bodies[0], item))
+            self.trip_if(flag, partial(body, item))
             if (flag := self.may_go_on) is False:
                 break
             is_hopeless = (trace.ops_made - ops) * trips > 2 * limits.OPS * done
@@ -116,7 +136,7 @@ class Loop:
         refuse(
             f"This loop cannot be kept, because {because}. "
             "Nor can it be unrolled, because its number of trips is known only when it runs.",
-            "Keep what changes from trip to trip in numbers, and in arrays of one shape.",
+            "Change that, or give the loop a fixed number of trips and leave it with break.",
             deciding,
         )
 
@@ -145,7 +165,9 @@ class Loop:
             region.starts[going], condition = tensor_of(first_test).tensor, going[()]
             attempt.loops[going.name] = site
         else:
-            counter = Counter(trace.counter_name(variable or site.variable or "t"), values)
+            counter = Counter(
+                trace.counter_name(variable or next(iter(site.variables), "t")), values
+            )
             trace.loop_variables.add(counter)
             condition = negation(carrier.carried[site.stop,].tensor[()]) if site.stop else TRUE
 
@@ -162,4 +184,6 @@ class Loop:
                 if test:
                     arm.following[going.name] = again
             is_counted = condition is TRUE and values.length.is_Integer
-            variables.reset(carrier.finish(int(values.length) if is_counted else None))
+            variables.reset(
+                carrier.finish(int(values.length) if is_counted else None, is_sure_to_run)
+            )

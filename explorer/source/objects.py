@@ -7,29 +7,29 @@ body can reach is noted before it runs, and compared afterwards.
 
 from __future__ import annotations
 
+import array
 import operator
+import pickle
 import random
 import zlib
 from collections import deque
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
+from dataclasses import dataclass, field
 from functools import partial
-from types import CellType, CodeType, FunctionType, GeneratorType, MethodType, SimpleNamespace
+from types import CellType, CodeType, FunctionType, GeneratorType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
 
+from explorer.errors import UnsupportedError
 from explorer.graph.symbolic import Symbolic
-from explorer.source.reading import OURS, is_learners
+from explorer.graph.trees import leaves
+from explorer.source.choices import ATTEMPT
+from explorer.source.reading import OURS, codes_of, is_learners
+from explorer.source.variables import kind_of
 
-RANDOM = (np.random.Generator, np.random.RandomState, random.Random)
-
-
-def _global_names(code: CodeType) -> Iterator[str]:
-    yield from code.co_names
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _global_names(constant)
+DATA = (int, float, complex, str, list, dict, set, deque, np.ndarray, np.generic, Symbolic)
 
 
 def _contents(thing: Any) -> list[tuple[str, Any]]:
@@ -49,18 +49,27 @@ def _contents(thing: Any) -> list[tuple[str, Any]]:
         case FunctionType() if is_learners(thing.__globals__.get("__name__")):
             code, scope = thing.__code__, thing.__globals__
             cells = zip(code.co_freevars, thing.__closure__ or (), strict=True)
-            used = [(name, scope[name]) for name in _global_names(code) if name in scope]
+            names = (name for inner in codes_of(code) for name in inner.co_names)
+            used = [(name, scope[name]) for name in names if name in scope]
             own = [(name, cell) for name, cell in cells if not name.startswith(OURS)]
-            return [*own, *used, ("", thing.__defaults__)]
+            return [*own, *used, ("", thing.__defaults__), ("", vars(thing))]
         case GeneratorType() if thing.gi_frame:
             return [("", value) for value in thing.gi_frame.f_locals.values()]
-        case SimpleNamespace():
-            return [("", vars(thing))]
+        case type() | ModuleType():
+            is_own = is_learners(getattr(thing, "__module__", thing.__name__))
+            return _public_data(thing) if is_own else []
         case _ if is_learners(type(thing).__module__):
             methods = (x for x in vars(type(thing)).values() if isinstance(x, FunctionType))
+            parts = getattr(thing, "__dict__", None), type(thing)
             slots = (getattr(thing, name, None) for name in getattr(thing, "__slots__", ()))
-            return [("", part) for part in (getattr(thing, "__dict__", None), *slots, *methods)]
-    return []
+            return [("", part) for part in (*parts, *slots, *methods)]
+    return _public_data(thing)
+
+
+def _public_data(thing: Any) -> list[tuple[str, Any]]:
+    """Of a library's object, a class or a module: only its plain data, as in argparse's options."""
+    named = getattr(thing, "__dict__", {}).items()
+    return [("", x) for name, x in named if not name.startswith("_") and isinstance(x, DATA)]
 
 
 def _state(thing: Any) -> Any:
@@ -69,7 +78,13 @@ def _state(thing: Any) -> Any:
         return thing.shape, zlib.crc32(thing.tobytes())
     if isinstance(thing, Iterator):
         return operator.length_hint(thing), repr(thing)
-    return bytes(thing) if isinstance(thing, bytearray) else None
+    if isinstance(thing, np.random.Generator | np.random.RandomState | random.Random):
+        return pickle.dumps(thing)
+    if thing is np.random:
+        return pickle.dumps(np.random.get_state())
+    if thing is random:
+        return random.getstate()
+    return bytes(thing) if isinstance(thing, bytearray | array.array) else None
 
 
 def _reachable(*roots: Any) -> Iterator[tuple[str, Any, list[Any]]]:
@@ -85,14 +100,70 @@ def _reachable(*roots: Any) -> Iterator[tuple[str, Any, list[Any]]]:
             pending += [(own or name, part) for own, part in contents]
 
 
+def codes_in(*roots: Any) -> Iterator[CodeType]:
+    """Of the learner's functions that can be reached."""
+    for _, thing, contents in _reachable(*roots):
+        if isinstance(thing, FunctionType) and contents:
+            yield from codes_of(thing.__code__)
+
+
 def arrays_in(*roots: Any) -> Iterator[np.ndarray[Any, Any]]:
     """The owners of the plain arrays that can be reached."""
     arrays = (thing for _, thing, _ in _reachable(*roots) if isinstance(thing, np.ndarray))
     return map(owner_of, arrays)
 
 
-def owner_of(array: np.ndarray[Any, Any]) -> np.ndarray[Any, Any]:
-    return owner_of(array.base) if isinstance(array.base, np.ndarray) else array
+def owner_of(view: np.ndarray[Any, Any]) -> np.ndarray[Any, Any]:
+    return owner_of(view.base) if isinstance(view.base, np.ndarray) else view
+
+
+def _is_number(value: Any) -> bool:
+    kind = kind_of(value)
+    return bool(kind and kind.is_number)
+
+
+@dataclass(frozen=True)
+class Slot:
+    """A place in a Python object that holds a number."""
+
+    identity: int
+    key: Any
+    holder: Any = field(compare=False)
+    name: str = field(compare=False)
+    old: Any = field(compare=False)
+
+    def set(self, value: Any) -> None:
+        if isinstance(self.holder, CellType):
+            self.holder.cell_contents = value
+        else:
+            self.holder[self.key] = value
+
+    def __str__(self) -> str:
+        return self.key if isinstance(self.key, str) and self.key.isidentifier() else self.name
+
+
+def note_copied(values: Iterable[Any], obstacle: object = None) -> None:
+    """A region hands a list or a dict on as a copy, so a change to one would miss the other."""
+
+    def note(_: object, part: Any) -> bool:
+        if isinstance(part, list | dict):
+            ATTEMPT.get().copied.append((part, [x for _, x in _contents(part)], obstacle))
+        return False
+
+    for value in values:
+        leaves(value, note)
+
+
+def require_copies_unchanged() -> None:
+    for thing, contents, obstacle in ATTEMPT.get().copied:
+        now = [part for _, part in _contents(thing)]
+        if len(now) != len(contents) or any(map(operator.is_not, now, contents)):
+            error = UnsupportedError(
+                f"A {type(thing).__name__} is changed after a loop or a branch has chosen it.",
+                "Make a new one with the change, or keep the values in an array.",
+            )
+            error.obstacle = obstacle
+            raise error
 
 
 class Snapshot:
@@ -101,9 +172,27 @@ class Snapshot:
         own = set(map(id, variables))
         self.before = [
             (name, thing, contents, _state(thing))
-            for name, thing, contents in _reachable(*bodies)
+            for name, thing, contents in _reachable(*bodies, np.random, random)
             if id(thing) not in own
         ]
+
+    def take_back_numbers(self) -> dict[Slot, Any]:
+        """Undo each change of one number to another in a list, a dict or a nonlocal variable.
+
+        Gives the new numbers. A branch can treat those as it does its own variables.
+        """
+        found = {}
+        for name, thing, contents, _ in self.before:
+            now = [part for _, part in _contents(thing)]
+            if not isinstance(thing, list | dict | CellType) or len(now) != len(contents):
+                continue
+            for position, (old, new) in enumerate(zip(contents, now, strict=True)):
+                is_key = isinstance(thing, dict) and position % 2 == 0
+                if old is not new and not is_key and _is_number(old) and _is_number(new):
+                    key = contents[position - 1] if isinstance(thing, dict) else position
+                    found[slot := Slot(id(thing), key, thing, name, old)] = new
+                    slot.set(old)
+        return found
 
     def first_change(self) -> tuple[str, Any] | None:
         """An object that is no longer as it was, and a name for it."""

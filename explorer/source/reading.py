@@ -40,10 +40,10 @@ def definition_of(fn: FunctionType) -> Definition:
         tree, whole = _parsed(text, code.co_filename, code.co_flags & LAZY_ANNOTATIONS)
     except SyntaxError:
         raise Unreadable("its file has changed since it was run") from None
-    is_instrumented = any(name.startswith("@py") for x in _codes(code) for name in x.co_names)
-    if not is_instrumented and not any(_is_same(code, other) for other in _codes(whole)):
+    is_instrumented = any(name.startswith("@py") for x in codes_of(code) for name in x.co_names)
+    if not is_instrumented and not any(_is_same(code, other) for other in codes_of(whole)):
         raise Unreadable("its file has changed since it was run")
-    places = {place for inner in _codes(code) for place in inner.co_positions()}
+    places = {place for inner in codes_of(code) for place in inner.co_positions()}
     for node in ast.walk(tree):
         match node:
             case ast.FunctionDef(name=code.co_name, decorator_list=decorators):
@@ -63,18 +63,18 @@ def _parsed(text: str, filename: str, flags: int) -> tuple[ast.Module, CodeType]
         return tree, compile(tree, filename, "exec", flags, dont_inherit=True)
 
 
-def _codes(code: CodeType) -> Iterator[CodeType]:
+def codes_of(code: CodeType) -> Iterator[CodeType]:
     yield code
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
-            yield from _codes(constant)
+            yield from codes_of(constant)
 
 
 def _is_same(a: CodeType, b: CodeType) -> bool:
     """Whether they use the same names, numbers and operators, in the same order."""
 
     def outline(code: CodeType) -> list[str]:
-        steps = (step for inner in _codes(code) for step in dis.get_instructions(inner))
+        steps = (step for inner in codes_of(code) for step in dis.get_instructions(inner))
         return [
             step.argrepr if "_OP" in step.opname else repr(step.argval)
             for step in steps
@@ -104,7 +104,7 @@ def compiled(definition: ast.FunctionDef, like: CodeType, extra: Mapping[str, An
     module = ast.fix_missing_locations(ast.Module([ast.copy_location(around, definition)], []))
     with warnings.catch_warnings(action="ignore"):
         made = compile(module, like.co_filename, "exec", LAZY_ANNOTATIONS, dont_inherit=True)
-    code = next(x for x in _codes(made) if x.co_name == definition.name)
+    code = next(x for x in codes_of(made) if x.co_name == definition.name)
     return _named(code, like.co_name)
 
 

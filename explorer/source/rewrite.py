@@ -15,20 +15,26 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Sequence
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from explorer.source.jumps import Jumps
 from explorer.source.liveness import Liveness, assigned_in
 from explorer.source.reading import OURS, Definition
+from explorer.source.unbound import with_flags
 
 HOOKS, CONSTANTS, ITEM = f"{OURS}hooks", f"{OURS}constants", f"{OURS}item"
-WRAPPERS = ("enumerate", "zip", "reversed")
+WRAPPERS = ("enumerate", "zip", "reversed", "product", "ndindex", "ndenumerate")
+QUESTIONS: dict[type, str] = {
+    **dict.fromkeys((ast.In, ast.NotIn), "is_among"),
+    **dict.fromkeys((ast.Is, ast.IsNot), "is_identical"),
+}
 FOLDS = ("sum", "any", "all", "min", "max")
 Node = TypeVar("Node", bound=ast.AST)
 
 
-def rewritten(definition: Definition) -> tuple[ast.FunctionDef, list[Any]]:
+def rewritten(definition: Definition, qualified_name: str) -> tuple[ast.FunctionDef, list[Any]]:
     """The new function, and the objects that it refers to as CONSTANTS[n]."""
+    _spell_out_method(definition, qualified_name)
     body = definition.body
     block: list[ast.stmt] = body if isinstance(body, list) else [_at(body, ast.Return(body))]
     parameters = definition.args
@@ -37,8 +43,20 @@ def rewritten(definition: Definition) -> tuple[ast.FunctionDef, list[Any]]:
     function = _at(
         definition, ast.FunctionDef(f"{OURS}function", parameters, block, [], None, None)
     )
-    function.body = Rewriter(block, constants).body
+    function.body = Rewriter(block, parameters, constants).body
     return function, constants
+
+
+def _spell_out_method(definition: Definition, qualified_name: str) -> None:
+    """Outside its class, a method needs `super()` and `self.__x` written in full."""
+    owner = next(iter(qualified_name.split(".")[-2:-1]), "<locals>").lstrip("_")
+    first = [*definition.args.posonlyargs, *definition.args.args][:1]
+    for node in ast.walk(definition) if owner.isidentifier() else ():
+        match node:
+            case ast.Call(ast.Name("super"), []) if first:
+                node.args = [_name("__class__"), _name(first[0].arg)]
+            case ast.Attribute(attr=name) if name.startswith("__") and not name.endswith("__"):
+                node.attr = f"_{owner}{name}"
 
 
 def _at(place: ast.AST, node: Node) -> Node:
@@ -52,6 +70,10 @@ def _name(name: str) -> ast.expr:
 def _hook(place: ast.AST, name: str, *arguments: ast.expr) -> ast.expr:
     hook = ast.Subscript(_name(HOOKS), ast.Constant(name), ast.Load())
     return _at(place, ast.Call(hook, list(arguments), []))
+
+
+def _assigned(flag: ast.expr, name: str, variable: ast.expr) -> ast.expr:
+    return _hook(variable, "require_assigned", flag, ast.Constant(name), variable)
 
 
 def _parameters(*names: str) -> ast.arguments:
@@ -77,6 +99,19 @@ def _heading(statement: ast.stmt, last: ast.expr) -> ast.AST:
     return place
 
 
+def _is_text(node: ast.expr) -> bool:
+    match node:
+        case ast.Call(ast.Name("str") | ast.Attribute(ast.Constant(str()), "format")):
+            return True
+        case ast.BinOp(left, ast.Add(), right):
+            return _is_text(left) or _is_text(right)
+    return isinstance(node, ast.JoinedStr) or isinstance(getattr(node, "value", None), str)
+
+
+def _is_error(call: ast.Call) -> bool:
+    return isinstance(call.func, ast.Name) and call.func.id.endswith(("Error", "Exception"))
+
+
 def is_generator(body: Sequence[ast.stmt]) -> bool:
     return any(isinstance(x, ast.Yield | ast.YieldFrom) for part in body for x in ast.walk(part))
 
@@ -84,13 +119,19 @@ def is_generator(body: Sequence[ast.stmt]) -> bool:
 class Rewriter(ast.NodeTransformer):
     """For the body of one function."""
 
-    def __init__(self, body: list[ast.stmt], constants: list[Any]) -> None:
+    def __init__(
+        self, body: list[ast.stmt], parameters: ast.arguments, constants: list[Any]
+    ) -> None:
         self.constants = constants
         if is_generator(body):  # A yield cannot move into another function.
             self.body = body
             return
         jumps = Jumps()
         body = jumps.function(body)
+        facts = Liveness(body, jumps.stops)
+        given = {x.arg for x in ast.walk(parameters) if isinstance(x, ast.arg)} | facts.always
+        doubtful = {x for x in assigned_in(*body) if x in facts.at_the_start and OURS not in x}
+        body = with_flags(body, doubtful - given - facts.globals, _assigned)
         self.facts = facts = Liveness(body, jumps.stops)
         own = (x for x in assigned_in(*body) if x not in facts.globals | facts.nonlocals)
         # An annotation makes a variable local, as `nonlocal` needs, without giving it a value.
@@ -145,26 +186,29 @@ class Rewriter(ast.NodeTransformer):
         return self.region(node, place, "while_loop", [], ((), test), ((), self.block(node.body)))
 
     def visit_Assert(self, node: ast.Assert) -> ast.stmt:
-        message = [_later(self.visit(node.msg))] if node.msg else []
+        message = [_later(self.message(node.msg))] if node.msg else []
         return _at(node, ast.Expr(_hook(node, "require", self.test(node.test), *message)))
 
     def visit_Raise(self, node: ast.Raise) -> ast.stmt:
         if node.exc is None or node.cause:
             return node
-        return _at(node, ast.Expr(_hook(node, "throw", _later(self.visit(node.exc)))))
+        return _at(node, ast.Expr(_hook(node, "throw", self.message(node.exc))))
 
     def visit_Try(self, node: ast.Try) -> ast.AST:
-        """The learner's handlers must not swallow a refusal."""
         self.generic_visit(node)
         if node.handlers:
             ours = ast.ExceptHandler(_hook(node, "refusals"), None, [ast.Raise()])
             node.handlers.insert(0, _at(node, ours))
+            place = _at(node.body[0], ast.Pass())
+            node.body = [_at(place, ast.With([ast.withitem(_hook(place, "trying"))], node.body))]
         return node
 
     def visit_Expr(self, node: ast.Expr) -> ast.AST:
         match node.value:
-            case ast.Call(func=ast.Name("print")) if not _assigns(node):
-                node.value = _hook(node, "outside_regions", _later(self.visit(node.value)))
+            case ast.Call(ast.Name("print"), arguments, keywords):
+                printing = _hook(node, "printing", *map(self.message, arguments))
+                cast(ast.Call, printing).keywords = list(map(self.visit, keywords))
+                node.value = printing
                 return node
         return self.generic_visit(node)
 
@@ -180,13 +224,18 @@ class Rewriter(ast.NodeTransformer):
     visit_Nonlocal = visit_Global
 
     def visit_FunctionDef(self, node: ast.FunctionDef) -> ast.stmt:
-        node.body = Rewriter(node.body, self.constants).body
+        node.body = Rewriter(node.body, node.args, self.constants).body
         return node
 
     def visit_ClassDef(self, node: ast.stmt) -> ast.stmt:
         return node
 
     visit_AsyncFunctionDef = visit_ClassDef
+
+    def visit_Match(self, node: ast.Match) -> ast.AST:
+        self.generic_visit(node)
+        node.subject = _hook(node.subject, "matched", node.subject)
+        return node
 
     def visit_match_case(self, node: ast.match_case) -> ast.AST:
         node.body = self.block(node.body)
@@ -199,6 +248,29 @@ class Rewriter(ast.NodeTransformer):
         if isinstance(node, ast.BoolOp) and not _assigns(node):
             return self.joined(node, list(map(self.test, node.values)))
         return _hook(node, "truth", self.visit(node))
+
+    def message(self, node: ast.expr) -> ast.expr:
+        """Text that is only shown, so that a stand-in in it need not have a value."""
+        match node:
+            case ast.JoinedStr(parts):
+                for part in (x for x in parts if isinstance(x, ast.FormattedValue)):
+                    part.value = _hook(part, "shown", self.message(part.value))
+                return node
+            case ast.BinOp(ast.Constant(str()) as template, ast.Mod(), values):
+                return _hook(node, "filled", template, self.visit(values))
+            case ast.BinOp(left, ast.Add(), right) if _is_text(left) or _is_text(right):
+                node.left, node.right = self.message(left), self.message(right)
+                return node
+            case ast.Call(ast.Name("round"), [number, _]):
+                return self.message(number)
+            case ast.Call(args=arguments) if _is_text(node) or _is_error(node):
+                node.args = [
+                    x if isinstance(x, ast.Starred) else _hook(x, "shown", self.message(x))
+                    for x in arguments
+                ]
+                return node
+        visited: ast.expr = self.visit(node)
+        return visited
 
     def joined(self, node: ast.BoolOp, values: list[ast.expr]) -> ast.expr:
         hook = "both" if isinstance(node.op, ast.And) else "either"
@@ -223,10 +295,11 @@ class Rewriter(ast.NodeTransformer):
 
     def visit_Compare(self, node: ast.Compare) -> ast.AST:
         """a < b < c is a < b and b < c, with b evaluated once."""
-        if isinstance(node.ops[0], ast.In | ast.NotIn) and len(node.ops) == 1:
+        kind = type(node.ops[0])
+        if kind in QUESTIONS and len(node.ops) == 1:
             operands = self.visit(node.left), self.visit(node.comparators[0])
-            found = _hook(node, "is_among", *operands)
-            return found if isinstance(node.ops[0], ast.In) else _hook(node, "negated", found)
+            found = _hook(node, QUESTIONS[kind], *operands)
+            return found if kind in (ast.In, ast.Is) else _hook(node, "negated", found)
         if len(node.ops) == 1 or _assigns(node):
             return self.made(node)
         left, right = f"{OURS}left", f"{OURS}right{len(node.ops)}"
@@ -254,6 +327,8 @@ class Rewriter(ast.NodeTransformer):
             case ast.Call(ast.Name(name), [ast.GeneratorExp() | ast.ListComp() as terms], []):
                 if name in FOLDS and (folded := self.fold(node, terms)):
                     return folded
+            case ast.Call(ast.Subscript(ast.Name(id=hooks))) if hooks == HOOKS:
+                return node  # One of ours, from `unbound`.
         result = self.made(node)
         node.func = _hook(node.func, "callee", node.func)
         return result
@@ -263,7 +338,9 @@ class Rewriter(ast.NodeTransformer):
         clause, *others = terms.generators
         targets = clause.target.elts if isinstance(clause.target, ast.Tuple) else [clause.target]
         names = [target.id for target in targets if isinstance(target, ast.Name)]
-        if others or len(names) < len(targets) or _assigns(terms):
+        has_calls = any(isinstance(x, ast.Call) for x in ast.walk(terms.elt))
+        must_come_first = isinstance(terms, ast.ListComp) and has_calls  # They may write to arrays.
+        if others or len(names) < len(targets) or _assigns(terms) or must_come_first:
             return None
         test = _at(terms, ast.BoolOp(ast.And(), [ast.Constant(True), *clause.ifs]))
         functions = (_later(x, *names) for x in (self.test(test), self.visit(terms.elt)))
@@ -273,7 +350,9 @@ class Rewriter(ast.NodeTransformer):
     def items(self, node: ast.expr) -> ast.expr:
         """What a loop runs over. Only here may enumerate, zip and reversed be replaced."""
         match node:
-            case ast.Call(ast.Name(name), arguments, keywords) if name in WRAPPERS:
+            case ast.Call(ast.Name(name) | ast.Attribute(attr=name), arguments, keywords) if (
+                name in WRAPPERS
+            ):
                 inner = list(map(self.items, arguments)), list(map(self.visit, keywords))
                 return _at(node, ast.Call(_hook(node, "iterating", node.func), *inner))
         visited: ast.expr = self.visit(node)

@@ -31,6 +31,7 @@ from explorer.source.reading import OURS
 
 UNSET = object()
 """The value of a variable that has none."""
+LARGEST_FLOAT32 = float(np.finfo(np.float32).max)
 PYTHON_NUMBERS = (bool, int, float, complex)
 
 
@@ -71,6 +72,8 @@ class Kind:
     """Whether it is a Python number."""
     is_either: bool = False
     """Whether Python would have another dtype on some paths."""
+    is_perhaps_python: bool = False
+    """Whether on some paths it would be a Python number, which has no dtype."""
 
     def __str__(self) -> str:
         if self.weak:
@@ -86,6 +89,8 @@ class Kind:
         tracer.is_scalar, tracer.memory.is_row_major = self.is_number, len(self.shape) < 2
         if self.is_either:
             tracer.recorded_in.of_either_dtype[tensor.name] = current_origin()
+        if self.is_perhaps_python:
+            tracer.recorded_in.perhaps_python.add(tensor.name)
         return tracer
 
     def converted(self, value: Any) -> Tensor:
@@ -103,8 +108,9 @@ def kind_of(value: Any) -> Kind | None:
     """None for anything but a number or an array."""
     match value:
         case Tracer():
-            is_either = value.place.tensor.name in value.recorded_in.of_either_dtype
-            return Kind(value.extents, value.dtype, value.is_number, value.weak, is_either)
+            name, trace = value.place.tensor.name, value.recorded_in
+            doubts = name in trace.of_either_dtype, name in trace.perhaps_python
+            return Kind(value.extents, value.dtype, value.is_number, value.weak, *doubts)
         case SymbolicInt():
             return Kind((), INT64, True, weak=True)
         case np.ndarray() | np.number() | np.bool_():
@@ -139,7 +145,14 @@ def joined(values: Sequence[Any]) -> Kind | None:
         span = joined_span([x for x, kind in zip(values, kinds, strict=True) if kind.weak] or [0])
         if not span or span[0] < limits.min or span[1] > limits.max:
             dtype = np.result_type(dtype, INT64) if dtype != np.uint64 else dtype
-    return Kind((), dtype, True, is_either=own != {dtype} or any(x.is_either for x in kinds))
+    if dtype == np.float32 and any(
+        type(x) is float and LARGEST_FLOAT32 < abs(x) < np.inf for x in values
+    ):
+        dtype = np.dtype(np.float64)
+    is_either = own != {dtype} or any(kind.is_either for kind in kinds)
+    is_narrow = dtype.name not in ("int64", "float64", "complex128")
+    is_python = is_narrow and any(kind.weak or kind.is_perhaps_python for kind in kinds)
+    return Kind((), dtype, True, False, is_either, is_python)
 
 
 def described(value: Any) -> str:

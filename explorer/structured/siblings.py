@@ -17,7 +17,15 @@ from explorer.names import claim
 from explorer.scalar.expr import Expr, Var, replaced
 from explorer.scalar.reducers import side_by_side
 from explorer.signature import Decision
-from explorer.structured.ir import Bind, Check, Combiner, MapReduce, Op, tensors_used, tensors_written
+from explorer.structured.ir import (
+    Bind,
+    Check,
+    Combiner,
+    MapReduce,
+    Op,
+    tensors_used,
+    tensors_written,
+)
 from explorer.structured.queries import indices_in, is_reduction, reducer_of, step_reads
 from explorer.structured.regions import Body, Region
 

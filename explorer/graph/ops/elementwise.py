@@ -20,7 +20,7 @@ from explorer.graph import recording
 from explorer.graph.build import record, tensor_of, without_weakness
 from explorer.graph.elements import Element
 from explorer.graph.forms import fill, require_values
-from explorer.graph.ops.python_ints import require_as_python
+from explorer.graph.ops.python_ints import may_be_negative, require_as_python
 from explorer.graph.shapes import broadcast_shapes, rule, stretched
 from explorer.graph.symbolic import refuse
 from explorer.graph.tracer import GENERAL_REMEDY, HANDLERS, REMEDIES, Tracer, dispatch, implements
@@ -172,7 +172,10 @@ def ufunc_call(ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> An
 def python_operator(ufunc: np.ufunc, *inputs: Any) -> Any:
     """Between Python numbers, an operator follows Python's rules and gives a Python number."""
     if len(inputs) != ufunc.nin:
-        refuse("pow with a modulus cannot be traced.", "Write x ** y % m.")
+        refuse(
+            "pow with a modulus cannot be traced.",
+            "Write a loop that multiplies, and takes the remainder on every trip.",
+        )
     if any(isinstance(x, Element) for x in inputs):
         return ufunc_call(ufunc, "__call__", *inputs)
     arguments = [as_argument(x) for x in inputs]
@@ -185,6 +188,8 @@ def python_operator(ufunc: np.ufunc, *inputs: Any) -> Any:
         if inputs[1] == 2 and not arguments[0].is_scalar:
             return ufunc_call(np.square, "__call__", inputs[0])
         arguments[1] = float(inputs[1]) if is_python and inputs[1] < 0 else inputs[1]
+    elif ufunc is np.power and is_python and may_be_negative(arguments[1]):
+        arguments[1] = arguments[1] * 1.0  # Python's 2 ** -1 is a float.
     if is_python and ufunc not in (np.bitwise_and, np.bitwise_or, np.bitwise_xor):
         arguments = [_python_int(x) if np.result_type(x) == np.bool_ else x for x in arguments]
     are_scalars = all(getattr(x, "is_scalar", True) for x in arguments)
@@ -194,7 +199,7 @@ def python_operator(ufunc: np.ufunc, *inputs: Any) -> Any:
     else:
         result = ufunc_call(ufunc, "__call__", *arguments)
     result.weak = is_python
-    if is_python and result.dtype.kind == "i" and recording.current().is_imperative:
+    if recording.current().is_imperative:
         require_as_python(ufunc, arguments, result)
     return result
 
@@ -226,8 +231,9 @@ def _python_int(flag: Any) -> Any:
 
 @implements(np.where)
 def where(condition: Any, *choices: Any) -> Any:
-    if len(choices) != 2:
-        refuse("np.where with one argument cannot be traced.", REMEDIES["nonzero"])
+    if not choices:
+        return dispatch(np.nonzero, condition)
+    rule(len(choices) == 2, "np.where takes a test and two values.", "Give both values.")
     for x in (condition, *choices):
         if isinstance(x, Element):
             return x.__array_function__(np.where, (), (condition, *choices), {})

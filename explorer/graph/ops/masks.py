@@ -26,6 +26,7 @@ from explorer.graph.shapes import axes_of, extents_of
 from explorer.graph.symbolic import Symbolic, refuse
 from explorer.graph.tracer import (
     METHODS,
+    REMEDIES,
     SELECTIONS,
     Tracer,
     add_operators,
@@ -121,6 +122,25 @@ class Picked(Symbolic):
 
 
 add_operators(Picked)
+
+
+class Nonzero(Symbolic):
+    """np.nonzero(mask), whose one use is as a key: x[np.nonzero(mask)] is x[mask]."""
+
+    is_nonzero = True
+
+    def __init__(self, mask: Tracer) -> None:
+        self.mask = mask
+
+    def _refuse(self, *args: Any, **kwargs: Any) -> NoReturn:
+        refuse("The indices of a traced mask cannot be traced.", REMEDIES["nonzero"])
+
+    __array__ = __array_ufunc__ = __getitem__ = __iter__ = __len__ = _refuse
+
+
+@implements(np.nonzero)
+def nonzero(a: Tracer) -> Nonzero:
+    return Nonzero(_as_it_is_now(a) if a.dtype.kind == "b" else tensor_of(a != 0))
 
 
 def refuse_shape() -> NoReturn:

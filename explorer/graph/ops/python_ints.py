@@ -17,6 +17,7 @@ import numpy as np
 
 from explorer.errors import BeyondLimit
 from explorer.graph import recording
+from explorer.graph.dependence import comes_from_arguments, require_not_an_argument
 from explorer.graph.integers import SymbolicInt
 from explorer.graph.ops.guards import fail_if
 from explorer.graph.tracer import Tracer
@@ -46,20 +47,62 @@ def span_of(value: Any) -> Span | None:
 
 
 def require_as_python(ufunc: np.ufunc, operands: Sequence[Any], result: Tracer) -> None:
+    """After an operator, stop the run where Python's own numbers would give something else."""
+    trace = recording.current()
+    if not result.weak:
+        _require_no_narrowing(ufunc, operands, result)
+        return
     spans = list(map(span_of, operands))
-    if ufunc in (np.floor_divide, np.remainder):
-        if not spans[1] or spans[1][0] <= 0 <= spans[1][1]:
-            cause = "A Python integer is divided by zero."
+    if ufunc in (np.divide, np.floor_divide, np.remainder):
+        trace.may_raise += isinstance(operands[1], Tracer)
+        may_be_zero = not spans[1] or spans[1][0] <= 0 <= spans[1][1]
+        if may_be_zero and (result.dtype.kind == "i" or not comes_from_arguments(operands[1])):
+            cause = "A Python number is divided by zero."
             fail_if(operands[1] == 0, "a division by zero", cause, "Test the divisor first.")
-    elif ufunc in GROWING and not _cannot_overflow(ufunc, spans, result):
+    elif (
+        result.dtype.kind == "i" and ufunc in GROWING and not _cannot_overflow(ufunc, spans, result)
+    ):
         a, b = (x.astype(np.float64) if isinstance(x, Tracer) else float(x) for x in operands)
         fail_if(
             abs(GROWING[ufunc](a, b)) >= LARGEST,
             "an integer past 64 bits",
             "This Python integer grows past 64 bits, which is the limit.",
-            "Reduce it as you go, with % or &, or start from a float.",
+            "Compute in np.uint64, which wraps around, or in floats.",
             BeyondLimit,
         )
+
+
+def _require_no_narrowing(ufunc: np.ufunc, operands: Sequence[Any], result: Tracer) -> None:
+    """min(pixel, 100) * 3 wraps around if the uint8 was the less, and does not if the 100 was."""
+    perhaps = recording.current().perhaps_python
+    strong = [x for x in operands if not isinstance(x, int | float) and not getattr(x, "weak", 0)]
+    if not perhaps or not all(
+        isinstance(x, Tracer) and x.place.tensor.name in perhaps for x in strong
+    ):
+        return
+    is_narrow = result.dtype.kind in "biu" and result.dtype != np.int64
+    if is_narrow and (ufunc in GROWING or ufunc in (np.negative, np.invert, np.absolute)):
+        wide = (x.astype(np.int64) if isinstance(x, Tracer) else x for x in operands)
+        fail_if(
+            ufunc(*wide) != result,
+            "a number that does not fit",
+            f"This does not fit in {result.dtype}, and an operand may be that or a Python int.",
+            "Convert the operand with int() first.",
+            BeyondLimit,
+        )
+    if result.dtype in [x.dtype for x in strong]:
+        perhaps.add(result.tensor.name)
+
+
+def may_be_negative(exponent: Any) -> bool:
+    """For an exponent that an argument or a loop's counter decides."""
+    if not isinstance(exponent, Tracer) or exponent.dtype.kind != "i":
+        return False
+    made_by = exponent.recorded_in.definitions.get(exponent.tensor.name)
+    if made_by and made_by.kind == "negative":
+        require_not_an_argument(exponent)
+    span = span_of(exponent)
+    return bool(span and span[0] < 0 and exponent.recorded_in.is_imperative)
 
 
 def _cannot_overflow(ufunc: np.ufunc, spans: list[Span | None], result: Tracer) -> bool:
