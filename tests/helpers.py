@@ -1,8 +1,10 @@
 """What many tests share. The reference is always NumPy, called here and not by the compiler."""
 
 import copy
+import linecache
 import subprocess
 import warnings
+import zlib
 
 import numpy as np
 
@@ -16,6 +18,7 @@ __all__ = [
     "alike",
     "behaves",
     "compile_strictly",
+    "defined",
     "in_numpy",
     "integers",
     "kept_loops",
@@ -56,6 +59,14 @@ def agrees(fn, *arrays, rtol=0, low=None, **options):
         same(stage.run(*arrays), expected, rtol)
     same(low(*arrays), expected, rtol)
     return low
+
+
+def defined(source, **names):
+    """The function `f` of this source, which can be read back, as a notebook cell's can."""
+    filename, scope = f"<cell {zlib.crc32(source.encode())}>", {"np": np, **names}
+    linecache.cache[filename] = len(source), None, source.splitlines(keepends=True), filename
+    exec(compile(source, filename, "exec"), scope)
+    return scope["f"]
 
 
 def alike(got, expected, rtol=0):

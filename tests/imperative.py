@@ -3,11 +3,11 @@
 They compute with small integers, so every stage must agree with Python exactly.
 """
 
-import linecache
 import random
 from dataclasses import dataclass
 
 import numpy as np
+from helpers import defined
 
 N = 4
 HELPERS = """
@@ -161,7 +161,4 @@ def random_program(seed):
     start = ["b = a.T * 2", "u, z, s, t = b[1], np.ones(4, int), 0, y[0]"]
     body = [*start, *writer.block([], 3, False), *writer.block([], 2, False), "return s, z + u + t"]
     source = "def f(a, x, y):\n" + "".join(f"    {line}\n" for line in body)
-    text, filename, scope = source + HELPERS, f"<program {seed}>", {"np": np}
-    linecache.cache[filename] = len(text), None, text.splitlines(keepends=True), filename
-    exec(compile(text, filename, "exec"), scope)
-    return Program(source, scope["f"])
+    return Program(source, defined(source + HELPERS))

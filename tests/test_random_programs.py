@@ -1,5 +1,9 @@
+import re
+
+import imperative
 import numpy as np
-from helpers import DTYPES, agrees, integers
+import pytest
+from helpers import DTYPES, agrees, behaves, integers
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from programs import programs, random_program
@@ -28,6 +32,37 @@ def test_optimize_keeps_every_guarantee(program, vector_bytes):
     low = ex.lower(program.function, *program.arrays).optimize(vector_bytes=vector_bytes)
     report = low.check(*program.arrays)
     assert report.ok, (low.script, report)
+
+
+def lowered_imperative(seed):
+    """None if it is refused, which only a doubt about shared memory may cause."""
+    program = imperative.random_program(seed)
+    try:
+        return program, ex.lower(program.function, *program.arguments(0), loops="keep")
+    except ex.UnsupportedError as error:
+        assert re.search("shares? (memory|with)", error.cause), program
+        return None
+
+
+@pytest.fixture(scope="module")
+def imperative_programs():
+    return list(filter(None, map(lowered_imperative, range(50))))
+
+
+def test_with_loops_branches_views_and_writes_every_stage_agrees_with_python(imperative_programs):
+    for program, low in imperative_programs:
+        behaves(program.function, *program.arguments(0), low=low)
+        for seed in (1, 2):
+            behaves(program.function, *program.arguments(seed), low=low, stages=["fused"])
+    graphs = "".join(low["graph"].text for _, low in imperative_programs)
+    assert len(imperative_programs) >= 38
+    assert all(word in graphs for word in ("while ", "else:", ", -1)", " written", "let("))
+
+
+def test_their_c_is_clean_under_sanitizers(imperative_programs, tmp_path):
+    cases = [(low, program.arguments(3)) for program, low in imperative_programs]
+    result = run_sanitized(cases, tmp_path)
+    assert result.returncode == 0, result.stderr
 
 
 def test_the_generator_reaches_the_awkward_cases():

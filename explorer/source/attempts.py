@@ -33,7 +33,7 @@ from explorer.source.calls import callee
 from explorer.source.choices import ATTEMPT, Attempt, Choices, Site, TraceAgain, Unkeepable
 from explorer.source.hooks import HOOKS
 
-QUESTIONS = {"isinstance", "type", "hasattr", "isscalar"}
+QUESTIONS = {"isinstance", "type", "hasattr", "isscalar", "str"}
 IS = dis.opmap["IS_OP"]
 LOOPS = ("auto", "keep", "unroll")
 
@@ -47,9 +47,10 @@ def record(fn: Callable[..., Any], given: Sequence[Any], loops: str) -> Recordin
         try:
             plain = trace(fn, examples, (), current)
         except Exception as error:
+            may_be_misled = current.held or examples.has_numbers or _asks_questions(fn)
             if examples.has_stacks:
                 examples = Examples(fn, given, stacks=False)
-            elif isinstance(error, UnsupportedError) or examples.has_numbers or _asks_questions(fn):
+            elif isinstance(error, UnsupportedError) or may_be_misled:
                 break
             else:
                 raise

@@ -93,7 +93,7 @@ def _as_one_array(value: Any) -> Any:
 
 def _rewritten(function: Any) -> Any:
     code = function.__code__
-    is_done = any(reading.OURS in name for name in code.co_freevars)
+    is_done = any(reading.OURS in name for name in (*code.co_freevars, *code.co_varnames))
     is_generated = code.co_name == "__init__" and code.co_filename == "<string>"  # By @dataclass.
     if is_done or is_generated or inspect.isgeneratorfunction(function):
         return function

@@ -1,14 +1,15 @@
 """The variables that a kept loop carries from trip to trip.
 
 The body is traced once, so each variable's type must be guessed beforehand. A number is guessed to
-keep its type, and an array to stay the very same array, as it does under `y += v`. If the end of
-the body shows otherwise, the guess is corrected, and the function is traced again.
+keep its type and its range, and an array to stay the very same array, as it does under `y += v`. If
+the end of the body shows otherwise, the guess is corrected, and the function is traced again.
 """
 
 from __future__ import annotations
 
 from typing import Any, NoReturn
 
+from explorer.graph.ops.python_ints import span_of
 from explorer.graph.regions import Arm, RegionBuilder
 from explorer.graph.trees import Path, leaves, mapped, skeleton
 from explorer.index.arithmetic import counters_in
@@ -31,6 +32,7 @@ from explorer.source.variables import (
     described,
     is_same_object,
     joined,
+    joined_span,
     kind_of,
     shown,
 )
@@ -71,6 +73,9 @@ class Carrier:
         require_traced(value)
         carried = self._carry(path, kind, value)
         self.region.starts[carried.tensor] = kind.converted(value)
+        span = kind.weak and kind.dtype.kind == "i" and span_of(value)
+        if span and (self.site, path) not in self.attempt.choices.moving:
+            self.region.trace.spans[carried.tensor.name] = span
         return carried.inside
 
     def _key(self, path: Path, first: Any) -> tuple[Any, ...]:
@@ -82,6 +87,7 @@ class Carrier:
         tensor = self.region.carried(kind.tensor, shown(path[0]))
         self.attempt.loops[tensor.name] = self.site
         self.carried[path] = Carried(kind, tensor, kind.of(tensor), first)
+        self.attempt.loops[self.carried[path].inside.memory] = self.site
         self.carried[path].inside.memory.depth = (
             len(self.outside) + 1
         )  # It is made anew as each trip starts.
@@ -145,6 +151,10 @@ class Carrier:
             self._cannot_keep(path[0], first, last)
         if not carried or kind != carried.kind:
             self.attempt.choices.kinds[self._key(path, first)] = kind
+            return True
+        span = self.region.trace.spans.get(carried.tensor.name)
+        if span and joined_span([carried.inside, last]) != span:
+            self.attempt.choices.moving.add((self.site, path))
             return True
         require_traced(last)
         carried.last = last

@@ -56,6 +56,8 @@ class Choices:
     unrolled: dict[Site, str] = field(default_factory=dict)
     kinds: dict[Hashable, Any] = field(default_factory=dict)
     """The type that a loop's variable settles on, where that is not the one it starts with."""
+    moving: set[Hashable] = field(default_factory=set)
+    """The Python integers that a loop takes outside the range that they start in."""
     traced_arrays: set[Hashable] = field(default_factory=set)
     """The places in the source whose plain arrays are written to."""
     takes_whole_windows: bool = False
@@ -84,7 +86,7 @@ class Attempt:
     open: list[Site | Tracer] = field(default_factory=list)
     """Each kept loop around here, and the test of each branch. An error leaves them here."""
     loops: dict[Hashable, Site] = field(default_factory=dict)
-    """The loop of each counter and of each carried variable."""
+    """The loop of each counter, and of each carried variable's tensor and memory."""
     made: dict[int, tuple[weakref.ref[Any], Hashable]] = field(default_factory=dict)
     """By id, each plain array that the function has made, and where."""
     unreadable: dict[str, str] = field(default_factory=dict)

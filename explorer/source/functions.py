@@ -31,8 +31,9 @@ from explorer.graph.symbolic import refuse
 from explorer.graph.tracer import Tracer, dispatch
 from explorer.scalar.typing import ALL_DTYPES
 from explorer.source.branches import choose, select, truth
+from explorer.source.choices import ATTEMPT
 from explorer.source.iterables import Items, traced_range
-from explorer.source.variables import joined
+from explorer.source.variables import joined, kind_of
 
 
 def _python(value: Any, dtype: Any) -> Any:
@@ -189,6 +190,14 @@ def _numpy_scalar(kind: type, value: Any) -> Any:
     return converted if x.ndim else Tracer(converted.tensor)
 
 
+def _text(value: Any) -> str:
+    text = str(value)  # This asks for a number that could be known.
+    if isinstance(value, Tracer):
+        ATTEMPT.get().choices.has_seen_through = True
+        refuse("Text cannot be made from data.", "For the digits of a number, use // and %.")
+    return text
+
+
 def _sorted(*arguments: Any, **options: Any) -> None:
     refuse("sorted cannot be traced.", "Write ex.top_k for the first few in order.")
 
@@ -213,6 +222,7 @@ REPLACEMENTS: dict[Any, Callable[..., Any]] = {
     len: _length,
     range: traced_range,
     sorted: _sorted,
+    str: _text,
     math.floor: partial(_to_whole, np.floor),
     math.ceil: partial(_to_whole, np.ceil),
     math.trunc: partial(_to_whole, np.trunc),

@@ -70,8 +70,7 @@ def _run(loop: Loop, iterable: Any, body: Callable[[Any], None]) -> None:
     else:
         values = items.values
         if site in choices.peeled:
-            attempt.note_loop(PEELED, choices.peeled[site])
-            loop.trip_if(public(values.length) > 0, lambda: body(items.nth(0)))
+            loop.peel(public(values.length) > 0, lambda: body(items.nth(0)))
             values = replace(values, start=values.start + values.step)
         if not recording.is_certain(-values.length) and loop.may_go_on is not False:
             loop.keep(Flow.FOR, values, lambda counter: body(items.at(counter)), items.variable)
@@ -97,8 +96,7 @@ def while_loop(site: Site, test: Callable[[], Any], body: Callable[[], None]) ->
             if flag is not False:
                 loop.refuse_to_unroll(flag)
     elif site in choices.peeled:
-        attempt.note_loop(PEELED, choices.peeled[site])
-        loop.trip_if(flag, body)
+        loop.peel(flag, body)
         flag = goes_on()
     if flag is not False:
         loop.keep(Flow.WHILE, FOREVER, lambda _: body(), first_test=flag, test=goes_on)
@@ -119,6 +117,13 @@ class Loop:
             guarded(self.site, self.variables, flag, (trip, lambda: None), self.bodies)
         elif flag:
             trip()
+
+    def peel(self, flag: Any, first_trip: Callable[[], None]) -> None:
+        because = ATTEMPT.get().choices.peeled[self.site]
+        if isinstance(flag, Tracer):  # With no trips, the variables would stay as they were.
+            cannot_keep(self.site, because)
+        ATTEMPT.get().note_loop(PEELED, because)
+        self.trip_if(flag, first_trip)
 
     def unroll(self, iterable: Iterable[Any], body: Callable[[Any], None]) -> None:
         trace, flag = recording.current(), True

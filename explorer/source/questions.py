@@ -17,7 +17,7 @@ from explorer.graph.integers import SymbolicInt
 from explorer.graph.symbolic import Symbolic, refuse
 from explorer.graph.tracer import Tracer
 from explorer.source.branches import either, negated, truth
-from explorer.source.choices import ATTEMPT
+from explorer.source.choices import ATTEMPT, cannot_keep
 from explorer.source.variables import kind_of
 
 
@@ -45,6 +45,9 @@ def is_identical(a: Any, b: Any) -> Any:
             "Keep a flag that says which it is.",
             doubt.obstacle,
         )
+    if a is not b and isinstance(a, Tracer) and isinstance(b, Tracer):
+        for site in filter(None, map(ATTEMPT.get().loops.get, (a.memory, b.memory))):
+            cannot_keep(site, "`is` asks which array one of its variables holds", False)
     return a is b
 
 

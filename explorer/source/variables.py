@@ -135,6 +135,10 @@ def joined(values: Sequence[Any]) -> Kind | None:
         return None
     own = {kind.dtype for kind in kinds if not kind.weak}
     is_number = any(kind.is_number for kind in kinds)
+    if any(type(x) is int and abs(x) > 2**53 for x in values) and {x.dtype.kind for x in kinds} & {
+        *"fc"
+    }:
+        return None  # A float could not hold it.
     if not own:
         return Kind((), np.result_type(*(kind.dtype for kind in kinds)), True, weak=True)
     if not is_number:

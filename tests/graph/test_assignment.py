@@ -4,7 +4,7 @@ import copy
 
 import numpy as np
 import pytest
-from helpers import agrees, in_numpy, integers, same
+from helpers import agrees, behaves, defined, in_numpy, integers, same
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.lib.stride_tricks import sliding_window_view
@@ -21,9 +21,7 @@ NAMES = {"np": np, "ex": ex, "copy": copy, "windows": sliding_window_view}
 def program(text, result="y"):
     """A function of (x, i) that starts with y = x.copy(), and has one statement on each line."""
     lines = ["y = x.copy()", *text.split("; "), f"return {result}"]
-    scope = dict(NAMES)
-    exec("def f(x, i):\n" + "".join(f"    {line}\n" for line in lines), scope)
-    return scope["f"]
+    return defined("def f(x, i):\n" + "".join(f"    {line}\n" for line in lines), **NAMES)
 
 
 @pytest.mark.parametrize(
@@ -52,10 +50,28 @@ def program(text, result="y"):
         "np.add.at(y, (i, i), x[0]); np.maximum.at(y, np.s_[1:, 0], 3); np.negative.at(y, i)",
         "np.add.at(y, x > 0, 1); np.multiply.at(y, (..., i), y[0]); np.add.at(y, 0, 0.1)",
         "y = i.astype('uint8'); np.add.at(y, i, 300); np.add.at(y, [1, 1], 1.6)",
+        "row = y[0]; y[0, 0] = 1; y = row + 1",
+        "core = y[1:-1]; core *= 10",
+        "y[0][1] = 5; y.T[2][::-1][1:] += 1",
+        "y[0], y[1] = y[1], y[0]",
+        "row = y[0]; row += 1; y[1] = row",
+        "row = y[i[0]]; row += 1",
+        "flat = y.ravel(); flat += 1; y[...] = flat.reshape(4, 4); flat[5] = 0",
+        "z = y[1]; z.shape = (2, 2); z[1] = 7; y.shape = (2, 8); y[1, 1:] = z[0, 0]",
+        "y[0, ::2] = y[0, :2]; y[1:, 0] = y[0, 1:]; y[1][1:] = y[2][:-1]",
+        "y[0, i > 0] = 1; y[x > 0] += 1; y.T[x < 3] *= 2; y[np.where(y > 9)] = 0",
+        "y[x > 0] = np.sqrt(x[x > 0]) * y[x > 0]; y[i > 0] -= x[i > 0] * x[0]",
+        "np.add(x, 1, out=y, where=x > 0); x.sum(0, out=y[1]); np.dot(x, x[0], out=y[2])",
+        "np.clip(y, 0, 3, out=y); np.copyto(y[0], x[1]); np.copyto(y, 9, where=x < 0)",
+        "np.fill_diagonal(y, x[0]); np.einsum('ii->i', y)[1:] += 1",
+        "x.T[0] = 1; np.add.at(x, i, 1); np.add(y, x, out=x); i[::2] = 0",
+        "y = x[1:].copy(); x += 1; x.shape = -1",
+        "p = np.zeros(4); z = ex.name(p[:], 'z'); z += x[0]; y = p",
+        "y = np.zeros(4); y[i] = 1; y[1:][x[0, 1:] < -3] += 2",
     ],
 )
 def test_a_write_gives_what_numpy_gives(text):
-    agrees(program(text), X, INDEX)
+    behaves(program(text), X, INDEX)
 
 
 @pytest.mark.parametrize(
@@ -82,26 +98,17 @@ def test_a_histogram_is_known_to_commute():
 @pytest.mark.parametrize(
     ("text", "words"),
     [
-        ("row = y[0]; y[0, 0] = 1; y = row + 1", "written on line 4 of f"),
-        ("y[0][1] = 5", "written on line 3 of f"),
-        ("y[0], y[1] = y[1], y[0]", "shares memory"),
-        ("row = y[0]; row += 1; y[1] = row", "written on line 4 of f"),
-        ("row = y[i[0]]; row += 1", "written on line 4 of f"),
-        ("flat = y.ravel(); flat += 1; y[...] = flat.reshape(4, 4)", "written on line 4 of f"),
-        ("y[0, ::2] = y[0, :2]", "Add .copy() to the value"),
+        ("y[0, 1::2] = y[0, :2]", "Add .copy() to the value"),
         ("y[1] = y[:, 0]", "Add .copy() to the value"),
         ("y = x > 0; y[y.T] = False", "Add .copy() to the mask"),
-        ("x.T[0] = 1", "argument x"),
-        ("np.add.at(x, i, 1)", "argument x"),
-        ("np.add(y, 1, out=x)", "argument x"),
+        ("flat = y.T.ravel(); flat += 1", "how NumPy has laid it out"),
         ("np.diagonal(y)[1:].fill(0)", "np.diagonal gives is read-only"),
         ("np.broadcast_to(y, (2, 4, 4))[0] = 0", "read-only"),
-        ("p = np.zeros(4); z = ex.name(p[:], 'z'); z += x[0]", "ex.constant"),
-        ("np.zeros(4)[i] = 1", "zeros_like"),
         ("y.sum()[...] = 1", "A scalar"),
-        ("y[x > 0] = x[0]", "np.where(mask, values, y)"),
-        ("y[0, i > 0] = 1", "only with : and ..."),
-        ("y[x > 0] += 1", "np.where(mask"),
+        ("y[x > 0] = x[0]", "y[mask] = values[mask]"),
+        ("y[x > 0] = x[x > 1]", "two different masks"),
+        ("y[i, i > 0] = 1", "y[i][mask]"),
+        ("i.sum(out=y[0, 0, ...])", "y[...] = result"),
     ],
 )
 def test_a_write_that_could_differ_is_refused(text, words):
@@ -157,7 +164,9 @@ NAMES["FIRST"] = {"start_index_map": (0,)}
 def test_the_expressions_cover_every_numpy_function():
     no_array = {"shape", "ndim", "size", "result_type", "sliding_window_view"}
     no_array |= {"iscomplexobj", "isrealobj"}
-    functions = {f.__name__ for f in HANDLERS if getattr(np, f.__name__, None) is f}
+    no_array |= {"copyto", "fill_diagonal", "nonzero"}
+    named = {getattr(f, "__name__", ""): f for f in HANDLERS}
+    functions = {name for name, f in named.items() if getattr(np, name, None) is f}
     text = " ".join(EXPRESSIONS)
     assert {name for name in functions - no_array if f"np.{name}(" not in text} == {"ufunc"}
 
@@ -177,7 +186,7 @@ def test_an_op_shares_memory_just_when_numpy_does(text):
 
         def observe(x, i, both=both, start=start):
             y, z = both(x, i)
-            shares = z.memory is y.memory and not z.is_scalar
+            shares = y.memory in (z.memory, *z.memory.twins) and not z.is_scalar
             ours[start] = not z.is_scalar, shares, bool(z.read_only)
             return x
 
@@ -242,7 +251,7 @@ def test_random_views_and_writes_are_refused_or_right():
             accepted.append(True)
 
     run()
-    assert 0.4 < np.mean(accepted) < 1
+    assert np.mean(accepted) > 0.8
 
 
 def test_a_write_of_symbolic_extent():

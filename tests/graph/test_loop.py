@@ -80,6 +80,10 @@ def test_rounding_in_a_loop_is_tolerated_and_a_fault_is_not():
     assert low.check(a, x).first_failure == "graph"
 
 
+def test_a_body_may_branch_on_t_and_look_it_up():
+    agrees(lambda x: ex.loop(3, lambda t, y: (y if t else -y) * [1, 2, 3][t], x), integers(4))
+
+
 def leaking(x):
     seen = []
     ex.loop(3, lambda t, y: seen.append(y * 2) or y, x)
@@ -113,9 +117,8 @@ def test_a_bad_loop_is_refused_alike_on_plain_and_traced_arrays(fn, words):
 @pytest.mark.parametrize(
     ("fn", "words"),
     [
-        (lambda x: ex.loop(x.argmax(), lambda t, y: y, x), "functools.partial"),
-        (lambda x: ex.loop(3, lambda t, y: y if t else -y, x), "np.where"),
-        (lambda x: ex.loop(3, lambda t, y: y * [1, 2, 3][t], x), r"ex.constant\(table\)\[t\]"),
+        (lambda x: ex.loop(x.argmax(), lambda t, y: y, x), r"for t in range\(n\)"),
+        (lambda x: ex.loop(3, lambda t, y: y * [x, -x, x][t], x), r"for t in range\(n\)"),
         (lambda x: ex.loop(3, lambda t, y: y + x[:t].max(), x), "t=0"),
         (leaking, "used after the loop"),
         (leaking_t, "used after the loop"),

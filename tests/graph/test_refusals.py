@@ -5,7 +5,7 @@ import math
 import numpy as np
 import pytest
 import scipy.special
-from helpers import integers
+from helpers import agrees, integers
 
 import explorer as ex
 from explorer import limits
@@ -19,49 +19,20 @@ def branch(x):
         return x
 
 
-def assign_cell(x):
-    np.zeros((2, 2))[0, 0] = x.sum()
-
-
-def assign_row(x):
-    np.zeros((2, 4))[0] = x[0]
-
-
-def assign_argument(x):
-    x[0] = 1
-
-
 def add_to_plain(x):
     PLAIN[:4] += x[0].astype(int)
 
 
-def add_to_argument(x):
-    x += 1
-
-
-def add_to_viewed(x):
-    y = x * 2; row = y[0]; y += row; y += row  # noqa: E702  # fmt: skip
-
-
 Unsupported, Shape = ex.UnsupportedError, ex.ShapeError
 CASES = [
-    (branch, Unsupported, "np.where"),
-    (assign_cell, Unsupported, "zeros_like"),
-    (assign_row, Unsupported, "zeros_like"),
-    (assign_argument, Unsupported, "x = x.copy()"),
-    (add_to_plain, Unsupported, "ex.constant"),
-    (add_to_argument, Unsupported, "y = y + v"),
-    (add_to_viewed, Unsupported, ".copy()"),
-    (lambda x: np.asarray(x), Unsupported, "Leave out np.asarray"),
-    (lambda x: np.array([x, x]), Unsupported, "np.stack"),
-    (lambda x: np.float32(x), Unsupported, "astype"),
-    (lambda x: PLAIN[x.astype(int)], Unsupported, "ex.constant"),
-    (lambda x: np.take(PLAIN, x.astype(int)), Unsupported, "ex.constant"),
-    (lambda x: np.add.at(PLAIN, x.astype(int), 1), Unsupported, "zeros_like"),
-    (lambda x: max(x, 0), Unsupported, "np.maximum"),
-    (lambda x: math.sqrt(x.sum()), Unsupported, "np.sqrt"),
-    (lambda x: x[x > 0], Unsupported, "np.where(mask"),
-    (lambda x: np.where(x > 0), Unsupported, "np.where(mask"),
+    (branch, Unsupported, "In place of None"),
+    (add_to_plain, Unsupported, "Pass it as an argument"),
+    (lambda x: np.add.at(PLAIN, x.astype(int), 1), Unsupported, "Pass it as an argument"),
+    (lambda x: max(x, 0), Shape, "np.where"),
+    (lambda x: math.sqrt(x), Shape, "np.sqrt"),
+    (lambda x: x[x > 0], Unsupported, "apply the mask after the call"),
+    (lambda x: x[x > 0].cumsum(), Unsupported, "Reduce it"),
+    (lambda x: np.where(x > 0)[0], Unsupported, "x[mask]"),
     (lambda x: np.sort(x), Unsupported, "np.sort cannot be traced"),
     (lambda x: np.linalg.inv(x), Unsupported, "inv cannot be traced"),
     (lambda x: np.gcd(x, x), Unsupported, "np.gcd cannot be traced"),
@@ -76,12 +47,12 @@ CASES = [
     (lambda x: x.astype(int) ** -1, ex.ExplorerError, "negative power"),
     (lambda x: x.reshape(4, 3, order="F"), Unsupported, "Transpose"),
     (lambda x: np.pad(x, 1, "mean"), Unsupported, "reflect"),
-    (lambda x: x[x[0, 0].astype(int) :], Unsupported, "np.arange"),
+    (lambda x: x[x[0, 0].astype(int) :], Unsupported, "take the slice after the call"),
     (lambda x: scipy.special.softmax(x), Unsupported, "plain array"),
-    (lambda x: x.sum(out=x), Unsupported, "out="),
+    (lambda x: x.sum(out=x), Shape, "does not fit in place"),
     (lambda x: x + None, Unsupported, "object"),
     (lambda x: pow(x, 2, 3), Unsupported, "modulus"),
-    (lambda x: x.sum(x[0, 0].astype(int)), Unsupported, "functools.partial"),
+    (lambda x: x.sum(x[0, 0].astype(int)), Unsupported, "pass it as a Python number"),
     (lambda x: x.repeat([10**9] * 3, 0), Unsupported, "limit"),
     (lambda x: ex.generate((3,), lambda i: x[i], float), Unsupported, "each axis"),
     (lambda x: x[:, [True, False]], Shape, "mask of shape (2,)"),
@@ -135,6 +106,20 @@ def test_refusal_names_the_line_and_the_way_out(fn, kind, words):
     assert PLAIN.tolist() == [0, 1, 2, 3, 4]
 
 
+@pytest.mark.parametrize(
+    "fn",
+    [
+        lambda x: np.asarray(x),
+        lambda x: np.array([x, x]) + np.array([[x[0, 0], 1]]).sum(),
+        lambda x: np.float64(x),
+        lambda x: PLAIN[x.astype(int)] + np.take(PLAIN, x.astype(int)),
+        lambda x: x * math.sqrt(abs(x.sum())),
+    ],
+)
+def test_what_numpy_does_not_dispatch_is_traced_from_the_source(fn):
+    agrees(fn, X)
+
+
 def test_the_learners_own_errors_pass_through_unchanged():
     with pytest.raises(ZeroDivisionError):
         ex.lower(lambda x: x * (1 / 0), X)
@@ -146,9 +131,10 @@ def test_the_learners_own_errors_pass_through_unchanged():
         (lambda: ex.lower(X, X), "needs a function"),
         (lambda: ex.lower(lambda a, b: a, X), "one example for each"),
         (lambda: ex.lower(lambda x: None, X), "returns nothing"),
-        (lambda: ex.lower(lambda x: {"y": x}, X), "flat tuple"),
+        (lambda: ex.lower(lambda x: {"y": object()}, X), "object"),
+        (lambda: ex.lower(lambda x: x, X, loops="roll"), "auto"),
         (lambda: ex.lower(lambda x: x, X.astype("float16")), "argument x is float16"),
-        (lambda: ex.lower(lambda x: x, "text"), "not supported"),
+        (lambda: ex.lower(lambda x: x, np.array(["text"])), "not supported"),
         (lambda: ex.lower(lambda x: x, [[1], [2, 3]]), "rows differ"),
         (lambda: ex.lower(lambda x: x, np.ma.array([1])), "MaskedArray"),
         (lambda: ex.spec((-1,), "float32"), "cannot be an extent"),
@@ -166,9 +152,10 @@ def test_too_many_ops_are_refused():
     def unrolled(x):
         for _ in range(10**9):
             x = -x
+        return x
 
-    with pytest.raises(ex.UnsupportedError, match="2,000 ops"):
-        ex.lower(unrolled, X[0])
+    with pytest.raises(ex.UnsupportedError, match="20,000 ops"):
+        ex.lower(unrolled, X[0], loops="unroll")
 
 
 def test_a_traced_array_cannot_be_smuggled_into_another_lowering():

@@ -83,16 +83,30 @@ def test_a_symbol_has_one_value_and_never_broadcasts():
         (lambda x: x.ravel(), "literal size"),
         (lambda x: x.reshape(x.shape[1], x.shape[0]), "literal size"),
         (lambda x: np.tile(x, 2), "literal size"),
-        (lambda x: x if x.shape[0] == 4 else -x, "if_static"),
-        (lambda x: x / math.sqrt(x.shape[0]), "np.sqrt"),
-        (lambda x: x + np.arange(x.shape[1]), "ex.generate"),
-        (lambda x: x + np.zeros(x.shape), "zeros_like"),
-        (lambda x: x * len(x), r"x.shape\[0\]"),
+        (lambda x: np.stack(list(x)), "for statement"),
+        (lambda x: x * len([0] * x.shape[0]), "literal size"),
     ],
 )
 def test_what_needs_a_literal_size_says_so(fn, words):
     with pytest.raises(ex.UnsupportedError, match=words):
         ex.lower(fn, BOTH)
+
+
+@pytest.mark.parametrize(
+    "fn",
+    [
+        lambda x: x if x.shape[0] == 4 else -x,
+        lambda x: x / math.sqrt(x.shape[0]),
+        lambda x: x + np.arange(x.shape[1]),
+        lambda x: x + np.zeros(x.shape),
+        lambda x: x * len(x),
+        lambda x: sum(x, np.zeros_like(x[:1]).sum(0)),
+    ],
+)
+def test_python_can_use_a_symbolic_size_as_a_number(fn):
+    low = ex.lower(fn, BOTH)
+    for shape in ((4, 3), (2, 5)):
+        agrees(fn, integers(*shape), low=low)
 
 
 def test_a_comparison_that_holds_for_every_size_is_a_plain_bool():

@@ -1,5 +1,6 @@
 """The widgets in a real JupyterLab, driven by clicks."""
 
+import pytest
 from playwright.sync_api import expect
 
 
@@ -147,3 +148,55 @@ def test_step_through_a_merge_and_switch_on_the_open_chain(lab):
     panel.get_by_label("Wrong on purpose").check()
     expect(panel.get_by_role("status")).to_contain_text("our model of the bug")
     assert panel.evaluate("root => root.scrollWidth <= root.clientWidth")
+
+
+LU = """\
+import numpy as np, explorer as ex
+
+def lu(A):
+    n = A.shape[0]
+    for k in range(n):
+        for i in range(k + 1, n):
+            A[i, k] /= A[k, k]
+            for j in range(k + 1, n):
+                A[i, j] -= A[i, k] * A[k, j]
+
+ex.explore(ex.lower(lu, np.ones((4, 4)) + 4 * np.eye(4)))"""
+EDIT_DISTANCE = """\
+import numpy as np, explorer as ex
+
+def edit_distance(a, b):
+    d = np.zeros((len(a) + 1, len(b) + 1), dtype=int)
+    for i in range(len(a) + 1):
+        for j in range(len(b) + 1):
+            if i == 0 or j == 0:
+                d[i][j] = i + j
+            elif a[i - 1] == b[j - 1]:
+                d[i][j] = d[i - 1][j - 1]
+            else:
+                d[i][j] = 1 + min(d[i - 1][j], d[i][j - 1], d[i - 1][j - 1])
+    return d[-1][-1]
+
+ex.explore(ex.lower(edit_distance, np.array([1, 2, 3, 3]), np.array([2, 3, 1])))"""
+
+
+@pytest.mark.parametrize(
+    ("cell", "line"),
+    [(LU, "for (int64_t j = k + 1; j < 4; j++)"), (EDIT_DISTANCE, "if (i == 0 || j == 0)")],
+    ids=["lu", "edit distance"],
+)
+def test_pasted_loops_step_through_every_stage_play_and_run(lab, cell, line):
+    app = lab.open(cell).locator(".lx-root")
+    expect(app.locator(".lv-c")).to_contain_text(line)
+    stages = app.locator("[data-stage]").all_inner_texts()
+    app.locator("[data-stage]").first.click()
+    for name in stages[1:]:
+        app.get_by_role("button", name="Next stage").click()
+        expect(app.locator(".lv-shown .lv-summary b").first).to_have_text(name.strip())
+        expect(app.locator(".lv-shown .lv-diagram")).to_contain_text("for")
+    app.get_by_role("tab", name="Play").click()
+    app.locator(".lx-play").get_by_label("Step", exact=True).fill("12")
+    expect(app.locator(".lx-play-current")).to_be_visible()
+    app.get_by_role("tab", name="Run").click()
+    press(app, "Run and compare with NumPy")
+    expect(app.locator(".lx-report")).to_contain_text("Every stage matches NumPy")

@@ -20,7 +20,7 @@ from explorer.graph import recording
 from explorer.graph.build import record, tensor_of, without_weakness
 from explorer.graph.elements import Element
 from explorer.graph.forms import fill, require_values
-from explorer.graph.ops.python_ints import may_be_negative, require_as_python
+from explorer.graph.ops.python_ints import is_one_integer, may_be_negative, require_as_python
 from explorer.graph.shapes import broadcast_shapes, rule, stretched
 from explorer.graph.symbolic import refuse
 from explorer.graph.tracer import GENERAL_REMEDY, HANDLERS, REMEDIES, Tracer, dispatch, implements
@@ -178,6 +178,9 @@ def python_operator(ufunc: np.ufunc, *inputs: Any) -> Any:
         )
     if any(isinstance(x, Element) for x in inputs):
         return ufunc_call(ufunc, "__call__", *inputs)
+    for items, times in (inputs, inputs[::-1]) if ufunc is np.multiply else ():
+        if isinstance(items, list | tuple | str) and is_one_integer(times):
+            return items * operator.index(times)  # [0] * n repeats the list.
     arguments = [as_argument(x) for x in inputs]
     is_python = all(
         type(x) in (bool, int, float, complex) or getattr(x, "weak", False) for x in arguments

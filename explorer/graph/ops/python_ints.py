@@ -46,6 +46,11 @@ def span_of(value: Any) -> Span | None:
     return (int(value), int(value)) if isinstance(value, int) else None
 
 
+def is_one_integer(value: Any) -> bool:
+    is_number = isinstance(value, Tracer) and value.is_number and value.dtype.kind in "iu"
+    return is_number or isinstance(value, SymbolicInt)
+
+
 def require_as_python(ufunc: np.ufunc, operands: Sequence[Any], result: Tracer) -> None:
     """After an operator, stop the run where Python's own numbers would give something else."""
     trace = recording.current()
