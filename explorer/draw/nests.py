@@ -151,14 +151,19 @@ class Flow:
         return [x for x in self.views if name in x.changed]
 
     def is_carried(self, view: NestView, name: str) -> bool:
-        """Whether some loop around the nest writes the tensor, and never before the nest."""
-        now, writers = self.views.index(view), self.writers(name)
+        """Whether some loop around the nest writes the tensor, and is not sure to do so first."""
+        now = self.views.index(view)
+
+        def is_sure(writer: NestView) -> bool:
+            return all(x.repeats or x in self.loops[view] for x in self.loops[writer])
+
+        writers = self.writers(name)
         times = (
-            [self.views.index(x) for x in writers if loop in self.loops[x]]
+            [self.views.index(x) if is_sure(x) else now for x in writers if loop in self.loops[x]]
             for loop in self.loops[view]
             if loop.repeats
         )
-        return any(inside and inside[0] >= now for inside in times)
+        return any(inside and min(inside) >= now for inside in times)
 
     def sources(self, view: NestView, name: str) -> list[str]:
         earlier = [x for x in self.writers(name) if self.views.index(x) < self.views.index(view)]

@@ -51,6 +51,11 @@ def _listing(
     for statement in block:
         if isinstance(statement, Alloc) and not program.buffers[statement.buffer].shape:
             continue
+        is_imperative = program.signature.is_imperative
+        if is_imperative and isinstance(statement, Nest) and len(statement.body) == 1:
+            # Among the learner's own loops, its name would only get in the way.
+            yield from _listing(statement.body, program, depth)
+            continue
         mode = f"  # {statement.kind}" if isinstance(statement, For | While) else ""
         yield statement, "  " * depth + listed_line(statement, program) + mode
         for position, inner in enumerate(blocks(statement)):
