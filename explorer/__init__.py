@@ -13,6 +13,7 @@
 A tour of the source, in the order that a program passes through it:
 
     pipeline.py    the passes, listed once
+    source/        your loops and branches are rewritten, so that tracing can see them
     graph/         your function is called on stand-ins, which record each op; constants fold
     structured/    each op is a map-reduce over index maps; fusion merges them
     memory/        each value gets a home; updates are done in place, and copies explained

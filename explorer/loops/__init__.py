@@ -13,6 +13,7 @@ flatten        from subscripts to addresses
 sharing        dead temporaries lend their memory
 lanes          guards moved out of vector loops
 dead_code      removing what no result depends on
+scalars        tidying the numbers that a loop or a branch starts from
 interpret      its meaning
 events         a run as a list of steps, for playback
 verify         scopes, types and bounds

@@ -3,6 +3,7 @@
 ir         the IR
 regions    sequential loops and branches, which no map-reduce can express
 conditions what a test of counters tells the code that it guards
+naming     loops of a nest get names that the learner has not used
 queries    what kind of op it is: a scan, a copy, a view
 evaluate   its meaning
 verify     reads stay inside their tensors, and writes cover theirs exactly once
