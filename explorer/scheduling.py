@@ -276,6 +276,7 @@ class Schedulable(ABC):
         vector: int = 1,
         workers: int = 1,
         bounds: str = "mask",
+        compensated: bool = False,
         nest: Where = None,
         force: bool = False,
     ) -> Self:
@@ -283,7 +284,8 @@ class Schedulable(ABC):
 
         "unit": a worker owns whole reductions. "plane": workers stride over the axis, and merge
         left to right. "cube": the same, merging by a tree. A ragged tail is handled by "mask"
-        or by "branch".
+        or by "branch". Each share is exactly a left fold, unless `compensated` lets a long sum
+        make up for its rounding, as it does with no routine.
         """
         for value, known in ((routine, ROUTINES), (bounds, ("mask", "branch"))):
             if value not in known:
@@ -295,12 +297,13 @@ class Schedulable(ABC):
         team = whole_number(workers, "workers", limits.WORKERS)
         given = {"vector": lanes, "workers": team, "bounds": bounds}
         options = {name: value for name, value in given.items() if value not in (1, "mask")}
+        options |= {"compensated": True} if compensated else {}
         return self._step(
             "reduce_by",
             [routine],
             nest,
             force,
-            lambda r: reduce_by(r, routine, lanes, team, bounds),
+            lambda r: reduce_by(r, routine, lanes, team, bounds, bool(compensated)),
             **options,
         )
 

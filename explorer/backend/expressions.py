@@ -127,6 +127,8 @@ class CNotation(Notation):
         return self.call(name, map(self.index, index.args))
 
     def in_range(self, test: InRange) -> Printed:
+        if test.is_divisibility:
+            return super().in_range(test)
         index = self.index(test.index)
         sides = [
             f"{index} {sign} {self.index(bound)}"

@@ -210,6 +210,8 @@ class VectorWriter:
                 found = [dtype for dtype in map(self.mask_dtype, varying) if dtype]
                 is_known = found and len(found) == len(varying)
                 return min(found, key=lambda dtype: dtype.itemsize) if is_known else None
+            case Apply("isfinite", (a,)) if a.dtype.kind == "f":
+                return integers_like(a.dtype)
             case Apply(op, (a, *_)) if op in (*COMPARISONS, "isnan") and a.dtype.kind not in "bc":
                 is_plain = a.dtype.kind == "f" or (op != "isnan" and self.c.operator(condition))
                 return integers_like(a.dtype) if is_plain else None
@@ -231,6 +233,9 @@ class VectorWriter:
                     f" {LOGIC[op]} ".join(parts) if parts[1:] else f"~{parts[0]}",
                     Binding.LOGIC,
                 )
+            case Apply("isfinite", (a,)):
+                name = self.named(a)  # Infinity minus itself is NaN.
+                printed = f"({self.type(own)})({name} - {name} == 0)", Binding.PREFIX
             case Apply(op, operands):
                 names = [self.named(operand) for operand in operands]
                 operator = TABLE[op].written

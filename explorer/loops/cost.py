@@ -2,7 +2,8 @@
 
 Each statement runs once for each point of the loops around it that passes their guards. With no
 guards that is a product of extents. With some, the box of loop ranges is halved until each part
-passes or fails as a whole, so the time does not follow the extents.
+passes or fails as a whole, so the time does not follow the extents. A test such as k % 32 == 0
+repeats, and is counted for one period.
 """
 
 from __future__ import annotations
@@ -18,6 +19,7 @@ import sympy
 from explorer.index.arithmetic import (
     ONE,
     Index,
+    Rem,
     Sizes,
     Symbol,
     as_index,
@@ -131,6 +133,14 @@ def _summed(loops: list[For], sizes: Sizes) -> int:
     return int(total)
 
 
+def _period(symbol: Symbol, facts: list[Index]) -> int | None:
+    """After how many steps of the symbol the facts repeat, if they see only its remainders."""
+    remainders = {x for fact in facts for x in fact.atoms(Rem) if x.args[0] == symbol}
+    if any(fact.xreplace(dict.fromkeys(remainders, sympy.Dummy())).has(symbol) for fact in facts):
+        return None
+    return math.lcm(*(int(x.args[1]) for x in remainders))
+
+
 def _points(box: Box, facts: list[Index]) -> int:
     """How many points of the box make every fact non-negative."""
     volume = math.prod(map(len, box.values()))
@@ -157,6 +167,12 @@ def _points(box: Box, facts: list[Index]) -> int:
     if volume <= ENUMERATED_POINTS:
         grid = dict(zip(box, np.meshgrid(*box.values(), indexing="ij"), strict=True))
         return int(np.all([evaluator(fact)(grid) >= 0 for fact in doubtful], axis=0).sum())
+    for symbol, span in box.items():
+        period = _period(symbol, doubtful)
+        if period and len(span) >= 2 * period:
+            periods, rest = divmod(len(span), period)
+            in_one, in_rest = (_points({**box, symbol: span[:n]}, doubtful) for n in (period, rest))
+            return periods * in_one + in_rest
     widest = max(
         box, key=lambda s: (len(box[s]) - 1) * (1 + max(abs(f.coeff(s)) for f in doubtful))
     )

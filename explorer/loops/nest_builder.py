@@ -11,7 +11,8 @@ that loop. It has a cell for each point of the output loops further in:
             y[i, j] = acc                     for j: y[i, j] = acc[j]
 
 A later run of reduction loops works on a smaller copy of its own, and hands it back. That is
-all a register tile is. A scan's epilogue stays innermost, because it stores every step.
+all a register tile is. A scan's epilogue stays innermost, because it stores every step. A long
+sum has a `total` beside its accumulator, as `structured/summation.py` explains.
 
 A split that does not divide its loop leaves a guard. It is tested as soon as its loops have begun,
 unless the tail is peeled:
@@ -32,12 +33,15 @@ from itertools import chain, groupby
 
 from explorer.errors import Origin
 from explorer.index.arithmetic import (
+    ONE,
     ZERO,
     FloorDiv,
     Index,
     Max,
     Min,
+    Rem,
     Shape,
+    Symbol,
     as_index,
     linear_terms,
     loop_symbol,
@@ -59,13 +63,19 @@ from explorer.loops.ir import (
     map_expressions,
 )
 from explorer.names import claim, fresh, listed
-from explorer.scalar.expr import TRUE, DType, Expr, InRange, Load, Var, at, loads, replaced
+from explorer.scalar.expr import TRUE, DType, Expr, InRange, Load, Var, at, const, loads, replaced
 from explorer.scalar.sharing import share
 from explorer.scalar.simplify import simplified
-from explorer.scalar.typing import all_of
+from explorer.scalar.typing import all_of, apply
 from explorer.signature import Log
 from explorer.structured.ir import Loop, MapReduce, Mode, Role, ranges_inside, symbols_of
 from explorer.structured.queries import is_scan
+from explorer.structured.summation import (
+    Compensation,
+    compensated_slots,
+    compensation,
+    left_behind,
+)
 
 
 @dataclass(frozen=True)
@@ -116,6 +126,8 @@ class NestBuilder:
         self.loops = sorted(op.loops, key=lambda loop: loop.mode is Mode.VECTOR)
         """In the op's order, except that a vector loop goes innermost."""
         self.is_scan = is_scan(op)
+        self.moves: dict[Symbol, Inside] = {}
+        """For a loop of a long sum, the statements that come first in its body."""
 
     def note(self, text: str) -> None:
         self.notes.add(text, self.op.name)
@@ -160,8 +172,19 @@ class NestBuilder:
             finish = () if self.is_scan else self.epilogue(own)
             self.note_accumulators(own, rest)
 
-        allocs = [Alloc(cell.tensor) for cell in own]
-        if not spanned and len(start) == len(own):  # Each scalar is set as it is declared.
+        totals: dict[Load, Load] = {}
+        if moves := compensation(op, rest):
+            totals = {own[n]: self.total_for(own[n], spanned) for n in compensated_slots(op)}
+            start += tuple(Store(x, const(0, x.dtype), op.step_origins) for x in totals.values())
+            finish = self.totals_added(totals) + finish
+            self.moves[moves.loop.symbol] = partial(self.moves_when_due, moves, totals, spanned)
+            every = (
+                f"once in {moves.period} iterations" if moves.period > 1 else "in each iteration"
+            )
+            self.note_compensation(totals, f"{every} of loop {moves.loop.name}")
+
+        allocs = [Alloc(cell.tensor) for cell in (*own, *totals.values())]
+        if not spanned and len(start) == len(allocs):  # Each scalar is set as it is declared.
             opening = tuple(chain(*zip(allocs, start, strict=True)))
         else:
             every_cell = replace(scope, guards=())  # A spare cell does no harm, and needs no test.
@@ -170,6 +193,39 @@ class NestBuilder:
             *opening,
             *self.loop(rest[0], scope, partial(self.produce, depth, own)),
             *self.for_each(spanned, scope, finish),
+        )
+
+    def total_for(self, accumulator: Load, spanned: Sequence[Loop]) -> Load:
+        return self.accumulator(Var(loop_symbol("total"), accumulator.dtype), spanned)
+
+    def moves_when_due(
+        self, moves: Compensation, totals: dict[Load, Load], spanned: list[Loop], scope: Scope
+    ) -> Block:
+        block = self.for_each(spanned, replace(scope, guards=()), self.moves_into(totals))
+        is_due = InRange(Rem(moves.loop.symbol, moves.period), None, ONE)
+        return (If(is_due, block),) if moves.period > 1 else block
+
+    def moves_into(self, totals: dict[Load, Load]) -> Block:
+        """Each accumulator hands its total as much as that can hold."""
+        block: Block = ()
+        for acc, total in totals.items():
+            moved = Var(loop_symbol(self.new_name("moved")), total.dtype)
+            block += (
+                Let(moved, apply("add", total, acc), self.op.step_origins),
+                Store(acc, left_behind(acc, total, moved), self.op.step_origins),
+                Store(total, moved, self.op.step_origins),
+            )
+        return block
+
+    def totals_added(self, totals: dict[Load, Load]) -> Block:
+        origins = self.op.step_origins
+        return tuple(Store(acc, apply("add", acc, total), origins) for acc, total in totals.items())
+
+    def note_compensation(self, totals: dict[Load, Load], how_often: str) -> None:
+        names = listed([total.tensor for total in totals.values()])
+        self.note(
+            f"{self.op.name} can be a long sum, so it is compensated: {how_often}, it moves what "
+            f"it has added into {names}, and keeps what that rounds away."
         )
 
     def note_accumulators(self, cells: list[Load], loops: list[Loop]) -> None:
@@ -183,7 +239,8 @@ class NestBuilder:
 
     def produce(self, depth: int, accumulators: list[Load], scope: Scope) -> Block:
         """The body of one loop: whatever is computed at it, then the loops inside."""
-        block: Block = ()
+        moves = self.moves.get(self.loops[depth].symbol)
+        block: Block = moves(scope) if moves else ()
         for producer in self.loops[depth].producers:
             builder = NestBuilder(producer, self.buffers, self.notes, self.local_names)
             block += (*map(Alloc, producer.outputs), builder.nest(scope.ranges))

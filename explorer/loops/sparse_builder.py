@@ -18,6 +18,8 @@ which is safe because each cursor is on an entry, and picks one:
 
 An innermost for-loop reduces into a scalar, the reduction `chain`, while a while-loop updates
 memory. So `Merge.loops` opens the chain before a for-loop, and closes it before a while-loop.
+
+A long sum into one cell is compensated as a dense one is. No loop counts its terms, so `terms` does.
 """
 
 from __future__ import annotations
@@ -37,13 +39,19 @@ from explorer.loops.nest_builder import NestBuilder, Scope
 from explorer.loops.prefetching import prefetches
 from explorer.loops.stored import SparseInput
 from explorer.names import fresh
-from explorer.scalar.expr import INT64, TRUE, Expr, IndexValue, Load, Var, unnamed
+from explorer.scalar.expr import INT64, TRUE, Expr, IndexValue, Load, Var, const, unnamed
 from explorer.scalar.notation import Notation
 from explorer.scalar.typing import all_of, apply, cast
 from explorer.scalar.zeros import is_zero, without
 from explorer.signature import Tensor
 from explorer.sparsity.lattice import NONE, Lattice, LatticePoint, Point, needs_while, points
 from explorer.structured.ir import Loop, MapReduce, Mode, Role
+from explorer.structured.summation import (
+    SHORT_SUM,
+    TERMS_PER_MOVE,
+    compensated_slots,
+    most_terms,
+)
 
 
 @dataclass
@@ -77,6 +85,18 @@ class Cursor:
         return Loaded.of(self.crd.name, [position])
 
 
+@dataclass(frozen=True)
+class LongSum:
+    terms: Load
+    """How many have been added since the last move."""
+    totals: Mapping[int, Load]
+    """By the position of the write that each belongs to."""
+
+    def beside(self, op: MapReduce) -> dict[Load, Load]:
+        """Each total, under the cell or the scalar that this statement adds to."""
+        return {op.writes[n].cell: total for n, total in self.totals.items()}
+
+
 def _index_let(symbol: Symbol, index: Index) -> Let:
     return Let(Var(symbol, INT64), IndexValue(index))
 
@@ -91,6 +111,7 @@ class SparseBuilder(NestBuilder):
     walk: Walk
     found: Mapping[Load, tuple[int, Index]]
     """For each sparse read: how many of its levels are behind it, and the position reached."""
+    long_sum: LongSum | None = None
 
     def changed(self, op: MapReduce, found: Mapping[Load, tuple[int, Index]]) -> Self:
         """The builder for one branch, with that branch's own statement."""
@@ -135,6 +156,32 @@ class SparseBuilder(NestBuilder):
         return self.op.with_reads(lambda read: values.get(read, read))
 
     def from_loop(self, depth: int, accumulators: list[Load], scope: Scope) -> Block:
+        rest = self.loops[depth:]
+        is_one_cell = all(loop.role is Role.UPDATE for loop in rest)
+        slots = compensated_slots(self.op) if is_one_cell and not self.long_sum else ()
+        if not slots or most_terms(rest) <= SHORT_SUM:
+            return self.walking(depth, accumulators, scope)
+        inside = self.changed(self.op, self.found)
+        totals = {n: self.total_for(self.op.writes[n].cell, []) for n in slots}
+        inside.long_sum = long_sum = LongSum(self.small_buffer("terms", INT64)[()], totals)
+        self.note_compensation(long_sum.beside(self.op), f"once in {TERMS_PER_MOVE} terms")
+        block: Block = ()
+        for scalar in (*totals.values(), long_sum.terms):
+            block += Alloc(scalar.tensor), Store(scalar, const(0, scalar.dtype), self.op.origins)
+        block += inside.walking(depth, accumulators, scope)
+        return block + self.totals_added(long_sum.beside(self.op))
+
+    def innermost(self, accumulators: list[Load]) -> Block:
+        block = super().innermost(accumulators)
+        if not self.long_sum:
+            return block
+        terms = self.long_sum.terms
+        count = Loaded.of(terms.tensor, [])
+        moves = (*self.moves_into(self.long_sum.beside(self.op)), Store(terms, const(0, INT64)))
+        is_due = _test("equal", count, as_index(TERMS_PER_MOVE))
+        return (*block, Store(terms, IndexValue(count + 1)), If(is_due, moves))
+
+    def walking(self, depth: int, accumulators: list[Load], scope: Scope) -> Block:
         """A merge if some operand is compressed along this loop, and otherwise a dense loop."""
         if op := self.as_dense():
             return super(SparseBuilder, self.changed(op, {})).from_loop(depth, accumulators, scope)

@@ -19,6 +19,7 @@ from numpy.typing import NDArray
 from explorer.index.arithmetic import (
     Index,
     Loaded,
+    Rem,
     Subscripts,
     Symbol,
     as_index,
@@ -107,6 +108,11 @@ class InRange(Node):
     low: Index | None
     high: Index | None
     dtype = BOOL
+
+    @property
+    def is_divisibility(self) -> bool:
+        """Whether it is k % n < 1, which reads better as k % n == 0."""
+        return isinstance(self.index, Rem) and self.low is None and self.high == 1
 
     @property
     def facts(self) -> list[Index]:

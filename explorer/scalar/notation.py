@@ -70,6 +70,8 @@ class Notation(IndexNotation):
 
     def in_range(self, test: InRange) -> Printed:
         index = self.index(test.index)
+        if test.is_divisibility:
+            return f"{index} {self.sign('==')} 0", Binding.COMPARISON
         if test.high is None:
             return f"{index} {self.sign('>=')} {self.index(test.low)}", Binding.COMPARISON
         low = "" if test.low is None else f"{self.index(test.low)} {self.sign('<=')} "

@@ -12,7 +12,7 @@ folded apart. Ties go by position, not by arrival, so an argmax is right in any 
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 import numpy as np
@@ -36,6 +36,8 @@ class Reducer:
     """Whether regrouping the steps can change a float."""
     replaces: Callable[[Expr, Expr], Expr] | None = None
     """For a best value and its position: whether a newcomer from a later position beats it."""
+    compensated: tuple[int, ...] = ()
+    """The slots that are NumPy's sums of floats, and so must stay accurate when they are long."""
 
 
 def _lowest(dtype: DType) -> object:
@@ -75,11 +77,15 @@ def monoid(name: str, dtype: DType) -> Reducer:
 
     rounds = dtype.kind in "fc" and name in ("sum", "prod")
     identity = (const(neutral(dtype), dtype),)
-    return Reducer(name, ("acc",), identity, step, merge, rounds=rounds)
+    compensated = (0,) if rounds and name == "sum" else ()
+    return Reducer(name, ("acc",), identity, step, merge, rounds=rounds, compensated=compensated)
 
 
 def recognise(step: Expr, accumulator: Expr) -> Reducer | None:
-    """The monoid behind a step of the form acc + f(elements), or acc + a + b, if there is one."""
+    """The monoid behind a step of the form acc + f(elements), or acc + a + b, if there is one.
+
+    A step that the learner wrote means a left fold, so it is not compensated.
+    """
     names = {op: name for name, (op, _) in MONOIDS.items()}
     if not isinstance(step, Apply) or step.op not in names:
         return None
@@ -89,7 +95,9 @@ def recognise(step: Expr, accumulator: Expr) -> Reducer | None:
         if len(carrying) != 1:
             return None
         node = carrying[0]
-    return monoid(names[step.op], accumulator.dtype) if node is accumulator else None
+    if node is not accumulator:
+        return None
+    return replace(monoid(names[step.op], accumulator.dtype), compensated=())
 
 
 def ranking(name: str, k: int, dtype: DType, largest: bool, nan_wins: bool) -> Reducer:
@@ -155,4 +163,5 @@ def side_by_side(a: Reducer, b: Reducer) -> Reducer:
         lambda left, right: a.merge(left[:cut], right[:cut]) + b.merge(left[cut:], right[cut:]),
         a.commutes and b.commutes,
         a.rounds or b.rounds,
+        compensated=(*a.compensated, *(cut + n for n in b.compensated)),
     )

@@ -25,6 +25,7 @@ from explorer.sparsity.order import folds_sparse, is_sparse_nest
 from explorer.structured.ir import Loop, MapReduce, Mode, ranges_inside
 from explorer.structured.queries import is_reduction, reducer_of, step_reads
 from explorer.structured.strides import stride
+from explorer.structured.summation import compensation
 
 ROUTINES = ("unit", "plane", "cube")
 
@@ -157,7 +158,9 @@ def _chosen_nest(request: Request) -> str:
     return nest
 
 
-def reduce_by(request: Request, kind: str, vector: int, workers: int, bounds: str) -> Plan:
+def reduce_by(
+    request: Request, kind: str, vector: int, workers: int, bounds: str, compensated: bool
+) -> Plan:
     nest = _chosen_nest(request)
     launch = Launch(request.plan, nest)
     if launch.is_sparse:
@@ -168,6 +171,11 @@ def reduce_by(request: Request, kind: str, vector: int, workers: int, bounds: st
                 'Use reduce_by("unit", vector=8), and parallel on a dense outer loop.',
             )
         if folds_sparse(launch.op, request.plan.unscheduled.tensors):
+            if compensated:
+                raise IllegalSchedule(
+                    f"A vector of entries of {launch.op.name} cannot be compensated.",
+                    "Leave out reduce_by: a long sparse sum is compensated without it.",
+                )
             return request.vector_chain(nest, vector)
     axis = launch.one_axis()
     sharing = 1 if kind == "unit" else workers
@@ -176,7 +184,7 @@ def reduce_by(request: Request, kind: str, vector: int, workers: int, bounds: st
     conflicts = {lanes: launch.conflict(axis, lanes * sharing) for lanes in {1, vector}}
     lanes, notes = launch.share_outputs(kind, axis, vector, workers)
     op = launch.op
-    routine = Routine(kind, sharing, lanes, bounds == "mask")
+    routine = Routine(kind, sharing, lanes, bounds == "mask", compensated)
     conflict = conflicts[lanes]
 
     reducer = reducer_of(op)
@@ -194,6 +202,10 @@ def reduce_by(request: Request, kind: str, vector: int, workers: int, bounds: st
         notes += _describe_axis(routine, axis, bool(reducer and reducer.rounds))
     elif kind != "unit":
         notes.append("With one worker there is nothing to merge.")
+    if not compensated and compensation(op, op.inner_loops):
+        notes.append(
+            "Each share is exactly a left fold. With compensated=True a long one stays accurate."
+        )
     if conflict:
         notes.append(f"Forced, although it is illegal. {conflict_text(conflict)}.")
     plan = replace(launch.plan, routines={**launch.plan.routines, nest: routine})

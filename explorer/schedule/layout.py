@@ -26,6 +26,7 @@ from explorer.schedule.sparse_rules import with_vector_chain
 from explorer.signature import Tensor
 from explorer.sparsity.order import folds_sparse
 from explorer.structured.ir import Loop, MapReduce, Mode, ranges_inside, tensors_read
+from explorer.structured.summation import uncompensated
 
 if TYPE_CHECKING:
     from explorer.schedule.plan import Plan, Site
@@ -73,6 +74,8 @@ class Layout:
                 self.pack(operand, name, self.depth(at))
 
         routine = self.plan.routines.get(name)
+        if routine and not routine.compensated:
+            self.ops[name] = uncompensated(self.ops[name])
         if routine and folds_sparse(op, self.tensors):
             if any(site.nest == name for site in self.all_sites):
                 raise IllegalSchedule(

@@ -77,6 +77,8 @@ class Routine:
     workers: int
     lanes: int
     masks: bool
+    compensated: bool = False
+    """Whether a long share of a sum is compensated, or is exactly a left fold."""
 
 
 Shares = Callable[[Index, Index], State]

@@ -5,6 +5,7 @@ regions    sequential loops and branches, which no map-reduce can express
 conditions what a test of counters tells the code that it guards
 queries    what kind of op it is: a scan, a copy, a view
 evaluate   its meaning
+summation  how a long sum of floats stays accurate
 verify     reads stay inside their tensors, and writes cover theirs exactly once
 fusion     the rules that merge a producer with its consumer
 siblings   the rule that merges reductions over the same reads

@@ -12,13 +12,15 @@ from typing import Any
 
 import numpy as np
 
-from explorer.index.arithmetic import Sizes, concrete, evaluator
+from explorer.index.arithmetic import Sizes, concrete, evaluator, loop_symbol
 from explorer.index.ranges import largest
 from explorer.scalar.evaluate import evaluate, numpy_arithmetic, reading
-from explorer.scalar.expr import Apply, Array, Expr
+from explorer.scalar.expr import Apply, Array, Expr, Var
+from explorer.scalar.typing import apply
 from explorer.signature import Call, Tensor
 from explorer.structured.ir import Check, Loop, MapReduce, Op, Program, Role
 from explorer.structured.regions import Region, executed, most_trips, scoped
+from explorer.structured.summation import compensated_slots, compensation, left_behind
 
 POISON = 0x7B
 """The byte that fills memory before it is written: a huge number in every dtype."""
@@ -53,6 +55,27 @@ class Evaluator:
             self.env.update(zip((loop.symbol for loop in loops), point, strict=True))
             yield
 
+    def reduction_steps(self, op: MapReduce) -> Iterator[None]:
+        """The iterations of the reduction loops. Between them, a long sum makes its moves."""
+        loops = [loop for loop in op.loops if loop.role is Role.REDUCTION]
+        moves = compensation(op, loops)
+        if not moves:
+            yield from self.iterations(loops)
+            return
+        sums = [op.slots[n].variable for n in compensated_slots(op)]
+        totals = {acc: Var(loop_symbol(f"total of {acc.symbol.name}"), acc.dtype) for acc in sums}
+        self.env.update({total.symbol: total.dtype.type(0) for total in totals.values()})
+        depth = loops.index(moves.loop) + 1
+        for _ in self.iterations(loops[:depth]):
+            if self.env[moves.loop.symbol] % moves.period == 0:
+                for acc, total in totals.items():
+                    moved = apply("add", total, acc)
+                    after = self.value(left_behind(acc, total, moved)), self.value(moved)
+                    self.env[acc.symbol], self.env[total.symbol] = after
+            yield from self.iterations(loops[depth:])
+        for acc, total in totals.items():
+            self.env[acc.symbol] = self.env[acc.symbol] + self.env[total.symbol]
+
     def run(self, op: MapReduce) -> None:
         at_once = [loop for loop in op.loops if loop.role is Role.OUTPUT]
         extents = concrete(tuple(loop.extent for loop in at_once), self.env)
@@ -64,7 +87,7 @@ class Evaluator:
         variables = [slot.variable.symbol for slot in op.slots]
         self.env.update(zip(variables, [self.value(slot.init) for slot in op.slots], strict=True))
         for _ in self.iterations([loop for loop in op.write_loops if loop not in at_once]):
-            for _ in self.iterations([loop for loop in op.loops if loop.role is Role.REDUCTION]):
+            for _ in self.reduction_steps(op):
                 stepped = [self.value(slot.step) for slot in op.slots]
                 self.env.update(zip(variables, stepped, strict=True))
             for write in op.writes:

@@ -39,6 +39,7 @@ from explorer.scalar.reducers import recognise
 from explorer.scalar.table import CAST, SELECT
 from explorer.signature import Decision, Tensor
 from explorer.structured.ir import Combiner, Loop, MapReduce, Op, Program, Role, symbols_of
+from explorer.structured.queries import reducer_of
 from explorer.structured.regions import rewritten
 
 CONVERTING = (
@@ -235,4 +236,7 @@ def _combiner(op: MapReduce, old: MapReduce) -> Combiner | None:
     if op.slots == old.slots:
         return old.combiner
     monoid = len(op.slots) == 1 and recognise(op.slots[0].step, op.slots[0].variable)
+    known = reducer_of(old)
+    if monoid and known and (known.name, known.identity) == (monoid.name, monoid.identity):
+        return old.combiner  # A sum of other terms is compensated as the old one was.
     return Combiner.of(monoid) if monoid else Combiner("custom", commutes=False)

@@ -51,7 +51,7 @@ def lanes_at_each_entry(nest: Tuner[Any]) -> None:
         raise Unsuited
     if typical(nest.folds[0].extent) < nest.lanes or not _is_contiguous(nest, nest.folds[0]):
         raise Unsuited
-    nest.step("reduce_by", "unit", vector=nest.lanes, bounds="branch")
+    nest.reduce_by("unit", nest.lanes)
     along_the_entries(nest)
 
 

@@ -49,7 +49,7 @@ def lanes_along_the_reduction(nest: Tuner[Any]) -> None:
     fitting = min(ACCUMULATORS, nest.target.registers // 2 // len(nest.op.slots))
     workers = fitting if length >= 4 * ACCUMULATORS * lanes else 1
     routine = "cube" if workers > 1 else "plane"
-    nest.step("reduce_by", routine, vector=lanes, workers=workers, bounds="branch")
+    nest.reduce_by(routine, lanes, workers)
 
 
 def lanes_along_the_outputs(nest: Tuner[Any]) -> None:

@@ -23,6 +23,7 @@ from explorer.scheduling import Schedulable
 from explorer.structured.ir import Loop, MapReduce, Mode, Role, Slot, ranges_inside
 from explorer.structured.queries import step_reads
 from explorer.structured.strides import stride
+from explorer.structured.summation import compensation
 from explorer.tuning.target import THREAD_ITERATIONS, Target
 
 Low = TypeVar("Low", bound=Schedulable)
@@ -93,6 +94,12 @@ class Tuner(Generic[Low]):
         is_alone = len(self.low._plan.nests) == 1
         nest = None if is_alone else self.op.name
         self.low = getattr(self.low, method)(*arguments, **options, nest=nest)
+
+    def reduce_by(self, routine: str, vector: int, workers: int = 1) -> None:
+        """A long sum stays as accurate as it was."""
+        is_long = compensation(self.op, self.folds) is not None
+        shares = {"vector": vector, "workers": workers}
+        self.step("reduce_by", routine, **shares, bounds="branch", compensated=is_long)
 
     def split(self, loop: Loop, factor: int) -> tuple[Loop, Loop]:
         """A ragged tail is peeled, so that the whole blocks need no test."""

@@ -1,0 +1,67 @@
+"""a * b + c with one rounding, in chosen places only.
+
+A compiler that may fuse anywhere can break a program. In exp(x * s - max(x * s)) it would subtract
+the rounded product from the unrounded one, and the largest element would no longer give exp(0).
+So `math(fma="sums")` leaves contraction off, and writes a macro wherever it wants a fusion:
+
+    acc += x[k] * w[k]          becomes          acc = FMA_F32(x[k], w[k], acc)
+
+Clang can be told to fuse one expression. GCC cannot, so there the macro names the instruction.
+"""
+
+from __future__ import annotations
+
+from string import Template
+
+from explorer.backend.literals import libm_suffix
+from explorer.scalar.expr import Apply, DType, Expr, Load
+
+MACRO = Template("""\
+/* a * b + c, rounded once where the processor can.$REMARK */
+#if defined(__clang__)
+#define $NAME(a, b, c) \\
+    ({ const $T _a = $A, _b = $B, _c = $C; \\
+       ({ _Pragma("STDC FP_CONTRACT ON") _a * _b + _c; }); })
+#elif defined($FEATURE)
+#define $NAME(a, b, c) \\
+    $FUSED
+#else
+#define $NAME(a, b, c) ($A * $B + $C)
+#endif""")
+X86 = {
+    16: ("__FMA__", "__builtin_ia32_vfmaddp{type}({operands})"),
+    32: ("__FMA__", "__builtin_ia32_vfmaddp{type}256({operands})"),
+    64: ("__AVX512F__", "__builtin_ia32_vfmaddp{type}512_mask({operands}, -1, 4)"),
+}
+"""GCC's names for the instruction, by the bytes in a vector. -1 is all lanes, 4 usual rounding."""
+
+
+def factors_added(cell: Load, value: Expr) -> tuple[Expr, ...] | None:
+    """The a and b of cell = cell + a * b, in floats."""
+    match value:
+        case Apply("add", (first, Apply("multiply", factors))) if first is cell:
+            return factors if cell.dtype.kind == "f" else None
+    return None
+
+
+def scalar_macro(name: str, c_type: str, dtype: DType) -> str:
+    suffix = libm_suffix(dtype)
+    parts = {"A": "(a)", "B": "(b)", "C": "(c)", "FUSED": f"__builtin_fma{suffix}(a, b, c)"}
+    feature = f"__FP_FAST_FMA{suffix.upper()}"
+    return MACRO.substitute(parts, NAME=name, T=c_type, FEATURE=feature, REMARK="")
+
+
+def vector_macro(name: str, vector: str, dtype: DType, width: int) -> str:
+    """A width that has no instruction of its own is fused one lane at a time."""
+    spread = [f"(({operand}) - ({vector}){{0}})" for operand in "abc"]
+    if width * dtype.itemsize in X86:
+        feature, call = X86[width * dtype.itemsize]
+        fused = call.format(type="s" if dtype.itemsize == 4 else "d", operands=", ".join(spread))
+    else:
+        feature, scalar = "__FMA__", f"__builtin_fma{libm_suffix(dtype)}"
+        lanes = ", ".join(f"{scalar}(_a[{n}], _b[{n}], _c[{n}])" for n in range(width))
+        named = ", ".join(f"_{x} = {value}" for x, value in zip("abc", spread, strict=True))
+        fused = f"({{ const {vector} {named}; \\\n       ({vector}){{{lanes}}}; }})"
+    parts = dict(zip("ABC", spread, strict=True), FUSED=fused)
+    remark = " A number is spread over the lanes."
+    return MACRO.substitute(parts, NAME=name, T=vector, FEATURE=feature, REMARK=remark)

@@ -1,0 +1,106 @@
+"""Long sums of floats, by Kahan's compensated summation.
+
+A large accumulator has no digits left for a small term: in float32, 2**24 + 1 is 2**24. So a long
+sum keeps `acc` small. Every few terms it moves what it has into `total`, and whatever that addition
+rounds away stays behind in `acc`, for the next move:
+
+    for k:
+        if k % 32 == 0:
+            moved = total + acc
+            acc = acc - (moved - total)
+            total = moved
+        acc += x[k]
+    acc += total
+
+The error is then that of 32 terms, however many there are. The loops stay as they were, so this
+suits any schedule. The evaluator and the loop builders both take their arithmetic from here.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import groupby, permutations
+
+from explorer.index.ranges import largest
+from explorer.scalar.expr import Expr, const, free_symbols
+from explorer.scalar.typing import apply, select
+from explorer.structured.ir import Combiner, Loop, MapReduce, Role
+from explorer.structured.queries import is_scan, reducer_of, step_reads
+
+SHORT_SUM = 128
+"""An accumulator that takes no more terms than this is a plain left fold."""
+TERMS_PER_MOVE = 32
+TERMS_OF_A_MATRIX_PRODUCT = 512
+"""Both of the above, for a matrix product. BLAS adds about as many in a row."""
+
+
+@dataclass(frozen=True)
+class Compensation:
+    """The moves come first in every `period`-th iteration of `loop`."""
+
+    loop: Loop
+    period: int
+
+
+def compensated_slots(op: MapReduce) -> tuple[int, ...]:
+    """The positions of the slots that are NumPy's sums of floats. A cumsum is a left fold there."""
+    reducer = reducer_of(op)
+    return reducer.compensated if reducer and not is_scan(op) else ()
+
+
+def uncompensated(op: MapReduce) -> MapReduce:
+    """The op with each accumulator as a plain left fold, however long."""
+    reducer = reducer_of(op)
+    return replace(op, combiner=Combiner.of(replace(reducer, compensated=()))) if reducer else op
+
+
+def left_behind(accumulator: Expr, total: Expr, moved: Expr) -> Expr:
+    """What moved = total + accumulator lost. An infinite total has nothing to make up for."""
+    rounded_away = apply("subtract", accumulator, apply("subtract", moved, total))
+    return select(apply("isfinite", moved), rounded_away, const(0, total.dtype))
+
+
+def most_terms(loops: Sequence[Loop]) -> float:
+    """A symbolic extent may turn out to be of any length."""
+    terms = 1.0
+    for extent in largest(tuple(loop.extent for loop in loops)):
+        if extent == 0:
+            return 0
+        terms *= int(extent) if extent.is_Integer else float("inf")
+    return terms
+
+
+def compensation(op: MapReduce, loops: Sequence[Loop]) -> Compensation | None:
+    """When to move, if the accumulator that starts just outside these loops takes a long sum.
+
+    Reduction loops that follow an output loop have an accumulator of their own. If that one is
+    compensated, all of its terms reach this one as a single term.
+    """
+    if not compensated_slots(op) or any(x.carries and x.mode.is_concurrent for x in loops):
+        return None
+    short, per_move = SHORT_SUM, TERMS_PER_MOVE
+    if _is_matrix_product(op):
+        short = per_move = TERMS_OF_A_MATRIX_PRODUCT
+
+    found, terms = None, 1.0
+    for carries, group in groupby(reversed(loops), key=lambda loop: loop.carries):
+        outwards = list(group)
+        if not carries:
+            continue
+        if not terms * most_terms(outwards) > short:
+            found, terms = None, terms * most_terms(outwards)
+            continue
+        for loop in outwards:  # The first that takes the count past a move's worth.
+            if terms * most_terms([loop]) > per_move:
+                found, terms = Compensation(loop, max(int(per_move // terms), 1)), 1
+                break
+            terms *= most_terms([loop])
+    return found
+
+
+def _is_matrix_product(op: MapReduce) -> bool:
+    """Whether two of its reads each follow an output loop that the other ignores."""
+    outputs = {loop.symbol for loop in op.loops if loop.role is Role.OUTPUT and loop.extent != 1}
+    followed = [free_symbols(read) & outputs for read in step_reads(op)]
+    return any(a - b and b - a for a, b in permutations(followed, 2))
