@@ -12,7 +12,7 @@ import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 
@@ -307,17 +307,21 @@ class Schedulable(ABC):
             **options,
         )
 
-    def math(self, fma: bool = False, exp: str = "libm") -> Self:
-        """Trade last bits for speed: fused multiply-adds, and exp as an inline "polynomial"."""
-        if exp not in ("libm", "polynomial") or not isinstance(fma, bool | np.bool_):
+    def math(self, fma: bool | Literal["sums"] = False, exp: str = "libm") -> Self:
+        """Trade last bits for speed: fused multiply-adds, and exp as an inline "polynomial".
+
+        `fma="sums"` fuses only where a sum adds a product, and inside the polynomial. `fma=True`
+        lets the C compiler fuse any a * b + c, so that a * b - a * b need no longer be 0.
+        """
+        fma = bool(fma) if isinstance(fma, np.bool_) else fma
+        is_known = isinstance(fma, bool) or (isinstance(fma, str) and fma == "sums")
+        if exp not in ("libm", "polynomial") or not is_known:
             raise IllegalSchedule(
                 f"math does not know fma={fma!r} with exp={exp!r}.",
-                'fma is True or False, and exp is "libm" or "polynomial".',
+                'fma is True, False or "sums", and exp is "libm" or "polynomial".',
             )
-        given = {"fma": bool(fma) or None, "exp": None if exp == "libm" else exp}
-        return self._step(
-            "math", [], None, False, lambda r: r.math(bool(fma), exp != "libm"), **given
-        )
+        given = {"fma": fma or None, "exp": None if exp == "libm" else exp}
+        return self._step("math", [], None, False, lambda r: r.math(fma, exp != "libm"), **given)
 
     def miscompile(self, fault: str) -> Self:
         """Make a known mistake on purpose, for teaching. `check()` should then catch it."""

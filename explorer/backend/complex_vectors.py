@@ -4,7 +4,7 @@
     1j * z         {-y0, x0, -y1, x1}
     w * z          real(w) * z + imag(w) * (1j * z)
 
-That product rounds otherwise than NumPy's, so it is used only where `math(fma=True)` allows.
+That product rounds otherwise than NumPy's, so it is used only where `math(fma=...)` allows.
 Whatever else has no such form is computed one lane at a time, into an array.
 """
 
@@ -106,6 +106,9 @@ class ComplexLanes:
             real, imag = self.scalar_parts(w)
         lanes = self.named(z)
         turned = f"{self.rearranged('SWAPPED', lanes)} * {self.repeated('-1', '1')}"
+        if self.c.writes_fusions:
+            fused = self.parts.multiply_add(self.part, real, lanes, f"{imag} * ({turned})")
+            return fused, Binding.ATOM
         return f"{real} * {lanes} + {imag} * ({turned})", Binding.SUM
 
     def scalar_parts(self, z: Expr) -> tuple[str, str]:

@@ -82,7 +82,7 @@ def _has_complex(program: LoopProgram) -> bool:
 class FileWriter:
     def __init__(self, program: LoopProgram) -> None:
         self.program = program
-        self.c = CNotation(program.buffers, program.signature.ranges, program.options.fma)
+        self.c = CNotation(program.buffers, program.signature.ranges, program.options)
         self.writer = StatementWriter(program, self.c)
         self.function = f"{legal(program.signature.name).rstrip('_')}_kernel"
         self.returns_status = bool(self.writer.heap or program.checks)
@@ -107,7 +107,7 @@ class FileWriter:
         function = [*map(Line, self.head()), Line("{"), *indented(opening), *body, Line("}")]
 
         allocator = [ALLOCATE] if self.writer.heap else []
-        contract = [CONTRACT] if self.program.options.fma else []
+        contract = [CONTRACT] if self.program.options.fma is True else []
         definitions = [
             *contract,
             *self.c.definitions.values(),
@@ -128,7 +128,9 @@ class FileWriter:
             yield f"{name} is on the heap, because {why}."
         if self.c.helpers:
             yield f"Helpers do what C's operators do not: {', '.join(self.c.helpers)}."
-        if self.program.options.fma:
+        if any(name.startswith("FMA_") for name in self.c.definitions):
+            yield "An FMA macro rounds a * b + c once, where the processor can. Nothing else fuses."
+        if self.program.options.fma is True:
             yield "A pragma lets the C compiler fuse multiply-adds, where the processor has them."
         for name in self.passed:
             yield f"The constant {name} is too large to write out, so it is a parameter."

@@ -21,11 +21,12 @@ from explorer.backend.literals import (
     part_dtype,
     short_type,
 )
+from explorer.backend.multiply_add import factors_added, scalar_macro
 from explorer.backend.vector_helpers import Vectors
 from explorer.index.arithmetic import ZERO, FloorDiv, Index, Loaded, Rem, Symbol
 from explorer.index.notation import Binding, Printed, bracket
 from explorer.index.ranges import Ranges
-from explorer.loops.ir import Buffer
+from explorer.loops.ir import Buffer, Store
 from explorer.scalar.exponential import POLYNOMIAL_EXP
 from explorer.scalar.expr import (
     INT64,
@@ -41,6 +42,7 @@ from explorer.scalar.expr import (
 )
 from explorer.scalar.notation import Notation
 from explorer.scalar.table import CAST, COMPARISONS, SELECT, TABLE, CText, Helper, Libm, Operator
+from explorer.structured.ir import Options
 
 INDEX_HELPERS = {
     "floor_div": ("a, b", "C's / rounds towards zero; this rounds down.", "a / b - (a % b < 0)"),
@@ -74,10 +76,10 @@ def _is_plain(operand: Expr) -> bool:
 class CNotation(Notation):
     times = " * "
 
-    def __init__(
-        self, buffers: Mapping[str, Buffer], ranges: Ranges, may_fuse: bool = False
-    ) -> None:
-        self.may_fuse = may_fuse
+    def __init__(self, buffers: Mapping[str, Buffer], ranges: Ranges, options: Options) -> None:
+        self.may_fuse = bool(options.fma)
+        self.writes_fusions = options.fma == "sums"
+        """Whether the text says where to fuse, and does not leave that to the C compiler."""
         self.buffers = buffers
         self.identifiers = Identifiers()
         self.helpers: dict[str, str] = {}
@@ -142,6 +144,18 @@ class CNotation(Notation):
         zero = c_literal(node.dtype.type(0))
         return f"{self.index(node.extent)} > 0 ? {value} : {zero}", Binding.CHOICE
 
+    def factors_to_fuse(self, store: Store) -> tuple[Expr, ...] | None:
+        is_chosen = self.writes_fusions and store.is_reduction_step
+        return factors_added(store.cell, store.value) if is_chosen else None
+
+    def store(self, store: Store) -> str:
+        cell = store.cell
+        if not (factors := self.factors_to_fuse(store)):
+            return self.assignment(cell, store.value)
+        macro = f"FMA_{short_type(cell.dtype).upper()}"
+        self.definitions[macro] = scalar_macro(macro, c_type(cell.dtype), cell.dtype)
+        return f"{self.value(cell)} = {self.call(macro, map(self.value, (*factors, cell)))}"
+
     def c_text(self, node: Apply) -> CText:
         dtype = node.operands[0].dtype
         text = TABLE[node.op].c_for(dtype.kind)
@@ -170,7 +184,7 @@ class CNotation(Notation):
             return f"{test} ? {first} : {b[0]}", Binding.CHOICE
         if node.op == POLYNOMIAL_EXP:
             one = Vectors(1, self.definitions)
-            vector, exp = one.type(node.dtype), one.exp(node.dtype)
+            vector, exp = one.type(node.dtype), one.exp(node.dtype, self.writes_fusions)
             body = f"{vector} lane = {{a}};\n{exp}(&lane);\nreturn lane[0];"
             return self.helper(node.op, node, "", body)
         text = self.c_text(node)

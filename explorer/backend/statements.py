@@ -198,8 +198,8 @@ class StatementWriter:
                 remark = f"  /* {comment(buffer.type_text)} */" if len(buffer.shape) > 1 else ""
                 line = f"{c_type(buffer.dtype)} {self.declare(buffer)}{extent};{remark}"
                 return [Line(line, statement)]
-            case Store(cell, value):
-                return [Line(f"{c.assignment(cell, value)};", statement)]
+            case Store():
+                return [Line(f"{c.store(statement)};", statement)]
             case For():
                 with c.identifiers.scope():
                     return (

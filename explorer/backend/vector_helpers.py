@@ -3,6 +3,7 @@
     f32x8                        a vector of eight floats
     F32X8(x[i])                  the eight elements from x[i] on, as one vector
     SELECT_F32X8(holds, a, b)    a in the lanes where a comparison holds, and b in the others
+    FMA_F32X8(a, b, c)           a * b + c, rounded once
 
 `scalar/exponential.py` explains the exp.
 """
@@ -14,6 +15,7 @@ from string import Template
 import numpy as np
 
 from explorer.backend.literals import c_literal, c_type, short_type
+from explorer.backend.multiply_add import vector_macro
 from explorer.scalar.exponential import constants
 from explorer.scalar.expr import DType
 
@@ -24,9 +26,9 @@ static inline void polynomial_exp_$T($T *lanes)
     $T x = *lanes;
     x = $SELECT(x < $LOWEST, $LOWEST - ($T){0}, x);
     x = $SELECT(*lanes > $HIGHEST, $HIGHEST - ($T){0}, x);
-    const $T rounded = x * $LOG2_E + $ROUNDER;  /* n is now its lowest bits */
+    const $T rounded = $ROUNDED;  /* n is now its lowest bits */
     const $T n = rounded - $ROUNDER;
-    const $T r = x - n * $LN2_HEAD - n * $LN2_TAIL;
+    const $T r = $REST;
 $SERIES
     const $U biased = ($U)rounded - $OFFSET;  /* n, plus twice the exponent's bias */
     const $U half = biased >> 1;
@@ -71,14 +73,30 @@ class Vectors:
         )
         return macro
 
-    def exp(self, dtype: DType) -> str:
+    def multiply_add(self, dtype: DType, *operands: str) -> str:
+        vector = self.type(dtype)
+        macro = f"FMA_{vector.upper()}"
+        self.definitions[macro] = vector_macro(macro, vector, dtype, self.width)
+        return f"{macro}({', '.join(operands)})"
+
+    def exp(self, dtype: DType, fuses: bool) -> str:
         """It takes a pointer, since how a wide vector is passed depends on the processor."""
         known = constants(dtype)
         info = np.finfo(dtype)
         vector = self.type(dtype)
-        first, *rest = (f"{c_literal(odd)} * r + {c_literal(even)}" for odd, even in known.pairs)
+
+        def step(a: str, b: str, c: str) -> str:
+            if fuses:
+                return self.multiply_add(dtype, a, b, c)
+            return f"{a} * {b} + ({c})" if " " in c else f"{a} * {b} + {c}"
+
+        head, tail = map(c_literal, known.ln2)
+        reduced = f"x - n * {head} - n * {tail}"
+        if fuses:
+            reduced = step("-n", tail, step("-n", head, "x"))
+        first, *rest = (step(c_literal(odd), "r", c_literal(even)) for odd, even in known.pairs)
         series = [f"{vector} series = {first};"]
-        series += [f"series = series * (r * r) + ({pair});" for pair in rest]
+        series += [f"series = {step('series', '(r * r)', pair)};" for pair in rest]
         offset = int(known.rounder.view(integers_like(dtype))) - 2 * (info.maxexp - 1)
         text = EXP.substitute(
             T=vector,
@@ -86,10 +104,9 @@ class Vectors:
             SELECT=self.select(dtype),
             LOWEST=c_literal(known.lowest),
             HIGHEST=c_literal(known.highest),
-            LOG2_E=c_literal(known.log2_e),
+            ROUNDED=step("x", c_literal(known.log2_e), c_literal(known.rounder)),
             ROUNDER=c_literal(known.rounder),
-            LN2_HEAD=c_literal(known.ln2[0]),
-            LN2_TAIL=c_literal(known.ln2[1]),
+            REST=reduced,
             SERIES="\n".join(f"    {line}" for line in series),
             OFFSET=f"{offset:#x}u",
             FRACTION=info.nmant,

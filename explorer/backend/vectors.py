@@ -62,18 +62,25 @@ class VectorWriter:
             case Store(cell, value) if cell.dtype.kind == "c":
                 ComplexLanes(self, cell.dtype).store(cell, value)
             case Store(cell, value):
-                self.store(cell, value)
+                self.store(cell, value, self.c.factors_to_fuse(statement))
         return self.lines
 
-    def store(self, cell: Load, value: Expr) -> None:
+    def store(self, cell: Load, value: Expr, fused_factors: tuple[Expr, ...] | None) -> None:
+        def text() -> str:
+            if not fused_factors:
+                return self.vector(value)[0]
+            operands = [self.operand(x)[0] for x in (*fused_factors, cell)]
+            return self.vectors.multiply_add(cell.dtype, *operands)
+
         if not self.is_contiguous(cell):
-            self.each_lane(f"{self.c.value(cell)} = {self.named(value)}[{self.lane}];")
+            name = self.name_for(cell.dtype, text())
+            self.each_lane(f"{self.c.value(cell)} = {name}[{self.lane}];")
         elif self.lanes < self.width:
-            self.lines.append(
-                f"memcpy(&{self.first(cell)}, &{self.named(value)}, {self.bytes(cell)});"
-            )
+            name = self.name_for(cell.dtype, text())
+            self.lines.append(f"memcpy(&{self.first(cell)}, &{name}, {self.bytes(cell)});")
         elif (
-            isinstance(value, Apply)
+            not fused_factors
+            and isinstance(value, Apply)
             and value.op == "add"
             and value.operands[0] is cell
             and cell.dtype.kind == "f"
@@ -81,8 +88,8 @@ class VectorWriter:
             added = self.operand(value.operands[1])[0]
             self.lines.append(f"{self.in_place(cell)} += {added};")
         else:
-            text = self.vector(value)[0]
-            self.lines.append(f"{self.in_place(cell)} = {text};")
+            stored = text()
+            self.lines.append(f"{self.in_place(cell)} = {stored};")
 
     @property
     def lane(self) -> str:
@@ -112,8 +119,10 @@ class VectorWriter:
         return name
 
     def named(self, expr: Expr) -> str:
-        text = self.vector(expr)[0]
-        return text if text.isidentifier() else self.temporary(expr.dtype, text)
+        return self.name_for(expr.dtype, self.vector(expr)[0])
+
+    def name_for(self, dtype: DType, text: str) -> str:
+        return text if text.isidentifier() else self.temporary(dtype, text)
 
     def operand(self, expr: Expr) -> Printed:
         """C itself spreads a float over the lanes of the vector that it meets."""
@@ -171,7 +180,7 @@ class VectorWriter:
             return None
         if node.op == POLYNOMIAL_EXP:
             name = self.temporary(node.dtype, self.vector(node.operands[0])[0])
-            self.lines.append(f"{self.vectors.exp(node.dtype)}(&{name});")
+            self.lines.append(f"{self.vectors.exp(node.dtype, self.c.writes_fusions)}(&{name});")
             return name, Binding.ATOM
         first, is_narrowing = node.operands[0], node.op == CAST and node.dtype == np.int32
         if is_narrowing and isinstance(first, IndexValue):

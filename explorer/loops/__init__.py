@@ -12,6 +12,7 @@ prefetching    hints for the rows that later entries will read
 flatten        from subscripts to addresses
 sharing        dead temporaries lend their memory
 lanes          guards moved out of vector loops
+periodic       a long sum's test moved out of its loop
 dead_code      removing what no result depends on
 interpret      its meaning
 events         a run as a list of steps, for playback

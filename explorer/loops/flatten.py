@@ -48,6 +48,7 @@ from explorer.loops.ir import (
     with_expressions,
 )
 from explorer.loops.lanes import unconditional_lanes
+from explorer.loops.periodic import in_blocks
 from explorer.loops.sharing import with_shared_memory
 from explorer.names import fresh
 from explorer.scalar.expr import (
@@ -125,7 +126,8 @@ def _tidied(block: Block, ranges: Ranges, notes: Log) -> Iterator[Statement]:
             case For() | Nest() | While():
                 body = tuple(_tidied(statement.body, ranges_in(statement, ranges), notes))
                 if body:
-                    yield replace(statement, body=body)
+                    tidied = replace(statement, body=body)
+                    yield in_blocks(tidied, ranges, notes) if isinstance(tidied, For) else tidied
             case _:
                 yield statement
 

@@ -75,6 +75,7 @@ class Store:
     cell: Load
     value: Expr
     origins: tuple[Origin, ...] = ()
+    is_reduction_step: bool = False
 
 
 @dataclass(frozen=True)

@@ -69,7 +69,7 @@ from explorer.scalar.simplify import simplified
 from explorer.scalar.typing import all_of, apply
 from explorer.signature import Log
 from explorer.structured.ir import Loop, MapReduce, Mode, Role, ranges_inside, symbols_of
-from explorer.structured.queries import is_scan
+from explorer.structured.queries import is_reduction, is_scan
 from explorer.structured.summation import (
     Compensation,
     compensated_slots,
@@ -126,6 +126,7 @@ class NestBuilder:
         self.loops = sorted(op.loops, key=lambda loop: loop.mode is Mode.VECTOR)
         """In the op's order, except that a vector loop goes innermost."""
         self.is_scan = is_scan(op)
+        self.reduces = is_reduction(op)
         self.moves: dict[Symbol, Inside] = {}
         """For a loop of a long sum, the statements that come first in its body."""
 
@@ -157,7 +158,11 @@ class NestBuilder:
         block = self.assign(accumulators, steps, accumulators, op.step_origins)
         if self.is_scan or not op.slots:
             block += self.epilogue(accumulators)
-        return block
+        if not self.reduces:
+            return block
+        return tuple(
+            replace(x, is_reduction_step=True) if isinstance(x, Store) else x for x in block
+        )
 
     def accumulating(self, depth: int, outer: list[Load], scope: Scope) -> Block:
         """A run of reduction loops begins here, and so do its accumulators."""
@@ -178,10 +183,8 @@ class NestBuilder:
             start += tuple(Store(x, const(0, x.dtype), op.step_origins) for x in totals.values())
             finish = self.totals_added(totals) + finish
             self.moves[moves.loop.symbol] = partial(self.moves_when_due, moves, totals, spanned)
-            every = (
-                f"once in {moves.period} iterations" if moves.period > 1 else "in each iteration"
-            )
-            self.note_compensation(totals, f"{every} of loop {moves.loop.name}")
+            every = f"{moves.period} iterations" if moves.period > 1 else "iteration"
+            self.note_compensation(totals, f"every {every} of loop {moves.loop.name}")
 
         allocs = [Alloc(cell.tensor) for cell in (*own, *totals.values())]
         if not spanned and len(start) == len(allocs):  # Each scalar is set as it is declared.

@@ -19,7 +19,7 @@ which is safe because each cursor is on an entry, and picks one:
 An innermost for-loop reduces into a scalar, the reduction `chain`, while a while-loop updates
 memory. So `Merge.loops` opens the chain before a for-loop, and closes it before a while-loop.
 
-A long sum into one cell is compensated as a dense one is. No loop counts its terms, so `terms` does.
+A long sum into one cell is compensated as a dense one is, with a counter for its terms.
 """
 
 from __future__ import annotations
@@ -164,7 +164,7 @@ class SparseBuilder(NestBuilder):
         inside = self.changed(self.op, self.found)
         totals = {n: self.total_for(self.op.writes[n].cell, []) for n in slots}
         inside.long_sum = long_sum = LongSum(self.small_buffer("terms", INT64)[()], totals)
-        self.note_compensation(long_sum.beside(self.op), f"once in {TERMS_PER_MOVE} terms")
+        self.note_compensation(long_sum.beside(self.op), f"every {TERMS_PER_MOVE} terms")
         block: Block = ()
         for scalar in (*totals.values(), long_sum.terms):
             block += Alloc(scalar.tensor), Store(scalar, const(0, scalar.dtype), self.op.origins)

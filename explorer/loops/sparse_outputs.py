@@ -47,6 +47,7 @@ from explorer.structured.ir import (
     loops_over,
     symbols_of,
 )
+from explorer.structured.queries import is_reduction
 
 
 def _filled(tensor: Tensor, value: Expr) -> Block:
@@ -217,7 +218,7 @@ def sparse_nest(
     taken: set[str] = set()
     labels = {read: claim(read.tensor, taken) for read in reads}
     walk = Walk(program.tensors, storage.inputs, labels, skips_zero, OPEN_CHAIN in program.faults)
-    builder.walk = walk
+    builder.walk, builder.reduces = walk, is_reduction(op)
     builder.found = dict.fromkeys(reads, (0, ZERO))
     scope = Scope(program.signature.ranges, op.guards)
     body = builder.guarded(scope, lambda inside: builder.from_loop(0, [], inside))

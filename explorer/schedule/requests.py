@@ -11,6 +11,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from typing import Literal
 
 from explorer import limits
 from explorer.errors import IllegalSchedule
@@ -213,10 +214,12 @@ class Request:
             return self
         return replace(self, plan=replace(self.plan, kept=(*self.plan.kept, *named)))
 
-    def math(self, fma: bool, polynomial_exp: bool) -> Plan:
+    def math(self, fma: bool | Literal["sums"], polynomial_exp: bool) -> Plan:
         options = replace(self.plan.options, fma=fma, polynomial_exp=polynomial_exp)
         notes = []
-        if fma:
+        if fma == "sums":
+            notes.append("A sum may add each product unrounded, and so may the polynomial exp.")
+        elif fma:
             notes.append("The C compiler may fuse a * b + c, which then rounds once and not twice.")
         if polynomial_exp:
             notes.append("exp becomes a polynomial, which every lane of a vector can take at once.")

@@ -17,7 +17,7 @@ from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from functools import cached_property, lru_cache
 from itertools import dropwhile
-from typing import ClassVar, TypeAlias
+from typing import ClassVar, Literal, TypeAlias
 
 from explorer import limits
 from explorer.errors import Origin, UnsupportedError
@@ -346,7 +346,8 @@ def follows_data(ops: Body[Op]) -> bool:
 class Options:
     """What a schedule has chosen for the whole program."""
 
-    fma: bool = False
+    fma: bool | Literal["sums"] = False
+    """Which multiply-adds may round once: none, any, or those of sums and the polynomial exp."""
     polynomial_exp: bool = False
     threads: int | None = None
 

@@ -68,4 +68,4 @@ def _with_fast_math(low: Low) -> Low:
     is_chosen = any(step.call.startswith("math(") for step in low._plan.steps)
     if is_chosen or not (has_exp or has_products):
         return low
-    return low.math(fma=True, exp="polynomial" if has_exp else "libm")
+    return low.math(fma="sums", exp="polynomial" if has_exp else "libm")

@@ -83,7 +83,7 @@ class Tuner(Generic[Low]):
         """Not if the inner loop has a complex op that a vector would take one lane at a time."""
         roots = [slot.step for slot in self.op.slots] or self.op.expressions
         return all(
-            node.dtype.kind == "c" and has_vector_form(node, self.low._plan.options.fma)
+            node.dtype.kind == "c" and has_vector_form(node, bool(self.low._plan.options.fma))
             for node in walk(*roots)
             if isinstance(node, Apply) and any(x.dtype.kind == "c" for x in (node, *node.operands))
         )
