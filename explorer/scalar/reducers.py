@@ -21,6 +21,8 @@ from explorer.scalar.expr import BOOL, INT64, Apply, DType, Expr, Named, const, 
 from explorer.scalar.typing import apply, require_real, select
 
 State: TypeAlias = tuple[Expr, ...]
+Entry: TypeAlias = tuple[Expr, Expr]
+"""A value and its position."""
 NO_POSITION = const(np.iinfo(np.int64).max, INT64)
 
 
@@ -100,6 +102,19 @@ def recognise(step: Expr, accumulator: Expr) -> Reducer | None:
     return replace(monoid(names[step.op], accumulator.dtype), compensated=())
 
 
+def _bitonic_sort(
+    entries: list[Entry], in_order: Callable[[Entry, Entry], tuple[Entry, Entry]]
+) -> list[Entry]:
+    """Batcher's network, for entries that get worse and then better: n log n comparisons."""
+    if len(entries) < 2:
+        return entries
+    gap = 1 << (len(entries) - 1).bit_length() - 1
+    cut, entries = len(entries) - gap, list(entries)
+    for n in range(cut):
+        entries[n], entries[n + gap] = in_order(entries[n], entries[n + gap])
+    return _bitonic_sort(entries[:cut], in_order) + _bitonic_sort(entries[cut:], in_order)
+
+
 def ranking(name: str, k: int, dtype: DType, largest: bool, nan_wins: bool) -> Reducer:
     """The best k values in order, then their positions. A newcomer is inserted in its place."""
 
@@ -133,10 +148,17 @@ def ranking(name: str, k: int, dtype: DType, largest: bool, nan_wins: bool) -> R
 
         return inserted(x, values) + inserted(position, positions)
 
+    def in_order(a: Entry, b: Entry) -> tuple[Entry, Entry]:
+        wins = outranks(*b, *a)
+        better = select(wins, b[0], a[0]), select(wins, b[1], a[1])
+        return better, (select(wins, a[0], b[0]), select(wins, a[1], b[1]))
+
     def merge(a: State, b: State) -> State:
-        for value, position in zip(b[:k], b[k:], strict=True):
-            a = step(a, value, position)
-        return a
+        """Pair the best of each with the worst of the other. The winners are the best k of all."""
+        ours, theirs = (list(zip(x[:k], x[k:], strict=True)) for x in (a, b))
+        winners = [in_order(*pair)[0] for pair in zip(ours, reversed(theirs), strict=True)]
+        values, positions = zip(*_bitonic_sort(winners, in_order), strict=True)
+        return (*values, *positions)
 
     nan_is_worst = dtype.kind == "f" and not nan_wins
     worst = _lowest(dtype) if largest else _highest(dtype)
