@@ -3,7 +3,7 @@
     a*b + c     without a  is  c            exp(a)   without a  is  1
     a*b         without a  is  0            acc + a  without a  is  acc
 
-An absent entry times anything, or divided by anything, is taken to be 0. NumPy would give NaN
+An absent entry times anything, or divided by data, is taken to be 0. NumPy would give NaN
 against an infinity, a NaN or a zero divisor: that is the one way in which sparse differs.
 """
 
@@ -54,6 +54,13 @@ def without(root: Expr, absent: Container[Expr], totals: Container[Expr] = ()) -
     return left[root]
 
 
+def _may_be_nan(node: Apply, parts: list[Expr]) -> bool:
+    """In floats, 0 % x and 0 // x are 0 only for some x, and 0 / NaN is not."""
+    if node.op == "divide":
+        return isinstance(parts[1], Const) and bool(np.isnan(parts[1].value))
+    return node.op in ("remainder", "floor_divide") and node.dtype.kind == "f"
+
+
 def _folded(node: Expr, parts: list[Expr], vanished: list[int], absorbs: bool) -> Expr:
     """The node on its new operands. `vanished` has the positions of those that have become 0."""
     if isinstance(node, Named) and (isinstance(parts[0], Const) or parts[0] is not node.value):
@@ -62,7 +69,11 @@ def _folded(node: Expr, parts: list[Expr], vanished: list[int], absorbs: bool) -
         return with_children(node, parts)
     if node.op == SELECT:
         return parts[1] if parts[1] is parts[2] else select(*parts)
-    if absorbs and any(n in ZERO_ABSORBS.get(node.op, ()) for n in vanished):
+    if (
+        absorbs
+        and not _may_be_nan(node, parts)
+        and any(n in ZERO_ABSORBS.get(node.op, ()) for n in vanished)
+    ):
         return const(0, node.dtype)
     if values := [part.value for part in parts if isinstance(part, Const)]:
         if len(values) == len(parts):
