@@ -17,6 +17,7 @@ from explorer.graph.trees import leaves
 from explorer.index.arithmetic import Sizes, Symbol, concrete, evaluator
 from explorer.index.notation import shape_text
 from explorer.names import counted
+from explorer.scalar.typing import with_plain_bools
 from explorer.signature import Call, Signature, Tensor
 from explorer.storage.arrays import SparseArray
 from explorer.storage.formats import Format
@@ -107,6 +108,7 @@ def contiguous(call: Call) -> Call:
 def _contiguous(array: Any) -> Any:
     if not isinstance(array, np.ndarray):
         return array
+    array = with_plain_bools(array)
     if (flags := array.flags).c_contiguous and flags.aligned and array.dtype.isnative:
         return array
     return np.require(array, array.dtype.newbyteorder("="), ["C", "A"])

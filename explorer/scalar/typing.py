@@ -18,7 +18,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from explorer.errors import DomainError, UnsupportedError
-from explorer.scalar.expr import BOOL, TRUE, Apply, Const, DType, Expr, const
+from explorer.scalar.expr import BOOL, FALSE, INT64, TRUE, Apply, Array, Const, DType, Expr, const
 from explorer.scalar.table import CAST, COMPARISONS, SELECT, TABLE, Unchanged
 
 DTYPES = (
@@ -59,6 +59,13 @@ def supported(dtype: Any, what: str = "this value") -> DType:
         )
     native: DType = np.dtype(name)
     return native
+
+
+def with_plain_bools(array: Array) -> Array:
+    """To NumPy any byte but 0 is True, as in uint8s viewed as bools. To C only 1 is."""
+    if array.dtype.kind == "b" and array.view(np.uint8).max(initial=0) > 1:
+        return array.view(np.uint8).astype(bool)
+    return array
 
 
 def _stand_in(operand: Operand) -> Any:
@@ -125,15 +132,31 @@ def where(condition: Operand, if_true: Operand, if_false: Operand) -> Expr:
 def clip(x: Operand, low: Operand | None, high: Operand | None) -> Expr:
     dtype = common_dtype(*(operand for operand in (x, low, high) if operand is not None))
     result = cast(x, dtype)
-    for name, limit, sign in (("maximum", low, -1), ("minimum", high, 1)):
-        never_reached = isinstance(limit, int) and _overflows(limit, dtype) and limit * sign > 0
-        if limit is not None and not never_reached:
-            result = apply(name, result, cast(limit, dtype))
+    for name, limit in (("maximum", low), ("minimum", high)):
+        if limit is not None and (is_ignored := _is_never_reached(name, limit, x)) is not TRUE:
+            result = select(is_ignored, result, apply(name, result, cast(limit, dtype)))
     return result
 
 
-def loop_dtypes(name: str, operands: Sequence[Operand]) -> tuple[DType, ...]:
-    """The dtypes that NumPy converts the operands to, and last the result's."""
+def _is_never_reached(name: str, limit: Operand, x: Operand) -> Expr:
+    """np.clip ignores a Python integer that no value of x's dtype lies beyond."""
+    dtype = common_dtype(x)
+    if dtype.kind not in "iu" or type(_stand_in(limit)) is not int:
+        return FALSE
+    ends = np.iinfo(dtype)
+    test, end = ("less_equal", ends.min) if name == "maximum" else ("greater_equal", ends.max)
+    if isinstance(limit, int):
+        return const(limit <= end if name == "maximum" else limit >= end, BOOL)
+    return FALSE if dtype == INT64 else apply(test, limit, end)
+
+
+def loop_dtypes(
+    name: str, operands: Sequence[Operand], wanted: DType | None = None
+) -> tuple[DType, ...]:
+    """The dtypes that NumPy converts the operands to, and last the result's.
+
+    `wanted` is a ufunc's dtype=, which picks the loop that has this result.
+    """
     stand_ins = [_stand_in(operand) for operand in operands]
     kinds = [
         s if isinstance(s, np.dtype) else BOOL if type(s) is bool else type(s) for s in stand_ins
@@ -145,11 +168,12 @@ def loop_dtypes(name: str, operands: Sequence[Operand]) -> tuple[DType, ...]:
         common = common_dtype(*operands)
         return *[common] * len(operands), function(*[common.type(0)] * len(operands)).dtype
     try:
-        dtypes = function.resolve_dtypes((*kinds, None))
+        dtypes = function.resolve_dtypes((*kinds, None), signature=(*[None] * len(kinds), wanted))
     except TypeError:
         names = " and ".join(np.dtype(kind).name for kind in kinds)
+        giving = "" if wanted is None else f" that gives dtype={wanted}"
         raise UnsupportedError(
-            f"NumPy has no {name} for {names}.", "Convert first, with .astype(...)."
+            f"NumPy has no {name} for {names}{giving}.", "Convert first, with .astype(...)."
         ) from None
     return tuple(supported(dtype, f"this {name}") for dtype in dtypes)
 

@@ -18,13 +18,14 @@ import numpy as np
 from explorer.errors import ShapeError
 from explorer.graph.build import called, record, without_weakness
 from explorer.graph.forms import fold
-from explorer.graph.shapes import axes_of, mismatch_remedy
+from explorer.graph.shapes import axes_of, mismatch_remedy, rule
 from explorer.graph.symbolic import refuse
 from explorer.graph.tracer import Tracer, implements
-from explorer.index.arithmetic import ZERO, Index, loop_symbol, product
+from explorer.index.arithmetic import ZERO, Index, as_index, loop_symbol, product
 from explorer.index.notation import shape_text
 from explorer.names import listed, loop_names
 from explorer.scalar import typing
+from explorer.scalar.expr import Expr, InRange, const
 from explorer.structured.ir import loops_over, symbols_of
 
 Labels = Sequence[Hashable]
@@ -48,6 +49,23 @@ def _extents(
                 )
             extents[label] = extent if earlier == 1 else earlier
     return extents
+
+
+def _goes_to_blas(kind: str, operands: Sequence[Tracer]) -> bool:
+    """Whether NumPy gives it to BLAS as np.dot does. tensordot first reshapes to two axes."""
+    return kind == "tensordot" or (kind in ("dot", "inner") and all(x.ndim <= 2 for x in operands))
+
+
+def _unless_scaled_by_zero(term: Expr, operands: Sequence[Tracer], factors: list[Expr]) -> Expr:
+    """One number times several is BLAS's axpy, which for 0 gives zeros and reads no NaN."""
+    for scale, other, factor in zip(operands, reversed(operands), factors, strict=True):
+        lengths = [n for n in other.extents if n != 1]
+        if all(n == 1 for n in scale.extents) and lengths and other.dtype.kind in "fc":
+            tests = [typing.apply("equal", factor, 0)]
+            if not any(n.is_Integer for n in lengths):
+                tests.append(InRange(sum(lengths), as_index(len(lengths) + 1), None))
+            return typing.select(typing.all_of(tests), const(0, term.dtype), term)
+    return term
 
 
 def contract(
@@ -80,6 +98,8 @@ def contract(
     ]
     converted = [typing.cast(factor, result) for factor in factors]
     term = reduce(lambda a, b: typing.apply("multiply", a, b), converted)
+    if result.kind in "fc" and _goes_to_blas(kind, operands):
+        term = _unless_scaled_by_zero(term, operands, converted)
     nest = fold(loops, symbols_of(loops[: len(kept)]), "sum", term)
     terms = product(extents[label] for label in summed) + len(operands)
     options |= {} if dtype is None else {"dtype": result}
@@ -114,6 +134,8 @@ def _pairwise(
 def dot(a: Any, b: Any) -> Tracer:
     x, y = without_weakness(a), without_weakness(b)
     if x.ndim == 0 or y.ndim == 0:
+        if any(0 < z.ndim <= 2 and z.dtype.kind in "fc" for z in (x, y)):
+            return _pairwise("dot", x, y, [], [])
         scaled: Tracer = x * y
         return scaled
     return _pairwise("dot", x, y, [x.ndim - 1], [max(y.ndim - 2, 0)])
@@ -202,6 +224,12 @@ def einsum(subscripts: Any, *arrays: Any, dtype: Any = None, optimize: Any = Fal
             "Each of its letters must appear once in it, and in some input.",
         )
     is_view = len(operands) == 1 and len(kept) == len(uses)
+    for x in operands if dtype is not None and not is_view else ():
+        rule(
+            np.can_cast(x.dtype, typing.supported(dtype)),
+            f"einsum cannot safely convert {x.dtype} to dtype={np.dtype(dtype)}.",
+            "Convert the operands first, with .astype(...).",
+        )
     arguments = [subscripts, *operands]
     result = contract(
         "einsum", np.einsum, arguments, labels, kept, lambda _: True, None if is_view else dtype

@@ -21,12 +21,12 @@ from explorer.graph.build import record, tensor_of, without_weakness
 from explorer.graph.elements import Element
 from explorer.graph.forms import fill, require_values
 from explorer.graph.ops.python_ints import require_as_python
-from explorer.graph.shapes import broadcast_shapes, rule, stretched
+from explorer.graph.shapes import broadcast_shapes, stretched
 from explorer.graph.symbolic import refuse
 from explorer.graph.tracer import GENERAL_REMEDY, HANDLERS, REMEDIES, Tracer, dispatch, implements
 from explorer.index.arithmetic import ZERO, Subscripts
 from explorer.scalar import typing
-from explorer.scalar.expr import Const, DType, Expr, Load
+from explorer.scalar.expr import BOOL, INT64, Const, DType, Expr, Load
 from explorer.scalar.table import COMPARISONS
 from explorer.scalar.typing import Number, Operand, Weak
 from explorer.structured.ir import Check
@@ -66,11 +66,18 @@ def _operand(argument: Any, cell: Subscripts, shape: Subscripts) -> Any:
     return Const(argument) if isinstance(argument, np.generic) else argument
 
 
+def _any_element(argument: Any) -> Any:
+    """For what depends only on its dtype, or on a value of rank 0."""
+    shape = argument.extents if isinstance(argument, Tracer) else ()
+    return _operand(argument, (ZERO,) * len(shape), shape)
+
+
 def elementwise(
     kind: str,
     function: Callable[..., Any],
     values: Sequence[Any],
     body: Callable[..., Expr],
+    checks: Sequence[Check] = (),
     **options: Any,
 ) -> Tracer:
     arguments = [as_argument(value) for value in values]
@@ -78,7 +85,7 @@ def elementwise(
     nest = fill(shape, lambda cell: body(*(_operand(a, cell, shape) for a in arguments)))
     operands = [_operand(argument, (ZERO,) * len(shape), shape) for argument in arguments]
     is_ufunc = isinstance(function, np.ufunc)
-    checked = ufunc_checks(kind, operands, is_empty=ZERO in shape) if is_ufunc else []
+    checked = ufunc_checks(kind, operands, is_empty=ZERO in shape) if is_ufunc else checks
     return record(kind, function, arguments, options, shape, *checked, nest)
 
 
@@ -86,12 +93,9 @@ def ufunc_checks(name: str, operands: Sequence[Operand], is_empty: bool) -> list
     """NumPy raises on a Python integer that does not fit, and on a negative integer exponent."""
     dtypes = typing.loop_dtypes(name, operands)
     checks = []
-    for operand, dtype in zip(operands, dtypes, strict=False):
-        narrows = dtype.kind in "iu" and dtype != np.int64 and name not in COMPARISONS
-        if isinstance(operand, Weak) and isinstance(operand.expr, Load) and narrows:
-            low, high = limits_of(dtype)
-            reason = f"that does not fit in {dtype}"
-            checks.append(require_values(operand.expr.tensor, low, high, "Python integer", reason))
+    if name not in COMPARISONS:
+        for operand, dtype in zip(operands, dtypes, strict=False):
+            checks += must_fit(operand, dtype)
     if name == "power" and dtypes[1].kind == "i" and not is_empty:
         exponent: Any = operands[1].expr if isinstance(operands[1], Weak) else operands[1]
         reason = "an integer cannot be raised to a negative power"
@@ -106,6 +110,17 @@ def ufunc_checks(name: str, operands: Sequence[Operand], is_empty: bool) -> list
     return checks
 
 
+def must_fit(operand: Any, dtype: DType, may_pass: str = "") -> list[Check]:
+    """The check of a Python integer that only a run will know. It may pass the "low" or "high"."""
+    narrows = dtype.kind in "iu" and dtype != np.int64
+    if not (narrows and isinstance(operand, Weak) and isinstance(operand.expr, Load)):
+        return []
+    low = limits_of(INT64 if may_pass == "low" else dtype)[0]
+    high = limits_of(INT64 if may_pass == "high" else dtype)[1]
+    reason = f"that does not fit in {dtype}"
+    return [require_values(operand.expr.tensor, low, high, "Python integer", reason)]
+
+
 def limits_of(dtype: DType) -> tuple[sympy.Integer, sympy.Integer]:
     return sympy.Integer(np.iinfo(dtype).min), sympy.Integer(min(np.iinfo(dtype).max, 2**63 - 1))
 
@@ -115,17 +130,27 @@ def _is_square_root(ufunc: np.ufunc, inputs: Sequence[Any]) -> bool:
     return ufunc is np.power and isinstance(inputs[1], float | np.floating) and inputs[1] == 0.5
 
 
-def _for_result_dtype(value: Any, ufunc: np.ufunc, wanted: DType) -> Any:
-    """An operand of ufunc(..., dtype=wanted). Only abs makes a real result of a complex one."""
-    x = value if type(value) in (int, float, complex) else tensor_of(value)
-    if np.iscomplexobj(x) and wanted.kind != "c":
-        rule(
-            ufunc is np.absolute and wanted.kind == "f",
-            f"np.{ufunc.__name__} of a complex value cannot have dtype={wanted}.",
-            "Leave out dtype=.",
-        )
-        wanted = np.result_type(wanted, 1j)
-    return astype(x, wanted, copy=False) if isinstance(x, Tracer) else x
+def _for_result_dtype(name: str, inputs: Sequence[Any], wanted: DType) -> Sequence[Any]:
+    """The operands of ufunc(..., dtype=wanted), converted for the loop that NumPy picks."""
+    arguments = [as_argument(x) for x in inputs]
+    operands = [_any_element(x) for x in arguments]
+    *dtypes, _ = typing.loop_dtypes(name, operands, wanted)
+    if wanted == BOOL and (name in COMPARISONS or name.startswith("logical_")):
+        return inputs  # They give bools anyway, and compare integers by value.
+    return [_converted(x, dtype) for x, dtype in zip(arguments, dtypes, strict=True)]
+
+
+def _converted(argument: Any, dtype: DType) -> Any:
+    """As a ufunc converts it: a Python integer must fit."""
+    if not isinstance(argument, Tracer):
+        literal = typing.cast(_any_element(argument), dtype)
+        assert isinstance(literal, Const)
+        return literal.value
+    if not argument.weak:
+        return astype(argument, dtype, copy=False)
+    checks = must_fit(_any_element(argument), dtype)
+    body = partial(typing.cast, dtype=dtype)
+    return elementwise("astype", _astype, [argument], body, checks, dtype=dtype)
 
 
 @implements(np.ufunc)
@@ -148,9 +173,8 @@ def ufunc_call(ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> An
         refuse(f"np.{name}.{method} cannot be traced.", REMEDIES.get(method, GENERAL_REMEDY))
     if ufunc in HANDLERS or not typing.is_scalar_op(name):
         return dispatch(ufunc, *inputs, **options)
-    if options.get("dtype") is not None and name not in COMPARISONS:
-        wanted = typing.supported(options.pop("dtype"))
-        converted = (_for_result_dtype(x, ufunc, wanted) for x in inputs)
+    if (wanted := options.pop("dtype", None)) is not None:
+        converted = _for_result_dtype(name, inputs, typing.supported(wanted))
         return ufunc_call(ufunc, method, *converted, **options)
     if options:
         refuse(
@@ -247,16 +271,20 @@ def clip(
     low = min if a_min is None else a_min
     high = max if a_max is None else a_max
     array = without_weakness(a)
-    given = [limit for limit in (low, high) if limit is not None]
+    given = [as_argument(limit) for limit in (low, high) if limit is not None]
 
     def both(x: Any, *limits: Any) -> tuple[Any, Any, Any]:
         return x, None if low is None else limits[0], None if high is None else limits[-1]
 
+    operands = [_any_element(x) for x in (array, *given)]
+    dtype, (_, lowest, highest) = typing.common_dtype(*operands), both(*operands)
+    may_pass = ("low", "high") if array.dtype.kind in "iu" else ("", "")
     return elementwise(
         "clip",
         lambda *xs: np.clip(*both(*xs)),
         [array, *given],
         lambda *xs: typing.clip(*both(*xs)),
+        [*must_fit(lowest, dtype, may_pass[0]), *must_fit(highest, dtype, may_pass[1])],
     )
 
 

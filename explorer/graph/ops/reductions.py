@@ -18,6 +18,7 @@ from explorer.graph import recording
 from explorer.graph.build import called, record, tensor_of, without_weakness
 from explorer.graph.elements import operand_of
 from explorer.graph.forms import RESULT, fold, reduction
+from explorer.graph.ops.elementwise import must_fit
 from explorer.graph.shapes import axes_of, axis_of, require_broadcast, rule
 from explorer.graph.tracer import Tracer, implements
 from explorer.index.arithmetic import ONE, ZERO, Shape, Subscripts, product
@@ -127,13 +128,14 @@ def _reduction(
 
     reducer = monoid("sum" if kind == "mean" else kind, result)
     start = None if initial is None else (typing.cast(operand_of(initial), result),)
+    checks = [] if initial is None else must_fit(operand_of(initial), result)
     nest = reduction(axes.loops, reducer, typing.cast(axes.element, result), finish, start)
     options = axes.options | ({} if dtype is None else {"dtype": result})
     if initial is not None:
         options["initial"] = tensor_of(initial) if isinstance(initial, np.ndarray) else initial
     terms = count + 1 if kind in ("sum", "mean", "prod") else None
     function = _quiet_mean if kind == "mean" else getattr(np, kind)
-    return record(kind, function, [x], options, axes.shape, nest, terms=terms)
+    return record(kind, function, [x], options, axes.shape, *checks, nest, terms=terms)
 
 
 def _quiet_mean(x: Any, **options: Any) -> Any:
