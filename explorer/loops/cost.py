@@ -2,8 +2,7 @@
 
 Each statement runs once for each point of the loops around it that passes their guards. With no
 guards that is a product of extents. With some, the box of loop ranges is halved until each part
-passes or fails as a whole, so the time does not follow the extents. A test such as k % 32 == 0
-repeats, and is counted for one period.
+passes or fails as a whole, so the time does not follow the extents.
 """
 
 from __future__ import annotations
@@ -19,7 +18,6 @@ import sympy
 from explorer.index.arithmetic import (
     ONE,
     Index,
-    Rem,
     Sizes,
     Symbol,
     as_index,
@@ -39,6 +37,7 @@ from explorer.loops.ir import (
     Nest,
     Statement,
     Store,
+    buffers_used,
     evaluated,
     everywhere,
 )
@@ -73,6 +72,10 @@ def count(
         if isinstance(statement, Copy):
             moved = times_run(statement, context) * elements(statement.target)
             totals.update(dict.fromkeys(("loads", "stores", "copied"), moved))
+        used = [program.buffers[name] for name in buffers_used(statement)]
+        compensates = any(buffer.is_total for buffer in used)
+        if compensates and all(buffer.role == "accumulator" for buffer in used):
+            continue  # Where a long sum makes its moves depends on the schedule, and flops do not.
         if loads(*evaluated(statement)) or isinstance(statement, Store | Let):
             times = 0 if isinstance(statement, Fail) else times_run(statement, context)
             totals["loads"] += times * sum(map(is_memory, loads(*evaluated(statement))))
@@ -80,7 +83,7 @@ def count(
                 totals["stores"] += times
                 if is_memory(statement.value):
                     totals["copied"] += times
-            if isinstance(statement, Store | Let):
+            if isinstance(statement, Store | Let) and not compensates:
                 for op in _arithmetic(statement.value):
                     ops[op] += times
 
@@ -133,14 +136,6 @@ def _summed(loops: list[For], sizes: Sizes) -> int:
     return int(total)
 
 
-def _period(symbol: Symbol, facts: list[Index]) -> int | None:
-    """After how many steps of the symbol the facts repeat, if they see only its remainders."""
-    remainders = {x for fact in facts for x in fact.atoms(Rem) if x.args[0] == symbol}
-    if any(fact.xreplace(dict.fromkeys(remainders, sympy.Dummy())).has(symbol) for fact in facts):
-        return None
-    return math.lcm(*(int(x.args[1]) for x in remainders))
-
-
 def _points(box: Box, facts: list[Index]) -> int:
     """How many points of the box make every fact non-negative."""
     volume = math.prod(map(len, box.values()))
@@ -167,12 +162,6 @@ def _points(box: Box, facts: list[Index]) -> int:
     if volume <= ENUMERATED_POINTS:
         grid = dict(zip(box, np.meshgrid(*box.values(), indexing="ij"), strict=True))
         return int(np.all([evaluator(fact)(grid) >= 0 for fact in doubtful], axis=0).sum())
-    for symbol, span in box.items():
-        period = _period(symbol, doubtful)
-        if period and len(span) >= 2 * period:
-            periods, rest = divmod(len(span), period)
-            in_one, in_rest = (_points({**box, symbol: span[:n]}, doubtful) for n in (period, rest))
-            return periods * in_one + in_rest
     widest = max(
         box, key=lambda s: (len(box[s]) - 1) * (1 + max(abs(f.coeff(s)) for f in doubtful))
     )

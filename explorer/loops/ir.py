@@ -47,6 +47,8 @@ from explorer.structured.regions import guessed_if_unbounded
 class Buffer(Tensor):
     role: str
     """input, written, donated, constant, output, temporary or accumulator"""
+    is_total: bool = False
+    """Whether it is the accumulator that a long sum moves into."""
 
     @property
     def is_given(self) -> bool:

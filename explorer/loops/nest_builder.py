@@ -192,14 +192,15 @@ class NestBuilder:
         else:
             every_cell = replace(scope, guards=())  # A spare cell does no harm, and needs no test.
             opening = (*allocs, *self.for_each(spanned, every_cell, start))
-        return (
-            *opening,
-            *self.loop(rest[0], scope, partial(self.produce, depth, own)),
-            *self.for_each(spanned, scope, finish),
-        )
+        steps = self.loop(rest[0], scope, partial(self.produce, depth, own))
+        if moves:
+            del self.moves[moves.loop.symbol]
+        return (*opening, *steps, *self.for_each(spanned, scope, finish))
 
     def total_for(self, accumulator: Load, spanned: Sequence[Loop]) -> Load:
-        return self.accumulator(Var(loop_symbol("total"), accumulator.dtype), spanned)
+        total = self.accumulator(Var(loop_symbol("total"), accumulator.dtype), spanned)
+        self.buffers[total.tensor] = replace(self.buffers[total.tensor], is_total=True)
+        return total
 
     def moves_when_due(
         self, moves: Compensation, totals: dict[Load, Load], spanned: list[Loop], scope: Scope

@@ -122,10 +122,9 @@ def test_only_a_long_sum_of_floats_is_compensated_and_the_notes_say_so():
         assert [(nest.name, nest.loops) for nest in low.nests] == [("sum0", ("i",))]
 
 
-def test_the_moves_are_counted_exactly_at_any_length():
+def test_the_moves_are_not_counted_as_the_functions_arithmetic():
     terms = 2**40 + 5
-    moves = terms // 32 + 1
-    assert ex.lower(np.sum, ex.spec((terms,), "float32")).cost().ops["add"] == terms + moves + 1
+    assert ex.lower(np.sum, ex.spec((terms,), "float32")).cost().ops == {"add": terms}
 
 
 @pytest.mark.parametrize("out_format", [None, "compressed"])

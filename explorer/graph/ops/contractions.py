@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 
 from explorer.errors import ShapeError
-from explorer.graph.build import called, record, without_weakness
+from explorer.graph.build import called, holds_traced, record, without_weakness
 from explorer.graph.forms import fold
 from explorer.graph.shapes import axes_of, mismatch_remedy, rule
 from explorer.graph.symbolic import refuse
@@ -134,7 +134,9 @@ def _pairwise(
 def dot(a: Any, b: Any) -> Tracer:
     x, y = without_weakness(a), without_weakness(b)
     if x.ndim == 0 or y.ndim == 0:
-        if any(0 < z.ndim <= 2 and z.dtype.kind in "fc" for z in (x, y)):
+        scale, array = (a, y) if x.ndim == 0 else (b, x)
+        may_be_zero = holds_traced(scale) or scale == 0
+        if may_be_zero and array.ndim in (1, 2) and array.dtype.kind in "fc":
             return _pairwise("dot", x, y, [], [])
         scaled: Tracer = x * y
         return scaled
