@@ -9,6 +9,7 @@ sparse_builder loops that merge sparse operands
 chain          the scalar that stands in for a cell while a sparse loop reduces into it
 sparse_outputs where a sparse nest puts its results
 prefetching    hints for the rows that later entries will read
+scalars        tests moved into the headings of loops and branches
 flatten        from subscripts to addresses
 sharing        dead temporaries lend their memory
 lanes          guards moved out of vector loops

@@ -161,7 +161,8 @@ def loop_dtypes(
     kinds = [
         s if isinstance(s, np.dtype) else BOOL if type(s) is bool else type(s) for s in stand_ins
     ]
-    if not any(isinstance(kind, np.dtype) for kind in kinds):
+    stays_weak = wanted is not None and len(kinds) > 1
+    if not stays_weak and not any(isinstance(kind, np.dtype) for kind in kinds):
         kinds = [np.dtype(kind) for kind in kinds]
     function = _function(name)
     if not isinstance(function, np.ufunc):

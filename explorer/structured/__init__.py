@@ -11,5 +11,6 @@ fusion     the rules that merge a producer with its consumer
 siblings   the rule that merges reductions over the same reads
 rewrites   a learner's own pass, run and inspected
 strides    how far an access moves for one step of a loop
+naming     a nest's loops keep clear of the learner's loop names
 notation   its text
 """

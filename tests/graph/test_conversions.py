@@ -77,6 +77,7 @@ def test_dtype_picks_the_loop_that_numpy_picks(ufunc):
 def test_dtype_in_every_stage_and_with_a_python_integer():
     agrees(lambda v: (np.isnan(v, dtype=bool), np.less(v, 1, dtype=bool)), VALUES)
     x = np.uint8([200, 1])
+    agrees(lambda m, n: np.add(m, n, dtype="uint8"), 200, 100)
     low = agrees(lambda x, n: np.add(x, n, dtype="int16"), x, 300)
     with pytest.raises(DomainError, match="does not fit"):
         low(x, 40_000)
