@@ -44,6 +44,7 @@ from explorer.schedule.plan import Plan
 from explorer.scheduling import Schedulable, whole_number
 from explorer.signature import Call
 from explorer.source.attempts import record
+from explorer.sparsity.matrices import require_array_meaning
 from explorer.sparsity.order import Cycle
 from explorer.stage import Stage, Traced, save_file
 from explorer.storage.formats import Format
@@ -134,6 +135,7 @@ def _lower(
     graph = replace(made.graph, signature=replace(signature, donated=names, **options))
     low = Lowering(fn, made.examples, traced := Traced(graph, made.interface, loops), pipeline)
     if graph.signature.is_sparse:  # Formats that cannot work together are refused at once.
+        require_array_meaning(graph, made.interface.flat(examples))
         try:
             low["scheduled"]._ir  # noqa: B018
         except Cycle as error:
@@ -277,7 +279,9 @@ class Lowering(Schedulable):
         return inputs.example_arguments(self._signature, self._examples)
 
     def _bind(self, arguments: Sequence[Any]) -> Call:
-        return bind(self._signature, self._traced.interface.flat(arguments))
+        flat = self._traced.interface.flat(arguments)
+        require_array_meaning(self._traced.graph, flat)
+        return bind(self._signature, flat)
 
     @cached_property
     def _caller(self) -> Caller:

@@ -40,6 +40,7 @@ from explorer.pipeline import Pass
 from explorer.schedule.explain import steps_text
 from explorer.schedule.plan import ScheduledProgram
 from explorer.schedule.routines import LOOP_NAMES
+from explorer.sparsity.matrices import require_array_meaning
 from explorer.storage.importing import sparse
 from explorer.structured import notation as structured_notation
 from explorer.structured import verify as structured_verify
@@ -66,6 +67,7 @@ class Traced:
         """The inputs among the arguments of a run, which is then free to write to them."""
         interface = self.interface
         inputs = interface.flat(arguments)
+        require_array_meaning(self.graph, inputs)
         if interface.written or interface.reshaped or interface.needs_row_major:
             require_writable(self.graph.signature, interface, inputs)
         return inputs

@@ -14,7 +14,7 @@ from explorer.index.arithmetic import ZERO, Wrap
 from explorer.loops.ir import Block, For, LoopProgram, Store, map_expressions, with_blocks
 from explorer.lowering import Lowering
 from explorer.pipeline import Pass, Pipeline
-from explorer.scalar.expr import FALSE, Apply, Expr, InRange, Load, Named, const, rewrite
+from explorer.scalar.expr import FALSE, Apply, Expr, InRange, Load, Named, const, replaced, rewrite
 from explorer.scalar.typing import apply, select
 from explorer.schedule.plan import Plan
 from explorer.signature import Decision
@@ -85,6 +85,9 @@ def store_inside_the_reduction(program: LoopProgram) -> LoopProgram:
 
     def moved(block: Block) -> Block:
         match block:
+            case (*before, For() as loop, Store() as with_total, Store() as store):  # A long sum.
+                whole = replaced(store.value, {with_total.cell: with_total.value})
+                return moved((*before, loop, replace(store, value=whole)))
             case (*before, For() as loop, Store() as store):
                 return (*before, replace(loop, body=(*loop.body, store)))
         return tuple(with_blocks(statement, moved) for statement in block)

@@ -27,7 +27,7 @@ from explorer.graph.tracer import Tracer
 from explorer.index.arithmetic import Index, Shape, is_quasi_affine, product
 from explorer.index.notation import shape_text
 from explorer.scalar.expr import Array, DType, IndexValue
-from explorer.scalar.typing import supported
+from explorer.scalar.typing import supported, with_plain_bools
 from explorer.signature import Tensor
 from explorer.storage.importing import is_sparse
 from explorer.structured.ir import Check, MapReduce, Op
@@ -141,7 +141,7 @@ def plain_array(value: Any, what: str) -> Array:
             f"The size of {what} is past the limit of {limits.MEMORY_BYTES >> 30} GiB.",
             "Use smaller arrays.",
         )
-    return np.array(array, supported(array.dtype, what), order="C")
+    return with_plain_bools(np.array(array, supported(array.dtype, what), order="C"))
 
 
 def holds_traced(value: Any) -> bool:

@@ -166,6 +166,8 @@ class Element(Symbolic):
         if function is np.angle and len(args) == 1 and not kwargs:
             return np.arctan2(self.imag, self.real)
         if function is np.clip and len(args) == 3 and not any(arg is None for arg in args):
+            if isinstance(args[0], Element) and args[0].as_index is None:
+                return Element(typing.clip(*map(operand_of, args)))
             return np.minimum(np.maximum(args[0], args[1]), args[2])
         self._refuse_function(function.__name__)
 

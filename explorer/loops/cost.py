@@ -37,6 +37,7 @@ from explorer.loops.ir import (
     Nest,
     Statement,
     Store,
+    buffers_used,
     evaluated,
     everywhere,
 )
@@ -71,6 +72,10 @@ def count(
         if isinstance(statement, Copy):
             moved = times_run(statement, context) * elements(statement.target)
             totals.update(dict.fromkeys(("loads", "stores", "copied"), moved))
+        used = [program.buffers[name] for name in buffers_used(statement)]
+        compensates = any(buffer.is_total for buffer in used)
+        if compensates and all(buffer.role == "accumulator" for buffer in used):
+            continue  # Where a long sum makes its moves depends on the schedule, and flops do not.
         if loads(*evaluated(statement)) or isinstance(statement, Store | Let):
             times = 0 if isinstance(statement, Fail) else times_run(statement, context)
             totals["loads"] += times * sum(map(is_memory, loads(*evaluated(statement))))
@@ -78,7 +83,7 @@ def count(
                 totals["stores"] += times
                 if is_memory(statement.value):
                     totals["copied"] += times
-            if isinstance(statement, Store | Let):
+            if isinstance(statement, Store | Let) and not compensates:
                 for op in _arithmetic(statement.value):
                     ops[op] += times
 

@@ -12,7 +12,7 @@ folded apart. Ties go by position, not by arrival, so an argmax is right in any 
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 import numpy as np
@@ -21,6 +21,8 @@ from explorer.scalar.expr import BOOL, INT64, Apply, DType, Expr, Named, const, 
 from explorer.scalar.typing import apply, require_real, select
 
 State: TypeAlias = tuple[Expr, ...]
+Entry: TypeAlias = tuple[Expr, Expr]
+"""A value and its position."""
 NO_POSITION = const(np.iinfo(np.int64).max, INT64)
 
 
@@ -36,6 +38,8 @@ class Reducer:
     """Whether regrouping the steps can change a float."""
     replaces: Callable[[Expr, Expr], Expr] | None = None
     """For a best value and its position: whether a newcomer from a later position beats it."""
+    compensated: tuple[int, ...] = ()
+    """The slots that are NumPy's sums of floats, and so must stay accurate when they are long."""
 
 
 def _lowest(dtype: DType) -> object:
@@ -75,11 +79,15 @@ def monoid(name: str, dtype: DType) -> Reducer:
 
     rounds = dtype.kind in "fc" and name in ("sum", "prod")
     identity = (const(neutral(dtype), dtype),)
-    return Reducer(name, ("acc",), identity, step, merge, rounds=rounds)
+    compensated = (0,) if rounds and name == "sum" else ()
+    return Reducer(name, ("acc",), identity, step, merge, rounds=rounds, compensated=compensated)
 
 
 def recognise(step: Expr, accumulator: Expr) -> Reducer | None:
-    """The monoid behind a step of the form acc + f(elements), or acc + a + b, if there is one."""
+    """The monoid behind a step of the form acc + f(elements), or acc + a + b, if there is one.
+
+    A step that the learner wrote means a left fold, so it is not compensated.
+    """
     names = {op: name for name, (op, _) in MONOIDS.items()}
     if not isinstance(step, Apply) or step.op not in names:
         return None
@@ -89,7 +97,22 @@ def recognise(step: Expr, accumulator: Expr) -> Reducer | None:
         if len(carrying) != 1:
             return None
         node = carrying[0]
-    return monoid(names[step.op], accumulator.dtype) if node is accumulator else None
+    if node is not accumulator:
+        return None
+    return replace(monoid(names[step.op], accumulator.dtype), compensated=())
+
+
+def _bitonic_sort(
+    entries: list[Entry], in_order: Callable[[Entry, Entry], tuple[Entry, Entry]]
+) -> list[Entry]:
+    """Batcher's network, for entries that get worse and then better: n log n comparisons."""
+    if len(entries) < 2:
+        return entries
+    gap = 1 << (len(entries) - 1).bit_length() - 1
+    cut, entries = len(entries) - gap, list(entries)
+    for n in range(cut):
+        entries[n], entries[n + gap] = in_order(entries[n], entries[n + gap])
+    return _bitonic_sort(entries[:cut], in_order) + _bitonic_sort(entries[cut:], in_order)
 
 
 def ranking(name: str, k: int, dtype: DType, largest: bool, nan_wins: bool) -> Reducer:
@@ -125,10 +148,17 @@ def ranking(name: str, k: int, dtype: DType, largest: bool, nan_wins: bool) -> R
 
         return inserted(x, values) + inserted(position, positions)
 
+    def in_order(a: Entry, b: Entry) -> tuple[Entry, Entry]:
+        wins = outranks(*b, *a)
+        better = select(wins, b[0], a[0]), select(wins, b[1], a[1])
+        return better, (select(wins, a[0], b[0]), select(wins, a[1], b[1]))
+
     def merge(a: State, b: State) -> State:
-        for value, position in zip(b[:k], b[k:], strict=True):
-            a = step(a, value, position)
-        return a
+        """Pair the best of each with the worst of the other. The winners are the best k of all."""
+        ours, theirs = (list(zip(x[:k], x[k:], strict=True)) for x in (a, b))
+        winners = [in_order(*pair)[0] for pair in zip(ours, reversed(theirs), strict=True)]
+        values, positions = zip(*_bitonic_sort(winners, in_order), strict=True)
+        return (*values, *positions)
 
     nan_is_worst = dtype.kind == "f" and not nan_wins
     worst = _lowest(dtype) if largest else _highest(dtype)
@@ -155,4 +185,5 @@ def side_by_side(a: Reducer, b: Reducer) -> Reducer:
         lambda left, right: a.merge(left[:cut], right[:cut]) + b.merge(left[cut:], right[cut:]),
         a.commutes and b.commutes,
         a.rounds or b.rounds,
+        compensated=(*a.compensated, *(cut + n for n in b.compensated)),
     )

@@ -122,7 +122,7 @@ def test_an_unwritten_zero_is_caught_because_outputs_are_poisoned(monkeypatch):
 
 
 def test_one_lost_term_of_a_long_float_sum_is_caught(monkeypatch):
-    plant(monkeypatch, "emit", in_c("j < 50000", "j < 49999"))
+    plant(monkeypatch, "emit", in_c(", 50000)", ", 49999)"))
     assert (
         ex.lower(lambda x: x.sum(1), ex.spec((4, 50_000), "float32")).check().first_failure == "c"
     )
@@ -191,7 +191,7 @@ def test_ties_stay_ties_behind_exp():
 
 def test_large_rounding_is_pointed_out():
     x = np.full(4_000_000, 0.1, "float32")
-    assert "4% of the value" in ex.lower(np.sum, x).check(x).rows[-1].detail
+    assert "4% of the value" in ex.lower(np.sum, x).reduce_by("unit").check(x).rows[-1].detail
 
 
 def test_rows_say_how_each_stage_agreed():

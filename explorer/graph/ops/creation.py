@@ -34,6 +34,8 @@ def full(shape: Any, fill_value: Any, dtype: Any = None, order: str = "C", **_: 
     extents = shape_of(shape)
     if isinstance(fill_value, Symbolic) or np.ndim(fill_value):
         value = tensor_of(fill_value)
+        if value.weak and dtype and np.dtype(dtype).kind in "iu" and value.dtype.kind == "i":
+            value = tensor_of(np.add(value, 0, dtype=dtype))  # This checks that it fits.
         spread: Any = np.broadcast_to(value, tuple(map(public, extents)))
         return called("full", spread.astype(dtype or value.dtype))
     wanted = typing.supported(dtype or np.asarray(fill_value).dtype)
