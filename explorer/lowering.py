@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, lru_cache, partial
 from itertools import islice
@@ -17,9 +18,11 @@ from explorer import limits, viewing
 from explorer.arguments import bind, contiguous, densified, with_copies_of
 from explorer.backend.emit import CProgram
 from explorer.calling import Caller
-from explorer.checking import inputs
-from explorer.checking.report import Report, check, require_small_enough
-from explorer.checking.shrinking import is_too_large_to_densify, small_arguments
+from explorer.checking import inputs, shrinking
+from explorer.checking.report import Report
+from explorer.checking.rounding import Liberties
+from explorer.checking.shrinking import is_too_large_to_densify
+from explorer.checking.trials import Examination, require_small_enough
 from explorer.draw import html
 from explorer.draw.page import page
 from explorer.draw.render import render
@@ -31,6 +34,7 @@ from explorer.errors import (
     ShapeError,
     UnsupportedError,
 )
+from explorer.graph.ops.loop import few_trips
 from explorer.graph.tracing import parameter_names, spec_of
 from explorer.index.arithmetic import Sizes
 from explorer.loops.cache import Cache
@@ -276,7 +280,7 @@ class Lowering(Schedulable):
 
     @property
     def _example_inputs(self) -> list[Any]:
-        return inputs.example_arguments(self._signature, self._examples)
+        return inputs.example_arguments(self._traced.graph, self._examples)
 
     def _bind(self, arguments: Sequence[Any]) -> Call:
         flat = self._traced.interface.flat(arguments)
@@ -319,51 +323,64 @@ class Lowering(Schedulable):
 
     def check(self, *arrays: Any) -> Report:
         """Compare every stage with NumPy, on these arrays or the examples and awkward inputs."""
-        if self._signature.is_sparse and is_too_large_to_densify(
-            self._traced.graph, self._sizes(arrays)
-        ):
-            return self._check_a_small_instance()
-        return self._check(arrays)
+        if obstacle := shrinking.obstacle(self._traced.graph, self._sizes(arrays)):
+            return self._check_a_small_instance(obstacle, arrays)
+        report = self._check(arrays)
+        if report._is_blurred and not arrays:
+            with suppress(ExplorerError):
+                if not (second := self._check_a_small_instance("Rounding hides too much")):
+                    return second
+        return report
 
     def _check(self, arrays: Sequence[Any], stages: Sequence[Stage] = ()) -> Report:
-        plan = self._applied
-        awkward = inputs.cases(self._signature, self._examples, plan.largest_block if plan else 1)
-        cases = [("your input", self._traced.interface.flat(arrays))] if arrays else awkward
-        report = check(
-            self._numpy_results,
-            self._traced.graph,
-            stages or self._stages,
-            cases,
-            bool(plan and plan.options.fma),
+        plan, graph = self._applied, self._traced.graph
+        routines = plan.routines.values() if plan else ()
+        liberties = Liberties(
+            fuses=bool(plan and plan.options.fma),
+            has_plain_sums=self._signature.is_sparse or not all(x.compensated for x in routines),
         )
+        examination = Examination(self._numpy_results, graph, stages or self._stages, liberties)
+        if arrays:
+            report = examination.run([("your input", self._traced.interface.flat(arrays))])
+        else:
+            cases = inputs.cases(graph, self._examples, plan.largest_block if plan else 1)
+            report = examination.run(cases, inputs.further_cases(graph, self._examples))
         if report.ok and plan and any(step.forced for step in plan.steps):
-            return replace(
-                report,
-                caveat="But an illegal step was forced, so other inputs or runs may go wrong.",
-            )
+            forced = "But an illegal step was forced, so other inputs or runs may go wrong."
+            return replace(report, caveat=f"{forced} {report.caveat}".strip())
         return report
 
     def _small_instance(self) -> Lowering:
         """The same function and schedule, with each large extent made small."""
-        traced, signature = self._traced, self._signature
-        examples = small_arguments(self._examples, traced.interface, traced.graph)
-        given = {x: getattr(signature, x) for x in ("out_format", "in_place")}
-        small = _lower(self._fn, examples, self._pipeline, traced.loops, signature.donated, given)
-        return self._schedule_on(small)
+        traced = self._traced
+        return self._on(shrinking.small_arguments(self._examples, traced.interface, traced.graph))
 
-    def _check_a_small_instance(self) -> Report:
-        try:
-            small = self._small_instance()
-        except ExplorerError as error:
-            raise UnsupportedError(
-                f"This is too large to check densely, and a smaller instance fails: {error.cause}",
-                "Take the function's sizes from its arguments, or lower it on small examples.",
-            ) from error
-        report = small._check(())
-        instance = header(small._signature)[0]
-        caveat = "It is too large to densify, so this was a small instance, on other values: "
-        caveat += f"{instance}."
-        return replace(report, caveat=f"{caveat} {report.caveat}")
+    def _on(self, examples: Sequence[Any]) -> Lowering:
+        signature, loops = self._signature, self._traced.loops
+        given = {x: getattr(signature, x) for x in ("out_format", "in_place")}
+        return self._schedule_on(
+            _lower(self._fn, examples, self._pipeline, loops, signature.donated, given)
+        )
+
+    def _check_a_small_instance(self, obstacle: str, arrays: Sequence[Any] = ()) -> Report:
+        """Where the function has its sizes written into it, only the trips can be cut."""
+        same_sizes = partial(self._on, self._traced.interface.nested(list(self._examples)))
+        failure = ""
+        with few_trips(shrinking.FEW_TRIPS):
+            for instance in (self._small_instance, same_sizes):
+                try:
+                    small = instance()
+                except (ExplorerError, ValueError, LookupError, AssertionError) as error:
+                    failure = failure or f"fails: {getattr(error, 'cause', error)}"
+                    continue
+                if not shrinking.obstacle(small._traced.graph, small._sizes(())):
+                    return shrinking.said_of(small._check(()), small._traced.graph, obstacle)
+        if not shrinking.obstacle(self._traced.graph, self._sizes(arrays), limits.CHECKED_CALLS):
+            return self._check(arrays)
+        raise UnsupportedError(
+            f"{obstacle}, and a smaller instance {failure or 'is no better.'}",
+            "Take the function's sizes from its arguments, or lower it on small examples.",
+        )
 
     def _sizes(self, arrays: Sequence[Any]) -> Sizes:
         if arrays:

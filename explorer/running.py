@@ -64,11 +64,17 @@ def takes_long(graph: Graph, call: Call) -> bool:
     return False
 
 
+def calls_in_loops(graph: Graph, sizes: Sizes) -> int:
+    """At most how many NumPy calls its loops make."""
+    return sum(
+        concrete(tuple(most_trips(scope) for _, scope in scoped(graph.body) if scope), sizes)
+    )
+
+
 def runs_as_c(ir: IR, sizes: Sizes) -> bool:
     match ir:
         case Graph():
-            trips = (most_trips(scope) for _, scope in scoped(ir.body) if scope)
-            return sum(concrete(tuple(trips), sizes)) > limits.EVALUATED_CALLS
+            return calls_in_loops(ir, sizes) > limits.EVALUATED_CALLS
         case BufferedProgram() if _order_matters(ir):
             return runs_as_c(_as_loops(ir), sizes)
         case Program():

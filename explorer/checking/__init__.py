@@ -1,8 +1,11 @@
 """`low.check()`: every stage against NumPy.
 
-inputs     seeded awkward inputs
+values     seeded arrays of awkward values
+inputs     the inputs that are made of them
+coverage   what those inputs have shown, and what they have not
 rounding   how far a float may honestly differ
 compare    one result against NumPy's
-shrinking  a small instance of a large sparse program
-report     the table, and the run that fills it
+shrinking  a small instance of a program that is too large
+trials     every stage on every input
+report     the table, and its summary
 """

@@ -7,7 +7,7 @@ Results that are equal cell for cell, with NaN equal to NaN, are identical. Only
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 
 import numpy as np
@@ -31,6 +31,8 @@ class Verdict:
     status: Status
     detail: str = ""
     error: float = 0
+    is_close: bool = True
+    """Whether at least half of the digits agree. If not, rounding may be hiding a fault."""
 
     @property
     def severity(self) -> tuple[int, float]:
@@ -44,7 +46,8 @@ def compare(got: Sequence[Array], expected: Sequence[Array], tolerance: Toleranc
         _compare_one(*pair, f"result {n}" if len(got) > 1 else "result", tolerance, n)
         for n, pair in enumerate(zip(got, expected, strict=True))
     ]
-    return max(verdicts, key=lambda verdict: verdict.severity)
+    worst = max(verdicts, key=lambda verdict: verdict.severity)
+    return replace(worst, is_close=all(verdict.is_close for verdict in verdicts))
 
 
 def _compare_one(got: Array, expected: Array, name: str, tolerance: Tolerance, n: int) -> Verdict:
@@ -72,13 +75,16 @@ def _compare_one(got: Array, expected: Array, name: str, tolerance: Tolerance, n
 
 def _within_rounding(expected: Array, error: Array, differs: Array, is_open: Array) -> Verdict:
     """Rounding can be large, and then the reader should be told."""
-    largest = float(np.max(error, where=differs & ~is_open, initial=0))
     scale = float(
         np.max(gap(expected, np.zeros_like(expected)), where=np.isfinite(expected), initial=0)
     )
+    half_the_digits = np.finfo(expected.dtype).eps ** 0.5 if expected.dtype.kind in "fc" else 0
+    is_far = differs & ~(error < scale * float(half_the_digits))
+    is_open = is_open & is_far
+    largest = float(np.max(error, where=differs & ~is_open, initial=0))
     remarks = [f"error up to {largest:.1e}"] if largest else []
     if largest > scale / 100 > 0:
         remarks.append(f"which is {largest / scale:.0%} of the value")
-    if count := int((differs & is_open).sum()):
+    if count := int(is_open.sum()):
         remarks.append(f"{counted(count, 'cell')} left open by rounding or by NumPy")
-    return Verdict(Status.ROUNDING, ", ".join(remarks), largest)
+    return Verdict(Status.ROUNDING, ", ".join(remarks), largest, not is_far.any())

@@ -1,77 +1,40 @@
 """Seeded inputs that tend to expose a wrong lowering.
 
 Random floats have no ties, no zeros and no NaN, and the examples have one size. So the examples are
-followed by small integers, by extreme values, and by sizes that are empty or leave a tail.
+followed by small integers, by extreme values, and by sizes that are empty or leave a tail. Further
+inputs are then on offer, of which `check()` takes those that would show something new.
 """
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator, Sequence
-from itertools import cycle
+from collections.abc import Iterator, Sequence
+from itertools import cycle, product
 from typing import Any
 
 import numpy as np
 
 from explorer import limits
 from explorer.arguments import require_memory
+from explorer.checking import values as kinds
+from explorer.checking.coverage import ancestors
+from explorer.checking.values import Values, extremes, ordinary, small_integers
 from explorer.errors import BeyondLimit, ExplorerError, ShapeError
-from explorer.graph.ir import Graph, run_nodes
+from explorer.graph.ir import Graph, map_leaves, run_nodes
 from explorer.graph.tracing import Spec
 from explorer.index.arithmetic import Sizes, concrete, evaluator
 from explorer.index.sets import Space
 from explorer.scalar.expr import Array, DType
-from explorer.scalar.parts import from_parts
 from explorer.signature import Call, Guard, Signature, Tensor
 from explorer.storage.arrays import SparseArray
 from explorer.storage.formats import Format
 from explorer.storage.importing import sparse
+from explorer.structured.evaluate import work
 
 PRIMES = (5, 7, 3, 11, 2, 13)
 LARGEST_INVENTED_VOLUME = 3_000_000
-BEYOND_EXP = 1000, -1000
-"""Finite, but exp overflows on one and underflows on the other."""
-Shape = tuple[int, ...]
-
-
-def _complex(
-    values: Callable[..., Array], rng: np.random.Generator, shape: Shape, dtype: DType
-) -> Array:
-    """Each part is made on its own, as a float would be."""
-    real, imag = (values(rng, shape, np.finfo(dtype).dtype) for _ in range(2))
-    return np.asarray(from_parts(real, imag))
-
-
-def ordinary(rng: np.random.Generator, shape: Shape, dtype: DType) -> Array:
-    if dtype.kind == "c":
-        return _complex(ordinary, rng, shape, dtype)
-    if dtype.kind == "f":
-        return rng.standard_normal(shape).astype(dtype)
-    return rng.integers(0, 2 if dtype.kind == "b" else 3, shape).astype(dtype)
-
-
-def small_integers(rng: np.random.Generator, shape: Shape, dtype: DType) -> Array:
-    """Full of ties and zeros, and exact in floating point, so no tolerance hides a fault."""
-    if dtype.kind == "c":
-        return _complex(small_integers, rng, shape, dtype)
-    low, high = {"b": (0, 2), "u": (0, 4)}.get(dtype.kind, (-3, 4))
-    return rng.integers(low, high, shape).astype(dtype)
-
-
-def extremes(rng: np.random.Generator, shape: Shape, dtype: DType) -> Array:
-    """A few special values among ordinary ones, so that some results are still numbers."""
-    if dtype.kind == "c":
-        return _complex(extremes, rng, shape, dtype)
-    values = small_integers(rng, shape, dtype)
-    if dtype.kind != "b" and values.size:
-        special = (
-            [*BEYOND_EXP, np.nan, np.inf, -np.inf]
-            if dtype.kind == "f"
-            else [np.iinfo(dtype).min, np.iinfo(dtype).max]
-        )
-        for value in special:
-            values.flat[rng.integers(values.size)] = value
-    return values
+Case = tuple[str, Sequence[Any]]
+"""What to call an input, and its arguments."""
 
 
 def sizes_near(signature: Signature, wanted: Sequence[int]) -> dict[Any, int]:
@@ -90,7 +53,7 @@ def sizes_near(signature: Signature, wanted: Sequence[int]) -> dict[Any, int]:
     return found
 
 
-def made(signature: Signature, sizes: Sizes, values: Any, seed: int = 0) -> list[Any]:
+def made(signature: Signature, sizes: Sizes, values: Values, seed: int = 0) -> list[Any]:
     require_memory((tensor for tensor in signature.inputs if not tensor.format), sizes)
     rng = np.random.default_rng(seed)
 
@@ -114,11 +77,40 @@ def _thinned(rng: np.random.Generator, array: Array, format: Format) -> SparseAr
     return sparse(np.where(keep, array, array.dtype.type(0)), format)
 
 
-def example_arguments(signature: Signature, examples: Sequence[Any]) -> list[Any]:
+def index_bounds(graph: Graph, sizes: Sizes) -> dict[str, int]:
+    """For each integer argument that an index is made from, the shortest axis that it indexes."""
+    integers = {tensor.name for tensor in graph.signature.inputs if tensor.dtype.kind in "iu"}
+    checked: dict[int, list[str]] = {}
+    for check in (check for node in graph.nodes for check in node.checks):
+        rule = check.requirement
+        if rule.subject == "index" and rule.high.free_symbols <= sizes.keys():
+            checked.setdefault(concrete((rule.high,), sizes)[0] + 1, []).append(check.tensor)
+    longest_first = sorted(checked.items(), reverse=True)
+    return {x: n for n, names in longest_first for x in ancestors(graph, names) & integers}
+
+
+def with_valid_indices(
+    graph: Graph, sizes: Sizes, arguments: Sequence[Any], margin: int = 0
+) -> list[Any]:
+    """Each index is wrapped into its axis. A margin keeps it from the ends, for x[i + 1]."""
+    bounds = index_bounds(graph, sizes)
+
+    def valid(tensor: Tensor, array: Any) -> Any:
+        if tensor.name not in bounds or tensor.format:
+            return array
+        extent = min(max(bounds[tensor.name] >> margin, 1), np.iinfo(tensor.dtype).max)
+        is_valid = (array >= (0 if margin else -extent)) & (array < extent)
+        return np.where(is_valid, array, array % extent)
+
+    return list(map(valid, graph.signature.inputs, arguments))
+
+
+def example_arguments(graph: Graph, examples: Sequence[Any]) -> list[Any]:
     """The examples, with seeded values wherever only a spec was given."""
     if not any(isinstance(example, Spec) for example in examples):
         return list(examples)
-    invented = made(signature, sizes_near(signature, PRIMES), ordinary)
+    sizes = sizes_near(graph.signature, PRIMES)
+    invented = with_valid_indices(graph, sizes, made(graph.signature, sizes, ordinary))
     return [new if isinstance(x, Spec) else x for x, new in zip(examples, invented, strict=True)]
 
 
@@ -148,18 +140,16 @@ def is_beyond_a_limit(graph: Graph, call: Call) -> bool:
     return False
 
 
-def cases(
-    signature: Signature, examples: Sequence[Any], block: int
-) -> Iterator[tuple[str, list[Any]]]:
-    """Each input to check, and what to call it."""
-    first = example_arguments(signature, examples)
+def cases(graph: Graph, examples: Sequence[Any], block: int) -> Iterator[Case]:
+    """The inputs that are always checked."""
+    signature, first = graph.signature, example_arguments(graph, examples)
     yield "the examples", first
     sizes = sizes_near(signature, PRIMES)
-    kinds = {"small integers": small_integers, "extreme values": extremes}
+    named = {"small integers": small_integers, "extreme values": extremes}
     if any(tensor.format for tensor in signature.inputs):
         # An absent entry times NaN or infinity differs from NumPy by design.
-        kinds = {"small integers": small_integers, "another pattern": ordinary}
-    for label, values in kinds.items():
+        named = {"small integers": small_integers, "another pattern": ordinary}
+    for label, values in named.items():
         # A Python integer does not overflow, so it has no extremes to try.
         pairs = zip(first, made(signature, sizes, values, seed=1), strict=True)
         awkward = [np.asarray(x) if type(x) is int else a for x, a in pairs]
@@ -173,5 +163,41 @@ def cases(
     for wanted in _sizes_to_try(len(signature.sizes), block):
         sizes = sizes_near(signature, wanted)
         label = ", ".join(f"{size.name} = {value}" for size, value in sizes.items())
-        pairs = zip(first, made(signature, sizes, small_integers, seed=2), strict=True)
-        yield label, [x if type(x) is int else a for x, a in pairs]
+        invented = with_valid_indices(graph, sizes, made(signature, sizes, small_integers, seed=2))
+        yield label, [x if type(x) is int else a for x, a in zip(first, invented, strict=True)]
+
+
+def further_cases(graph: Graph, examples: Sequence[Any]) -> Iterator[Case]:
+    """Each kind of value for all arguments, and then mixtures. A small program gets many rounds."""
+    signature, first = graph.signature, example_arguments(graph, examples)
+    sizes = sizes_near(signature, PRIMES)
+    named: dict[str, Values] = {
+        "values near the function's constants": kinds.near(_numbers_in(graph, first)),
+        "values near 1": kinds.nearly_all_ones,
+        "positive values": kinds.positive,
+        "values of another size": kinds.scaled,
+        "values that are mostly 0": kinds.nearly_all_zeros,
+        "other small integers": small_integers,
+    }
+    if not signature.is_sparse:
+        named["other extreme values"] = extremes
+
+    def mixed(rng: np.random.Generator, shape: tuple[int, ...], dtype: DType) -> Array:
+        return list(named.values())[rng.integers(len(named))](rng, shape, dtype)
+
+    steps, iterations = work(graph.form, sizes)
+    rounds = 1 if steps > 1_000 or iterations > 1_000_000 else 8
+    offers = product(range(rounds), {**named, "mixed values": mixed}.items())
+    for seed, (round_, (label, values)) in enumerate(offers, start=3):
+        arguments = with_valid_indices(
+            graph, sizes, made(signature, sizes, values, seed), round_ % 4
+        )
+        yield label, [x if type(x) is int else a for x, a in zip(first, arguments, strict=True)]
+
+
+def _numbers_in(graph: Graph, examples: Sequence[Any]) -> list[float]:
+    leaves: list[Any] = [*examples, *(x.item() for x in graph.constants.values() if x.size == 1)]
+    for node in graph.nodes:
+        map_leaves(node.arguments, leaves.append)
+    numbers = (x for x in leaves if isinstance(x, int | float | np.integer | np.floating))
+    return sorted({float(x) for x in numbers if -1e300 < float(x) < 1e300})

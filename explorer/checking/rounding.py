@@ -8,7 +8,8 @@ a cell may differ by twice as much as it was seen to move.
 - + - * / and sqrt round the same way everywhere, so they are not pushed, unless a product may be
   fused into a sum.
 - A sum is pushed by n * eps times the size of its partial sums, unless its terms are small
-  whole numbers, which add exactly in any order.
+  whole numbers, which add exactly in any order. For a compensated sum n stops growing, and
+  NumPy's own error, measured against float64, is added.
 - exp and its kin are pushed by a few last places.
 - A complex value is pushed in both of its parts, by last places of its magnitude.
 - Where NumPy leaves a value open, as for the sign of x / 0, the other choice is tried.
@@ -18,25 +19,30 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property
+from dataclasses import dataclass
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
+from explorer import limits
 from explorer.errors import ExplorerError
-from explorer.graph.ir import Graph, Node, run_nodes
+from explorer.graph.ir import Graph, Node
 from explorer.index.arithmetic import Sizes, evaluator
 from explorer.scalar.evaluate import numpy_arithmetic
 from explorer.scalar.expr import Apply, Array, index_loads, walk
 from explorer.scalar.parts import by_parts
+from explorer.scalar.reducers import Reducer
 from explorer.scalar.table import CAST, TABLE
 from explorer.signature import Call
 from explorer.structured.evaluate import Evaluator, allocate
 from explorer.structured.queries import reducer_of
 from explorer.structured.regions import executed
+from explorer.structured.summation import TERMS_OF_A_MATRIX_PRODUCT, compensated_slots
 
 ROUNDS = 7
 PUSHES = 1021
+COMPENSATED_ROUNDINGS = 2 * TERMS_OF_A_MATRIX_PRODUCT
 FEELS_SIGN_OF_ZERO = {"divide": 1, "floor_divide": 1, "power": 0, "arctan2": 0, "copysign": 1}
 CUT_ALONG_AN_AXIS = (
     *("sqrt", "power", "log", "log2", "log10", "log1p"),
@@ -48,35 +54,74 @@ Push = Callable[[tuple[int, ...]], Any]
 """For a shape, a direction and strength for each cell, between -1 and 1."""
 
 
+@dataclass(frozen=True)
+class Liberties:
+    """What the schedule or the formats allow, beyond the rounding of the plain program."""
+
+    fuses: bool = False
+    """Whether a product may go into a sum unrounded."""
+    has_plain_sums: bool = False
+    """Whether a long sum may be left uncompensated."""
+
+
+NO_LIBERTIES = Liberties()
+
+
 class Tolerance:
     """What each cell of each result may differ by. It starts at 0, and widens on request."""
 
-    def __init__(self, graph: Graph, call: Call, fuses: bool = False) -> None:
-        self.graph, self.call, self.fuses = graph, call, fuses
+    def __init__(
+        self, graph: Graph, call: Call, liberties: Liberties = NO_LIBERTIES, is_random: bool = False
+    ) -> None:
+        self.graph, self.call, self.liberties, self.is_random = graph, call, liberties, is_random
+        self.calls_left = limits.ROUNDING_CALLS
         self.allowed: list[Any] = [0.0] * len(graph.results)
         self.rounds = 0
 
     @cached_property
     def values(self) -> dict[str, Array]:
-        return run_nodes(self.graph, self.call)
+        return self.run(lambda node, arrays, sizes: node.evaluate(arrays, sizes))
+
+    def run(self, evaluate: Callable[[Node, dict[str, Array], Sizes], Any]) -> dict[str, Array]:
+        arrays = {**self.graph.constants, **self.call.arrays}
+        for node, sizes in executed(self.graph.body, arrays, self.call.sizes, marks_trips=True):
+            self.calls_left -= 1
+            if self.calls_left < 0:
+                raise TooLongToMeasure
+            if node:
+                arrays[node.name] = evaluate(node, arrays, sizes)
+        return arrays
 
     @cached_property
     def slack(self) -> dict[str, Array]:
         """For each sum that runs once. One in a loop has other terms on every trip."""
         sums = (x for x in self.graph.body if isinstance(x, Node) and _is_float_sum(x))
-        return {node.name: _slack_of_sum(node, self.values, self.call.sizes) for node in sums}
+        return {node.name: self.slack_of(node, self.values, self.call.sizes) for node in sums}
+
+    def slack_of(self, node: Node, values: Mapping[str, Array], sizes: Sizes) -> Array:
+        return _slack_of_sum(node, values, sizes, self.liberties.has_plain_sums, self.is_random)
 
     @property
     def meets_a_skipped_nan(self) -> bool:
         """Whether a difference that was looked into may come from an absent entry."""
         is_sparse = any(tensor.format for tensor in self.graph.signature.inputs)
-        return is_sparse and self.rounds > 0 and any(np.any(x != x) for x in self.values.values())
+        values = vars(self).get("values", {})  # Only if they have been worked out.
+        return is_sparse and any(np.any(x != x) for x in values.values())
 
     def widen(self) -> bool:
         """Push once more, both ways: first all cells together, then at random. False if done."""
-        if self.rounds == ROUNDS:
+        is_sparse = any(tensor.format for tensor in self.graph.signature.inputs)
+        if self.rounds == ROUNDS or not (is_sparse or any(map(self.may_round, self.graph.nodes))):
             return False
-        if any(tensor.format for tensor in self.graph.signature.inputs):
+        try:
+            self.measure(is_sparse)
+            self.rounds += 1
+        except TooLongToMeasure:
+            self.allowed, self.rounds = [np.inf] * len(self.allowed), ROUNDS
+        return True
+
+    def measure(self, is_sparse: bool) -> None:
+        if is_sparse:
             # Sparse code never multiplies an absent entry, so it may miss NumPy's NaN.
             results = (self.values[name] for name in self.graph.results)
             self.allowed = [
@@ -88,38 +133,50 @@ class Tolerance:
                 for n, name in enumerate(self.graph.results):
                     moved = _distance(pushed.get(name, self.values[name]), self.values[name])
                     self.allowed[n] = np.maximum(self.allowed[n], 2 * moved)
-        self.rounds += 1
-        return True
 
     def pushed_run(self, push: Push) -> dict[str, Array]:
-        arrays = {**self.graph.constants, **self.call.arrays}
         try:
-            for node, sizes in executed(self.graph.body, arrays, self.call.sizes):
-                arrays[node.name] = self.pushed(node, arrays, sizes, push)
+            return self.run(partial(self.pushed, push=push))
         except ExplorerError:  # An index that was made from a float has left its axis.
             return {}
-        return arrays
+
+    def regroups(self, node: Node) -> bool:
+        may_fuse = self.liberties.fuses and any(x.op == "multiply" for x in _scalar_ops(node))
+        return may_fuse or any(reducer.rounds for reducer in _reducers(node))
+
+    def may_round(self, node: Node) -> bool:
+        return (
+            _is_float_sum(node) or self.regroups(node) or any(map(_may_differ, _scalar_ops(node)))
+        )
 
     def pushed(self, node: Node, arrays: dict[str, Array], sizes: Sizes, push: Push) -> Any:
         if _is_float_sum(node):
             value = node.evaluate(arrays, sizes)
             known = self.slack.get(node.name)
             arrays[node.name] = value
-            slack = _slack_of_sum(node, arrays, sizes) if known is None else known
+            slack = self.slack_of(node, arrays, sizes) if known is None else known
             return _nudged(np.where(np.isinf(slack), 0, value), slack, push)
-        reducers = list(filter(None, map(reducer_of, node.nests)))
-        ops = [x for nest in node.nests for x in walk(*nest.expressions) if isinstance(x, Apply)]
-        may_fuse = self.fuses and any(x.op == "multiply" for x in ops)
-        regroups = may_fuse or any(reducer.rounds for reducer in reducers)
-        if not regroups and not any(map(_may_differ, ops)):
+        if not self.may_round(node):
             return node.evaluate(arrays, sizes)
         for check in node.checks:
             check.enforce(arrays[check.tensor], sizes)
         arrays[node.name] = allocate(node.result, sizes)
-        is_custom = any(reducer.name == "custom" for reducer in reducers)
+        is_custom = any(reducer.name == "custom" for reducer in _reducers(node))
         for nest in node.nests:
-            PushingEvaluator(arrays, sizes, push, regroups, is_custom).run(nest)
+            PushingEvaluator(arrays, sizes, push, self.regroups(node), is_custom).run(nest)
         return arrays[node.name]
+
+
+class TooLongToMeasure(Exception):
+    """The loops take so many trips that how far the results may move stays unknown."""
+
+
+def _scalar_ops(node: Node) -> list[Apply]:
+    return [x for nest in node.nests for x in walk(*nest.expressions) if isinstance(x, Apply)]
+
+
+def _reducers(node: Node) -> list[Reducer]:
+    return list(filter(None, map(reducer_of, node.nests)))
 
 
 def _is_float_sum(node: Node) -> bool:
@@ -175,40 +232,54 @@ def _with_zeros_flipped(value: Any, push: Push) -> Any:
     return by_parts(lambda x: np.where((x == 0) & (push(np.shape(x)) < 0), -x, x), value)
 
 
-def _slack_of_sum(node: Node, values: Mapping[str, Array], sizes: Sizes) -> Array:
+def _slack_of_sum(
+    node: Node, values: Mapping[str, Array], sizes: Sizes, is_plain: bool, is_random: bool
+) -> Array:
     """How far another order of the same terms can land from NumPy's."""
-    limits = np.finfo(node.result.dtype)
+    floats = np.finfo(node.result.dtype)
     terms = int(evaluator(node.terms)(sizes))
-    eps = float(limits.eps)
+    eps = float(floats.eps)
     indices = {x.tensor for x in index_loads(node.nests[-1].writes[0].subscripts)}
     operands = {name: values[name] for name in node.operands if name not in indices}
 
-    def of(change: Callable[[Array], Any]) -> Array:
+    def of(change: Callable[[Array], Any], dtype: Any = np.float64) -> Array:
         """The op itself in float64, on changed operands. Those that only pick a cell stay."""
-        options: dict[str, Any] = {"dtype": np.float64} if "dtype" in node.options else {}
+        options: dict[str, Any] = {"dtype": dtype} if "dtype" in node.options else {}
         if isinstance(initial := node.options.get("initial"), int | float | complex | np.generic):
             options["initial"] = change(np.asarray(initial))
-        changed = {name: np.asarray(change(x), np.float64) for name, x in operands.items()}
+        changed = {name: np.asarray(change(x), dtype) for name, x in operands.items()}
         return node.call({x: values[x] for x in indices} | changed, sizes, **options)
 
     divisor = max(terms - 1, 1) if node.kind == "mean" else 1
     size = partial_sums = of(_magnitude)
-    if not node.kind.endswith("prod") and terms > 36:
+    is_sum = not node.kind.endswith("prod") and terms > 36
+    if is_sum:
         # Terms of mixed sign cancel as they go, so the partial sums stay well below `size`.
         scatter = np.sqrt(of(lambda x: _magnitude(x) ** 2) / divisor)
         typical = _magnitude(values[node.name]) + 6 * scatter + 2 * size / math.sqrt(terms)
         partial_sums = np.minimum(size, typical)
-    slack = terms * (eps * partial_sums + float(limits.smallest_subnormal) * (size > 0))
+    roundings, numpys_error = terms, np.zeros(())
+    is_compensated = not is_plain and any(map(compensated_slots, node.nests))
+    if is_compensated and terms > COMPENSATED_ROUNDINGS and floats.bits == 32:
+        wide = np.result_type(node.result.dtype, np.float64)
+        nearly_exact = of(lambda x: x, wide)
+        roundings, numpys_error = (
+            COMPENSATED_ROUNDINGS,
+            _magnitude(values[node.name] - nearly_exact),
+        )
+    slack = roundings * eps * partial_sums + terms * float(floats.smallest_subnormal) * (size > 0)
 
     largest = of(lambda x: np.maximum(_magnitude(x), 1)) * divisor
     fractions = of(lambda x: np.where(_is_whole(x), 1, np.nan))
-    slack = np.where(~np.isnan(fractions) & (largest * eps < 1), 0, slack)
+    # Random terms cancel in any order. Those of your own may have all their positives first.
+    reached = np.minimum(largest, 16 * divisor * partial_sums) if is_random and is_sum else largest
+    slack = np.where(~np.isnan(fractions) & (reached * eps < 1), 0, slack) + numpys_error
 
     # A partial result can overflow or vanish in one order and not in another.
-    is_open = ~(largest < limits.max)
+    is_open = ~(largest < floats.max)
     if node.kind.endswith("prod"):
         is_open |= (
-            of(lambda x: np.where(_magnitude(x) > 0, np.minimum(_magnitude(x), 1), 1)) < limits.tiny
+            of(lambda x: np.where(_magnitude(x) > 0, np.minimum(_magnitude(x), 1), 1)) < floats.tiny
         )
         is_open &= np.isfinite(of(lambda x: np.where(np.isnan(x), np.nan, 1)))
     if node.kind == "einsum":  # NumPy factors some of these, so inf - inf may become inf.
@@ -244,16 +315,21 @@ class PushingEvaluator(Evaluator):
             operands, which = list(operands), FEELS_SIGN_OF_ZERO.get(node.op, 0)
             operands[which] = _with_zeros_flipped(operands[which], self.push)
         value = numpy_arithmetic(node, operands)
-        limits = np.finfo(node.dtype)
+        floats = np.finfo(node.dtype)
+        if self.regroups and node.op == "multiply" and kind == "f":
+            # A product that is fused into a sum does not overflow on its own.
+            overflows = np.isinf(value) & np.isfinite(operands[0]) & np.isfinite(operands[1])
+            stays_finite = overflows & (self.push(np.shape(value)) < 0)
+            value = np.where(stays_finite, np.sign(value) * floats.max / 2, value)
         own_ulps = TABLE[node.op].ulps_for(kind)
         scale, ulps = _magnitude(value), own_ulps
         if self.regroups and node.op in ("add", "multiply"):
             scale = sum(map(_magnitude, operands)) if node.op == "add" else scale
             is_whole = _is_whole(operands[0]) & _is_whole(operands[1])
-            ulps = 4 * (self.is_custom | ~is_whole | (scale * limits.eps > 1e-3))
-        last_place = float(limits.eps) * scale + float(limits.smallest_subnormal) * (scale > 0)
+            ulps = 4 * (self.is_custom | ~is_whole | (scale * floats.eps > 1e-3))
+        last_place = float(floats.eps) * scale + float(floats.smallest_subnormal) * (scale > 0)
         if node.op == "erfc":  # SciPy's gives 0 where libm's is subnormal.
-            last_place = last_place + float(limits.tiny) * (scale < limits.tiny)
+            last_place = last_place + float(floats.tiny) * (scale < floats.tiny)
         if own_ulps:  # Equal arguments give equal results, so ties must stay ties.
             pushes = self.push((PUSHES,)) * np.ones(PUSHES)
 

@@ -1,7 +1,7 @@
-"""A small instance of a sparse program whose dense form is too large for NumPy to check.
+"""A small instance of a program that is too large for NumPy, or whose rounding hides too much.
 
-A matrix of 100,000 by 100,000 and a vector of 100,000 become 11 by 11 and 11. The function and its
-schedule stay, so the check is of the same loops.
+A matrix of 100,000 by 100,000 and a vector of 100,000 become 11 by 11 and 11, and a million trips
+become 17. The function and its schedule stay, so the check is of the same loops.
 """
 
 from __future__ import annotations
@@ -13,14 +13,19 @@ from itertools import cycle
 from typing import Any
 
 from explorer import limits
+from explorer.checking.report import Report
 from explorer.graph.interface import Interface
 from explorer.graph.ir import Graph
 from explorer.graph.tracing import spec_of
 from explorer.index.arithmetic import Sizes, concrete
+from explorer.running import calls_in_loops, is_open_ended
 from explorer.structured.evaluate import work
+from explorer.structured.notation import header
+from explorer.structured.regions import regions
 
 SMALL_EXTENTS = (11, 7, 13, 5)
 KEPT_EXTENT = 512
+FEW_TRIPS = 17
 
 
 def is_too_large_to_densify(graph: Graph, sizes: Sizes) -> bool:
@@ -29,10 +34,26 @@ def is_too_large_to_densify(graph: Graph, sizes: Sizes) -> bool:
     return largest > limits.DENSIFIED_ELEMENTS or iterations > limits.DENSIFIED_ITERATIONS
 
 
+def obstacle(graph: Graph, sizes: Sizes, most_calls: int = limits.SHRUNK_CALLS) -> str:
+    """Why NumPy cannot be asked about the program as it is, if it cannot."""
+    if graph.signature.is_sparse and is_too_large_to_densify(graph, sizes):
+        return "It is too large to densify"
+    if calls_in_loops(graph, sizes) > most_calls and not is_open_ended(graph):
+        return "Its loops take too many trips for Python"
+    return ""
+
+
+def said_of(report: Report, small: Graph, obstacle: str) -> Report:
+    trips = ", with fewer trips" if regions(small.body) else ""
+    instance = f"a small instance, on other values: {header(small.signature)[0]}{trips}"
+    return replace(report, caveat=f"{report.caveat} {obstacle}, so this was {instance}.".strip())
+
+
 def small_arguments(examples: Sequence[Any], interface: Interface, graph: Graph) -> list[Any]:
     """Extents that were equal stay equal, and those that a constant shares stay as they are.
 
-    A fixed argument that equals an extent is taken to be that size.
+    A fixed argument that equals an extent is taken to be that size, and any other large one to be
+    a number of trips.
     """
     fixed = {n for array in graph.constants.values() for n in array.shape if n <= KEPT_EXTENT}
     specs = list(map(spec_of, examples))
@@ -46,5 +67,8 @@ def small_arguments(examples: Sequence[Any], interface: Interface, graph: Graph)
         replace(spec, shape=tuple(small.get(n, n) for n in spec.shape)) if spec.shape else example
         for spec, example in zip(specs, examples, strict=True)
     ]
-    sizes = {x: small.get(n, n) if type(n) is int else n for x, n in interface.fixed.items()}
+    sizes = {
+        x: small.get(n, FEW_TRIPS if n > KEPT_EXTENT else n) if type(n) is int else n
+        for x, n in interface.fixed.items()
+    }
     return interface.nested(inputs, sizes)

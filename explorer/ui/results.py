@@ -54,7 +54,8 @@ class RunPanel(Panel):
     def _show_report(self) -> None:
         report = self.progress.check(self._lowering)
         self.report.value = report._repr_html_()
-        self.verdict.value = f"{html.GOOD if report else html.BAD} {html.escape(report.summary)}"
+        mark = html.BAD if not report else html.UNKNOWN if report.caveat else html.GOOD
+        self.verdict.value = f"{mark} {html.escape(report.summary)}"
         self._show_values()
 
 

@@ -11,8 +11,9 @@ import ipywidgets as widgets
 
 from explorer import limits, running
 from explorer.arguments import bytes_needed
-from explorer.checking.report import WATCHER, Report
+from explorer.checking.report import Report
 from explorer.checking.shrinking import is_too_large_to_densify
+from explorer.checking.trials import WATCHER
 from explorer.draw import html
 from explorer.loops import interpret
 from explorer.lowering import Lowering

@@ -5,7 +5,9 @@ It is a Python for-loop with its carried arrays written out, and so needs no sou
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 from explorer import limits, reference
@@ -18,12 +20,23 @@ from explorer.graph.regions import RegionBuilder
 from explorer.graph.shapes import extent_of, extents_of
 from explorer.graph.symbolic import refuse
 from explorer.graph.tracer import Tracer
-from explorer.index.arithmetic import ZERO, Counter, Index, Progression, is_quasi_affine
+from explorer.index.arithmetic import ZERO, Counter, Index, Progression, as_index, is_quasi_affine
 from explorer.names import counted
 from explorer.signature import Tensor
 from explorer.structured.regions import Flow
 
 Step = Callable[[Any, list[Any]], Sequence[Any]]
+MOST_TRIPS: ContextVar[int] = ContextVar("most_trips", default=limits.ELEMENTS)
+
+
+@contextmanager
+def few_trips(most: int) -> Iterator[None]:
+    """Cut every literal number of trips short, traced or not. `check()` shrinks a program so."""
+    token = MOST_TRIPS.set(most)
+    try:
+        yield
+    finally:
+        MOST_TRIPS.reset(token)
 
 
 def loop(n: Any, body: Callable[[Any, Any], Any], init: Any) -> Any:
@@ -88,7 +101,7 @@ def _trips(n: Any) -> Index:
             f"A loop cannot take {n!r} trips.",
             f"Use at most {limits.ELEMENTS:.0e}, and nest two loops for a product of sizes.",
         )
-    return trips
+    return as_index(min(int(trips), MOST_TRIPS.get())) if trips.is_Integer else trips
 
 
 def _type_of(value: Any) -> Tensor:

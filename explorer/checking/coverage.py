@@ -1,0 +1,188 @@
+"""What the inputs so far have shown, and what they have not.
+
+Agreeing with NumPy proves little if every value was 0, or if `x > 5` was never true. So each op has
+a few things that some input should make it do, and an input is worth checking if it does a new one.
+
+    y = np.where(x > 5, x * 2, x)        greater0 is true; is false; compares two equal values
+                                         multiply0 and where0 are finite and not 0
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from explorer.checking.values import BEYOND_EXP
+from explorer.errors import ExplorerError
+from explorer.graph.ir import Graph, Node
+from explorer.index.arithmetic import Sizes
+from explorer.scalar.expr import Array
+from explorer.signature import Call, Tensor
+from explorer.structured.ir import tensors_read
+from explorer.structured.regions import executed, regions
+
+Test = Callable[..., Any]
+"""Of a value and then of the op's operands. It must hold in some cell."""
+
+IS_ORDINARY: dict[str, Test] = {"a finite number other than 0": lambda y: np.isfinite(y) & (y != 0)}
+IS_BOTH: dict[str, Test] = {"true": lambda y: y, "false": np.logical_not}
+TAKES_EACH: dict[str, Test] = {
+    "its first operand alone": lambda y, a, b: (y == a) & (a != b),
+    "its second operand alone": lambda y, a, b: (y == b) & (a != b),
+}
+CHOICES: dict[str, dict[str, Test]] = {
+    **dict.fromkeys(("maximum", "minimum", "fmax", "fmin"), TAKES_EACH),
+    "clip": {
+        "held at its first limit": lambda y, x, *ends: not ends or (y == ends[0]) & (y != x),
+        "held at its last limit": lambda y, x, *ends: not ends or (y == ends[-1]) & (y != x),
+    },
+}
+TIES: dict[str, Test] = {"a tie": lambda y, a, b: a == b}
+ORDERINGS = ("less", "less_equal", "greater", "greater_equal")
+
+
+@dataclass(frozen=True)
+class Goal:
+    tensor: str
+    outcome: str
+    test: Test = field(compare=False)
+    subject: str = ""
+    """What a warning calls the tensor. With none, the goal is only nice to meet."""
+    takes_operands: bool = False
+    is_of_an_input: bool = False
+    is_of_a_result: bool = False
+
+    @property
+    def text(self) -> str:
+        return f"{self.subject} was never {self.outcome}"
+
+    def is_met(self, *values: Any) -> bool:
+        with np.errstate(all="ignore"):
+            return bool(np.any(self.test(*values)))
+
+
+class Coverage:
+    def __init__(self, graph: Graph) -> None:
+        self.graph = graph
+        self.goals = [*self._of_results(), *self._of_nodes()]
+        self.goals += [goal for x in graph.signature.inputs for goal in _of_an_input(x)]
+        self.unseen = set(self.goals)
+
+    @property
+    def first_gap(self) -> Goal | None:
+        return next((goal for goal in self.goals if goal.subject and goal in self.unseen), None)
+
+    def _of_results(self) -> Iterable[Goal]:
+        varying, tensors = _varying(self.graph), self.graph.tensors
+        several = len(self.graph.results) > 1
+        for n, name in enumerate(self.graph.results):
+            if name in varying and 0 not in tensors[name].shape:
+                subject = f"result {n}" if several else "the result"
+                for outcome, test in _tests_of(tensors[name]).items():
+                    yield Goal(name, outcome, test, subject, is_of_a_result=True)
+
+    def _of_nodes(self) -> Iterable[Goal]:
+        needed = ancestors(self.graph, self.graph.results) & _varying(self.graph)
+        for node in self.graph.nodes:
+            if node.name not in needed or node.kind == "carry" or 0 in node.result.shape:
+                continue
+            subject = f"{node.name} ({node.origin.place})"
+            for outcome, test in _tests_of(node.result).items():
+                yield Goal(node.name, outcome, test, subject)
+            for outcome, test in CHOICES.get(node.kind, {}).items():
+                yield Goal(node.name, outcome, test, subject, takes_operands=True)
+            for outcome, test in TIES.items() if node.kind in ORDERINGS else ():
+                yield Goal(node.name, outcome, test, takes_operands=True)
+
+    def seen_on(self, call: Call, results: Sequence[Any], can_watch: bool) -> set[Goal]:
+        """The unseen goals that this input meets. A long run shows only its results."""
+        known = {**call.arrays, **dict(zip(self.graph.results, results, strict=False))}
+        outer = {goal for goal in self.unseen if goal.is_of_an_input or goal.is_of_a_result}
+        seen = {goal for goal in outer if goal.is_met(self._value(goal, call, known))}
+        if any(np.size(x) and not np.isfinite(np.asarray(x, complex)).any() for x in results):
+            return seen  # Whatever happened on the way is lost in NaN or infinity.
+        inner = self.unseen - outer
+        return seen | (self._watched(call, inner) if can_watch and inner else inner)
+
+    @staticmethod
+    def _value(goal: Goal, call: Call, known: Mapping[str, Any]) -> Array:
+        return np.asarray((call.arrays if goal.is_of_an_input else known)[goal.tensor])
+
+    def _watched(self, call: Call, goals: Iterable[Goal]) -> set[Goal]:
+        """An infinity can pass a test and then hide what was done with it. That is not counted."""
+        is_finite = all(np.isfinite(x).all() for x in call.arrays.values())
+        waiting: dict[str, list[Goal]] = {}
+        for goal in goals:
+            waiting.setdefault(goal.tensor, []).append(goal)
+        arrays, seen = {**self.graph.constants, **call.arrays}, set()
+        with suppress(ExplorerError):
+            for node, sizes in executed(self.graph.body, arrays, call.sizes):
+                value = arrays[node.name] = node.evaluate(arrays, sizes)
+                if is_finite or not (node.kind in ORDERINGS or node.kind in CHOICES):
+                    seen |= {
+                        goal
+                        for goal in waiting.get(node.name, ())
+                        if goal not in seen and _meets(goal, node, value, arrays, sizes)
+                    }
+        return seen
+
+
+def _meets(goal: Goal, node: Node, value: Array, arrays: Mapping[str, Array], sizes: Sizes) -> bool:
+    if not goal.takes_operands:
+        return goal.is_met(value)
+    asking = replace(node, function=lambda *operands: goal.is_met(value, *operands), options={})
+    return bool(asking.call(arrays, sizes))
+
+
+def _tests_of(tensor: Tensor) -> dict[str, Test]:
+    return IS_BOTH if tensor.dtype.kind == "b" else IS_ORDINARY
+
+
+def _of_an_input(tensor: Tensor) -> list[Goal]:
+    """A small array has no room for every special value at once."""
+    tests: dict[str, Test] = {}
+    if tensor.dtype.kind == "f":
+        tests = {str(v): lambda x, v=v: x == v for v in (*BEYOND_EXP, np.inf, -np.inf)}
+        tests["nan"] = np.isnan
+    elif tensor.dtype.kind == "i":
+        tests = {"negative": lambda x: x < 0}
+    return [Goal(tensor.name, *pair, is_of_an_input=True) for pair in tests.items()]
+
+
+def _sources(graph: Graph) -> dict[str, list[str]]:
+    """What each value is made from. What only a check reads is left out."""
+    sources = {
+        node.name: [name for nest in node.nests for name in tensors_read(nest)]
+        for node in graph.nodes
+    }
+    for region in regions(graph.body):
+        for name, following in region.carried.items():
+            sources.setdefault(name, []).extend([following, *region.tested])
+    return sources
+
+
+def _reached(edges: Mapping[str, Sequence[str]], starts: Iterable[str]) -> set[str]:
+    found, waiting = set(), list(starts)
+    while waiting:
+        if (name := waiting.pop()) not in found:
+            found.add(name)
+            waiting.extend(edges.get(name, ()))
+    return found
+
+
+def ancestors(graph: Graph, names: Iterable[str]) -> set[str]:
+    """These values, and all that they are made from."""
+    return _reached(_sources(graph), names)
+
+
+def _varying(graph: Graph) -> set[str]:
+    """The values that depend on an argument."""
+    users: dict[str, list[str]] = {}
+    for name, sources in _sources(graph).items():
+        for source in sources:
+            users.setdefault(source, []).append(name)
+    return _reached(users, (tensor.name for tensor in graph.signature.inputs))

@@ -1,0 +1,273 @@
+"""Run every stage on every input, and say which stage is the first to go wrong."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable, Iterable, Sequence
+from contextvars import ContextVar
+from dataclasses import dataclass, field, replace
+from enum import Enum
+from typing import Any, Protocol
+
+import numpy as np
+
+from explorer import limits, running
+from explorer.arguments import bind, densified, require_memory
+from explorer.checking.compare import Status, Verdict, compare
+from explorer.checking.coverage import Coverage
+from explorer.checking.inputs import Case, is_beyond_a_limit
+from explorer.checking.report import Report, Row
+from explorer.checking.rounding import Liberties, Tolerance
+from explorer.errors import (
+    BrokenStage,
+    CompileError,
+    DomainError,
+    NoCompiler,
+    OutOfBounds,
+    UnsupportedError,
+)
+from explorer.graph.ir import Graph
+from explorer.names import listed
+from explorer.scalar.expr import Array
+from explorer.signature import Call, Guard
+from explorer.storage.arrays import SparseArray
+from explorer.structured.evaluate import work
+
+SKIPPED_NAN = "NumPy meets a NaN on the way, and sparse code takes absent * inf and absent / 0 as 0"
+DATA_ERRORS = (IndexError, ValueError, OverflowError)
+"""What NumPy raises for a bad index or exponent. A stage must then raise too."""
+NO_ANSWER = (ZeroDivisionError, TypeError, NameError)
+"""What Python raises where the function has no answer for an input of our own making."""
+BLURRED = "rounding is too large there to tell whether that is a fault. Try float64."
+COULD_HIDE = "so a fault there could hide. Call check() with arrays that get there."
+Errors = tuple[type[Exception], ...]
+WATCHER: ContextVar[Callable[[str, str], None]] = ContextVar("watcher", default=lambda *_: None)
+"""Is told each input's label and each stage's name as their turn comes, to show progress."""
+
+
+class Checkable(Protocol):
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def _ir(self) -> running.IR: ...
+
+
+@dataclass
+class Examination:
+    """One run of `check()`."""
+
+    reference: Callable[[Call], Any]
+    graph: Graph
+    stages: Sequence[Checkable]
+    liberties: Liberties
+
+    def __post_init__(self) -> None:
+        self.records = [Record(stage) for stage in self.stages]
+        self.coverage = Coverage(self.graph)
+        self.trials: list[tuple[str, Outcome]] = []
+
+    def run(self, cases: Iterable[Case], further: Iterable[Case] = ()) -> Report:
+        """All of `cases`, and then those of `further` that would show something new."""
+        for label, arguments in cases:
+            self._try(label, bind(self.graph.signature, arguments))
+        enough = len(self.trials) + limits.FURTHER_INPUTS
+        for label, arguments in further:
+            if not self.coverage.unseen or len(self.trials) == enough or self._has_failed:
+                break
+            self._try(label, bind(self.graph.signature, arguments), only_if_new=True)
+        return self._report(is_thorough=len(self.trials) > 1)
+
+    @property
+    def _has_failed(self) -> bool:
+        return any(record.worst.status is Status.WRONG for record in self.records)
+
+    def _try(self, label: str, call: Call, only_if_new: bool = False) -> None:
+        graph, is_first = self.graph, not self.trials
+        require_small_enough(graph, call)
+        dense = densified(call)
+        is_long = running.takes_long(graph, call)
+        if not is_first and (is_long or is_beyond_a_limit(graph, dense)):
+            return  # It is of our own making, and on such an input a while-loop may never end.
+        expected = _numpy_answer(self.reference, dense, _errors_of(graph), is_first)
+        if expected is None:
+            return
+        seen = set()
+        if not isinstance(expected, Exception):
+            can_watch = not (is_long or running.runs_as_c(graph, call.sizes))
+            seen = self.coverage.seen_on(dense, expected, can_watch)
+        if only_if_new and not seen:
+            return
+
+        tolerance = Tolerance(graph, dense, self.liberties, is_random=not is_first)
+        trial = Trial(label, call, expected, tolerance, is_first, is_long)
+        broken, is_close = "", True
+        for record in self.records:
+            if record.worst.status is not Status.WRONG:  # One example of that is enough.
+                is_close &= record.undergo(trial, broken).is_close
+            if record.is_broken and not broken:
+                broken = record.stage.name
+        outcome = Outcome.CLOSE if is_close else Outcome.BLURRED
+        self.trials.append((label, Outcome.RAISED if isinstance(expected, Exception) else outcome))
+        self.coverage.unseen -= seen if is_close else {x for x in seen if x.is_of_an_input}
+
+    def _report(self, is_thorough: bool) -> Report:
+        labels, outcomes = zip(*self.trials, strict=True)
+        rows = tuple(record.row for record in self.records)
+        if self._has_failed:
+            return Report(rows, labels)
+        compared = len(outcomes) - outcomes.count(Outcome.RAISED)
+        gap = self.coverage.first_gap if is_thorough else None
+        is_blurred = outcomes[0] is Outcome.BLURRED or bool(gap and Outcome.BLURRED in outcomes)
+        if not compared:
+            caveat = f"NumPy raises on {listed(labels, 'and')}, and so does every stage."
+        elif Outcome.CLOSE not in outcomes:
+            compared, caveat = 0, f"They differ from NumPy's, and {BLURRED}"
+        elif gap:
+            compared = 0 if gap.is_of_a_result else compared
+            caveat = f"{'' if gap.is_of_a_result else 'But '}{gap.text}, {COULD_HIDE}"
+            caveat = caveat[0].upper() + caveat[1:]
+        elif outcomes[0] is Outcome.BLURRED:
+            caveat = f"But on {labels[0]} the values differ from NumPy's, and {BLURRED}"
+        else:
+            caveat = ""
+        return Report(rows, labels, caveat, _compared=compared, _is_blurred=is_blurred)
+
+
+class Outcome(Enum):
+    """Of one input, when no stage is wrong."""
+
+    CLOSE = "every stage was close enough to NumPy for a fault to show"
+    BLURRED = "some stage was far from NumPy, but within what rounding allows"
+    RAISED = "NumPy raised, and so did every stage"
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One input, and what NumPy makes of it. All but the first are of our own making."""
+
+    label: str
+    call: Call
+    expected: list[Any] | Exception
+    tolerance: Tolerance
+    is_first: bool
+    is_long: bool
+
+    def runs_as_c(self, ir: running.IR) -> bool:
+        return self.is_long or running.runs_as_c(ir, self.call.sizes)
+
+
+@dataclass
+class Record:
+    """How one stage has done so far."""
+
+    stage: Checkable
+    worst: Verdict = field(default_factory=lambda: Verdict(Status.IDENTICAL))
+    ran_as_c: bool = False
+    is_broken: bool = False
+    """Whether it is ill-formed, and not just wrong, so that no C may be made from it."""
+
+    def undergo(self, trial: Trial, broken: str) -> Verdict:
+        """`broken` names the first broken stage before this one, if there is one."""
+        WATCHER.get()(trial.label, self.stage.name)
+        try:
+            ir = self.stage._ir
+        except BrokenStage as error:  # Its verifier needs no input.
+            return self._note(self._breakage(error, broken))
+        try:
+            verdict = _verdict(ir, trial, broken)
+            self.ran_as_c |= trial.runs_as_c(ir)
+        except BrokenStage as error:
+            verdict = self._breakage(error, broken)
+        if verdict.status is Status.WRONG:
+            detail = f"on {trial.label}, {verdict.detail}"
+            if not (broken or self.is_broken) and trial.tolerance.meets_a_skipped_nan:
+                if not trial.is_first:
+                    # Our own input has run into the declared difference.
+                    return replace(verdict, is_close=False)
+                detail = f"{detail}; {SKIPPED_NAN}"
+            verdict = replace(verdict, detail=detail)
+        return self._note(verdict)
+
+    def _breakage(self, error: BrokenStage, broken: str) -> Verdict:
+        self.is_broken = True
+        if broken:
+            return Verdict(Status.NOT_RUN, f"{broken} is broken")
+        return Verdict(Status.WRONG, error.cause)
+
+    def _note(self, verdict: Verdict) -> Verdict:
+        self.worst = max(self.worst, verdict, key=lambda one: one.severity)
+        return verdict
+
+    @property
+    def row(self) -> Row:
+        name, worst = self.stage.name, self.worst
+        by_proxy = self.ran_as_c and name != "c" and worst.status is not Status.NOT_RUN
+        remarks = [worst.detail, "too large to interpret, so run as C" if by_proxy else ""]
+        return Row(name, str(worst.status), "; ".join(filter(None, remarks)))
+
+
+def require_small_enough(graph: Graph, call: Call) -> None:
+    require_memory(graph.tensors.values(), call.sizes)
+    starts = (op for node in graph.nodes for op in node.nests if op.name != node.name)
+    iterations = work(graph.form, call.sizes, free={op.name for op in starts})[1]
+    if iterations > limits.CHECKED_ITERATIONS:
+        raise UnsupportedError(
+            f"This takes {iterations:.0e} iterations a run, past the limit of "
+            f"{limits.CHECKED_ITERATIONS:.0e}.",
+            "Lower the function with smaller examples, and check that.",
+        )
+
+
+def _errors_of(graph: Graph) -> Errors:
+    """What the function may raise because of its data. With a `raise` of its own, anything."""
+    rules = (check.requirement for node in graph.nodes for check in node.checks)
+    return (Exception,) if any(isinstance(rule, Guard) for rule in rules) else DATA_ERRORS
+
+
+def _numpy_answer(
+    reference: Callable[[Call], list[Any]], call: Call, data_errors: Errors, is_first: bool
+) -> list[Any] | Exception | None:
+    """None if an input of our own making is one that the function cannot take."""
+    with np.errstate(all="ignore"), warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        try:
+            return reference(call)
+        except Exception as error:
+            if isinstance(error, data_errors) and (is_first or not isinstance(error, NO_ANSWER)):
+                return error
+            if is_first or not isinstance(error, (ArithmeticError, *NO_ANSWER)):
+                raise
+            return None
+
+
+def _verdict(ir: running.IR, trial: Trial, broken: str) -> Verdict:
+    call, expected = trial.call, trial.expected
+    if broken and trial.runs_as_c(ir):
+        return Verdict(Status.NOT_RUN, f"{broken} is broken, so its C could crash")
+    try:
+        results = running.run(ir, call, trial.is_long)
+        got = [x.to_dense() if isinstance(x, SparseArray) else x for x in results]
+    except CompileError as error:
+        return Verdict(
+            Status.NOT_RUN if isinstance(error, NoCompiler) else Status.WRONG, error.cause
+        )
+    except (OutOfBounds, DomainError) as error:
+        if isinstance(expected, Exception):
+            return Verdict(Status.IDENTICAL)
+        return Verdict(Status.WRONG, f"NumPy gives a result, but this stage says: {error.cause}")
+    if isinstance(expected, Exception):
+        return Verdict(Status.WRONG, f"this stage gives a result, but NumPy says: {expected}")
+    return compare(got, list(map(_as_array, expected, got)), trial.tolerance)
+
+
+def _as_array(expected: Any, got: Array) -> Array:
+    """A Python number has no dtype: `total = 0` may come back as it was, where we have a 0.0."""
+    if type(expected) in (bool, int, float, complex):
+        with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
+            converted = np.asarray(expected).astype(got.dtype)
+        if np.result_type(expected, got.dtype) == got.dtype and (
+            got.dtype.kind in "fc" or converted == expected
+        ):
+            return converted
+    return np.asarray(expected)

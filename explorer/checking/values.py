@@ -1,0 +1,94 @@
+"""Seeded arrays, each kind made to expose what random floats do not."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from explorer.scalar.expr import Array, DType
+from explorer.scalar.parts import from_parts
+
+BEYOND_EXP = 1000, -1000
+"""Finite, but exp overflows on one and underflows on the other."""
+Shape = tuple[int, ...]
+Values = Callable[[np.random.Generator, Shape, DType], Array]
+
+
+def _complex(values: Values, rng: np.random.Generator, shape: Shape, dtype: DType) -> Array:
+    """Each part is made on its own, as a float would be."""
+    real, imag = (values(rng, shape, np.finfo(dtype).dtype) for _ in range(2))
+    return np.asarray(from_parts(real, imag))
+
+
+def ordinary(rng: np.random.Generator, shape: Shape, dtype: DType) -> Array:
+    if dtype.kind == "c":
+        return _complex(ordinary, rng, shape, dtype)
+    if dtype.kind == "f":
+        return rng.standard_normal(shape).astype(dtype)
+    return rng.integers(0, 2 if dtype.kind == "b" else 3, shape).astype(dtype)
+
+
+def small_integers(rng: np.random.Generator, shape: Shape, dtype: DType) -> Array:
+    """Full of ties and zeros, and exact in floating point, so no tolerance hides a fault."""
+    if dtype.kind == "c":
+        return _complex(small_integers, rng, shape, dtype)
+    low, high = {"b": (0, 2), "u": (0, 4)}.get(dtype.kind, (-3, 4))
+    return rng.integers(low, high, shape).astype(dtype)
+
+
+def extremes(rng: np.random.Generator, shape: Shape, dtype: DType) -> Array:
+    """A few special values among ordinary ones, so that some results are still numbers."""
+    if dtype.kind == "c":
+        return _complex(extremes, rng, shape, dtype)
+    values = small_integers(rng, shape, dtype)
+    if dtype.kind != "b" and values.size:
+        special = (
+            [*BEYOND_EXP, np.nan, np.inf, -np.inf]
+            if dtype.kind == "f"
+            else [np.iinfo(dtype).min, np.iinfo(dtype).max]
+        )
+        count = min(len(special), (values.size + 1) // 2)
+        chosen = rng.permutation(np.array(special, dtype))[:count]
+        values.flat[rng.choice(values.size, count, replace=False)] = chosen
+    return values
+
+
+def _converted(values: Array, dtype: DType) -> Array:
+    with np.errstate(all="ignore"):
+        if dtype.kind in "iu":  # Halved, because float64 rounds the largest 64-bit integers up.
+            low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
+            values = np.clip(np.rint(values), low, high if dtype.itemsize < 8 else high // 2)
+        return np.asarray(values > 0 if dtype.kind == "b" else values).astype(dtype)
+
+
+def nearly_all_ones(rng: np.random.Generator, shape: Shape, dtype: DType) -> Array:
+    """A long product of these neither vanishes nor overflows."""
+    values = rng.choice([-1.0, 1.0], shape) if dtype.kind in "ifc" else np.ones(shape)
+    values.flat[rng.integers(max(values.size, 1), size=min(values.size, 3))] = 2
+    return _converted(values, dtype)
+
+
+def nearly_all_zeros(rng: np.random.Generator, shape: Shape, dtype: DType) -> Array:
+    values = np.zeros(shape)
+    values.flat[rng.integers(max(values.size, 1), size=min(values.size, int(rng.integers(3))))] = 1
+    return _converted(values, dtype)
+
+
+def positive(rng: np.random.Generator, shape: Shape, dtype: DType) -> Array:
+    """Where log, sqrt and arcsin all have a value."""
+    return _converted(rng.uniform(0.1, 1, shape) * (9 if dtype.kind in "iu" else 1), dtype)
+
+
+def scaled(rng: np.random.Generator, shape: Shape, dtype: DType) -> Array:
+    """Mostly of one sign and size, so that a sum or a mean moves far from zero too."""
+    centre = rng.choice([-1, 1]) * 10 ** rng.uniform(-2 if dtype.kind in "fc" else 0, 3)
+    return _converted(centre * rng.normal(1, 0.5, shape), dtype)
+
+
+def near(constants: Sequence[float]) -> Values:
+    """At and on both sides of each number in the function, which may be a threshold."""
+    with np.errstate(all="ignore"):
+        c = np.array([1.0, *constants])
+        pool = np.concatenate([c, c - 1, c + 1, c / 2, c * 2, -c])
+    return lambda rng, shape, dtype: _converted(rng.choice(pool, shape), dtype)
