@@ -24,6 +24,7 @@ from explorer.graph.ir import Graph, map_leaves, run_nodes
 from explorer.graph.tracing import Spec
 from explorer.index.arithmetic import Sizes, concrete, evaluator
 from explorer.index.sets import Space
+from explorer.running import calls_in_loops
 from explorer.scalar.expr import Array, DType
 from explorer.signature import Call, Guard, Signature, Tensor
 from explorer.storage.arrays import SparseArray
@@ -33,6 +34,8 @@ from explorer.structured.evaluate import work
 
 PRIMES = (5, 7, 3, 11, 2, 13)
 LARGEST_INVENTED_VOLUME = 3_000_000
+FURTHER_WORK = 500_000
+"""In iterations, with a NumPy call counted as 2,000 of them."""
 Case = tuple[str, Sequence[Any]]
 """What to call an input, and its arguments."""
 
@@ -185,8 +188,8 @@ def further_cases(graph: Graph, examples: Sequence[Any]) -> Iterator[Case]:
     def mixed(rng: np.random.Generator, shape: tuple[int, ...], dtype: DType) -> Array:
         return list(named.values())[rng.integers(len(named))](rng, shape, dtype)
 
-    steps, iterations = work(graph.form, sizes)
-    rounds = 1 if steps > 1_000 or iterations > 1_000_000 else 8
+    calls = len(graph.nodes) + calls_in_loops(graph, sizes)
+    rounds = min(max(FURTHER_WORK // (work(graph.form, sizes)[1] + 2_000 * calls + 1), 1), 16)
     offers = product(range(rounds), {**named, "mixed values": mixed}.items())
     for seed, (round_, (label, values)) in enumerate(offers, start=3):
         arguments = with_valid_indices(

@@ -98,6 +98,13 @@ class Tolerance:
         sums = (x for x in self.graph.body if isinstance(x, Node) and _is_float_sum(x))
         return {node.name: self.slack_of(node, self.values, self.call.sizes) for node in sums}
 
+    @property
+    def unbounded(self) -> Tolerance:
+        """One that allows anything, and so measures nothing."""
+        anything = Tolerance(self.graph, self.call)
+        anything.allowed = [np.inf] * len(self.allowed)
+        return anything
+
     def slack_of(self, node: Node, values: Mapping[str, Array], sizes: Sizes) -> Array:
         return _slack_of_sum(node, values, sizes, self.liberties.has_plain_sums, self.is_random)
 
@@ -117,7 +124,7 @@ class Tolerance:
             self.measure(is_sparse)
             self.rounds += 1
         except TooLongToMeasure:
-            self.allowed, self.rounds = [np.inf] * len(self.allowed), ROUNDS
+            self.allowed, self.rounds = self.unbounded.allowed, ROUNDS
         return True
 
     def measure(self, is_sparse: bool) -> None:

@@ -66,41 +66,50 @@ class Examination:
         self.records = [Record(stage) for stage in self.stages]
         self.coverage = Coverage(self.graph)
         self.trials: list[tuple[str, Outcome]] = []
+        self.endless = 0
 
     def run(self, cases: Iterable[Case], further: Iterable[Case] = ()) -> Report:
-        """All of `cases`, and then those of `further` that would show something new."""
+        """All of `cases`, and then those of `further` that would show something new.
+
+        Each of those is first given to the last stage alone, which takes next to no time.
+        """
         for label, arguments in cases:
             self._try(label, bind(self.graph.signature, arguments))
         enough = len(self.trials) + limits.FURTHER_INPUTS
         for label, arguments in further:
-            if not self.coverage.unseen or len(self.trials) == enough or self._has_failed:
+            if self._has_failed or self.endless > limits.ENDLESS_INPUTS:
                 break
-            self._try(label, bind(self.graph.signature, arguments), only_if_new=True)
+            call = bind(self.graph.signature, arguments)
+            self._try(label, call, is_optional=True, has_room=len(self.trials) < enough)
         return self._report(is_thorough=len(self.trials) > 1)
 
     @property
     def _has_failed(self) -> bool:
         return any(record.worst.status is Status.WRONG for record in self.records)
 
-    def _try(self, label: str, call: Call, only_if_new: bool = False) -> None:
+    def _try(
+        self, label: str, call: Call, is_optional: bool = False, has_room: bool = True
+    ) -> None:
         graph, is_first = self.graph, not self.trials
-        require_small_enough(graph, call)
+        if not is_optional:
+            require_small_enough(graph, call)
         dense = densified(call)
         is_long = running.takes_long(graph, call)
         if not is_first and (is_long or is_beyond_a_limit(graph, dense)):
+            self.endless += is_long
             return  # It is of our own making, and on such an input a while-loop may never end.
         expected = _numpy_answer(self.reference, dense, _errors_of(graph), is_first)
         if expected is None:
             return
         seen = set()
-        if not isinstance(expected, Exception):
+        if has_room and self.coverage.unseen and not isinstance(expected, Exception):
             can_watch = not (is_long or running.runs_as_c(graph, call.sizes))
             seen = self.coverage.seen_on(dense, expected, can_watch)
-        if only_if_new and not seen:
-            return
-
         tolerance = Tolerance(graph, dense, self.liberties, is_random=not is_first)
         trial = Trial(label, call, expected, tolerance, is_first, is_long)
+        if is_optional and not seen and not self._last_stage_fails(trial):
+            return
+
         broken, is_close = "", True
         for record in self.records:
             if record.worst.status is not Status.WRONG:  # One example of that is enough.
@@ -110,6 +119,16 @@ class Examination:
         outcome = Outcome.CLOSE if is_close else Outcome.BLURRED
         self.trials.append((label, Outcome.RAISED if isinstance(expected, Exception) else outcome))
         self.coverage.unseen -= seen if is_close else {x for x in seen if x.is_of_an_input}
+
+    def _last_stage_fails(self, trial: Trial) -> bool:
+        """Rounding is measured only if it is far from NumPy."""
+        ir, lenient = self.stages[-1]._ir, replace(trial, tolerance=trial.tolerance.unbounded)
+        try:
+            first_look = _verdict(ir, lenient, "")
+            is_fine = first_look.status is not Status.WRONG and first_look.is_close
+            return not is_fine and _verdict(ir, trial, "").status is Status.WRONG
+        except BrokenStage:
+            return True
 
     def _report(self, is_thorough: bool) -> Report:
         labels, outcomes = zip(*self.trials, strict=True)

@@ -99,7 +99,7 @@ def renaming(table):
 
 def constant(change):
     def rule(e, nest):
-        is_number = isinstance(e, Const) and e.dtype.kind in "fi" and 0 < abs(e.value) < 1e6
+        is_number = isinstance(e, Const) and e.dtype.kind in "fi" and 0 < abs(float(e.value)) < 1e6
         return Const(e.dtype.type(change(e.value))) if is_number else None
 
     return rule
