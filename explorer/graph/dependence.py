@@ -91,6 +91,7 @@ def formatted(value: Tracer | SymbolicInt, specification: str) -> str:
     trace = recording.current()
     sources = sources_of(value, trace) if recording.is_tracing() else Sources(has_data=True)
     counters = sources.counters & trace.loop_variables
+    trace.showed_data |= sources.has_data
     if sources.has_data or not (sources.arguments or sources.carried or counters):
         return repr(value)
     if trace.is_imperative:

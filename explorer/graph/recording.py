@@ -95,6 +95,8 @@ class Trace:
     """How many ops so far can fail when they run, or stand for Python that can."""
     was_formatted: bool = False
     """Whether a number that might be known was turned into text, as a stand-in."""
+    showed_data: bool = False
+    """Whether a value that only the run knows was turned into text."""
     perhaps_python: set[str] = field(default_factory=set)
     """Numbers that have a dtype on some paths, and are Python numbers on others."""
     _memo: dict[Hashable, tuple[Any, tuple[Frame, ...]]] = field(default_factory=dict)

@@ -35,7 +35,8 @@ class Symbolic(NDArrayOperatorsMixin):
     def __bool__(self) -> bool:
         refuse(
             f"Python needs True or False here, but {self.description} has no value until it runs.",
-            "Write np.where(condition, a, b)."
+            "Write np.where(condition, a, b) for `if`, and np.maximum and np.minimum for max() "
+            "and min()."
             if self.is_element
             else "A generator, a property and a library function run as they are. "
             "Make this test with `if`, in an ordinary function or method.",

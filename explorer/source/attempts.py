@@ -33,7 +33,7 @@ from explorer.source.calls import callee
 from explorer.source.choices import ATTEMPT, Attempt, Choices, Site, TraceAgain, Unkeepable
 from explorer.source.hooks import HOOKS
 
-QUESTIONS = {"isinstance", "type", "hasattr", "isscalar", "str"}
+QUESTIONS = {"isinstance", "type", "hasattr", "isscalar"}
 IS = dis.opmap["IS_OP"]
 LOOPS = ("auto", "keep", "unroll")
 
@@ -47,7 +47,7 @@ def record(fn: Callable[..., Any], given: Sequence[Any], loops: str) -> Recordin
         try:
             plain = trace(fn, examples, (), current)
         except Exception as error:
-            may_be_misled = current.held or examples.has_numbers or _asks_questions(fn)
+            may_be_misled = current.held or examples.has_numbers or _asks_questions(fn, current)
             if examples.has_stacks:
                 examples = Examples(fn, given, stacks=False)
             elif isinstance(error, UnsupportedError) or may_be_misled:
@@ -55,16 +55,17 @@ def record(fn: Callable[..., Any], given: Sequence[Any], loops: str) -> Recordin
             else:
                 raise
         else:
-            is_sure = not (current.was_formatted or _asks_questions(fn))
+            is_sure = not (current.was_formatted or _asks_questions(fn, current))
             return plain if is_sure else _unless_misled(plain, fn, examples)
     return _rewritten(fn, examples, Choices(loops != "unroll", HOOKS))
 
 
-def _asks_questions(fn: Callable[..., Any]) -> bool:
+def _asks_questions(fn: Callable[..., Any], current: Trace) -> bool:
     """Whether it may test a type, or `flag is True`. A stand-in would give the wrong answer."""
+    questions = QUESTIONS | {"str"} if current.showed_data else QUESTIONS
     for code in objects.codes_in(fn):
         has_flag = any(isinstance(constant, bool) for constant in code.co_consts)
-        if QUESTIONS.intersection(code.co_names) or (has_flag and IS in code.co_code[::2]):
+        if questions.intersection(code.co_names) or (has_flag and IS in code.co_code[::2]):
             return True
     return False
 
@@ -127,6 +128,8 @@ def _gives_way(error: Exception, attempt: Attempt, current: Trace) -> bool:
 
     # The error may come from tracing one trip for all, or both arms of a branch.
     because = f"{_place(error)} cannot be traced for all trips at once"
+    if isinstance(error, UnsupportedError):
+        because += f" ({error.cause.rstrip('.')})"
     for region in reversed(attempt.open):
         if isinstance(region, Site):
             if choices.give_way(Unkeepable(region, because)):

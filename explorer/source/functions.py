@@ -17,7 +17,6 @@ from functools import partial, reduce
 from typing import Any
 
 import numpy as np
-import scipy.special
 
 from explorer.errors import ShapeError
 from explorer.graph.build import separate, tensor_of, without_weakness
@@ -29,6 +28,7 @@ from explorer.graph.ops.slices import greatest, least
 from explorer.graph.shapes import extent_of
 from explorer.graph.symbolic import refuse
 from explorer.graph.tracer import Tracer, dispatch
+from explorer.scalar.table import TABLE
 from explorer.scalar.typing import ALL_DTYPES
 from explorer.source.branches import choose, select, truth
 from explorer.source.choices import ATTEMPT
@@ -101,8 +101,8 @@ AS_IN_NUMPY = """
 """
 MATH: dict[str, Any] = {
     **{name: getattr(np, name) for name in AS_IN_NUMPY.split()},
-    "erf": scipy.special.erf,
-    "erfc": scipy.special.erfc,
+    "erf": lambda x: TABLE["erf"].function(x),  # These are SciPy's, which is slow to import.
+    "erfc": lambda x: TABLE["erfc"].function(x),
 }
 
 

@@ -111,7 +111,7 @@ def test_a_planted_fault_is_found_at_its_stage(monkeypatch, name, fault, stage, 
 
 
 def test_a_function_that_differs_when_traced_is_wrong_from_the_graph_on():
-    report = ex.lower(lambda x: x + isinstance(x, np.ndarray), ARRAYS[0]).check()
+    report = ex.lower(lambda x: x + RNG.random(), ARRAYS[0]).check()
     assert report.first_failure == "graph"
 
 

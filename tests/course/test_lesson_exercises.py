@@ -30,6 +30,13 @@ def nan_then_value_then_earliest(state):
     return np.isnan(value), np.nan_to_num(value), -position
 
 
+def odd_shares_by_assignment(x):
+    total = x.sum()
+    x[::2] = 0
+    x /= total
+    return x
+
+
 def double_into_next(t, x):
     return ex.update(x, len(x) - 1 - t, x[len(x) - 2 - t] * 2)
 
@@ -97,6 +104,7 @@ def test_a_plausible_mistake_is_explained(name, old, new, feedback):
         ("both_ways", lambda low: low.tile("i", "j", 4, 4).reorder("k", "j_i", "i_i")),
         ("expose", ([7], np.array([4, 7]), [3])),
         ("odd_shares", lambda x: np.where(np.arange(len(x)) % 2, x, 0) / x.sum()),
+        ("odd_shares", odd_shares_by_assignment),
         ("shift_right", lambda x: ex.loop(len(x) - 1, double_into_next, x)),
         ("tangle", np.array([3, 3, 1, 2])),
         ("slide_by_columns", lambda low: low.reverse("j").reorder("j", "i").reverse("i")),

@@ -6,7 +6,10 @@ from textbook import PROGRAMS
 import explorer as ex
 from explorer.ui.playback import playable
 
-NEEDS_UNROLLING = {"red_black": "it runs over a tuple", "fast_fourier": "needs a plain number"}
+NEEDS_UNROLLING = {
+    "red_black": "it runs over a Python tuple",
+    "fast_fourier": "needs a plain number",
+}
 
 
 @pytest.mark.parametrize("name", PROGRAMS)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -53,7 +54,7 @@ class Program(Function):
         return self._lowerings[specs]
 
     def _run(self, answer: Callee, case: Case) -> Any:
-        return self._lowered(answer, case)["structured"].run(*case)
+        return self._lowered(answer, case)["structured"].run(*copy.deepcopy(case))
 
     def _difference(self, got: Array, expected: Array) -> str | None:
         if got.shape == expected.shape and got.dtype != expected.dtype:

@@ -16,11 +16,6 @@ MISTAKES = {
             "odd = ex.update(x, np.s_[::2], 0)\n    total = x.sum()",
             "would overwrite x[0] at (i=0) before sum0 reads",
         ),
-        (
-            "odd = ex.update(x, np.s_[::2], 0)",
-            "x[::2] = 0; odd = x",
-            "This would change the argument x",
-        ),
     ],
     "shift_right": [
         ("np.s_[:0:-1], x[-2::-1]", "np.s_[1:], x[:-1]", "would overwrite x[1] at (i=0)"),
