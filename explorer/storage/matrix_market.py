@@ -1,7 +1,7 @@
 """Read a Matrix Market file. SciPy parses it, once every entry is known to be well formed.
 
-Left to itself, SciPy's reader takes 1,5 for 1 and drops a column too many without a word, and
-some malformed last lines crash it.
+Left to itself, SciPy's reader takes 1,5 for 1 and drops a column too many without a word, pads a
+symmetric array that is cut short, and crashes on an array of no rows and on some last lines.
 """
 
 from __future__ import annotations
@@ -14,11 +14,13 @@ import zlib
 from pathlib import Path
 
 from explorer.errors import ExplorerError, ShapeError
+from explorer.names import counted
 from explorer.storage.arrays import SparseArray
 from explorer.storage.importing import sparse
 
 BANNER = re.compile(r"%%?MatrixMarket\s+matrix\s+(coordinate|array)\s+([\w-]+)\s+([\w-]+)\s*", re.I)
 INTEGER = r"[+-]?[0-9]+"
+SIZE = r"\+?[0-9]+"
 REAL = r"[+-]?(?:(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:e[+-]?[0-9]+)?|inf(?:inity)?|nan)"
 VALUES = {
     "real": ([REAL], "a number such as 1.5 or 2e-3"),
@@ -27,6 +29,7 @@ VALUES = {
     "unsigned-integer": ([INTEGER], "a whole number"),
     "pattern": ([], "no value"),
 }
+SYMMETRIES = ("general", "symmetric", "skew-symmetric", "hermitian")
 LAYOUT = (
     "A Matrix Market file is plain text: a line such as `%%MatrixMarket matrix coordinate real "
     "general`, any comments, the size line, and then one entry to a line."
@@ -61,25 +64,71 @@ def _checked(lines: list[str]) -> str:
     layout, field, symmetry = (word.lower() for word in banner.groups())
     if field not in VALUES:
         raise ShapeError(f"Line 1 declares {field} values.", f"Use {', '.join(VALUES)}.")
+    if symmetry not in SYMMETRIES:
+        raise ShapeError(f"Line 1 declares a {symmetry} matrix.", f"Use {', '.join(SYMMETRIES)}.")
     values, described = VALUES[field]
     cell = [INTEGER] * 2 if layout == "coordinate" else []
+    size_line = re.compile(" ".join([SIZE] * (3 if cell else 2)))
     entry = re.compile(" ".join(cell + values), re.I)
 
-    plain = [f"%%MatrixMarket matrix {layout} {field} {symmetry}"]
-    has_size = False
+    plain: dict[int, str] = {}  # By line number, which SciPy's own errors also give.
     for number, line in enumerate(lines[1:], start=2):
         words = line.split()
-        if not words or (words[0].startswith("%") and not has_size):
-            plain.append("" if has_size else "%")
+        if not words or (words[0].startswith("%") and not plain):
             continue
-        expected = entry if has_size else re.compile(" ".join([INTEGER] * (3 if cell else 2)))
-        if not expected.fullmatch(" ".join(words)):
-            wanted = (
-                ("a row, a column and " if cell else "") + described if has_size else "the sizes"
-            )
+        if not (entry if plain else size_line).fullmatch(" ".join(words)):
+            wanted = ("a row, a column and " if cell else "") + described if plain else "the sizes"
             raise ShapeError(f"Line {number} is {line[:70]!r}, but should hold {wanted}.", LAYOUT)
-        if not has_size and symmetry != "general" and int(words[0]) != int(words[1]):
-            raise ShapeError(f"Line {number} gives a {symmetry} matrix that is not square.", LAYOUT)
-        plain.append(" ".join(word.removeprefix("+") for word in words))
-        has_size = True
-    return "\n".join(plain) + "\n"
+        plain[number] = " ".join(word.removeprefix("+") for word in words)
+    if not plain:
+        raise ShapeError("It ends before the line that gives the sizes.", LAYOUT)
+
+    first, *rest = plain
+    _require_every_entry(first, plain[first], symmetry, len(rest))
+    if cell and symmetry != "general":
+        _require_one_triangle({number: plain[number] for number in rest}, symmetry)
+    if not cell and not rest:  # With no values the layouts mean the same, and this one is safe.
+        layout, plain[first] = "coordinate", f"{plain[first]} 0"
+    body = (plain.get(n, "%" if n < first else "") for n in range(2, len(lines) + 1))
+    return "\n".join([f"%%MatrixMarket matrix {layout} {field} {symmetry}", *body, ""])
+
+
+def _require_every_entry(number: int, size_line: str, symmetry: str, found: int) -> None:
+    rows, columns, *declared = map(int, size_line.split())
+    if symmetry != "general" and rows != columns:
+        raise ShapeError(f"Line {number} gives a {symmetry} matrix that is not square.", LAYOUT)
+    if declared:
+        expected, which = declared[0], "The count is the last number on that line."
+    elif symmetry == "general":
+        expected, which = rows * columns, "A general array lists every value, column by column."
+    else:
+        has_diagonal = symmetry != "skew-symmetric"
+        expected = rows * (rows - 1) // 2 + rows * has_diagonal
+        part = "on and below" if has_diagonal else "below"
+        which = f"A {symmetry} array lists the values {part} the diagonal, column by column."
+    if found != expected:
+        raise ShapeError(
+            f"Line {number} calls for {counted(expected, 'line')} of entries, but the file has "
+            f"{found}. {which}",
+            "If the file was cut short, fetch it again. Otherwise correct the banner or the sizes.",
+        )
+
+
+def _require_one_triangle(entries: dict[int, str], symmetry: str) -> None:
+    """Each entry stands for its mirror image too, so a file that lists both would be doubled."""
+    seen: dict[tuple[int, int], int] = {}
+    for number, entry in entries.items():
+        words = entry.split()
+        row, column = int(words[0]), int(words[1])
+        if row != column and (column, row) in seen:
+            raise ShapeError(
+                f"Lines {seen[column, row]} and {number} give both ({column}, {row}) and "
+                f"({row}, {column}) of a {symmetry} matrix.",
+                "List one triangle only, or declare the matrix general on line 1.",
+            )
+        if row == column and symmetry == "skew-symmetric" and (not words[2:] or float(words[2])):
+            raise ShapeError(
+                f"Line {number} puts a value on the diagonal of a {symmetry} matrix.",
+                "Remove it, or declare the matrix general on line 1.",
+            )
+        seen[row, column] = number

@@ -1,4 +1,6 @@
 import gzip
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -109,7 +111,7 @@ def test_read_matrix(tmp_path, name, content):
         (None, "No such file"),
         ("", "banner|Matrix Market"),
         (FILE.replace("2 1 -3", "9 1 -3"), "Line 5"),
-        (FILE[:-7], "Truncated"),
+        (FILE[:-7], "calls for 2 lines of entries, but the file has 1"),
         (FILE.replace("1.5", "1,5"), "Line 4 is '1 1 1,5'"),
         (FILE.replace("1.5", "1.5D+03"), "Line 4"),
         (FILE.replace("1.5", "1.5 2"), "Line 4"),
@@ -118,6 +120,12 @@ def test_read_matrix(tmp_path, name, content):
         (FILE.replace("real", "complex"), "complex values"),
         (FILE.replace("2 2 2", "2 3 2"), "not square"),
         (FILE.rstrip() + "\0", "Line 5"),
+        (FILE.replace("2 2 2", "2 2 99999999999"), "but the file has 2"),
+        (FILE.replace("2 2 2", "-2 -2 2"), "Line 3.*the sizes"),
+        (FILE.split("2 2 2")[0], "ends before"),
+        (FILE.replace("symmetric", "diagonal"), "declares a diagonal matrix"),
+        (FILE.replace("1 1 1.5", "1 2 -3"), "Lines 4 and 5 give both"),
+        (FILE.replace("symmetric", "skew-symmetric"), "Line 4 puts a value on the diagonal"),
     ],
 )
 def test_a_bad_file_is_named_with_the_cause(tmp_path, content, words):
@@ -125,3 +133,33 @@ def test_a_bad_file_is_named_with_the_cause(tmp_path, content, words):
         (tmp_path / "bad.mtx").write_text(content)
     with pytest.raises(ex.ExplorerError, match=f"bad.mtx.*({words})"):
         ex.read_matrix(tmp_path / "bad.mtx")
+
+
+def array_file(path, symmetry, sizes, count):
+    values = "".join(f"{n + 1}\n" for n in range(count))
+    path.write_text(f"%%MatrixMarket matrix array real {symmetry}\n{sizes}\n{values}")
+    return path
+
+
+@pytest.mark.parametrize(
+    ("symmetry", "sizes", "count", "matrix"),
+    [
+        ("general", "2 3", 6, [[1.0, 3, 5], [2, 4, 6]]),
+        ("symmetric", "2 2", 3, [[1.0, 2], [2, 3]]),
+        ("hermitian", "2 2", 3, [[1.0, 2], [2, 3]]),
+        ("skew-symmetric", "3 3", 3, [[0.0, -1, -2], [1, 0, -3], [2, 3, 0]]),
+    ],
+)
+def test_an_array_file_has_just_the_values_it_should(tmp_path, symmetry, sizes, count, matrix):
+    same(ex.read_matrix(array_file(tmp_path / "a.mtx", symmetry, sizes, count)).to_dense(), matrix)
+    for wrong in (0, count - 1, count + 1):
+        with pytest.raises(ex.ShapeError, match=f"calls for {count} lines.* has {wrong}"):
+            ex.read_matrix(array_file(tmp_path / "a.mtx", symmetry, sizes, wrong))
+
+
+def test_an_array_file_may_have_no_values(tmp_path):
+    cases = [("general", "0 2"), ("general", "2 0"), ("general", "0 0"), ("skew-symmetric", "1 1")]
+    files = [array_file(tmp_path / f"{n}.mtx", *case, 0) for n, case in enumerate(cases)]
+    code = "import explorer, sys; print([explorer.read_matrix(x).shape for x in sys.argv[1:]])"
+    printed = subprocess.check_output([sys.executable, "-c", code, *files], text=True, timeout=120)
+    assert printed.strip() == "[(0, 2), (2, 0), (0, 0), (1, 1)]"
