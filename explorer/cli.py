@@ -21,11 +21,13 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from textwrap import indent
+from typing import Any
 
 from explorer.backend import compiler
+from explorer.backend.cache import cache_folder
 from explorer.checking.compare import Status
 from explorer.draw.render import layout
-from explorer.errors import BrokenStage, CompileError, ExplorerError
+from explorer.errors import BrokenStage, CompileError, ExplorerError, explains_memory
 from explorer.gallery import examples
 from explorer.names import counted
 
@@ -54,7 +56,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     options = vars(_parser().parse_args(argv))
     command: Callable[..., int] = options.pop("command")
     try:
-        status = command(**options)
+        status = explains_memory(command)(**options)
         sys.stdout.flush()
     except ExplorerError as error:
         print(error, file=sys.stderr)
@@ -106,8 +108,7 @@ def port(text: str) -> int:
 
 def lab(folder: Path, port: int, no_browser: bool) -> int:
     """Copy the notebooks to a folder, and open them in JupyterLab."""
-    from ipykernel.kernelspec import write_kernel_spec  # These take a while to import.
-    from jupyterlab.labapp import LabApp
+    from ipykernel.kernelspec import write_kernel_spec  # It takes a while to import.
 
     folder = folder.expanduser().absolute()
     print(copy_notebooks(folder))
@@ -118,23 +119,45 @@ def lab(folder: Path, port: int, no_browser: bool) -> int:
         search_path = filter(None, [private, os.environ.get("JUPYTER_PATH")])
         os.environ["JUPYTER_PATH"] = os.pathsep.join(search_path)
         settings = {
-            "ServerApp.ip": "127.0.0.1",
             "ServerApp.port": port,
             "ServerApp.root_dir": folder,
             "ServerApp.allow_root": True,
             "ServerApp.open_browser": not no_browser,
             "ServerApp.log_level": "WARN",
-            "IdentityProvider.token": token,
             "LabApp.log_level": "WARN",
             "LabApp.default_url": f"/lab/tree/{START}",
         }
-        flags = [f"--{key}={value}" for key, value in settings.items()]
-        server = LabApp.initialize_server(flags)  # type: ignore[no-untyped-call]
+        server = _private_server(token, [f"--{key}={value}" for key, value in settings.items()])
         address = f"{server.connection_url}lab/tree/{START}?token={token}"
         welcome = f"JupyterLab is at {address}\nPress Ctrl-C twice to stop it."
         server.io_loop.add_callback(print, welcome, flush=True)  # Once it is listening.
         server.start()
     return 0
+
+
+def _private_server(token: str, flags: list[str]) -> Any:
+    """JupyterLab on loopback, for whoever has this token.
+
+    Jupyter's configuration can spell each setting in many ways, and some of them outrank a flag.
+    So these are set on the objects themselves, after all of it has been read.
+    """
+    from jupyter_server.auth.identity import PasswordIdentityProvider
+    from jupyter_server.auth.login import LoginHandler
+    from jupyter_server.serverapp import ServerApp
+    from jupyterlab.labapp import LabApp
+
+    class PrivateServer(ServerApp):
+        def init_configurables(self) -> None:
+            self.ip, self.sock = "127.0.0.1", ""
+            self.identity_provider_class = PasswordIdentityProvider
+            self.login_handler_class = LoginHandler
+            super().init_configurables()
+            self.identity_provider = PasswordIdentityProvider(
+                parent=self, log=self.log, token=token, hashed_password="", password_required=False
+            )
+
+    LabApp.serverapp_class = PrivateServer
+    return LabApp.initialize_server(flags)  # type: ignore[no-untyped-call]
 
 
 def shipped_notebooks() -> list[Path]:
@@ -195,7 +218,7 @@ def doctor() -> int:
     problems = 0
     for subject, probe in probes.items():
         try:
-            print(f"ok       {subject:<14}{probe()}")
+            print(f"ok       {subject:<14}{explains_memory(probe)()}")
         except Exception as error:  # A broken installation can raise anything.
             problems += 1
             print(f"MISSING  {subject:<14}{indent(str(error), ' ' * 23).lstrip()}")
@@ -226,10 +249,11 @@ def _compiles() -> str:
     """A compiler can be present without the C library's headers or a linker."""
     command = compiler.find_compiler().command[0]
     try:
-        compiler.build("#include <math.h>\ndouble f(double x) { return exp(x); }\n", afresh=True)
+        compiler.load(compiler.VALID_C, "", afresh=True)
     except CompileError as error:
-        raise CompileError(error.cause, compiler.HOW_TO_GET_ONE) from error
-    return f"{command}, with its cache in {compiler.cache_folder()}"
+        incomplete = f"Otherwise the compiler is incomplete. {compiler.HOW_TO_GET_ONE}"
+        raise CompileError(error.cause, f"{compiler.HOW_TO_MAKE_ROOM}\n{incomplete}") from error
+    return f"{command}, with its cache in {cache_folder()}"
 
 
 def _lowers() -> str:

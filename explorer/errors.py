@@ -2,10 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import wraps
 from importlib import import_module
 from textwrap import shorten
-from typing import Any
+from traceback import clear_frames
+from typing import Any, ParamSpec, TypeVar
+
+P = ParamSpec("P")
+R = TypeVar("R")
 
 
 @dataclass(frozen=True)
@@ -74,12 +80,27 @@ class UnsupportedError(ExplorerError):
     """What was in the way, if tracing again in another way might get round it."""
 
 
+class OutOfMemory(UnsupportedError, MemoryError):
+    """The machine has less memory to give than the limits allow."""
+
+    @classmethod
+    def because(cls, reason: object) -> OutOfMemory:
+        return cls(
+            f"This machine ran out of memory. {reason}".strip().rstrip(".") + ".",
+            "Use smaller arrays, or free memory: delete large variables and close other notebooks.",
+        )
+
+
 class CompileError(ExplorerError):
     """The C compiler is missing, or failed."""
 
 
 class NoCompiler(CompileError):
-    pass
+    """This machine cannot run C now. That says nothing about whether the C is right."""
+
+
+class CannotBuild(NoCompiler):
+    """There is a compiler, but what it makes cannot be written, linked or loaded."""
 
 
 class OutOfBounds(ExplorerError, IndexError):
@@ -104,3 +125,19 @@ class IllegalSchedule(ExplorerError):
 
 class BrokenStage(ExplorerError):
     """A pass made an ill-formed program. The fault is the pass's, not that of the function."""
+
+
+def explains_memory(function: Callable[P, R]) -> Callable[P, R]:
+    """For a way into the explorer: wherever memory runs out beneath it, say so in our words."""
+
+    @wraps(function)
+    def explaining(*arguments: P.args, **options: P.kwargs) -> R:
+        try:
+            return function(*arguments, **options)
+        except MemoryError as error:
+            if isinstance(error, OutOfMemory):
+                raise
+            clear_frames(error.__traceback__)  # A notebook keeps the error, and so their arrays.
+            raise OutOfMemory.because(error) from None
+
+    return explaining

@@ -1,26 +1,27 @@
-"""The C compiler, and a cache of what it made.
+"""Find the C compiler, and turn source into a loaded library.
 
-A library's name is a hash of its source, its flags, the compiler and the processor, and it
-appears by an atomic rename. So any number of kernels, on any machines that share a home
-folder, can use one cache without a lock and without ever seeing half a file.
+A library's name is a hash of its source, its flags, the compiler and the processor, so the cache
+never gives one that was made for something else.
 """
 
 from __future__ import annotations
 
-import ctypes
 import hashlib
 import os
 import shlex
 import shutil
 import subprocess
 import tempfile
+from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache, partial
 from pathlib import Path
+from typing import Any
 
-import platformdirs
+import cffi
 
-from explorer.errors import CompileError, NoCompiler
+from explorer.backend.cache import cache_folder, find, keep, scratch_folders
+from explorer.errors import CannotBuild, CompileError, NoCompiler
 
 # No contraction, so that C rounds as the interpreter does. No vectorising of the compiler's
 # own, which would hide what a schedule did.
@@ -31,6 +32,13 @@ HOW_TO_GET_ONE = (
     "Install one (Debian or Ubuntu: sudo apt install gcc; Fedora: sudo dnf install gcc; "
     "macOS: xcode-select --install), or name one in the CC environment variable."
 )
+HOW_TO_MAKE_ROOM = (
+    "If the disk is full, free some space, or set EXPLORER_CACHE to a folder where programs can "
+    "be written and run."
+)
+VALID_C = "#include <math.h>\ndouble f(double x) { return exp(x); }\n"
+"""Any working compiler accepts this."""
+OMP_PAUSE_SOFT = 1
 
 
 @dataclass(frozen=True)
@@ -46,13 +54,19 @@ def find_compiler() -> Compiler:
 
 @cache
 def _probe(chosen: str, path: str) -> Compiler:
-    candidates = [shlex.split(chosen)] if chosen.strip() else [["cc"], ["gcc"], ["clang"]]
+    try:
+        candidates = [shlex.split(chosen)] if chosen.strip() else [["cc"], ["gcc"], ["clang"]]
+    except ValueError as error:
+        raise NoCompiler(
+            f"The CC environment variable is {chosen!r}, which is not a command: {error}.",
+            "Write it as you would in a shell, such as CC='gcc -O3', or unset it.",
+        ) from error
     for command in (c for c in candidates if shutil.which(c[0], path=path)):
         for target in TARGETS:
             probe = _run([*command, *target, "-dM", "-E", "-x", "c", os.devnull])
             if probe.returncode == 0 and "__STDC__" in probe.stdout:
                 return Compiler((*command, *target), "\n".join(sorted(probe.stdout.splitlines())))
-    tried = ", ".join(command[0] for command in candidates)
+    tried = ", ".join(map(shlex.join, candidates))
     raise NoCompiler(f"No working C compiler was found (tried {tried}).", HOW_TO_GET_ONE)
 
 
@@ -66,52 +80,93 @@ def _probe_openmp(compiler: Compiler) -> tuple[str, ...]:
     """The compiler is an argument only so that each one is probed afresh."""
     probe = "#include <omp.h>\nint threads(void) { return omp_get_max_threads(); }\n"
     try:
-        ctypes.CDLL(str(build(probe, ("-fopenmp",))), os.RTLD_NODELETE | os.RTLD_NOW)
-    except (CompileError, OSError):
+        runtime = load(probe, "int omp_pause_resource_all(int);", ("-fopenmp",))
+    except CompileError:
+        load(VALID_C, "", afresh=True)  # If this fails too, OpenMP is not what is lacking.
         return ()
+    # OpenMP keeps its threads between loops. A forked child has none of them, and would wait for
+    # them for ever. So they are dismissed first, and each process starts its own when it next
+    # needs them.
+    with suppress(AttributeError):  # The function is new in OpenMP 5, which is gcc 9.
+        os.register_at_fork(before=partial(runtime.omp_pause_resource_all, OMP_PAUSE_SOFT))
     return ("-fopenmp",)
 
 
-def _run(command: list[str]) -> subprocess.CompletedProcess[str]:
-    return subprocess.run(command, capture_output=True, text=True, errors="replace", check=False)
-
-
-def cache_folder() -> Path:
-    """EXPLORER_CACHE or the user's cache folder; a temporary one if that cannot be written."""
-    folder = Path(
-        os.environ.get("EXPLORER_CACHE") or platformdirs.user_cache_dir("lowering-explorer")
-    )
+def _run(
+    command: list[str], source: str = "", **variables: str
+) -> subprocess.CompletedProcess[str]:
     try:
-        folder.mkdir(parents=True, exist_ok=True)
-    except OSError:
-        return Path(_scratch().name)
-    return folder if os.access(folder, os.W_OK) else Path(_scratch().name)
+        return subprocess.run(
+            command,
+            input=source,
+            env=os.environ | variables,
+            capture_output=True,
+            encoding="utf-8",
+            errors="replace",
+        )
+    except OSError as error:
+        return subprocess.CompletedProcess(command, 1, "", f"{command[0]}: {error.strerror}")
 
 
-@cache
-def _scratch() -> tempfile.TemporaryDirectory[str]:
-    return tempfile.TemporaryDirectory(prefix="explorer-")
-
-
-def build(source: str, extra_flags: tuple[str, ...] = (), afresh: bool = False) -> Path:
-    """The shared library for this source, compiled unless the cache has it."""
+def load(source: str, prototypes: str, flags: tuple[str, ...] = (), afresh: bool = False) -> Any:
+    """The functions of this source, compiled unless the cache has them."""
     compiler = find_compiler()
-    command = [*compiler.command, *FLAGS, *extra_flags, "-pipe", "-shared", "-fPIC"]
-    key = hashlib.sha256("\0".join([source, compiler.macros, *command]).encode()).hexdigest()
-    library = cache_folder() / f"{key[:32]}.so"
-    if afresh or not library.exists():
-        with tempfile.TemporaryDirectory(dir=library.parent) as private:
-            code = Path(private, "kernel.c")
-            made = Path(private, "kernel.so")
-            code.write_text(source, encoding="utf-8")
-            libraries = ["-lm"] if "<math.h>" in source else []
-            result = _run([*command, str(code), "-o", str(made), *libraries])
-            if result.returncode != 0:
-                raise CompileError(
-                    f"{command[0]} rejected the generated C:\n{result.stderr.strip()[:2000]}",
-                    "`explorer doctor` tests the compiler.",
-                )
-            with made.open("rb") as file:
-                os.fsync(file.fileno())
-            made.replace(library)
+    command = [*compiler.command, *FLAGS, *flags]
+    key = hashlib.sha256("\0".join([source, compiler.macros, *command]).encode()).hexdigest()[:32]
+    if not afresh and (kept := find(key)):
+        with suppress(OSError):
+            return _open(kept, prototypes)
+    failures = []
+    for folder in (cache_folder(), *scratch_folders()):
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            with tempfile.TemporaryDirectory(prefix="explorer-", dir=folder) as private:
+                made = _compile(command, source, Path(private, f"{key}.so"))
+                return _open(keep(made) if folder == cache_folder() else made, prototypes)
+        except OSError as error:
+            _require_valid(command, source)
+            failures.append(f"In {folder}: {error.strerror or error}")
+    raise CannotBuild(
+        f"{command[0]} could not build and load a library in any folder. {failures[0]}",
+        f"{HOW_TO_MAKE_ROOM} `explorer doctor` tests the compiler.",
+    )
+
+
+def _compile(command: list[str], source: str, library: Path) -> Path:
+    """Every file, the compiler's own temporaries included, goes in the library's folder."""
+    code = library.with_name("kernel.c")
+    code.write_text(source, encoding="utf-8")
+    output = ["-pipe", "-shared", "-fPIC", "-o", str(library)]
+    libraries = ["-lm"] if "<math.h>" in source else []
+    result = _run([*command, str(code), *output, *libraries], TMPDIR=str(library.parent))
+    if result.returncode != 0:
+        raise OSError(_complaint(result))
     return library
+
+
+def _require_valid(command: list[str], source: str) -> None:
+    """Whether the C or the machine is at fault shows when the compiler has nothing to write."""
+    parse = [*command, "-fsyntax-only", "-Werror=implicit-function-declaration", "-x", "c", "-"]
+    result = _run(parse, source)
+    if result.returncode != 0 and _run(parse, VALID_C).returncode == 0:
+        raise CompileError(
+            f"{command[0]} rejected the generated C:\n{_complaint(result)}",
+            "`explorer doctor` tests the compiler.",
+        )
+
+
+def _complaint(result: subprocess.CompletedProcess[str]) -> str:
+    return result.stderr.strip()[:2000] or f"It ended with status {result.returncode}."
+
+
+def _open(library: Path, prototypes: str) -> Any:
+    ffi = _declared(prototypes)
+    # A library that is unloaded while its threads live takes Python down with it.
+    return ffi.dlopen(str(library), ffi.RTLD_NODELETE | ffi.RTLD_NOW)
+
+
+@lru_cache(maxsize=256)
+def _declared(prototypes: str) -> Any:
+    ffi = cffi.FFI()
+    ffi.cdef(prototypes)
+    return ffi

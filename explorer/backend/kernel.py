@@ -8,53 +8,45 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import lru_cache
-from typing import Any
 
 import cffi
 import numpy as np
 
-from explorer.backend.compiler import build, openmp_flags
+from explorer.backend.compiler import load, openmp_flags
 from explorer.backend.emit import CProgram
+from explorer.backend.interrupts import interruptible
+from explorer.backend.polling import with_polls
 from explorer.backend.statements import OUT_OF_MEMORY
-from explorer.errors import CompileError, UnsupportedError
+from explorer.errors import OutOfMemory
 from explorer.index.arithmetic import concrete
 from explorer.loops.interpret import failure
 from explorer.scalar.expr import Array, DType
 from explorer.signature import Call
 
-
-@lru_cache(maxsize=256)
-def _declared(prototype: str) -> Any:
-    ffi = cffi.FFI()
-    ffi.cdef(prototype)
-    return ffi
+_pointer_to = cffi.FFI().from_buffer
+_load = lru_cache(maxsize=256)(load)
+_with_polls = lru_cache(maxsize=16)(with_polls)
 
 
-@lru_cache(maxsize=256)
-def _load(source: str, prototype: str, flags: tuple[str, ...]) -> tuple[Any, Any]:
-    ffi = _declared(prototype)
-    for afresh in (False, True):
-        try:
-            # A library that is unloaded while its threads live takes Python down with it.
-            return ffi, ffi.dlopen(str(build(source, flags, afresh)), ffi.RTLD_NODELETE)
-        except OSError as error:
-            cause = f"The compiled kernel could not be stored or loaded: {error}"
-    raise CompileError(cause, "Set EXPLORER_CACHE to a folder where programs may run.")
+def _function(program: CProgram) -> Callable[..., int | None]:
+    loops, polling = program.loops, _with_polls(program)
+    parameters = ["int *"] if polling else []
+    parameters += ["int64_t"] * len(loops.signature.sizes)
+    parameters += ["void *"] * len(program.pointers)
+    if loops.checks:
+        parameters.append("void *")  # Where a failed check reports.
+    result = "int" if program.returns_status else "void"
+    prototype = f"{result} {program.function}({', '.join(parameters)});"
+    flags = openmp_flags() if program.uses_threads else ()
+    library = _load(polling or program.source, prototype, flags)
+    function: Callable[..., int | None] = getattr(library, program.function)
+    return interruptible(function) if polling else function
 
 
 class Kernel:
     def __init__(self, program: CProgram) -> None:
         self.program = program
-        loops = program.loops
-        parameters = ["int64_t"] * len(loops.signature.sizes)
-        parameters += ["void *"] * len(program.pointers)
-        if loops.checks:
-            parameters.append("void *")  # Where a failed check reports.
-        result = "int" if program.returns_status else "void"
-        prototype = f"{result} {program.function}({', '.join(parameters)});"
-        flags = openmp_flags() if program.uses_threads else ()
-        self.ffi, library = _load(program.source, prototype, flags)
-        self.function = getattr(library, program.function)
+        self.function = _function(program)
         self.outputs = lru_cache(maxsize=64)(self._outputs)
 
     def _outputs(self, sizes: tuple[int, ...]) -> list[tuple[str, tuple[int, ...], DType]]:
@@ -72,11 +64,9 @@ class Kernel:
             arrays[name] = allocate(shape, dtype)
         fault = [np.zeros(2, np.int64)] if loops.checks else []
         buffers = [arrays[name] for name in self.program.pointers] + fault
-        status = self.function(*sizes, *map(self.ffi.from_buffer, buffers))
+        status = self.function(*sizes, *map(_pointer_to, buffers))
         if status == OUT_OF_MEMORY:
-            raise UnsupportedError(
-                "There is no memory left for the temporaries.", "Use smaller arrays."
-            )
+            raise OutOfMemory.because("There is no room for the temporaries")
         if status:
             position, value = fault[0].tolist()
             raise failure(loops, status, position, value, call.sizes)

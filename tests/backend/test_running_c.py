@@ -169,7 +169,7 @@ for name in ("attention", "conv", "scatter"):
     workers = [python(code, EXPLORER_CACHE=str(tmp_path), PYTHONHASHSEED=str(n)) for n in range(3)]
     outputs = {worker.communicate()[0] for worker in workers}
     assert [worker.returncode for worker in workers] == [0, 0, 0] and len(outputs) == 1
-    assert [path.suffix for path in tmp_path.iterdir()] == [".so"] * 3
+    assert sorted(path.suffix for path in tmp_path.iterdir()) == [".sha256"] * 3 + [".so"] * 3
 
     for library in tmp_path.iterdir():
         library.write_bytes(b"damaged")

@@ -1,0 +1,150 @@
+"""Add to the C the tests that let an interrupt stop it.
+
+What is compiled is the C that the learner reads, line for line, with one more parameter and a
+test of it at the top of each loop that could run for long:
+
+    while (x[0] > 0) {              while (x[0] > 0) {
+        x[1] += 1;        becomes       if (*_interrupted) goto _leave0;
+    }                                   x[1] += 1;
+                                    }
+
+The flag is volatile, so it is read every time. That also stops the C compiler from assuming that
+the loop ends, as it may for a loop that does nothing.
+
+A loop needs no test if it is short, or if it only sweeps once along an array, as one of NumPy's
+own does. So the innermost loops of a fast kernel are left as they are.
+"""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Iterator, Sequence
+from itertools import count, takewhile
+
+from explorer.backend.emit import CProgram
+from explorer.backend.statements import Line
+from explorer.index.arithmetic import Index, Size, depends_on_data
+from explorer.index.ranges import Ranges, over_all_trips, typical
+from explorer.loops.ir import (
+    Alloc,
+    Block,
+    For,
+    LoopProgram,
+    Statement,
+    While,
+    blocks,
+    ranges_after,
+    ranges_in,
+)
+from explorer.structured.ir import Mode
+
+SHORT_LOOP = 65_536
+"""The iterations of a loop that is soon over, those of the loops inside it included."""
+LIGHT_BODY = 32
+"""The iterations inside one step of a sweep, up to which a test would slow it."""
+FLAG = "_interrupted"
+"""No name of the learner's starts with an underscore, once it is in C."""
+
+
+def with_polls(program: CProgram) -> str | None:
+    """The source, which now takes the flag first. None if no loop needs a test."""
+    polled = LongLoops(program.loops).found
+    if not polled:
+        return None
+    texts = [line.text for line in program.lines]
+    head = texts.index(f"{'int' if program.returns_status else 'void'} {program.function}(")
+    brace = texts.index("{", head)
+    body = PollWriter(polled).scope(program.lines[brace + 1 : -1])
+    ending = ["return 0;", "}"] if program.returns_status else ["}"]
+    flag = f"const volatile int *{FLAG},"
+    return "\n".join([*texts[: head + 1], flag, *texts[head + 1 : brace + 1], *body, *ending, ""])
+
+
+class LongLoops:
+    """Finds the loops that need a test."""
+
+    def __init__(self, program: LoopProgram) -> None:
+        sizes = (buffer.size for buffer in program.buffers.values())
+        self.largest_array = max((typical(n) for n in sizes if _is_bounded(n)), default=0)
+        self.found: set[int] = set()
+        """The id of each."""
+        self.iterations(program.body, program.signature.ranges)
+
+    def iterations(self, block: Block, ranges: Ranges) -> float:
+        """The most that the loops of the block take between them."""
+        total = 0.0
+        for statement in block:
+            inner = sum(self.iterations(x, _inside(statement, ranges)) for x in blocks(statement))
+            total += self.loop(statement, inner, ranges) if _is_loop(statement) else inner
+            ranges = ranges_after(statement, ranges)
+        return total
+
+    def loop(self, loop: Statement, inner: float, ranges: Ranges) -> float:
+        iterations, is_sweep = math.inf, False
+        if isinstance(loop, For):
+            trips = over_all_trips(ranges.bounds(loop.range.length)[1])[1]
+            if trips.is_Integer:
+                iterations = max(int(trips), 1) * max(inner, 1)
+            is_sweep = loop.point is not None or (
+                _is_bounded(trips) and typical(trips) <= self.largest_array
+            )
+        if iterations > SHORT_LOOP and not (is_sweep and inner <= LIGHT_BODY):
+            self.found.add(id(loop))
+            return math.inf
+        return iterations
+
+
+def _inside(statement: Statement, outside: Ranges) -> Ranges:
+    """What an `if` tells is left out, because its `else` cannot rely on that."""
+    return ranges_in(statement, outside) if isinstance(statement, For) else outside
+
+
+def _is_loop(statement: Statement) -> bool:
+    """A vector loop is not one in C."""
+    is_for = isinstance(statement, For) and statement.mode is not Mode.VECTOR
+    return is_for or isinstance(statement, While)
+
+
+def _is_bounded(index: Index) -> bool:
+    """Whether the shapes of the arguments settle it."""
+    only_sizes = all(type(symbol) is Size for symbol in index.free_symbols)
+    return only_sizes and not depends_on_data(index) and index.is_integer
+
+
+class PollWriter:
+    """No jump may leave a parallel loop. So its body, like the function, has its own way out."""
+
+    def __init__(self, polled: set[int]) -> None:
+        self.polled = polled
+        self.numbers = count()
+
+    def scope(self, lines: Sequence[Line]) -> Iterator[str]:
+        """These lines with their tests, and then a way out that frees what they allocated."""
+        label, owners = f"_leave{next(self.numbers)}", []
+        poll = f"if (*{FLAG}) goto {label};"
+        remaining = iter(lines)
+        is_used = False
+        for line in remaining:
+            yield line.text
+            statement = line.statement
+            if isinstance(statement, Alloc) and (
+                taken := re.search(r"(\w+) = allocate\(", line.text)
+            ):
+                owners.append(f"_memory{next(self.numbers)}")  # Its own name may get swapped.
+                yield f"void *const {owners[-1]} = {taken[1]};"
+            elif id(statement) in self.polled:
+                is_used = True
+                if isinstance(statement, For) and statement.mode is Mode.PARALLEL:
+                    yield f"if (*{FLAG}) continue;"
+                    yield from self.scope(list(_body_of(line, remaining)))
+                    yield "}"
+                yield poll
+        if is_used:
+            yield f"if (0) {{ {label}:; {' '.join(f'free({owner});' for owner in owners)} }}"
+
+
+def _body_of(heading: Line, following: Iterator[Line]) -> Iterator[Line]:
+    """The lines up to the brace that closes this one's, which is consumed too."""
+    closing = heading.text.removesuffix(heading.text.lstrip()) + "}"
+    return takewhile(lambda line: line.text != closing, following)
