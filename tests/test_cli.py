@@ -10,6 +10,7 @@ import sys
 import tomllib
 import urllib.error
 import urllib.request
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
@@ -140,6 +141,20 @@ def test_doctor_says_how_to_get_a_compiler(tmp_path):
     assert "apt install gcc" in result.stdout
 
 
+def test_doctor_explains_a_cc_that_is_not_a_command():
+    result = explorer("doctor", CC='gcc "')
+    assert (result.returncode, result.stderr) == (1, "")
+    assert missing(result.stdout) == ["C compiler", "lowering"]
+    assert "CC environment variable is 'gcc \"'" in result.stdout and "unset it" in result.stdout
+
+
+@pytest.mark.parametrize("arguments", [["doctor"], ["show", "matmul"]])
+def test_commands_explain_a_lack_of_memory(arguments, monkeypatch, capsys):
+    monkeypatch.setattr(ex.Lowering, "check", lambda low: np.empty(2**60, "int8"))
+    assert cli.main(arguments) == 1
+    assert re.search("ran out of memory.*\n *Use smaller arrays", "".join(capsys.readouterr()))
+
+
 def test_doctor_notices_a_compiler_without_headers():
     result = explorer("doctor", CC="cc -nostdinc")
     assert result.returncode == 1
@@ -205,15 +220,9 @@ def test_bad_usage_is_explained(arguments, capsys):
     assert "usage: explorer" in capsys.readouterr().err
 
 
-@pytest.fixture(scope="module")
-def server(tmp_path_factory):
-    """For a user whose Jupyter has no token and another Python, and whose port is taken."""
-    home = tmp_path_factory.mktemp("home")
-    (home / "kernels/python3").mkdir(parents=True)
-    other = {"argv": ["/another/python"], "display_name": "Another", "language": "python"}
-    (home / "kernels/python3/kernel.json").write_text(json.dumps(other))
-    careless = {"IdentityProvider": {"token": ""}, "ServerApp": {"ip": "127.0.0.2"}}
-    (home / "jupyter_server_config.json").write_text(json.dumps(careless))
+@contextmanager
+def lab_of(home, **environment):
+    """`explorer lab` for a user with this Jupyter configuration, whose port is taken."""
     folders = ["JUPYTER_PATH", "JUPYTER_CONFIG_DIR", "JUPYTER_DATA_DIR", "JUPYTER_RUNTIME_DIR"]
     work = home / "my work"
     with (
@@ -221,7 +230,7 @@ def server(tmp_path_factory):
         subprocess.Popen(
             [*COMMAND, "lab", work, "--no-browser", "--port", str(taken.getsockname()[1])],
             cwd=ROOT,
-            env=os.environ | dict.fromkeys(folders, str(home)),
+            env=os.environ | dict.fromkeys(folders, str(home)) | environment,
             stdout=subprocess.PIPE,
             text=True,
         ) as process,
@@ -233,6 +242,23 @@ def server(tmp_path_factory):
             yield SimpleNamespace(url=url, token=token, work=work, pid=process.pid)
         finally:
             process.terminate()
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    """For a user whose Jupyter has no token and another Python."""
+    home = tmp_path_factory.mktemp("home")
+    (home / "kernels/python3").mkdir(parents=True)
+    other = {"argv": ["/another/python"], "display_name": "Another", "language": "python"}
+    (home / "kernels/python3/kernel.json").write_text(json.dumps(other))
+    careless = {
+        "IdentityProvider": {"token": ""},
+        "PasswordIdentityProvider": {"token": ""},
+        "ServerApp": {"ip": "127.0.0.2", "token": ""},
+    }
+    (home / "jupyter_server_config.json").write_text(json.dumps(careless))
+    with lab_of(home) as started:
+        yield started
 
 
 def fetch(server, path, token):
@@ -248,6 +274,35 @@ def fetch(server, path, token):
 def test_lab_demands_its_token(server, token):
     with pytest.raises(urllib.error.HTTPError, match="403"):
         fetch(server, "/api/contents", token)
+
+
+THEIR_OWN_TOKEN = """
+c.PasswordIdentityProvider.token = c.ServerApp.PasswordIdentityProvider.token = "theirs"
+c.IdentityProvider.token = c.ServerApp.token = c.NotebookApp.token = c.LabApp.token = "theirs"
+c.PasswordIdentityProvider.password_required = True
+c.ServerApp.ip = c.ServerApp.ServerApp.ip = c.NotebookApp.ip = "127.0.0.2"
+"""
+ANYONE_MAY_ENTER = """
+from jupyter_server.auth import IdentityProvider, User
+
+class Anyone(IdentityProvider):
+    def get_user(self, handler):
+        return User("anyone")
+
+c.ServerApp.identity_provider_class = Anyone
+"""
+
+
+@pytest.mark.parametrize("settings", [THEIR_OWN_TOKEN, ANYONE_MAY_ENTER], ids=["token", "class"])
+def test_only_the_printed_token_opens_lab(settings, tmp_path):
+    for program in ("server", "lab", "notebook"):
+        (tmp_path / f"jupyter_{program}_config.py").write_text(settings)
+    with lab_of(tmp_path, JUPYTER_TOKEN="theirs") as server:
+        assert server.url.hostname == "127.0.0.1"
+        assert cli.START in fetch(server, "/api/contents", server.token)[1]
+        for token in ("", "theirs"):
+            with pytest.raises(urllib.error.HTTPError, match="403"):
+                fetch(server, "/api/contents", token)
 
 
 def test_lab_listens_on_loopback_only(server):
