@@ -39,7 +39,7 @@ from explorer.loops.ir import (
 )
 from explorer.structured.ir import Mode
 
-SHORT_LOOP = 65_536
+SHORT_LOOP = 4_000_000
 """The iterations of a loop that is soon over, those of the loops inside it included."""
 LIGHT_BODY = 32
 """The iterations inside one step of a sweep, up to which a test would slow it."""
