@@ -121,14 +121,14 @@ os._exit(0)
     assert lines == ["noted", "stopped", "noted", "stopped stopped True"]
 
 
-@pytest.mark.parametrize("size", [1024, "N"])
+@pytest.mark.parametrize("size", [4096, "N"])
 def test_the_hot_loop_of_a_matmul_and_the_learners_c_have_no_test(size):
     square = ex.spec((size, size), "float32")
     low = ex.lower(lambda a, b: a @ b, square, square).optimize(threads=2)
     compiled = with_polls(low["c"]._ir)
     hot = compiled[: compiled.index(" += ")].rpartition("for (")[2]
     assert "_interrupted" in compiled and "_interrupted" not in hot + low.c
-    compile_strictly(compiled, "-c", "-Wno-unknown-pragmas")
+    compile_strictly(compiled, "-c", "-Wno-unused-variable")
 
 
 def test_one_sweep_of_an_array_needs_no_test_but_a_loop_over_no_array_does():
