@@ -33,6 +33,7 @@ from explorer.errors import (
     IllegalSchedule,
     ShapeError,
     UnsupportedError,
+    explains_memory,
 )
 from explorer.graph.ops.loop import few_trips
 from explorer.graph.tracing import parameter_names, spec_of
@@ -63,6 +64,7 @@ class NoSuchStage(ExplorerError, KeyError):
     pass
 
 
+@explains_memory
 def lower(
     fn: Callable[..., Any],
     *examples: Any,
@@ -272,6 +274,7 @@ class Lowering(Schedulable):
         return self["loops"].nests
 
     @property
+    @explains_memory
     def arguments(self) -> tuple[Any, ...]:
         """The examples, with seeded values wherever only a spec was given."""
         written = self._traced.interface.written
@@ -291,6 +294,7 @@ class Lowering(Schedulable):
     def _caller(self) -> Caller:
         return Caller(self._signature, partial(_c_program, self["c"]))
 
+    @explains_memory
     def __call__(self, *arrays: Any) -> Any:
         given = self._traced.inputs_of(arrays)
         return self._traced.as_returned(self._caller(given), given)
@@ -321,6 +325,7 @@ class Lowering(Schedulable):
             self._plan.buffered, self._traced.colours, lambda: self._loops("loops"), cost
         )
 
+    @explains_memory
     def check(self, *arrays: Any) -> Report:
         """Compare every stage with NumPy, on these arrays or the examples and awkward inputs."""
         if obstacle := shrinking.obstacle(self._traced.graph, self._sizes(arrays)):
@@ -412,6 +417,7 @@ class Lowering(Schedulable):
             raise IllegalSchedule(f"vector_bytes cannot be {width!r}.", "Use 16, 32 or 64.")
         return optimize(self, Target(int(width), whole_number(threads, "threads", limits.THREADS)))
 
+    @explains_memory
     def time(self, *arrays: Any) -> Timing:
         """Measure the C beside NumPy, on these arrays or on the examples."""
         call = self._bind(arrays) if arrays else self._example_call()

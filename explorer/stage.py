@@ -23,7 +23,7 @@ from explorer.draw.model import Picture
 from explorer.draw.render import Diagram, layout, render
 from explorer.draw.schedule import scheduled_picture
 from explorer.draw.structured import structured_picture
-from explorer.errors import CompileError, ExplorerError, UnsupportedError
+from explorer.errors import CompileError, ExplorerError, UnsupportedError, explains_memory
 from explorer.graph import ir as graph_ir
 from explorer.graph.interface import Interface
 from explorer.graph.ir import Graph
@@ -225,6 +225,7 @@ class Stage:
     def svg(self) -> str:
         return self.diagram.svg
 
+    @explains_memory
     def run(self, *arrays: Any) -> Any:
         """Run the program as it stands at this stage. It writes to arguments as NumPy would."""
         inputs = self._traced.inputs_of(arrays)

@@ -9,6 +9,9 @@ complex_vectors  complex values in those loops
 multiply_add     fusing a * b + c in chosen places only
 statements       the other statements, and where buffers live
 emit             the file around them
-compiler         the C compiler and the cache
+polling          the tests, added before compiling, that let an interrupt stop a loop
+interrupts       the signal handler behind those tests
+compiler         the C compiler, and loading what it makes
+cache            where that is kept
 kernel           calling the result through cffi
 """

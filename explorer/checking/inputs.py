@@ -179,6 +179,7 @@ def further_cases(graph: Graph, examples: Sequence[Any]) -> Iterator[Case]:
         "values near 1": kinds.nearly_all_ones,
         "positive values": kinds.positive,
         "values of another size": kinds.scaled,
+        "values of many sizes": kinds.spread,
         "values that are mostly 0": kinds.nearly_all_zeros,
         "other small integers": small_integers,
     }
@@ -189,8 +190,10 @@ def further_cases(graph: Graph, examples: Sequence[Any]) -> Iterator[Case]:
         return list(named.values())[rng.integers(len(named))](rng, shape, dtype)
 
     calls = len(graph.nodes) + calls_in_loops(graph, sizes)
-    rounds = min(max(FURTHER_WORK // (work(graph.form, sizes)[1] + 2_000 * calls + 1), 1), 16)
-    offers = product(range(rounds), {**named, "mixed values": mixed}.items())
+    rounds = min(max(FURTHER_WORK // (work(graph.form, sizes)[1] + 2_000 * calls + 1), 1), 12)
+    # A result such as a comparison or a maximum says little each time, so most are plainly random.
+    random = [("mixed values", mixed), ("values of many sizes", kinds.spread)] * min(rounds - 1, 3)
+    offers = product(range(rounds), [*named.items(), *random])
     for seed, (round_, (label, values)) in enumerate(offers, start=3):
         arguments = with_valid_indices(
             graph, sizes, made(signature, sizes, values, seed), round_ % 4

@@ -252,6 +252,8 @@ def _numpy_answer(
         warnings.simplefilter("ignore")
         try:
             return reference(call)
+        except MemoryError:  # That is no answer of the function's.
+            raise
         except Exception as error:
             if isinstance(error, data_errors) and (is_first or not isinstance(error, NO_ANSWER)):
                 return error

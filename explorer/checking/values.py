@@ -86,6 +86,12 @@ def scaled(rng: np.random.Generator, shape: Shape, dtype: DType) -> Array:
     return _converted(centre * rng.normal(1, 0.5, shape), dtype)
 
 
+def spread(rng: np.random.Generator, shape: Shape, dtype: DType) -> Array:
+    """Of both signs, and of one size or of many."""
+    sizes = 10 ** rng.uniform(-1 if dtype.kind in "fc" else 0, 2, shape if rng.integers(2) else ())
+    return _converted(sizes * rng.standard_normal(shape), dtype)
+
+
 def near(constants: Sequence[float]) -> Values:
     """At and on both sides of each number in the function, which may be a threshold."""
     with np.errstate(all="ignore"):
