@@ -348,8 +348,8 @@ class Lowering(Schedulable):
         if arrays:
             report = examination.run([("your input", self._traced.interface.flat(arrays))])
         else:
-            cases = inputs.cases(graph, self._examples, plan.largest_block if plan else 1)
-            report = examination.run(cases, inputs.further_cases(graph, self._examples))
+            given = graph, self._examples, plan.largest_block if plan else 1
+            report = examination.run(inputs.cases(*given), inputs.further_cases(*given))
         if report.ok and plan and any(step.forced for step in plan.steps):
             forced = "But an illegal step was forced, so other inputs or runs may go wrong."
             return replace(report, caveat=f"{forced} {report.caveat}".strip())

@@ -23,7 +23,7 @@ from explorer.index.arithmetic import Sizes
 from explorer.scalar.expr import Array
 from explorer.signature import Call, Tensor
 from explorer.structured.ir import tensors_read
-from explorer.structured.regions import executed, regions
+from explorer.structured.regions import Flow, executed, regions
 
 Test = Callable[..., Any]
 """Of a value and then of the op's operands. It must hold in some cell."""
@@ -87,6 +87,11 @@ class Coverage:
 
     def _of_nodes(self) -> Iterable[Goal]:
         needed = ancestors(self.graph, self.graph.results) & _varying(self.graph)
+        # Before its first trip, the test of a while-loop is often true for any input.
+        tested = {
+            x for loop in regions(self.graph.body) if loop.flow is Flow.WHILE for x in loop.tested
+        }
+        needed -= {x for node in self.graph.nodes if node.name in tested for x in node.operands}
         for node in self.graph.nodes:
             if node.name not in needed or node.kind == "carry" or 0 in node.result.shape:
                 continue

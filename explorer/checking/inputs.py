@@ -170,10 +170,10 @@ def cases(graph: Graph, examples: Sequence[Any], block: int) -> Iterator[Case]:
         yield label, [x if type(x) is int else a for x, a in zip(first, invented, strict=True)]
 
 
-def further_cases(graph: Graph, examples: Sequence[Any]) -> Iterator[Case]:
+def further_cases(graph: Graph, examples: Sequence[Any], block: int) -> Iterator[Case]:
     """Each kind of value for all arguments, and then mixtures. A small program gets many rounds."""
     signature, first = graph.signature, example_arguments(graph, examples)
-    sizes = sizes_near(signature, PRIMES)
+    short, long = (sizes_near(signature, wanted) for wanted in (PRIMES, [2 * block + 1]))
     named: dict[str, Values] = {
         "values near the function's constants": kinds.near(_numbers_in(graph, first)),
         "values near 1": kinds.nearly_all_ones,
@@ -189,12 +189,17 @@ def further_cases(graph: Graph, examples: Sequence[Any]) -> Iterator[Case]:
     def mixed(rng: np.random.Generator, shape: tuple[int, ...], dtype: DType) -> Array:
         return list(named.values())[rng.integers(len(named))](rng, shape, dtype)
 
-    calls = len(graph.nodes) + calls_in_loops(graph, sizes)
-    rounds = min(max(FURTHER_WORK // (work(graph.form, sizes)[1] + 2_000 * calls + 1), 1), 12)
+    def affordable_rounds(sizes: Sizes) -> int:
+        calls = len(graph.nodes) + calls_in_loops(graph, sizes)
+        return FURTHER_WORK // (work(graph.form, sizes)[1] + 2_000 * calls + 1)
+
+    rounds = min(max(affordable_rounds(short), 1), 12)
+    long_rounds = range(1, 2 * affordable_rounds(long), 2)
     # A result such as a comparison or a maximum says little each time, so most are plainly random.
     random = [("mixed values", mixed), ("values of many sizes", kinds.spread)] * min(rounds - 1, 3)
     offers = product(range(rounds), [*named.items(), *random])
     for seed, (round_, (label, values)) in enumerate(offers, start=3):
+        sizes = long if round_ in long_rounds else short
         arguments = with_valid_indices(
             graph, sizes, made(signature, sizes, values, seed), round_ % 4
         )

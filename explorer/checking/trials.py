@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import nullcontext, redirect_stdout
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from enum import Enum
+from io import StringIO
 from typing import Any, Protocol
 
 import numpy as np
@@ -68,7 +70,7 @@ class Examination:
         self.trials: list[tuple[str, Outcome]] = []
         self.endless = 0
 
-    def run(self, cases: Iterable[Case], further: Iterable[Case] = ()) -> Report:
+    def run(self, cases: Iterable[Case], further: Iterable[Case] | None = None) -> Report:
         """All of `cases`, and then those of `further` that would show something new.
 
         Each of those is first given to the last stage alone, which takes next to no time.
@@ -76,12 +78,12 @@ class Examination:
         for label, arguments in cases:
             self._try(label, bind(self.graph.signature, arguments))
         enough = len(self.trials) + limits.FURTHER_INPUTS
-        for label, arguments in further:
+        for label, arguments in further or ():
             if self._has_failed or self.endless > limits.ENDLESS_INPUTS:
                 break
             call = bind(self.graph.signature, arguments)
             self._try(label, call, is_optional=True, has_room=len(self.trials) < enough)
-        return self._report(is_thorough=len(self.trials) > 1)
+        return self._report(is_thorough=further is not None)
 
     @property
     def _has_failed(self) -> bool:
@@ -248,8 +250,8 @@ def _numpy_answer(
     reference: Callable[[Call], list[Any]], call: Call, data_errors: Errors, is_first: bool
 ) -> list[Any] | Exception | None:
     """None if an input of our own making is one that the function cannot take."""
-    with np.errstate(all="ignore"), warnings.catch_warnings():
-        warnings.simplefilter("ignore")
+    printing = nullcontext() if is_first else redirect_stdout(StringIO())
+    with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"), printing:
         try:
             return reference(call)
         except MemoryError:  # That is no answer of the function's.
