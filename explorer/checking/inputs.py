@@ -20,11 +20,11 @@ from explorer.checking import values as kinds
 from explorer.checking.coverage import ancestors
 from explorer.checking.values import Values, extremes, ordinary, small_integers
 from explorer.errors import BeyondLimit, ExplorerError, ShapeError
-from explorer.graph.ir import Graph, map_leaves, run_nodes
+from explorer.graph.ir import Graph, map_leaves
 from explorer.graph.tracing import Spec
 from explorer.index.arithmetic import Sizes, concrete, evaluator
 from explorer.index.sets import Space
-from explorer.running import calls_in_loops
+from explorer.running import calls_in_loops, run, runs_as_c
 from explorer.scalar.expr import Array, DType
 from explorer.signature import Call, Guard, Signature, Tensor
 from explorer.storage.arrays import SparseArray
@@ -137,7 +137,7 @@ def is_beyond_a_limit(graph: Graph, call: Call) -> bool:
     if not any(isinstance(one, Guard) and one.error is BeyondLimit for one in requirements):
         return False
     try:
-        run_nodes(graph, call)
+        run(graph, call)
     except ExplorerError as error:
         return isinstance(error, BeyondLimit)
     return False
@@ -193,7 +193,7 @@ def further_cases(graph: Graph, examples: Sequence[Any], block: int) -> Iterator
         calls = len(graph.nodes) + calls_in_loops(graph, sizes)
         return FURTHER_WORK // (work(graph.form, sizes)[1] + 2_000 * calls + 1)
 
-    rounds = min(max(affordable_rounds(short), 1), 12)
+    rounds = 0 if runs_as_c(graph, short) else min(max(affordable_rounds(short), 1), 12)
     long_rounds = range(1, 2 * affordable_rounds(long), 2)
     # A result such as a comparison or a maximum says little each time, so most are plainly random.
     random = [("mixed values", mixed), ("values of many sizes", kinds.spread)] * min(rounds - 1, 3)
