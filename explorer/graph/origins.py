@@ -25,6 +25,8 @@ LIBRARIES = (
             "storage",
             "reference",
             "arguments",
+            "errors",
+            "comparing",
             "lowering",
             "stage",
         )
