@@ -20,9 +20,9 @@ from explorer.checking.values import BEYOND_EXP
 from explorer.errors import ExplorerError
 from explorer.graph.ir import Graph, Node
 from explorer.index.arithmetic import Sizes
-from explorer.scalar.expr import Array
+from explorer.scalar.expr import Apply, Array, walk
 from explorer.signature import Call, Tensor
-from explorer.structured.ir import tensors_read
+from explorer.structured.ir import MapReduce, tensors_read
 from explorer.structured.regions import Flow, executed, regions
 
 Test = Callable[..., Any]
@@ -75,6 +75,20 @@ class Coverage:
     @property
     def first_gap(self) -> Goal | None:
         return next((goal for goal in self.goals if goal.subject and goal in self.unseen), None)
+
+    @property
+    def barely_seen(self) -> str:
+        """A computed float that only decides a comparison, which a small change seldom flips."""
+        tensors, sources = self.graph.tensors, _sources(self.graph)
+        floats = {name for name, tensor in tensors.items() if tensor.dtype.kind in "fc"}
+        shown = _reached({x: sources.get(x, ()) for x in floats}, self.graph.results)
+        hidden = (floats & ancestors(self.graph, self.graph.results) & _varying(self.graph)) - shown
+        computed = (
+            node
+            for node in self.graph.nodes
+            if node.name in hidden and any(map(_computes, node.nests))
+        )
+        return next((f"{node.name} ({node.origin.place})" for node in computed), "")
 
     def _of_results(self) -> Iterable[Goal]:
         varying, tensors = _varying(self.graph), self.graph.tensors
@@ -141,6 +155,11 @@ def _meets(goal: Goal, node: Node, value: Array, arrays: Mapping[str, Array], si
         return goal.is_met(value)
     asking = replace(node, function=lambda *operands: goal.is_met(value, *operands), options={})
     return bool(asking.call(arrays, sizes))
+
+
+def _computes(nest: MapReduce) -> bool:
+    """Whether it does more than move values about."""
+    return any(isinstance(x, Apply) for x in walk(*nest.expressions))
 
 
 def _tests_of(tensor: Tensor) -> dict[str, Test]:

@@ -34,6 +34,7 @@ from explorer.structured.evaluate import work
 
 PRIMES = (5, 7, 3, 11, 2, 13)
 LARGEST_INVENTED_VOLUME = 3_000_000
+SHORT_AXIS = 7
 FURTHER_WORK = 500_000
 """In iterations, with a NumPy call counted as 2,000 of them."""
 Case = tuple[str, Sequence[Any]]
@@ -93,15 +94,24 @@ def index_bounds(graph: Graph, sizes: Sizes) -> dict[str, int]:
 
 
 def with_valid_indices(
-    graph: Graph, sizes: Sizes, arguments: Sequence[Any], margin: int = 0
+    graph: Graph,
+    sizes: Sizes,
+    arguments: Sequence[Any],
+    margin: int = 0,
+    rng: np.random.Generator | None = None,
 ) -> list[Any]:
-    """Each index is wrapped into its axis. A margin keeps it from the ends, for x[i + 1]."""
+    """Each index is wrapped into its axis. A margin keeps it from the ends, for x[i + 1].
+
+    Given `rng`, the indices into a long axis are drawn anew, so that they reach all of it.
+    """
     bounds = index_bounds(graph, sizes)
 
     def valid(tensor: Tensor, array: Any) -> Any:
         if tensor.name not in bounds or tensor.format:
             return array
         extent = min(max(bounds[tensor.name] >> margin, 1), np.iinfo(tensor.dtype).max)
+        if rng and extent > SHORT_AXIS:
+            array = rng.integers(-extent, extent, array.shape).astype(tensor.dtype)
         is_valid = (array >= (0 if margin else -extent)) & (array < extent)
         return np.where(is_valid, array, array % extent)
 
@@ -184,7 +194,7 @@ def further_cases(graph: Graph, examples: Sequence[Any], block: int) -> Iterator
         "other small integers": small_integers,
     }
     if not signature.is_sparse:
-        named["other extreme values"] = extremes
+        named["other extreme values"] = kinds.many_extremes
 
     def mixed(rng: np.random.Generator, shape: tuple[int, ...], dtype: DType) -> Array:
         return list(named.values())[rng.integers(len(named))](rng, shape, dtype)
@@ -201,7 +211,11 @@ def further_cases(graph: Graph, examples: Sequence[Any], block: int) -> Iterator
     for seed, (round_, (label, values)) in enumerate(offers, start=3):
         sizes = long if round_ in long_rounds else short
         arguments = with_valid_indices(
-            graph, sizes, made(signature, sizes, values, seed), round_ % 4
+            graph,
+            sizes,
+            made(signature, sizes, values, seed),
+            round_ % 4,
+            np.random.default_rng(seed),
         )
         yield label, [x if type(x) is int else a for x, a in zip(first, arguments, strict=True)]
 

@@ -41,6 +41,10 @@ DATA_ERRORS = (IndexError, ValueError, OverflowError)
 NO_ANSWER = (ZeroDivisionError, TypeError, NameError)
 """What Python raises where the function has no answer for an input of our own making."""
 BLURRED = "rounding is too large there to tell whether that is a fault. Try float64."
+BARELY_SEEN = (
+    "is seen only through a comparison or a whole number, so a small fault there could hide. "
+    "Return it too, to check it."
+)
 COULD_HIDE = "so a fault there could hide. Call check() with arrays that get there."
 Errors = tuple[type[Exception], ...]
 WATCHER: ContextVar[Callable[[str, str], None]] = ContextVar("watcher", default=lambda *_: None)
@@ -150,6 +154,8 @@ class Examination:
             caveat = caveat[0].upper() + caveat[1:]
         elif outcomes[0] is Outcome.BLURRED:
             caveat = f"But on {labels[0]} the values differ from NumPy's, and {BLURRED}"
+        elif is_thorough and (value := self.coverage.barely_seen):
+            caveat = f"But {value} {BARELY_SEEN}"
         else:
             caveat = ""
         return Report(rows, labels, caveat, _compared=compared, _is_blurred=is_blurred)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -54,6 +55,13 @@ def extremes(rng: np.random.Generator, shape: Shape, dtype: DType) -> Array:
     return values
 
 
+def many_extremes(rng: np.random.Generator, shape: Shape, dtype: DType) -> Array:
+    """A function may read only a part of a large array, so this has special values all over it."""
+    size = math.prod(shape)
+    pieces = np.array_split(np.arange(size), math.isqrt(size) // 16 + 1)
+    return np.concatenate([extremes(rng, piece.shape, dtype) for piece in pieces]).reshape(shape)
+
+
 def _converted(values: Array, dtype: DType) -> Array:
     with np.errstate(all="ignore"):
         if dtype.kind in "iu":  # Halved, because float64 rounds the largest 64-bit integers up.
@@ -96,5 +104,5 @@ def near(constants: Sequence[float]) -> Values:
     """At and on both sides of each number in the function, which may be a threshold."""
     with np.errstate(all="ignore"):
         c = np.array([1.0, *constants])
-        pool = np.concatenate([c, c - 1, c + 1, c / 2, c * 2, -c])
+        pool = np.concatenate([c, c - 1, c + 1, c / 2, c * 2, c * 1.001, c * 0.999, -c])
     return lambda rng, shape, dtype: _converted(rng.choice(pool, shape), dtype)

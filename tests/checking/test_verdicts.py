@@ -56,6 +56,11 @@ def relax(x, steps):
         (taken, [floats(32, 2), ex.spec((32, 1), "int64")], neg),
         (taken, [floats("M", 2), ex.spec(("M", 1), "uint8")], neg),
         (lambda x, i: x[2 * i + 1], [floats(2), ex.spec((64,), "int32")], neg),
+        (
+            lambda x, i: x[i].max(),
+            [floats(100_000), ex.spec((100_000,), "int64")],
+            swapping("maximum", "fmax"),
+        ),
         (np.sum, [floats(10**7)], neg),
         (np.sum, [floats(10**7)], one_term_short),
         (lambda x: np.exp(x).sum(), [floats(2 * 10**6)], swapping("exp", "exp2")),
@@ -95,6 +100,7 @@ def test_raising_on_both_sides_is_no_match():
     [
         (lambda x: np.where(np.sin(x) > 2, -x, x), "Every stage", "greater0 (line"),
         (lambda x: np.maximum(x * x, -1), "Every stage", "never its second operand"),
+        (lambda x: (x - x.mean() > 1).any(), "Every stage", "seen only through a comparison"),
         (lambda x: np.log(-1 - x * x), "Nothing was shown", "never a finite number"),
     ],
 )
