@@ -19,6 +19,9 @@ import os, signal, sys, threading, time
 import numpy as np, psutil
 import explorer as ex
 
+# A shell starts a background job with interrupts ignored, and Python would leave them so.
+signal.signal(signal.SIGINT, signal.default_int_handler)
+
 def once_in_c(action):
     """Act, from another thread, once the main one has stayed in a kernel for a while."""
     def is_in_c():
