@@ -50,8 +50,14 @@ class Comparable(ABC):
     @explains_memory
     def check(self, *arrays: Any) -> Report:
         """Compare every stage with NumPy, on these arrays or the examples and awkward inputs."""
-        if obstacle := shrinking.obstacle(self._traced.graph, self._sizes(arrays)):
-            return self._check_a_small_instance(obstacle, arrays)
+        graph, sizes = self._traced.graph, self._sizes(arrays)
+        if obstacle := shrinking.obstacle(graph, sizes):
+            try:
+                return self._check_a_small_instance(obstacle)
+            except UnsupportedError:
+                if shrinking.obstacle(graph, sizes, limits.CHECKED_CALLS):
+                    raise
+            return self._check(arrays)
         report = self._check(arrays)
         if report._is_blurred and not arrays:
             with suppress(ExplorerError):
@@ -82,7 +88,7 @@ class Comparable(ABC):
         traced = self._traced
         return self._on(shrinking.small_arguments(self._examples, traced.interface, traced.graph))
 
-    def _check_a_small_instance(self, obstacle: str, arrays: Sequence[Any] = ()) -> Report:
+    def _check_a_small_instance(self, obstacle: str) -> Report:
         """Where the function has its sizes written into it, only the trips can be cut."""
         same_sizes = partial(self._on, self._traced.interface.nested(list(self._examples)))
         failure = ""
@@ -95,8 +101,6 @@ class Comparable(ABC):
                     continue
                 if not shrinking.obstacle(small._traced.graph, small._sizes(())):
                     return shrinking.said_of(small._check(()), small._traced.graph, obstacle)
-        if not shrinking.obstacle(self._traced.graph, self._sizes(arrays), limits.CHECKED_CALLS):
-            return self._check(arrays)
         raise UnsupportedError(
             f"{obstacle}, and a smaller instance {failure or 'is no better.'}",
             "Take the function's sizes from its arguments, or lower it on small examples.",

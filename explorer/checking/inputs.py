@@ -177,15 +177,20 @@ def cases(graph: Graph, examples: Sequence[Any], block: int) -> Iterator[Case]:
         sizes = sizes_near(signature, wanted)
         label = ", ".join(f"{size.name} = {value}" for size, value in sizes.items())
         invented = with_valid_indices(graph, sizes, made(signature, sizes, small_integers, seed=2))
-        yield label, [x if type(x) is int else a for x, a in zip(first, invented, strict=True)]
+        yield label, _with_given_integers(examples, invented)
+
+
+def _with_given_integers(examples: Sequence[Any], invented: Sequence[Any]) -> list[Any]:
+    """A Python integer keeps its example's value."""
+    return [x if type(x) is int else new for x, new in zip(examples, invented, strict=True)]
 
 
 def further_cases(graph: Graph, examples: Sequence[Any], block: int) -> Iterator[Case]:
     """Each kind of value for all arguments, and then mixtures. A small program gets many rounds."""
-    signature, first = graph.signature, example_arguments(graph, examples)
+    signature = graph.signature
     short, long = (sizes_near(signature, wanted) for wanted in (PRIMES, [2 * block + 1]))
     named: dict[str, Values] = {
-        "values near the function's constants": kinds.near(_numbers_in(graph, first)),
+        "values near the function's constants": kinds.near(_numbers_in(graph, examples)),
         "values near 1": kinds.nearly_all_ones,
         "positive values": kinds.positive,
         "values of another size": kinds.scaled,
@@ -217,7 +222,7 @@ def further_cases(graph: Graph, examples: Sequence[Any], block: int) -> Iterator
             round_ % 4,
             np.random.default_rng(seed),
         )
-        yield label, [x if type(x) is int else a for x, a in zip(first, arguments, strict=True)]
+        yield label, _with_given_integers(examples, arguments)
 
 
 def _numbers_in(graph: Graph, examples: Sequence[Any]) -> list[float]:

@@ -49,7 +49,7 @@ def _follow(graph: Graph, arguments: tuple[str, ...]) -> None:
 
 class Follower:
     def __init__(self, graph: Graph, arguments: Sequence[str]) -> None:
-        self.graph = graph
+        self.tensors = graph.tensors
         self.matrices = {name: name for name in arguments}
         """The values that SciPy makes matrices, sparse or dense, and the argument behind each."""
         self.sparse = {tensor.name for tensor in graph.signature.inputs if tensor.format}
@@ -65,7 +65,7 @@ class Follower:
         """Values that are only part of one call, as the squares in np.var are."""
 
     def visit(self, node: Node) -> None:
-        arrays = [name for name in node.operands if self.graph.tensors[name].shape]
+        arrays = [name for name in node.operands if self.tensors[name].shape]
         is_sparse = bool(arrays) and self.sparse.issuperset(arrays)
         if is_sparse and (node.kind in PRODUCTS or not any(map(is_reduction, node.nests))):
             self.sparse.add(node.name)
@@ -91,7 +91,7 @@ class Follower:
     def is_matrix_product(self, node: Node) -> bool:
         names = [getattr(argument, "name", None) for argument in node.arguments]
         if node.kind == "multiply":
-            return all(name and self.graph.tensors[name].shape for name in names)
+            return all(name and self.tensors[name].shape for name in names)
         is_power = node.kind == "square" or (node.kind == "power" and node.arguments[1] != 1)
         return is_power and names[0] in self.matrices
 
