@@ -122,8 +122,9 @@ class Coverage:
         known = {**call.arrays, **dict(zip(self.graph.results, results, strict=False))}
         outer = {goal for goal in self.unseen if goal.is_of_an_input or goal.is_of_a_result}
         seen = {goal for goal in outer if goal.is_met(self._value(goal, call, known))}
-        if any(np.size(x) and not np.isfinite(np.asarray(x, complex)).any() for x in results):
-            return seen  # Whatever happened on the way is lost in NaN or infinity.
+        cells = max((x.size for x in call.arrays.values()), default=0)
+        if any(_hides_its_history(np.asarray(x), cells) for x in results):
+            return seen
         inner = self.unseen - outer
         return seen | (self._watched(call, inner) if can_watch and inner else inner)
 
@@ -148,6 +149,16 @@ class Coverage:
                         if goal not in seen and _meets(goal, node, value, arrays, sizes)
                     }
         return seen
+
+
+def _hides_its_history(result: Array, input_cells: int) -> bool:
+    """Whether the result would look the same whatever had happened on the way to it.
+
+    NaN and infinity absorb any number. So does 0 in a product of many cells.
+    """
+    is_reduced = result.size < input_cells and result.dtype.kind != "b"
+    shows = np.isfinite(result) & (result != 0) if is_reduced else np.isfinite(result)
+    return bool(result.size) and not shows.any()
 
 
 def _meets(goal: Goal, node: Node, value: Array, arrays: Mapping[str, Array], sizes: Sizes) -> bool:

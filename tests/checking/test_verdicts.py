@@ -9,7 +9,7 @@ import pytest
 
 import explorer as ex
 from explorer import limits
-from explorer.rewriting import Apply, apply, each_expression
+from explorer.rewriting import Apply, Const, apply, each_expression
 
 F32 = np.float32
 
@@ -81,6 +81,17 @@ def test_a_fault_that_ordinary_inputs_hide_is_caught(fn, examples, fault):
     report = low.check()
     assert report.ok and report.summary.startswith("Every stage matches NumPy")
     assert low.with_pass(fault).check().first_failure == fault.__name__
+
+
+@pytest.mark.parametrize("limit", [-2, 2])
+def test_a_product_that_vanishes_vouches_for_none_of_its_factors(limit):
+    def moved(nest):
+        return each_expression(
+            nest, lambda e: Const(F32(limit / 2)) if e == Const(F32(limit)) else None
+        )
+
+    low = ex.lower(lambda x, y: np.clip(x + y, -2, 2).prod(1), floats(2, 1000), floats(2, 1000))
+    assert low.with_pass(moved).check().first_failure == "moved"
 
 
 def test_invented_examples_have_valid_indices():
