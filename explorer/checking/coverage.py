@@ -5,6 +5,9 @@ a few things that some input should make it do, and an input is worth checking i
 
     y = np.where(x > 5, x * 2, x)        greater0 is true; is false; compares two equal values
                                          multiply0 and where0 are finite and not 0
+
+A maximum keeps one cell and forgets the rest. So what an op did before one counts only if the
+results change when the cells in which it did so are nudged.
 """
 
 from __future__ import annotations
@@ -20,6 +23,7 @@ from explorer.checking.values import BEYOND_EXP
 from explorer.errors import ExplorerError
 from explorer.graph.ir import Graph, Node
 from explorer.index.arithmetic import Sizes
+from explorer.running import is_open_ended
 from explorer.scalar.expr import Apply, Array, walk
 from explorer.signature import Call, Tensor
 from explorer.structured.ir import MapReduce, tensors_read
@@ -42,6 +46,9 @@ CHOICES: dict[str, dict[str, Test]] = {
     },
 }
 TIES: dict[str, Test] = {"a tie": lambda y, a, b: a == b}
+PICKS = ("max", "min", "top_k")
+NUDGES = 16
+"""For one input. Each takes a run of the whole graph."""
 ORDERINGS = ("less", "less_equal", "greater", "greater_equal")
 
 
@@ -60,14 +67,15 @@ class Goal:
     def text(self) -> str:
         return f"{self.subject} was never {self.outcome}"
 
-    def is_met(self, *values: Any) -> bool:
+    def cells(self, *values: Any) -> Array:
         with np.errstate(all="ignore"):
-            return bool(np.any(self.test(*values)))
+            return np.asarray(self.test(*values))
 
 
 class Coverage:
     def __init__(self, graph: Graph) -> None:
         self.graph = graph
+        self.behind_picks = _behind_picks(graph)
         self.goals = [*self._of_results(), *self._of_nodes()]
         self.goals += [goal for x in graph.signature.inputs for goal in _of_an_input(x)]
         self.unseen = set(self.goals)
@@ -110,10 +118,11 @@ class Coverage:
             if node.name not in needed or node.kind == "carry" or 0 in node.result.shape:
                 continue
             subject = f"{node.name} ({node.origin.place})"
+            where = " in a cell that reached a result" if node.name in self.behind_picks else ""
             for outcome, test in _tests_of(node.result).items():
-                yield Goal(node.name, outcome, test, subject)
+                yield Goal(node.name, outcome + where, test, subject)
             for outcome, test in CHOICES.get(node.kind, {}).items():
-                yield Goal(node.name, outcome, test, subject, takes_operands=True)
+                yield Goal(node.name, outcome + where, test, subject, takes_operands=True)
             for outcome, test in TIES.items() if node.kind in ORDERINGS else ():
                 yield Goal(node.name, outcome, test, takes_operands=True)
 
@@ -121,7 +130,7 @@ class Coverage:
         """The unseen goals that this input meets. A long run shows only its results."""
         known = {**call.arrays, **dict(zip(self.graph.results, results, strict=False))}
         outer = {goal for goal in self.unseen if goal.is_of_an_input or goal.is_of_a_result}
-        seen = {goal for goal in outer if goal.is_met(self._value(goal, call, known))}
+        seen = {goal for goal in outer if goal.cells(self._value(goal, call, known)).any()}
         cells = max((x.size for x in call.arrays.values()), default=0)
         if any(_hides_its_history(np.asarray(x), cells) for x in results):
             return seen
@@ -146,9 +155,40 @@ class Coverage:
                     seen |= {
                         goal
                         for goal in waiting.get(node.name, ())
-                        if goal not in seen and _meets(goal, node, value, arrays, sizes)
+                        if goal not in seen and _cells(goal, node, value, arrays, sizes).any()
                     }
+            doubtful = [
+                x for x in self.goals if x in seen and x.subject and x.tensor in self.behind_picks
+            ]
+            seen -= {x for x in doubtful[:NUDGES] if not self._shows(x, call, arrays)}
         return seen
+
+    def _shows(self, goal: Goal, call: Call, honest: Mapping[str, Array]) -> bool:
+        """Whether a small fault in the cells that meet the goal would change a result."""
+        arrays = {**self.graph.constants, **call.arrays}
+        for node, sizes in executed(self.graph.body, arrays, call.sizes):
+            value = node.evaluate(arrays, sizes)
+            if node.name == goal.tensor:
+                value = np.where(_cells(goal, node, value, arrays, sizes), _nudged(value), value)
+            arrays[node.name] = value
+        results = self.graph.results
+        return not all(np.array_equal(arrays[x], honest[x], equal_nan=True) for x in results)
+
+
+def _nudged(value: Array) -> Array:
+    with np.errstate(all="ignore"):
+        if value.dtype.kind in "fc":
+            return value * 1.001
+        return ~value if value.dtype.kind == "b" else value + 1
+
+
+def _behind_picks(graph: Graph) -> set[str]:
+    """The values that reach a result only through a maximum or a minimum."""
+    if is_open_ended(graph):  # Once nudged, its loops might never end.
+        return set()
+    picks = {node.name for node in graph.nodes if node.kind in PICKS}
+    sources = {name: made_from for name, made_from in _sources(graph).items() if name not in picks}
+    return ancestors(graph, graph.results) - _reached(sources, graph.results)
 
 
 def _hides_its_history(result: Array, input_cells: int) -> bool:
@@ -161,11 +201,14 @@ def _hides_its_history(result: Array, input_cells: int) -> bool:
     return bool(result.size) and not shows.any()
 
 
-def _meets(goal: Goal, node: Node, value: Array, arrays: Mapping[str, Array], sizes: Sizes) -> bool:
+def _cells(
+    goal: Goal, node: Node, value: Array, arrays: Mapping[str, Array], sizes: Sizes
+) -> Array:
+    """Where the node's value meets the goal."""
     if not goal.takes_operands:
-        return goal.is_met(value)
-    asking = replace(node, function=lambda *operands: goal.is_met(value, *operands), options={})
-    return bool(asking.call(arrays, sizes))
+        return goal.cells(value)
+    asking = replace(node, function=lambda *operands: goal.cells(value, *operands), options={})
+    return np.asarray(asking.call(arrays, sizes))
 
 
 def _computes(nest: MapReduce) -> bool:

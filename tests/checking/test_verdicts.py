@@ -94,6 +94,18 @@ def test_a_product_that_vanishes_vouches_for_none_of_its_factors(limit):
     assert low.with_pass(moved).check().first_failure == "moved"
 
 
+def test_a_maximum_vouches_only_for_the_cell_that_it_keeps():
+    def drowned(x, y):
+        return ex.update(np.maximum(x, y - 5), np.s_[:, 0], y[:, -1] * 40).max()
+
+    def mixed_up(nest):
+        return nest.with_reads(lambda read: replace(read, tensor=read.tensor.replace("x", "y")))
+
+    low = ex.lower(drowned, floats(300, 300), floats(300, 300))
+    report = low.with_pass(mixed_up).check()
+    assert not report or "in a cell that reached a result" in report.caveat
+
+
 def test_invented_examples_have_valid_indices():
     low = ex.lower(taken, floats(32, 2), ex.spec((32, 1), "int64"))
     assert np.array_equal(low(*low.arguments), taken(*low.arguments))
