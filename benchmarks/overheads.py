@@ -78,4 +78,4 @@ def resident(field: str) -> int:
 def nbytes(array: Any) -> int:
     if isinstance(array, np.ndarray):
         return array.nbytes
-    return sum(part.nbytes for part in array._parts)
+    return sum(part.nbytes for part in array.parts)

@@ -10,62 +10,74 @@
     low["loops"]      # a stage: a notebook shows its diagram
     low.check()       # every stage against NumPy
 
-A tour of the source, in the order that a program passes through it:
+A tour of the source. `pipeline.py` lists the passes, and a program goes through them in this order:
 
-    pipeline.py    the passes, listed once
     source/        your loops and branches are rewritten, so that tracing can see them
     graph/         your function is called on stand-ins, which record each op; constants fold
     structured/    each op is a map-reduce over index maps; fusion merges them
     memory/        each value gets a home; updates are done in place, and copies explained
-    sparsity/      the loop orders and merge lattices that sparse formats (`storage/`) call for
+    sparsity/      the loop orders and merge lattices that sparse formats call for
     schedule/      split, reorder and the rest; isl says which are legal
-    tuning/        the steps that `optimize()` takes
     loops/         explicit loops and accumulators, then flat addresses
     backend/       the C text, the compiler, and the call
 
-Beneath them, `index/` holds the sympy index maps and `scalar/` what one iteration computes.
-Beside them, `checking/` compares with NumPy, `reference/` defines the ops that NumPy lacks,
-`draw/` makes the pictures, `ui/` the widgets, and `course/` the exercises. `rewriting.py` is
-for writing a pass of your own.
+Around the passes:
+
+    core/          what they are all made of: index maps, scalar expressions and sparse formats
+    compilation/   the record of one function going through them
+    runtime/       running any stage on real arrays
+    api/           `ex.lower`, `Lowering` and `Stage`, which are thin views of that record
+    tuning/        the steps that `optimize()` takes
+    checking/      `check()`, which compares with NumPy; `reference/` has the ops that NumPy lacks
+    draw/          the pictures
+    ui/            the widgets
+    course/        the exercises
+
+`rewriting.py` is for writing a pass of your own, and `gallery.py` holds the examples.
 """
 
 from typing import Any
 
-from explorer.checking.report import Report
-from explorer.errors import (
+from explorer.api import (
+    Cache,
     CompileError,
     ExplorerError,
     IllegalSchedule,
+    Lowering,
     OutOfBounds,
+    Reducer,
+    Report,
     ShapeError,
+    Stage,
     UnsupportedError,
+    constant,
+    conv,
+    gather,
+    gather_along,
+    generate,
+    if_static,
+    loop,
+    lower,
+    map_reduce,
+    name,
+    pool,
+    read_matrix,
+    reduce,
+    scatter,
+    scatter_along,
+    sparse,
+    spec,
+    top_k,
+    update,
 )
 from explorer.gallery import examples
-from explorer.graph.ops.creation import constant, generate, if_static, name
-from explorer.graph.ops.custom import Reducer, reduce
-from explorer.graph.ops.gather import gather, gather_along
-from explorer.graph.ops.generic import map_reduce
-from explorer.graph.ops.loop import loop
-from explorer.graph.ops.ranking import top_k
-from explorer.graph.ops.scatter import scatter, scatter_along
-from explorer.graph.ops.updates import update
-from explorer.graph.ops.windows import conv, pool
-from explorer.graph.tracing import spec
-from explorer.loops.cache import Cache
-from explorer.lowering import Lowering, lower
-from explorer.stage import Stage
-from explorer.storage.importing import sparse
-from explorer.storage.matrix_market import read_matrix
 
 
 def explore(low: Lowering | None = None) -> Any:
     """The explorer widget, on this lowering or on an example to start from."""
-    from explorer.ui import Explorer  # Widgets take a while to import, and scripts need none.
+    from explorer.ui import app  # Widgets take a while to import, and scripts need none.
 
-    app = Explorer(low)
-    if low is None:
-        app._welcome()
-    return app
+    return app.Welcome() if low is None else app.Explorer(low)
 
 
 __all__ = [

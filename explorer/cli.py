@@ -26,10 +26,10 @@ from typing import Any
 from explorer.backend import compiler
 from explorer.backend.cache import cache_folder
 from explorer.checking.compare import Status
+from explorer.core.names import counted
 from explorer.draw.render import layout
 from explorer.errors import BrokenStage, CompileError, ExplorerError, explains_memory
 from explorer.gallery import examples
-from explorer.names import counted
 
 START = "00_start_here.ipynb"
 PACKAGE = Path(__file__).parent

@@ -12,10 +12,10 @@ from typing import Any
 
 import numpy as np
 
-import explorer as ex
+from explorer import api as ex
+from explorer.api.lowering import Lowering, lower
 from explorer.errors import ExplorerError
 from explorer.graph.tracing import Spec, spec
-from explorer.lowering import Lowering, lower
 
 Program = Callable[..., Any]
 PROGRAMS: dict[str, tuple[Program, tuple[Spec, ...]]] = {}

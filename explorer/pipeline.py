@@ -1,9 +1,12 @@
-"""The passes, once, in order. Each turns the stage before it into the stage that it names."""
+"""The passes, once, in order. Each turns the stage before it into the stage that it names.
+
+A pass is a function of the program so far. Three of them also read a part of the schedule.
+"""
 
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -13,18 +16,89 @@ from explorer.graph.structure import structure
 from explorer.loops.flatten import flatten
 from explorer.loops.lower import lower_to_loops
 from explorer.memory.planning import bufferize
-from explorer.schedule.plan import Plan, schedule
-from explorer.structured.fusion import fuse
+from explorer.schedule.choices import Schedule
+from explorer.schedule.plan import apply_schedule
+from explorer.structured.fusion import fuse, inline
 from explorer.structured.rewrites import Rewrite
+
+
+def _built_in(schedule: Schedule) -> list[Pass]:
+    return [
+        Pass("graph", _unchanged, "Your NumPy calls, with their shapes and dtypes."),
+        Pass(
+            "folded",
+            fold,
+            "Constants evaluated, and identities removed.",
+            idle="no op has only constant inputs, and none is an identity",
+        ),
+        Pass(
+            "structured",
+            structure,
+            "Each op as a map-reduce: loops, index maps, a combiner and an epilogue.",
+            idle="no op is left to compute",
+        ),
+        Pass(
+            "fused",
+            fuse,
+            "Maps composed, producers inlined and epilogues sunk, so that less is stored.",
+            arguments=(schedule.stored,),
+            idle="no op feeds another",
+        ),
+        Pass(
+            "buffered",
+            bufferize,
+            "Where each value lives: updates done in place, and the reason for every copy.",
+            arguments=(schedule.reservations,),
+            idle="no update or loop starts from a copy, and no argument is donated",
+        ),
+        Pass(
+            "scheduled",
+            apply_schedule,
+            "The schedule, one step at a time, as substitutions in the index maps.",
+            arguments=(schedule,),
+            idle="no step has been applied; try low.split or low.reorder",
+        ),
+        Pass("loops", lower_to_loops, "Explicit loops and accumulators."),
+        Pass(
+            "flat",
+            flatten,
+            "One address for each access, simplified and hoisted.",
+            idle="no access has more than one subscript",
+        ),
+        Pass("c", emit, "The C text."),
+    ]
+
+
+def _unchanged(program: Any) -> Any:
+    return program
 
 
 @dataclass(frozen=True)
 class Pass:
     stage: str
+    function: Callable[..., Any]
     summary: str
-    run: Callable[[Any], Any]
+    arguments: tuple[Hashable, ...] = ()
+    """What the function takes after the program. A pass is run again only if these change."""
     idle: str = ""
     """Why the pass did nothing, when it has nothing else to say."""
+    meaning: Callable[[Any], Any] = _unchanged
+    """From its output to the program that `stage.run` executes."""
+
+    def run(self, program: Any) -> Any:
+        return self.function(program, *self.arguments)
+
+    def followed_by(self, change: Callable[..., Any], *arguments: Hashable) -> Pass:
+        """The same pass, with `change(output, *arguments)` as its output."""
+        return replace(
+            self,
+            function=lambda program, *_: change(self.run(program), *arguments),
+            arguments=(*self.arguments, change, *arguments),
+        )
+
+    def switched_off(self, option: str) -> Pass:
+        idle = f"{option}=False was given"
+        return replace(self, function=lambda program, *_: replace(program, decisions=()), idle=idle)
 
 
 @dataclass(frozen=True)
@@ -36,71 +110,20 @@ class Pipeline:
     added: tuple[tuple[str, Pass], ...] = ()
     """The learner's own, each with the stage that it follows."""
 
-    def passes(self, plan: Plan | None) -> Iterator[Pass]:
-        for step in _built_in(self.folding, self.fusing, plan):
-            yield step
-            yield from (own for after, own in self.added if after == step.stage)
+    def passes(self, schedule: Schedule) -> list[Pass]:
+        passes: list[Pass] = []
+        for one in _built_in(schedule):
+            if one.stage == "folded" and not self.folding:
+                one = one.switched_off("fold")
+            if one.stage == "fused" and not self.fusing:
+                one = one.switched_off("fuse")
+            passes += [one, *(own for after, own in self.added if after == one.stage)]
+            if one.stage == "fused":  # Last, because a learner's pass may make a nest inlinable.
+                passes[-1] = passes[-1].followed_by(inline, schedule.inlined)
+        return passes
 
 
 def learners_pass(name: str, function: Callable[..., Any]) -> Pass:
     described = inspect.getdoc(function) if inspect.isfunction(function) else None
     summary = " ".join((described or "A pass of your own.").split("\n\n")[0].split())
-    return Pass(name, summary, Rewrite(name, function), f"{name} left every nest as it was")
-
-
-def _built_in(folding: bool, fusing: bool, plan: Plan | None) -> tuple[Pass, ...]:
-    return (
-        Pass("graph", "Your NumPy calls, with their shapes and dtypes.", lambda graph: graph),
-        _optional(
-            Pass(
-                "folded",
-                "Constants evaluated, and identities removed.",
-                fold,
-                "no op has only constant inputs, and none is an identity",
-            ),
-            folding,
-            "fold",
-        ),
-        Pass(
-            "structured",
-            "Each op as a map-reduce: loops, index maps, a combiner and an epilogue.",
-            structure,
-            "no op is left to compute",
-        ),
-        _optional(
-            Pass(
-                "fused",
-                "Maps composed, producers inlined and epilogues sunk, so that less is stored.",
-                fuse,
-                "no op feeds another",
-            ),
-            fusing,
-            "fuse",
-        ),
-        Pass(
-            "buffered",
-            "Where each value lives: updates done in place, and the reason for every copy.",
-            lambda fused: bufferize(replace(fused, faults=plan.faults) if plan else fused),
-            "no update or loop starts from a copy, and no argument is donated",
-        ),
-        Pass(
-            "scheduled",
-            "The schedule, one step at a time, as substitutions in the index maps.",
-            lambda buffered: schedule(buffered, plan),
-            "no step has been applied; try low.split or low.reorder",
-        ),
-        Pass("loops", "Explicit loops and accumulators.", lower_to_loops),
-        Pass(
-            "flat",
-            "One address for each access, simplified and hoisted.",
-            flatten,
-            "no access has more than one subscript",
-        ),
-        Pass("c", "The C text.", emit),
-    )
-
-
-def _optional(step: Pass, enabled: bool, option: str) -> Pass:
-    if enabled:
-        return step
-    return replace(step, run=lambda ir: replace(ir, decisions=()), idle=f"{option}=False was given")
+    return Pass(name, Rewrite(name, function), summary, idle=f"{name} left every nest as it was")

@@ -20,10 +20,10 @@ from typing import Any
 
 import numpy as np
 
+from explorer.core.scalar.expr import Apply, Const, Expr, Load, Var, free_symbols, rewrite
+from explorer.core.scalar.typing import cast
 from explorer.errors import ShapeError
-from explorer.scalar.expr import Apply, Const, Expr, Load, Var, free_symbols, rewrite
-from explorer.scalar.typing import cast
-from explorer.structured.ir import Loop, MapReduce, Slot
+from explorer.structured.ir import Loop, Nest, Slot
 from explorer.structured.rewrites import CONVERTING, applied
 
 __all__ = ["Apply", "Const", "Load", "Slot", "Var", "apply", "depends_on", "each_expression"]
@@ -44,7 +44,7 @@ def _unwrapped(value: Any) -> Any:
     return value.value if is_bare else value
 
 
-def each_expression(nest: MapReduce, rule: Callable[[Expr], Any]) -> MapReduce:
+def each_expression(nest: Nest, rule: Callable[[Expr], Any]) -> Nest:
     """Offer every expression to the rule once, operands first.
 
     The rule returns an expression or a number to take its place, or None to leave it.

@@ -10,7 +10,7 @@ import numpy as np
 
 import explorer as ex
 from explorer.backend.compiler import find_compiler
-from explorer.scalar.typing import DTYPES
+from explorer.core.scalar.typing import DTYPES
 
 __all__ = [
     "DTYPES",

@@ -5,8 +5,9 @@ import subprocess
 import numpy as np
 from helpers import compile_strictly
 
-from explorer.arguments import bytes_needed
+from explorer.api.lowering import compilation_of
 from explorer.backend.literals import c_type
+from explorer.runtime.arguments import bytes_needed
 
 SANITIZE = (
     "-O1",
@@ -18,9 +19,9 @@ SANITIZE = (
 
 def _unit(number, low, arrays):
     """The kernel, and a caller that gives it exactly as much memory as it is promised."""
-    program = low["c"]._ir
+    program = compilation_of(low)["c"].ir
     loops, lines = program.loops, []
-    call = low._bind(arrays)
+    call = compilation_of(low).traced.bind(arrays)
     call = loops.sparse.storage.plain(call) if loops.sparse else call
     given, sizes = call.arrays, [str(call.sizes[size]) for size in loops.signature.sizes]
     for position, name in enumerate(program.pointers):

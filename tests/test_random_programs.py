@@ -10,6 +10,7 @@ from programs import programs, random_program
 from sanitized import run_sanitized
 
 import explorer as ex
+from explorer.api.lowering import compilation_of
 
 
 @settings(max_examples=150)
@@ -95,5 +96,5 @@ def test_the_c_is_clean_under_sanitizers(tmp_path):
 
 def test_the_sanitizers_would_notice(tmp_path):
     low = ex.lower(lambda x: -x, integers(4))
-    vars(low["c"])["text"] = low.c.replace("i < 4", "i < 5")
+    vars(compilation_of(low)["c"])["text"] = low.c.replace("i < 4", "i < 5")
     assert run_sanitized([(low, low.arguments)], tmp_path).returncode != 0

@@ -3,9 +3,10 @@
 identifiers      the learner's names, made legal
 literals         dtypes and numbers
 expressions      scalar expressions and indices as C, and the helpers that they need
-vectors          vector loops as C
+lanes            a vector loop, while its C is being written
+vectors          its statements on real numbers, as C
 vector_helpers   the types and macros that those need
-complex_vectors  complex values in those loops
+complex_vectors  its statements on complex numbers
 multiply_add     fusing a * b + c in chosen places only
 statements       the other statements, and where buffers live
 emit             the file around them

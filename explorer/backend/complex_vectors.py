@@ -10,18 +10,14 @@ Whatever else has no such form is computed one lane at a time, into an array.
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
+from explorer.backend.lanes import Lanes
 from explorer.backend.literals import c_type, part_dtype
 from explorer.backend.vector_helpers import Vectors
-from explorer.index.arithmetic import Symbol
-from explorer.index.notation import Binding, Printed, bracket
-from explorer.scalar.expr import Apply, DType, Expr, Load, Var, free_symbols
-from explorer.scalar.table import CAST, TABLE
-from explorer.scalar.typing import apply
-
-if TYPE_CHECKING:
-    from explorer.backend.vectors import VectorWriter
+from explorer.core.index.arithmetic import Symbol
+from explorer.core.index.notation import Binding, Printed, bracket
+from explorer.core.scalar.expr import Apply, DType, Expr, Load, Var, free_symbols
+from explorer.core.scalar.table import CAST, TABLE
+from explorer.core.scalar.typing import apply
 
 PART_BY_PART = ("add", "subtract", "negative")
 PAIRS = {
@@ -41,7 +37,7 @@ def has_vector_form(node: Apply, may_fuse: bool) -> bool:
 
 
 class ComplexLanes:
-    def __init__(self, writer: VectorWriter, dtype: DType) -> None:
+    def __init__(self, writer: Lanes, dtype: DType) -> None:
         self.writer, self.c, self.dtype = writer, writer.c, dtype
         self.part = part_dtype(dtype)
         self.parts = Vectors(2 * writer.width, writer.c.definitions)

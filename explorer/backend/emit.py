@@ -17,10 +17,10 @@ from explorer.backend.expressions import CNotation
 from explorer.backend.identifiers import LIBM, RESERVED_WITH_COMPLEX, comment, legal
 from explorer.backend.literals import c_literal, c_type
 from explorer.backend.statements import OUT_OF_MEMORY, Line, StatementWriter, indented
+from explorer.core.names import counted
+from explorer.core.scalar.expr import walk
+from explorer.core.signature import Decision
 from explorer.loops.ir import Fail, For, LoopProgram, evaluated, statements
-from explorer.names import counted
-from explorer.scalar.expr import walk
-from explorer.signature import Decision
 from explorer.structured.ir import Mode
 
 HEADERS = {

@@ -23,12 +23,11 @@ from explorer.backend.literals import (
 )
 from explorer.backend.multiply_add import factors_added, scalar_macro
 from explorer.backend.vector_helpers import Vectors
-from explorer.index.arithmetic import ZERO, FloorDiv, Index, Loaded, Rem, Symbol
-from explorer.index.notation import Binding, Printed, bracket
-from explorer.index.ranges import Ranges
-from explorer.loops.ir import Buffer, Store
-from explorer.scalar.exponential import POLYNOMIAL_EXP
-from explorer.scalar.expr import (
+from explorer.core.index.arithmetic import ZERO, FloorDiv, Index, Loaded, Rem, Symbol
+from explorer.core.index.notation import Binding, Printed, bracket
+from explorer.core.index.ranges import Ranges
+from explorer.core.scalar.exponential import POLYNOMIAL_EXP
+from explorer.core.scalar.expr import (
     INT64,
     Apply,
     Const,
@@ -40,8 +39,18 @@ from explorer.scalar.expr import (
     Load,
     Var,
 )
-from explorer.scalar.notation import Notation
-from explorer.scalar.table import CAST, COMPARISONS, SELECT, TABLE, CText, Helper, Libm, Operator
+from explorer.core.scalar.notation import Notation
+from explorer.core.scalar.table import (
+    CAST,
+    COMPARISONS,
+    SELECT,
+    TABLE,
+    CText,
+    Helper,
+    Libm,
+    Operator,
+)
+from explorer.loops.ir import Buffer, Store
 from explorer.structured.ir import Options
 
 INDEX_HELPERS = {

@@ -12,8 +12,8 @@ import unicodedata
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 
-from explorer.names import fresh
-from explorer.scalar.table import ROWS, Libm
+from explorer.core.names import fresh
+from explorer.core.scalar.table import ROWS, Libm
 
 KEYWORDS = """
     alignas alignof asm auto bool break case char const constexpr continue default do double else

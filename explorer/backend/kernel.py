@@ -17,11 +17,11 @@ from explorer.backend.emit import CProgram
 from explorer.backend.interrupts import interruptible
 from explorer.backend.polling import with_polls
 from explorer.backend.statements import OUT_OF_MEMORY
+from explorer.core.index.arithmetic import concrete
+from explorer.core.scalar.expr import Array, DType
+from explorer.core.signature import Call
 from explorer.errors import OutOfMemory
-from explorer.index.arithmetic import concrete
 from explorer.loops.interpret import failure
-from explorer.scalar.expr import Array, DType
-from explorer.signature import Call
 
 _pointer_to = cffi.FFI().from_buffer
 _load = lru_cache(maxsize=256)(load)

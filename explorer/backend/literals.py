@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from explorer.scalar.expr import DType
+from explorer.core.scalar.expr import DType
 
 
 def part_dtype(dtype: DType) -> DType:

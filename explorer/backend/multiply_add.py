@@ -14,7 +14,7 @@ from __future__ import annotations
 from string import Template
 
 from explorer.backend.literals import libm_suffix
-from explorer.scalar.expr import Apply, DType, Expr, Load
+from explorer.core.scalar.expr import Apply, DType, Expr, Load
 
 MACRO = Template("""\
 /* a * b + c, rounded once where the processor can.$REMARK */

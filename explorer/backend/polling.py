@@ -24,8 +24,8 @@ from itertools import count, takewhile
 
 from explorer.backend.emit import CProgram
 from explorer.backend.statements import Line
-from explorer.index.arithmetic import Index, Size, depends_on_data
-from explorer.index.ranges import Ranges, over_all_trips, typical
+from explorer.core.index.arithmetic import Index, Size, depends_on_data
+from explorer.core.index.ranges import Ranges, over_all_trips, typical
 from explorer.loops.ir import (
     Alloc,
     Block,

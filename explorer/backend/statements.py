@@ -17,8 +17,9 @@ from explorer.backend.expressions import CNotation
 from explorer.backend.identifiers import comment
 from explorer.backend.literals import c_type
 from explorer.backend.vectors import VectorWriter
+from explorer.core.index.notation import Binding, bracket
+from explorer.core.scalar.expr import TRUE, Const, Expr, IndexValue, Load
 from explorer.errors import Origin
-from explorer.index.notation import Binding, bracket
 from explorer.loops.ir import (
     Alloc,
     Block,
@@ -29,8 +30,8 @@ from explorer.loops.ir import (
     If,
     Let,
     LoopProgram,
-    Nest,
     Prefetch,
+    Section,
     Statement,
     Store,
     Swap,
@@ -40,7 +41,6 @@ from explorer.loops.ir import (
     ranges_in,
     statements,
 )
-from explorer.scalar.expr import TRUE, Const, Expr, IndexValue, Load
 from explorer.structured.ir import Mode
 
 OUT_OF_MEMORY = -1
@@ -215,7 +215,7 @@ class StatementWriter:
                 lines = _braced(
                     f"if ({c.value(condition)})", statement, self.inside(statement, body)
                 )
-                other = self.inside(Nest("", (), ()), otherwise)
+                other = self.inside(Section("", (), ()), otherwise)
                 if len(otherwise) == 1 and isinstance(otherwise[0], If):
                     return [*lines[:-1], Line(f"}} else {other[0].text}", otherwise[0]), *other[1:]]
                 return lines[:-1] + _braced("} else", None, other) if other else lines
@@ -235,9 +235,9 @@ class StatementWriter:
                 leave = [f"status = {check};", "goto done;"] if self.heap else [f"return {check};"]
                 report = [f"fault[0] = {c.index(position)};", f"fault[1] = {c.value(value)};"]
                 return [Line(text, statement) for text in (*report, *leave)]
-            case Nest(body=(Store(cell, value) as store,)) if self.needs_no_comment(cell, value):
+            case Section(body=(Store(cell, value) as store,)) if self.needs_no_comment(cell, value):
                 return self.statement(store)
-            case Nest(name, origins, body):
+            case Section(name, origins, body):
                 lines = self.inside(statement, body)
                 declares = any(isinstance(inner, Let | Alloc) for inner in body)
                 heading = [Line(text, statement) for text in _origin_comment(name, origins)]

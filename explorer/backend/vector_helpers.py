@@ -16,8 +16,8 @@ import numpy as np
 
 from explorer.backend.literals import c_literal, c_type, short_type
 from explorer.backend.multiply_add import vector_macro
-from explorer.scalar.exponential import constants
-from explorer.scalar.expr import DType
+from explorer.core.scalar.exponential import constants
+from explorer.core.scalar.expr import DType
 
 EXP = Template("""\
 /* exp(x) = 2^n * exp(r), where x = n * ln 2 + r. It overflows and underflows as exp does. */

@@ -10,38 +10,39 @@ All of a statement's loads come before its stores, exactly as in the interpreter
 
 from __future__ import annotations
 
-from itertools import count
-
 import numpy as np
 
 from explorer.backend.complex_vectors import ComplexLanes
 from explorer.backend.expressions import CNotation
+from explorer.backend.lanes import Lanes
 from explorer.backend.literals import c_type
 from explorer.backend.vector_helpers import Vectors, integers_like
-from explorer.index.arithmetic import Index
-from explorer.index.notation import Binding, Printed, bracket
+from explorer.core.index.arithmetic import Index
+from explorer.core.index.notation import Binding, Printed, bracket
+from explorer.core.scalar.exponential import POLYNOMIAL_EXP
+from explorer.core.scalar.expr import (
+    BOOL,
+    Apply,
+    DType,
+    Expr,
+    IndexValue,
+    Load,
+    Var,
+    free_symbols,
+)
+from explorer.core.scalar.table import CAST, COMPARISONS, SELECT, TABLE
 from explorer.loops.ir import For, Let, Statement, Store
-from explorer.scalar.exponential import POLYNOMIAL_EXP
-from explorer.scalar.expr import BOOL, Apply, DType, Expr, IndexValue, Load, Var, at, free_symbols
-from explorer.scalar.table import CAST, COMPARISONS, SELECT, TABLE
 
 ARITHMETIC = ("add", "subtract", "multiply", "divide", "negative")
 BITWISE = ("bitwise_and", "bitwise_or", "bitwise_xor")
 LOGIC = {"logical_and": "&", "logical_or": "|", "logical_xor": "^", "logical_not": "~"}
 
 
-class VectorWriter:
+class VectorWriter(Lanes):
     def __init__(self, c: CNotation, loop: For) -> None:
-        self.c = c
-        self.loop = loop
-        self.lanes = int(loop.stop)
-        self.width = 1 << (self.lanes - 1).bit_length()
+        super().__init__(c, loop)
         self.vectors = Vectors(self.width, c.definitions)
         self.type = self.vectors.type
-        self.varying = {loop.symbol}
-        self.lines: list[str] = []
-        self.numbers = count()
-        c.identifiers.declare(loop.symbol, loop.symbol.name)
 
     def statement(self, statement: Statement) -> list[str]:
         self.lines = []
@@ -90,22 +91,6 @@ class VectorWriter:
         else:
             stored = text()
             self.lines.append(f"{self.in_place(cell)} = {stored};")
-
-    @property
-    def lane(self) -> str:
-        return self.c.symbol(self.loop.symbol)
-
-    def each_lane(self, body: str) -> None:
-        lane = self.lane
-        self.lines.append(f"for (int64_t {lane} = 0; {lane} < {self.lanes}; {lane}++) {body}")
-
-    def is_contiguous(self, cell: Load) -> bool:
-        return bool(cell.subscripts) and not (cell.subscripts[0] - self.loop.symbol).has(
-            *self.varying
-        )
-
-    def first(self, cell: Load) -> str:
-        return self.c.value(at(cell, {self.loop.symbol: self.loop.start}))
 
     def bytes(self, cell: Load) -> str:
         return f"{self.lanes} * sizeof({c_type(cell.dtype)})"

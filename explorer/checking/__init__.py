@@ -1,5 +1,6 @@
 """`low.check()`: every stage against NumPy.
 
+check      which inputs, and which instance of the program, to examine
 values     seeded arrays of awkward values
 inputs     the inputs that are made of them
 coverage   what those inputs have shown, and what they have not

@@ -13,8 +13,8 @@ from enum import StrEnum
 import numpy as np
 
 from explorer.checking.rounding import Tolerance, gap, is_same
-from explorer.names import counted
-from explorer.scalar.expr import Array
+from explorer.core.names import counted
+from explorer.core.scalar.expr import Array
 
 
 class Status(StrEnum):
@@ -27,7 +27,7 @@ class Status(StrEnum):
 
 
 @dataclass(frozen=True)
-class Verdict:
+class StageVerdict:
     status: Status
     detail: str = ""
     error: float = 0
@@ -39,9 +39,11 @@ class Verdict:
         return list(Status).index(self.status), self.error
 
 
-def compare(got: Sequence[Array], expected: Sequence[Array], tolerance: Tolerance) -> Verdict:
+def compare(got: Sequence[Array], expected: Sequence[Array], tolerance: Tolerance) -> StageVerdict:
     if len(got) != len(expected):
-        return Verdict(Status.WRONG, f"there are {len(got)} results, and NumPy has {len(expected)}")
+        return StageVerdict(
+            Status.WRONG, f"there are {len(got)} results, and NumPy has {len(expected)}"
+        )
     verdicts = [
         _compare_one(*pair, f"result {n}" if len(got) > 1 else "result", tolerance, n)
         for n, pair in enumerate(zip(got, expected, strict=True))
@@ -50,15 +52,17 @@ def compare(got: Sequence[Array], expected: Sequence[Array], tolerance: Toleranc
     return replace(worst, is_close=all(verdict.is_close for verdict in verdicts))
 
 
-def _compare_one(got: Array, expected: Array, name: str, tolerance: Tolerance, n: int) -> Verdict:
+def _compare_one(
+    got: Array, expected: Array, name: str, tolerance: Tolerance, n: int
+) -> StageVerdict:
     if (got.shape, got.dtype) != (expected.shape, expected.dtype):
         ours, theirs = (f"{x.dtype}{list(x.shape)}" for x in (got, expected))
-        return Verdict(Status.WRONG, f"the {name} is {ours}, and NumPy's is {theirs}")
+        return StageVerdict(Status.WRONG, f"the {name} is {ours}, and NumPy's is {theirs}")
     if got.dtype.kind == "b":  # A poisoned byte is true, but is not 1.
         got, expected = got.view(np.uint8), expected.astype(np.uint8)
     differs = ~is_same(got, expected)
     if not differs.any():
-        return Verdict(Status.IDENTICAL)
+        return StageVerdict(Status.IDENTICAL)
     with np.errstate(all="ignore"):
         error = gap(got, expected)
 
@@ -70,10 +74,10 @@ def _compare_one(got: Array, expected: Array, name: str, tolerance: Tolerance, n
         if not tolerance.widen():
             cell = tuple(np.argwhere(wrong)[0].tolist())
             detail = f"{name}{list(cell) or ''} is {got[cell]!s}, and NumPy's is {expected[cell]!s}"
-            return Verdict(Status.WRONG, detail)
+            return StageVerdict(Status.WRONG, detail)
 
 
-def _within_rounding(expected: Array, error: Array, differs: Array, is_open: Array) -> Verdict:
+def _within_rounding(expected: Array, error: Array, differs: Array, is_open: Array) -> StageVerdict:
     """Rounding can be large, and then the reader should be told."""
     scale = float(
         np.max(gap(expected, np.zeros_like(expected)), where=np.isfinite(expected), initial=0)
@@ -87,4 +91,4 @@ def _within_rounding(expected: Array, error: Array, differs: Array, is_open: Arr
         remarks.append(f"which is {largest / scale:.0%} of the value")
     if count := int(is_open.sum()):
         remarks.append(f"{counted(count, 'cell')} left open by rounding or by NumPy")
-    return Verdict(Status.ROUNDING, ", ".join(remarks), largest, not is_far.any())
+    return StageVerdict(Status.ROUNDING, ", ".join(remarks), largest, not is_far.any())

@@ -20,13 +20,13 @@ from typing import Any
 import numpy as np
 
 from explorer.checking.values import BEYOND_EXP
+from explorer.core.index.arithmetic import Sizes
+from explorer.core.scalar.expr import Apply, Array, walk
+from explorer.core.signature import Call, Tensor
 from explorer.errors import ExplorerError
 from explorer.graph.ir import Graph, Node
-from explorer.index.arithmetic import Sizes
-from explorer.running import is_open_ended
-from explorer.scalar.expr import Apply, Array, walk
-from explorer.signature import Call, Tensor
-from explorer.structured.ir import MapReduce, tensors_read
+from explorer.runtime.running import is_open_ended
+from explorer.structured.ir import Nest, tensors_read
 from explorer.structured.regions import Flow, executed, regions
 
 Test = Callable[..., Any]
@@ -211,7 +211,7 @@ def _cells(
     return np.asarray(asking.call(arrays, sizes))
 
 
-def _computes(nest: MapReduce) -> bool:
+def _computes(nest: Nest) -> bool:
     """Whether it does more than move values about."""
     return any(isinstance(x, Apply) for x in walk(*nest.expressions))
 

@@ -15,21 +15,22 @@ from typing import Any
 import numpy as np
 
 from explorer import limits
-from explorer.arguments import require_memory
 from explorer.checking import values as kinds
 from explorer.checking.coverage import ancestors
 from explorer.checking.values import Values, extremes, ordinary, small_integers
+from explorer.compilation.traced import Traced
+from explorer.core.index.arithmetic import Sizes, concrete, evaluator
+from explorer.core.index.sets import Space
+from explorer.core.scalar.expr import Array, DType
+from explorer.core.signature import Call, Guard, Signature, Tensor
+from explorer.core.storage.arrays import SparseArray
+from explorer.core.storage.formats import Format
+from explorer.core.storage.importing import sparse
 from explorer.errors import BeyondLimit, ExplorerError, ShapeError
 from explorer.graph.ir import Graph, map_leaves
 from explorer.graph.tracing import Spec
-from explorer.index.arithmetic import Sizes, concrete, evaluator
-from explorer.index.sets import Space
-from explorer.running import calls_in_loops, run, runs_as_c
-from explorer.scalar.expr import Array, DType
-from explorer.signature import Call, Guard, Signature, Tensor
-from explorer.storage.arrays import SparseArray
-from explorer.storage.formats import Format
-from explorer.storage.importing import sparse
+from explorer.runtime.arguments import bind, require_memory
+from explorer.runtime.running import calls_in_loops, run, runs_as_c
 from explorer.structured.evaluate import work
 
 PRIMES = (5, 7, 3, 11, 2, 13)
@@ -55,6 +56,11 @@ def sizes_near(signature: Signature, wanted: Sequence[int]) -> dict[Any, int]:
         needs = " and ".join(condition.text for condition in signature.conditions)
         raise ShapeError(f"No sizes satisfy {needs}.", "Use literal sizes.")
     return found
+
+
+def example_sizes(signature: Signature) -> dict[Any, int]:
+    """The symbolic sizes of the examples. Different primes make a mix-up of two axes show."""
+    return sizes_near(signature, PRIMES)
 
 
 def made(signature: Signature, sizes: Sizes, values: Values, seed: int = 0) -> list[Any]:
@@ -122,9 +128,13 @@ def example_arguments(graph: Graph, examples: Sequence[Any]) -> list[Any]:
     """The examples, with seeded values wherever only a spec was given."""
     if not any(isinstance(example, Spec) for example in examples):
         return list(examples)
-    sizes = sizes_near(graph.signature, PRIMES)
+    sizes = example_sizes(graph.signature)
     invented = with_valid_indices(graph, sizes, made(graph.signature, sizes, ordinary))
     return [new if isinstance(x, Spec) else x for x, new in zip(examples, invented, strict=True)]
+
+
+def example_call(traced: Traced) -> Call:
+    return bind(traced.signature, example_arguments(traced.graph, traced.examples))
 
 
 def _sizes_to_try(count: int, block: int) -> Iterator[Sequence[int]]:
@@ -157,7 +167,7 @@ def cases(graph: Graph, examples: Sequence[Any], block: int) -> Iterator[Case]:
     """The inputs that are always checked."""
     signature, first = graph.signature, example_arguments(graph, examples)
     yield "the examples", first
-    sizes = sizes_near(signature, PRIMES)
+    sizes = example_sizes(signature)
     named = {"small integers": small_integers, "extreme values": extremes}
     if any(tensor.format for tensor in signature.inputs):
         # An absent entry times NaN or infinity differs from NumPy by design.

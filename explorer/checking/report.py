@@ -5,8 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 
 from explorer.checking.compare import Status
+from explorer.core.names import counted
 from explorer.draw import html
-from explorer.names import counted
 
 
 @dataclass(frozen=True)
@@ -27,8 +27,6 @@ class Report:
     """What the inputs did not show, if anything."""
     _compared: int | None = field(default=None, kw_only=True)
     """On how many of the inputs there were values to compare. 0 if they showed nothing."""
-    _is_blurred: bool = field(default=False, kw_only=True)
-    """Whether rounding was large enough to hide a fault."""
 
     @property
     def first_failure(self) -> str | None:

@@ -26,15 +26,15 @@ from typing import Any
 import numpy as np
 
 from explorer import limits
+from explorer.core.index.arithmetic import Sizes, evaluator
+from explorer.core.scalar.evaluate import numpy_arithmetic
+from explorer.core.scalar.expr import Apply, Array, index_loads, walk
+from explorer.core.scalar.parts import by_parts
+from explorer.core.scalar.reducers import ScalarReducer
+from explorer.core.scalar.table import CAST, TABLE
+from explorer.core.signature import Call
 from explorer.errors import ExplorerError
 from explorer.graph.ir import Graph, Node
-from explorer.index.arithmetic import Sizes, evaluator
-from explorer.scalar.evaluate import numpy_arithmetic
-from explorer.scalar.expr import Apply, Array, index_loads, walk
-from explorer.scalar.parts import by_parts
-from explorer.scalar.reducers import Reducer
-from explorer.scalar.table import CAST, TABLE
-from explorer.signature import Call
 from explorer.structured.evaluate import Evaluator, allocate
 from explorer.structured.queries import reducer_of
 from explorer.structured.regions import executed
@@ -182,7 +182,7 @@ def _scalar_ops(node: Node) -> list[Apply]:
     return [x for nest in node.nests for x in walk(*nest.expressions) if isinstance(x, Apply)]
 
 
-def _reducers(node: Node) -> list[Reducer]:
+def _reducers(node: Node) -> list[ScalarReducer]:
     return list(filter(None, map(reducer_of, node.nests)))
 
 

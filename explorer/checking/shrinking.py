@@ -14,11 +14,11 @@ from typing import Any
 
 from explorer import limits
 from explorer.checking.report import Report
+from explorer.core.index.arithmetic import Sizes, concrete
 from explorer.graph.interface import Interface
 from explorer.graph.ir import Graph
 from explorer.graph.tracing import spec_of
-from explorer.index.arithmetic import Sizes, concrete
-from explorer.running import calls_in_loops, is_open_ended
+from explorer.runtime.running import calls_in_loops, is_open_ended
 from explorer.structured.evaluate import work
 from explorer.structured.notation import header
 from explorer.structured.regions import regions

@@ -9,17 +9,21 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from enum import Enum
 from io import StringIO
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
-from explorer import limits, running
-from explorer.arguments import bind, densified, require_memory
-from explorer.checking.compare import Status, Verdict, compare
+from explorer import limits
+from explorer.checking.compare import StageVerdict, Status, compare
 from explorer.checking.coverage import Coverage
 from explorer.checking.inputs import Case, is_beyond_a_limit
 from explorer.checking.report import Report, Row
 from explorer.checking.rounding import Liberties, Tolerance
+from explorer.compilation.results import PassResult
+from explorer.core.names import listed
+from explorer.core.scalar.expr import Array
+from explorer.core.signature import Call, Guard
+from explorer.core.storage.arrays import SparseArray
 from explorer.errors import (
     BrokenStage,
     CompileError,
@@ -29,10 +33,8 @@ from explorer.errors import (
     UnsupportedError,
 )
 from explorer.graph.ir import Graph
-from explorer.names import listed
-from explorer.scalar.expr import Array
-from explorer.signature import Call, Guard
-from explorer.storage.arrays import SparseArray
+from explorer.runtime import running
+from explorer.runtime.arguments import bind, densified, require_memory
 from explorer.structured.evaluate import work
 
 SKIPPED_NAN = "NumPy meets a NaN on the way, and sparse code takes absent * inf and absent / 0 as 0"
@@ -51,21 +53,13 @@ WATCHER: ContextVar[Callable[[str, str], None]] = ContextVar("watcher", default=
 """Is told each input's label and each stage's name as their turn comes, to show progress."""
 
 
-class Checkable(Protocol):
-    @property
-    def name(self) -> str: ...
-
-    @property
-    def _ir(self) -> running.IR: ...
-
-
 @dataclass
 class Examination:
     """One run of `check()`."""
 
     reference: Callable[[Call], Any]
     graph: Graph
-    stages: Sequence[Checkable]
+    stages: Sequence[PassResult]
     liberties: Liberties
 
     def __post_init__(self) -> None:
@@ -73,6 +67,8 @@ class Examination:
         self.coverage = Coverage(self.graph)
         self.trials: list[tuple[str, Outcome]] = []
         self.endless = 0
+        self.is_blurred = False
+        """Whether rounding was large enough to hide a fault."""
 
     def run(self, cases: Iterable[Case], further: Iterable[Case] | None = None) -> Report:
         """All of `cases`, and then those of `further` that would show something new.
@@ -128,7 +124,7 @@ class Examination:
 
     def _last_stage_fails(self, trial: Trial) -> bool:
         """Rounding is measured only if it is far from NumPy."""
-        ir, lenient = self.stages[-1]._ir, replace(trial, tolerance=trial.tolerance.unbounded)
+        ir, lenient = self.stages[-1].runnable, replace(trial, tolerance=trial.tolerance.unbounded)
         try:
             first_look = _verdict(ir, lenient, "")
             is_fine = first_look.status is not Status.WRONG and first_look.is_close
@@ -143,7 +139,9 @@ class Examination:
             return Report(rows, labels)
         compared = len(outcomes) - outcomes.count(Outcome.RAISED)
         gap = self.coverage.first_gap if is_thorough else None
-        is_blurred = outcomes[0] is Outcome.BLURRED or bool(gap and Outcome.BLURRED in outcomes)
+        self.is_blurred = outcomes[0] is Outcome.BLURRED or bool(
+            gap and Outcome.BLURRED in outcomes
+        )
         if not compared:
             caveat = f"NumPy raises on {listed(labels, 'and')}, and so does every stage."
         elif Outcome.CLOSE not in outcomes:
@@ -158,7 +156,7 @@ class Examination:
             caveat = f"But {value} {BARELY_SEEN}"
         else:
             caveat = ""
-        return Report(rows, labels, caveat, _compared=compared, _is_blurred=is_blurred)
+        return Report(rows, labels, caveat, _compared=compared)
 
 
 class Outcome(Enum):
@@ -188,17 +186,17 @@ class Trial:
 class Record:
     """How one stage has done so far."""
 
-    stage: Checkable
-    worst: Verdict = field(default_factory=lambda: Verdict(Status.IDENTICAL))
+    stage: PassResult
+    worst: StageVerdict = field(default_factory=lambda: StageVerdict(Status.IDENTICAL))
     ran_as_c: bool = False
     is_broken: bool = False
     """Whether it is ill-formed, and not just wrong, so that no C may be made from it."""
 
-    def undergo(self, trial: Trial, broken: str) -> Verdict:
+    def undergo(self, trial: Trial, broken: str) -> StageVerdict:
         """`broken` names the first broken stage before this one, if there is one."""
         WATCHER.get()(trial.label, self.stage.name)
         try:
-            ir = self.stage._ir
+            ir = self.stage.runnable
         except BrokenStage as error:  # Its verifier needs no input.
             return self._note(self._breakage(error, broken))
         try:
@@ -216,13 +214,13 @@ class Record:
             verdict = replace(verdict, detail=detail)
         return self._note(verdict)
 
-    def _breakage(self, error: BrokenStage, broken: str) -> Verdict:
+    def _breakage(self, error: BrokenStage, broken: str) -> StageVerdict:
         self.is_broken = True
         if broken:
-            return Verdict(Status.NOT_RUN, f"{broken} is broken")
-        return Verdict(Status.WRONG, error.cause)
+            return StageVerdict(Status.NOT_RUN, f"{broken} is broken")
+        return StageVerdict(Status.WRONG, error.cause)
 
-    def _note(self, verdict: Verdict) -> Verdict:
+    def _note(self, verdict: StageVerdict) -> StageVerdict:
         self.worst = max(self.worst, verdict, key=lambda one: one.severity)
         return verdict
 
@@ -270,23 +268,25 @@ def _numpy_answer(
             return None
 
 
-def _verdict(ir: running.IR, trial: Trial, broken: str) -> Verdict:
+def _verdict(ir: running.IR, trial: Trial, broken: str) -> StageVerdict:
     call, expected = trial.call, trial.expected
     if broken and trial.runs_as_c(ir):
-        return Verdict(Status.NOT_RUN, f"{broken} is broken, so its C could crash")
+        return StageVerdict(Status.NOT_RUN, f"{broken} is broken, so its C could crash")
     try:
         results = running.run(ir, call, trial.is_long)
         got = [x.to_dense() if isinstance(x, SparseArray) else x for x in results]
     except CompileError as error:
-        return Verdict(
+        return StageVerdict(
             Status.NOT_RUN if isinstance(error, NoCompiler) else Status.WRONG, error.cause
         )
     except (OutOfBounds, DomainError) as error:
         if isinstance(expected, Exception):
-            return Verdict(Status.IDENTICAL)
-        return Verdict(Status.WRONG, f"NumPy gives a result, but this stage says: {error.cause}")
+            return StageVerdict(Status.IDENTICAL)
+        return StageVerdict(
+            Status.WRONG, f"NumPy gives a result, but this stage says: {error.cause}"
+        )
     if isinstance(expected, Exception):
-        return Verdict(Status.WRONG, f"this stage gives a result, but NumPy says: {expected}")
+        return StageVerdict(Status.WRONG, f"this stage gives a result, but NumPy says: {expected}")
     return compare(got, list(map(_as_array, expected, got)), trial.tolerance)
 
 

@@ -7,8 +7,8 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from explorer.scalar.expr import Array, DType
-from explorer.scalar.parts import from_parts
+from explorer.core.scalar.expr import Array, DType
+from explorer.core.scalar.parts import from_parts
 
 BEYOND_EXP = 1000, -1000
 """Finite, but exp overflows on one and underflows on the other."""

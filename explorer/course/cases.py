@@ -17,7 +17,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from explorer.scalar.expr import Array
+from explorer.core.scalar.expr import Array
 
 Case = tuple[Any, ...]
 Shapes = Sequence[tuple[int, ...]]

@@ -10,10 +10,10 @@ from typing import Any, Literal
 
 import numpy as np
 
+from explorer.core.names import counted
 from explorer.course.reading import Hint, Listing
 from explorer.draw import html
 from explorer.errors import ExplorerError
-from explorer.names import counted
 
 Callee = Callable[..., Any]
 MARKS = {"right": html.GOOD, "wrong": html.BAD, "unanswered": html.UNKNOWN}

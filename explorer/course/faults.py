@@ -5,21 +5,31 @@ Each takes what a real pass has made, and puts into it a mistake that is easy to
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
+from explorer.api.lowering import Lowering, compilation_of
 from explorer.backend.emit import CProgram
-from explorer.index.arithmetic import ZERO, Wrap
+from explorer.core.index.arithmetic import ZERO, Wrap
+from explorer.core.scalar.expr import (
+    FALSE,
+    Apply,
+    Expr,
+    InRange,
+    Load,
+    Named,
+    const,
+    replaced,
+    rewrite,
+)
+from explorer.core.scalar.typing import apply, select
+from explorer.core.signature import Decision
 from explorer.loops.ir import Block, For, LoopProgram, Store, map_expressions, with_blocks
-from explorer.lowering import Lowering
 from explorer.pipeline import Pass, Pipeline
-from explorer.scalar.expr import FALSE, Apply, Expr, InRange, Load, Named, const, replaced, rewrite
-from explorer.scalar.typing import apply, select
-from explorer.schedule.plan import Plan
-from explorer.signature import Decision
+from explorer.schedule.choices import Schedule
 from explorer.structured.fusion import inlined_everywhere
-from explorer.structured.ir import MapReduce, Program
+from explorer.structured.ir import Nest, Program
 from explorer.structured.regions import rewritten
 
 LABEL = "WRONG ON PURPOSE, for teaching: a fault is planted in this stage."
@@ -31,21 +41,21 @@ class Faulty(Pipeline):
     stage: str
     fault: Fault
 
-    def passes(self, plan: Plan | None) -> Iterator[Pass]:
-        for step in super().passes(plan):
-            yield self._spoiled(step) if step.stage == self.stage else step
+    def passes(self, schedule: Schedule) -> list[Pass]:
+        passes = super().passes(schedule)
+        return [x.followed_by(self._spoiled) if x.stage == self.stage else x for x in passes]
 
-    def _spoiled(self, step: Pass) -> Pass:
-        said = (Decision("", True, LABEL),)
-        return replace(step, run=lambda ir: replace(self.fault(step.run(ir)), decisions=said))
+    def _spoiled(self, program: Any) -> Any:
+        return replace(self.fault(program), decisions=(Decision("", True, LABEL),))
 
 
 def planted(low: Lowering, stage: str, fault: Fault) -> Lowering:
-    return low._with_pipeline(Faulty(stage=stage, fault=fault))
+    """The same lowering, with the fault applied to the output of one pass."""
+    return Lowering(compilation_of(low).redone(pipeline=Faulty(stage=stage, fault=fault)))
 
 
-def _in_nests(program: Program, change: Callable[[MapReduce], MapReduce]) -> Program:
-    ops = rewritten(program.ops, lambda op: [change(op) if isinstance(op, MapReduce) else op])
+def _in_nests(program: Program, change: Callable[[Nest], Nest]) -> Program:
+    ops = rewritten(program.ops, lambda op: [change(op) if isinstance(op, Nest) else op])
     return replace(program, ops=ops)
 
 

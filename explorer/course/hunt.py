@@ -10,13 +10,14 @@ from typing import Any
 
 import numpy as np
 
+from explorer.api.lowering import Lowering, compilation_of
+from explorer.core.names import listed
+from explorer.core.signature import Tensor
+from explorer.core.storage.importing import sparse
 from explorer.course.exercise import UNANSWERED, Exercise, Verdict, explained
 from explorer.draw import html
 from explorer.errors import ShapeError
-from explorer.lowering import Lowering
-from explorer.names import listed
-from explorer.signature import Tensor
-from explorer.storage.importing import sparse
+from explorer.schedule.steps import Miscompile
 
 Inputs = Mapping[str, Any]
 HIDDEN = "The fault stays hidden: on this input, no stage differs from NumPy."
@@ -43,7 +44,8 @@ class Hunt(Exercise):
         return self._build()
 
     def _judge(self, answer: Any) -> Verdict:
-        tensors = self.lowering._signature.inputs
+        traced = compilation_of(self.lowering).traced
+        tensors = traced.signature.inputs
         names = [tensor.name for tensor in tensors]
         if not isinstance(answer, Mapping) or set(answer) != set(names):
             keys = listed([repr(name) for name in names])
@@ -58,13 +60,13 @@ class Hunt(Exercise):
             return Verdict("wrong", explained(error))
         try:
             with np.errstate(all="ignore"):
-                self.lowering._fn(*(np.array(x) for x in arguments))
+                traced.fn(*(np.array(x) for x in arguments))
         except (IndexError, ValueError) as error:
             return Verdict("wrong", f"NumPy itself refuses this input. {explained(error)}")
         try:
             report = self.lowering.check(*arguments)
         except ShapeError as error:
-            return Verdict("wrong", f"The shapes do not fit. {error.cause}", self._types)
+            return Verdict("wrong", f"The shapes do not fit. {error.cause}", self.types_text)
         if report:
             return Verdict("wrong", HIDDEN)
         caught = next(row for row in report.rows if row.stage == report.first_failure)
@@ -76,33 +78,33 @@ class Hunt(Exercise):
         return f"{self.name} = {ast.unparse(_body(self._solution)[-1]).removeprefix('return ')}"
 
     @property
-    def _program(self) -> str:
-        steps = self.lowering._plan.steps
-        schedule = [f"# {x.call}" for x in steps if not x.call.startswith("miscompile")]
-        return "\n".join([*map(ast.unparse, _body(self.lowering._fn)), *schedule])
+    def program_text(self) -> str:
+        compilation = compilation_of(self.lowering)
+        schedule = [f"# {step}" for step in compilation.steps if not isinstance(step, Miscompile)]
+        return "\n".join([*map(ast.unparse, _body(compilation.traced.fn)), *schedule])
 
     @property
-    def _types(self) -> str:
-        signature = self.lowering._signature
+    def types_text(self) -> str:
+        signature = compilation_of(self.lowering).signature
         return "\n".join(
             f"{x.name}: {x.type_text}{' donated' if x.name in signature.donated else ''}"
             for x in signature.inputs
         )
 
     @property
-    def _innocent_text(self) -> str:
+    def innocent_text(self) -> str:
         return "\n".join(f"{name} = {value}" for name, value in self.innocent.items())
 
     def __repr__(self) -> str:
-        lines = [*self._types.splitlines(), *self._program.splitlines()]
-        right = "; ".join(self._innocent_text.splitlines())
+        lines = [*self.types_text.splitlines(), *self.program_text.splitlines()]
+        right = "; ".join(self.innocent_text.splitlines())
         return "\n  ".join([f"{self.name} is WRONG ON PURPOSE, but right on {right}", *lines])
 
     def _repr_html_(self) -> str:
-        return Gallery({self.name: self})._repr_html_()
+        return Hunts({self.name: self})._repr_html_()
 
 
-class Gallery(dict[str, Hunt]):
+class Hunts(dict[str, Hunt]):
     """Hunts by name. A notebook shows their programs as a table."""
 
     def __repr__(self) -> str:
@@ -113,7 +115,7 @@ class Gallery(dict[str, Hunt]):
             return "<br>".join(map(html.code, text.splitlines()))
 
         rows = [
-            [html.code(name), lines(x._program), lines(x._types), lines(x._innocent_text)]
+            [html.code(name), lines(x.program_text), lines(x.types_text), lines(x.innocent_text)]
             for name, x in self.items()
         ]
         return html.table(["wrong on purpose", "program", "arguments", "is right on"], rows)

@@ -15,12 +15,12 @@ from typing import Any
 
 import numpy as np
 
+from explorer.api.lowering import lower
 from explorer.course import faults
 from explorer.course.faults import planted
-from explorer.course.hunt import Gallery, Hunt, Inputs, hunt
+from explorer.course.hunt import Hunt, Hunts, Inputs, hunt
 from explorer.graph.tracing import spec
-from explorer.lowering import lower
-from explorer.structured.ir import OPEN_CHAIN
+from explorer.schedule.steps import Mistake
 
 INTEGERS, MORE_INTEGERS = spec(("N",), "int64"), spec(("M",), "int64")
 
@@ -185,7 +185,7 @@ def miscompiled_total(a: Any, b: Any, c: Any) -> Any:
 
 @hunt(
     lambda: lower(miscompiled_total, *[spec(("N",), "float64", "compressed")] * 3).miscompile(
-        OPEN_CHAIN
+        Mistake.OPEN_CHAIN
     ),
     innocent={"a": [1, 0, 3], "b": [0, 2, 4], "c": [5, 0, 6]},
     hints=[
@@ -198,4 +198,4 @@ def total() -> Inputs:
     return {"a": [8, 0, 0], "b": [0, 1, 2], "c": [0, 0, 4]}
 
 
-gallery = Gallery({name: x for name, x in dict(globals()).items() if isinstance(x, Hunt)})
+gallery = Hunts({name: x for name, x in dict(globals()).items() if isinstance(x, Hunt)})

@@ -8,24 +8,23 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from explorer.arguments import contiguous, with_copies_of
+from explorer.api.lowering import Lowering, compilation_of
+from explorer.core.index.arithmetic import concrete
+from explorer.core.names import listed
 from explorer.course.cases import Case
 from explorer.draw.colours import tint
-from explorer.draw.grids import MOST_BOXES, Block, Box, CellPicture, grid, sheet
+from explorer.draw.grids import MOST_BOXES, Block, CellPicture, Square, grid, sheet
 from explorer.errors import ExplorerError
-from explorer.index.arithmetic import concrete
 from explorer.loops import interpret
 from explorer.loops.ir import LoopProgram
-from explorer.lowering import Lowering
-from explorer.names import listed
+from explorer.runtime.arguments import contiguous, with_copies_of
 
 Cell = tuple[int, ...]
 LATEST = "#2F7FD0"
 
 
 def _loops(low: Lowering, tensor: str) -> LoopProgram:
-    program = low["loops"]._ir
-    assert isinstance(program, LoopProgram)
+    program = compilation_of(low).loops
     if tensor not in program.buffers:
         names = listed([*program.buffers], "or")
         raise ExplorerError(f"The loops have no tensor {tensor!r}.", f"Use {names}.")
@@ -36,12 +35,13 @@ def visits(low: Lowering, tensor: str, case: Case) -> list[Cell]:
     """Each read or write of the tensor. A parallel loop's iterations are taken in turn."""
     cells = []
 
-    def observe(event: str, name: str, cell: Cell) -> None:
-        if event != "iteration" and name == tensor:
+    def observe(_: interpret.Use, name: str, cell: Cell) -> None:
+        if name == tensor:
             cells.append(cell)
 
-    call = with_copies_of(contiguous(low._bind(case)), low._signature.overwritten)
-    interpret.run(_loops(low, tensor), call, observe, lockstep=False)
+    traced = compilation_of(low).traced
+    call = with_copies_of(contiguous(traced.bind(case)), traced.signature.overwritten)
+    interpret.run(_loops(low, tensor), call, observe, lockstep=())
     return cells
 
 
@@ -55,7 +55,8 @@ def order_picture(lowerings: Mapping[str, Lowering], tensor: str) -> CellPicture
 
 
 def _numbered(title: str, low: Lowering, tensor: str) -> Block:
-    buffer, sizes = _loops(low, tensor).buffers[tensor], low._bind(low.arguments).sizes
+    buffer = _loops(low, tensor).buffers[tensor]
+    sizes = compilation_of(low).traced.bind(low.arguments).sizes
     (size,) = concrete((buffer.size,), sizes)
     if size > MOST_BOXES:
         raise ExplorerError(
@@ -63,9 +64,9 @@ def _numbered(title: str, low: Lowering, tensor: str) -> Block:
         )
     turns = {cell: n for n, cell in enumerate(dict.fromkeys(visits(low, tensor, low.arguments)))}
 
-    def box(cell: Cell) -> Box:
+    def box(cell: Cell) -> Square:
         if cell not in turns:
-            return Box("")
-        return Box(str(turns[cell]), fill=tint(LATEST, 0.04 + 0.7 * turns[cell] / len(turns)))
+            return Square("")
+        return Square(str(turns[cell]), fill=tint(LATEST, 0.04 + 0.7 * turns[cell] / len(turns)))
 
     return grid(title, concrete(buffer.shape, sizes), box)

@@ -7,18 +7,19 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from explorer.api.lowering import compilation_of, lower
+from explorer.checking.check import examine
 from explorer.checking.compare import Status
+from explorer.compilation.results import PassResult
 from explorer.course.exercise import Exercise, Verdict
 from explorer.course.kinds import Callee, Written
 from explorer.course.rules import Rule
 from explorer.errors import BrokenStage, ExplorerError
-from explorer.lowering import lower
-from explorer.stage import Stage
 from explorer.structured.rewrites import without_names
 
 
 @dataclass(frozen=True)
-class Trial:
+class PassTest:
     """A program, its arguments, and what must be true of it after the pass."""
 
     program: Callee
@@ -27,7 +28,7 @@ class Trial:
 
 
 class Rewriting(Written):
-    def __init__(self, solution: Callee, trials: Sequence[Trial], hints: Sequence[str]) -> None:
+    def __init__(self, solution: Callee, trials: Sequence[PassTest], hints: Sequence[str]) -> None:
         super().__init__(solution, hints)
         self._trials = tuple(trials)
         if not any(trial.rules for trial in self._trials):
@@ -44,21 +45,22 @@ class Rewriting(Written):
                 changes = repr(low[self.name].changes)
             except BrokenStage as error:
                 return Verdict("wrong", error.cause, low["fused"].text)
-            row = low._check((), [low[self.name]]).rows[0]
+            stage = compilation_of(low)[self.name]
+            row = examine(compilation_of(low), stages=[stage])[0].rows[0]
             if row.status == Status.WRONG:
                 return Verdict("wrong", f"It miscompiles this program: {row.detail}.", changes)
             for rule in trial.rules:
                 if complaint := rule(low, low.arguments):
-                    return _falls_short(low[self.name], complaint)
+                    return _falls_short(stage, complaint)
         return Verdict("right", f"Right on all {len(self._trials)} programs.")
 
 
-def _falls_short(stage: Stage, complaint: str) -> Verdict:
+def _falls_short(stage: PassResult, complaint: str) -> Verdict:
     """A pattern is written against the trees, so those are the evidence."""
-    ops = [nest._op for nest in stage.nests]
+    ops, _ = stage.nests
     trees = [*(s.step for op in ops for s in op.slots), *(w.value for op in ops for w in op.writes)]
     listing = "\n".join(repr(without_names(tree)) for tree in trees)
-    if stage._ir.decisions:
+    if stage.ir.decisions:
         return Verdict("wrong", f"The values are right, but {complaint}.", listing)
     return Verdict(
         "wrong",
@@ -68,6 +70,8 @@ def _falls_short(stage: Stage, complaint: str) -> Verdict:
     )
 
 
-def rewrite(*, trials: Sequence[Trial], hints: Sequence[str] = ()) -> Callable[[Callee], Exercise]:
+def rewrite(
+    *, trials: Sequence[PassTest], hints: Sequence[str] = ()
+) -> Callable[[Callee], Exercise]:
     """Decorates the solution. An answer is a pass, which must keep every trial right."""
     return lambda solution: Rewriting(solution, trials, hints)

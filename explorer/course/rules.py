@@ -11,15 +11,15 @@ from functools import partial
 from itertools import zip_longest
 from typing import Any
 
+from explorer.api.lowering import Lowering, compilation_of
+from explorer.core.index.arithmetic import concrete
+from explorer.core.names import listed
 from explorer.course.cases import Case
 from explorer.course.order import Cell, visits
 from explorer.course.reading import Table
 from explorer.errors import ExplorerError
 from explorer.graph.ir import Graph
-from explorer.index.arithmetic import concrete
-from explorer.lowering import Lowering
-from explorer.names import listed
-from explorer.structured.ir import MapReduce, Program
+from explorer.structured.ir import Nest, Program
 from explorer.structured.regions import leaves
 
 Rule = Callable[[Lowering, Case], str | None]
@@ -27,9 +27,7 @@ Measure = Callable[[Lowering, Case], int]
 
 
 def _graph(low: Lowering, stage: str) -> Graph:
-    graph = low[stage]._ir
-    assert isinstance(graph, Graph)
-    return graph
+    return compilation_of(low).program(stage, Graph)
 
 
 def _temporaries(low: Lowering, case: Case) -> int:
@@ -39,10 +37,10 @@ def _temporaries(low: Lowering, case: Case) -> int:
 
 def _trips(low: Lowering, case: Case, together: bool) -> int:
     """With `together`, the iterations of a parallel or vector loop count as one."""
-    program, sizes = low["scheduled"]._ir, low._bind(case).sizes
-    assert isinstance(program, Program)
+    compilation = compilation_of(low)
+    program, sizes = compilation.program("scheduled", Program), compilation.traced.bind(case).sizes
 
-    def trips(op: MapReduce) -> int:
+    def trips(op: Nest) -> int:
         total = 1
         for loop in reversed(op.loops):
             (extent,) = concrete((loop.extent,), sizes)
@@ -50,7 +48,7 @@ def _trips(low: Lowering, case: Case, together: bool) -> int:
             total *= min(extent, 1) if together and loop.mode.is_concurrent else extent
         return total
 
-    return sum(trips(op) for op in leaves(program.ops) if isinstance(op, MapReduce))
+    return sum(trips(op) for op in leaves(program.ops) if isinstance(op, Nest))
 
 
 def _cost(name: str) -> Measure:
@@ -63,7 +61,7 @@ MEASURES: dict[str, Measure] = {
     "temporaries": _temporaries,
     "iterations": partial(_trips, together=False),
     "span": partial(_trips, together=True),
-    "steps": lambda low, case: len(low._plan.steps),
+    "steps": lambda low, case: len(compilation_of(low).steps),
     **{name: _cost(name) for name in COSTS},
 }
 SPOKEN = {"span": "span", "copied": "count of copied elements"}

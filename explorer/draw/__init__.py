@@ -11,6 +11,7 @@ A stage's diagram:
     loops        the view of loops, and of their C
     schedule     the view of steps, and of a dependence
     sparse       a merge lattice, and a cycle of loops
+    stages       any stage, through whichever of those views suits it
     render       from the model to DOT, SVG and PNG
 
 Pictures of cells, and of runs:
@@ -33,5 +34,6 @@ The linked viewer:
     listings     a stage's text, its index maps and the C, with links
     diff         what changed between two texts
     viewer       the linked panes, with viewer.js and viewer.css
+    panes        what goes in each pane, for a compilation
     page         every stage in one offline page
 """

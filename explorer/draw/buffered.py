@@ -2,20 +2,23 @@
 
 from __future__ import annotations
 
+from explorer.core.scalar.notation import Notation
 from explorer.draw.colours import AxisColours
-from explorer.draw.model import Box, Markup, Picture, Row, escape, shortened
+from explorer.draw.model import Box, Markup, Picture, TextRow, escape, shortened
 from explorer.draw.plans import removed_nests
 from explorer.draw.structured import structured_picture
 from explorer.memory.records import BufferedProgram
-from explorer.scalar.notation import Notation
 from explorer.structured.notation import clauses
 
 MOST_ROWS = 6
 
 
-def _box(title: str, remark: str, rows: list[Row]) -> Box:
+def _box(title: str, remark: str, rows: list[TextRow]) -> Box:
     if len(rows) > MOST_ROWS + 1:
-        rows = [*rows[:MOST_ROWS], Row(f"… and {len(rows) - MOST_ROWS:,} more", "see low.memory")]
+        rows = [
+            *rows[:MOST_ROWS],
+            TextRow(f"… and {len(rows) - MOST_ROWS:,} more", "see low.memory"),
+        ]
     return Box(f"<b>{title}</b>", remark, rows)
 
 
@@ -25,13 +28,15 @@ def buffered_picture(program: BufferedProgram, colours: AxisColours) -> Picture:
     markup = Markup(colours)
     if memory.is_idle and not memory.verdicts and program.signature.in_place:
         return picture
-    homes = [Row(" → ".join(home.sides(markup))) for home in memory.substitutions]
+    homes = [TextRow(" → ".join(home.sides(markup))) for home in memory.substitutions]
     gone = [
-        Row(f"<s>{escape(shortened(clauses(op)[-1].text(Notation()), 58))}</s>", escape(op.name))
+        TextRow(
+            f"<s>{escape(shortened(clauses(op)[-1].text(Notation()), 58))}</s>", escape(op.name)
+        )
         for op in removed_nests(program)
     ]
     staying = [
-        Row(
+        TextRow(
             escape(f"{x.name}: {x.reason}"),
             markup.count(x.elements, "element") + (" a trip" if x.is_repeated else ""),
         )

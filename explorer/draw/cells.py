@@ -17,23 +17,23 @@ import colorsys
 import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from explorer.draw.grids import MOST_BOXES, Box, CellPicture, Point, grid, points, sheet
+from explorer.core.index.arithmetic import Size, Symbol, concrete, loaded_in
+from explorer.core.index.notation import IndexNotation
+from explorer.core.names import counted, listed
+from explorer.core.scalar.expr import InRange, free_symbols
+from explorer.core.signature import Tensor
+from explorer.draw.grids import MOST_BOXES, CellPicture, Point, Square, grid, points, sheet
 from explorer.draw.walks import scatter_walk
 from explorer.errors import ShapeError
-from explorer.index.arithmetic import Size, Symbol, concrete, loaded_in
-from explorer.index.notation import IndexNotation
-from explorer.names import counted, listed
-from explorer.scalar.expr import InRange, free_symbols
-from explorer.structured.ir import MapReduce
+from explorer.structured.ir import Nest
 from explorer.structured.queries import loops_around
 
-if TYPE_CHECKING:
-    from explorer.nest import Nest
 
-
-def map_picture(nest: Nest, read: int | str = 0, *, hide_formula: bool = False) -> CellPicture:
+def map_picture(
+    nest: Nest, tensors: Mapping[str, Tensor], read: int | str = 0, hide_formula: bool = False
+) -> CellPicture:
     """Draw one of `nest.reads`, chosen by its position or by its tensor's name.
 
     The iterations and the tensor may each number up to 400. Past that, or where the cells depend
@@ -42,10 +42,9 @@ def map_picture(nest: Nest, read: int | str = 0, *, hide_formula: bool = False) 
     if not nest.reads:
         return CellPicture.declined(f"{nest.name} reads no tensor, so there is no map to draw.")
     position = _position(nest, read)
-    tensor, subscripts = nest.reads[position]
-    op = nest._op
-    loops = loops_around(op, op.reads[position])
-    shape = nest.shapes[tensor]
+    tensor, subscripts = nest.reads[position].tensor, nest.reads[position].subscripts
+    loops = loops_around(nest, nest.reads[position])
+    shape = tensors[tensor].shape
     symbols = [loop.symbol for loop in loops]
     extents = tuple(loop.extent for loop in loops)
 
@@ -54,8 +53,8 @@ def map_picture(nest: Nest, read: int | str = 0, *, hide_formula: bool = False) 
             f"Which cell of {tensor} is read depends on the values in "
             f"{listed(sorted(set(sources)))}, so there is no one picture."
         )
-    finished = set(op.symbols) - set(symbols)  # An epilogue is past the reduction and its guards.
-    guards = [guard for guard in op.guards if not free_symbols(guard) & finished]
+    finished = set(nest.symbols) - set(symbols)  # An epilogue is past the reduction and its guards.
+    guards = [guard for guard in nest.guards if not free_symbols(guard) & finished]
     indices = (*extents, *shape, *subscripts, *(fact for guard in guards for fact in guard.facts))
     free = sorted({s for index in indices for s in index.free_symbols} - set(symbols), key=str)
     if sizes := [symbol.name for symbol in free if isinstance(symbol, Size)]:
@@ -75,7 +74,7 @@ def map_picture(nest: Nest, read: int | str = 0, *, hide_formula: bool = False) 
     names = [loop.name for loop in loops]
     target = f"{tensor}[?]" if hide_formula else IndexNotation().element(tensor, subscripts)
     formula = f"({', '.join(names)}) ↦ {target}"
-    svg = _drawn(formula, tensor, cells, names, trips, reached, _circumstances(op, tensor, free))
+    svg = _drawn(formula, tensor, cells, names, trips, reached, _circumstances(nest, tensor, free))
     return CellPicture.of(svg, f"Which cell of {tensor} each iteration reads: {formula}")
 
 
@@ -87,7 +86,7 @@ def scatter_picture(
 
 
 def _position(nest: Nest, read: int | str) -> int:
-    names = [name for name, _ in nest.reads]
+    names = [one.tensor for one in nest.reads]
     if isinstance(read, str) and read in names:
         return names.index(read)
     if isinstance(read, int) and -len(names) <= read < len(names):
@@ -100,13 +99,13 @@ def _passes(guards: Sequence[InRange], values: Mapping[Symbol, int]) -> bool:
     return all(n >= 0 for guard in guards for n in concrete(tuple(guard.facts), values))
 
 
-def _circumstances(op: MapReduce, tensor: str, outer: Sequence[Symbol]) -> list[str]:
+def _circumstances(nest: Nest, tensor: str, outer: Sequence[Symbol]) -> list[str]:
     """What a schedule adds to the legend."""
     first = ", ".join(f"{symbol} = 0" for symbol in outer)
     lines = [f"Drawn for {first} only, the first pass of the loops outside."] if outer else []
     return lines + [
         f"{tensor} is filled afresh for each {loop.name}, so one cell holds many values in turn."
-        for loop in op.loops
+        for loop in nest.loops
         if any(write.tensor == tensor for made in loop.producers for write in made.writes)
     ]
 
@@ -126,16 +125,18 @@ def _drawn(
     def label(cell: Point) -> str:
         return ",".join(map(str, cell)) or "()"
 
-    def of_tensor(cell: Point) -> Box:
+    def of_tensor(cell: Point) -> Square:
         if not times[cell]:
-            return Box(label(cell), struck=True)
-        return Box(label(cell), f"×{times[cell]}" if times[cell] > 1 else "", fills[cell])
+            return Square(label(cell), struck=True)
+        return Square(label(cell), f"×{times[cell]}" if times[cell] > 1 else "", fills[cell])
 
-    def of_iteration(point: Point) -> Box:
+    def of_iteration(point: Point) -> Square:
         if point not in reached:
-            return Box("skip", struck=True)
+            return Square("skip", struck=True)
         cell = reached[point]
-        return Box(label(cell), fill=fills[cell]) if cell in fills else Box("none", struck=True)
+        return (
+            Square(label(cell), fill=fills[cell]) if cell in fills else Square("none", struck=True)
+        )
 
     legend = [f"Each iteration shows the cell of {tensor} that it reads."]
     if any(n > 1 for n in times.values()):

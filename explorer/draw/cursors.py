@@ -17,6 +17,7 @@ from typing import Any
 
 import numpy as np
 
+from explorer.core.names import listed
 from explorer.draw import html
 from explorer.draw.colours import ALARM, FAINT, RULE, AxisColours, tint
 from explorer.draw.render import render
@@ -35,7 +36,6 @@ from explorer.loops.ir import (
     statements,
 )
 from explorer.loops.notation import listed_line
-from explorer.names import listed
 from explorer.sparsity.lattice import Lattice
 
 Cell = tuple[str, tuple[int, ...]]
@@ -44,7 +44,7 @@ MOST_LISTED = 2
 
 
 @dataclass(frozen=True)
-class Cursor:
+class Marker:
     operand: str
     crd: str
     variable: str
@@ -73,7 +73,7 @@ class MergeLoop:
 
 
 @dataclass
-class Step:
+class MergeStep:
     loop: MergeLoop | None
     within: Mapping[str, int]
     """The dense loops that it starts in."""
@@ -83,9 +83,9 @@ class Step:
     named: dict[str, Any] = field(default_factory=dict)
     read: set[Cell] = field(default_factory=set)
     written: dict[Cell, Any] = field(default_factory=dict)
-    reading: list[Cursor] = field(default_factory=list)
+    reading: list[Marker] = field(default_factory=list)
     """Where cursors were when they were read. The fields below are as the step leaves them."""
-    cursors: list[Cursor] = field(default_factory=list)
+    cursors: list[Marker] = field(default_factory=list)
     memory: dict[str, Memory] = field(default_factory=dict)
 
     @property
@@ -107,12 +107,12 @@ def _td(content: str, style: str = "") -> str:
 
 
 @dataclass(frozen=True)
-class Run:
+class MergeView:
     program: LoopProgram
     colours: AxisColours
     loops: Mapping[int, MergeLoop]
     """By the id of their statements."""
-    steps: list[Step]
+    steps: list[MergeStep]
 
     def sentence(self, number: int) -> str:
         step = self.steps[number]
@@ -130,7 +130,7 @@ class Run:
             event = f"With {within}, {event}"
         return event + (f" Now {listed(stores)}." if stores else "")
 
-    def _event(self, step: Step) -> str:
+    def _event(self, step: MergeStep) -> str:
         loop = step.loop
         if loop is None:
             if step is self.steps[0]:
@@ -196,7 +196,7 @@ class Run:
             f'<b>{title}</b>{tables(made)}<span style="color:{FAINT}">{legend}</span></div>'
         )
 
-    def _rows(self, name: str, step: Step) -> Iterator[str]:
+    def _rows(self, name: str, step: MergeStep) -> Iterator[str]:
         memory = step.memory[name]
         if not memory.cells.ndim:
             yield f"<tr>{self._label(name)}{self._cell(name, (), step)}</tr>"
@@ -216,13 +216,13 @@ class Run:
         return _td(html.escape(name) or " ", "text-align:right;padding-left:0")
 
     @staticmethod
-    def _cell(name: str, cell: tuple[int, ...], step: Step) -> str:
+    def _cell(name: str, cell: tuple[int, ...], step: MergeStep) -> str:
         memory, key = step.memory[name], (name, cell)
         shade = WRITTEN if key in step.written else READ if key in step.read else "none"
         text = _number(memory.cells[cell]) if memory.written[cell] else "?"
         return _td(text, f"border:1px solid {RULE};background:{shade}")
 
-    def _cursor_row(self, crd: str, operand: str, step: Step, width: int) -> str:
+    def _cursor_row(self, crd: str, operand: str, step: MergeStep, width: int) -> str:
         """It has one more column than the array, for a cursor that has run off the end."""
         own = [x for x in (*step.reading, *step.cursors) if (x.crd, x.operand) == (crd, operand)]
         marks = {own[-1].position: "△", own[0].position: "▲"} if own else {}

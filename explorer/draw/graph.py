@@ -12,11 +12,11 @@ from explorer.draw.colours import AxisColours
 from explorer.draw.model import (
     Box,
     Card,
+    Cluster,
     Edge,
-    Frame,
     Markup,
     Picture,
-    Row,
+    TextRow,
     card,
     escape,
     shortened,
@@ -30,8 +30,8 @@ LOOP_LEGEND = "A frame is a loop, traced once. A dashed arrow carries a value to
 
 def _box(node: Node, declined: list[str]) -> Box:
     own = provenance.of_node(node)
-    rows = [Row(escape(shortened(node.call_text, 56)), f"line {node.origin.line}", links=own)]
-    rows += [Row("", escape(shortened(text, 80))) for text in declined]
+    rows = [TextRow(escape(shortened(node.call_text, 56)), f"line {node.origin.line}", links=own)]
+    rows += [TextRow("", escape(shortened(text, 80))) for text in declined]
     return Box(f"<b>{escape(node.name)}</b>", escape(node.result.type_text), rows, links=own)
 
 
@@ -56,7 +56,7 @@ class GraphView:
             if name in used:
                 values = escape(shortened(constant_text(array), 44))
                 keys[name] = picture.add(card(self.tensors[name], "constant", values))
-        picture.frames = [x for x in self.block(graph.body) if isinstance(x, Frame)]
+        picture.frames = [x for x in self.block(graph.body) if isinstance(x, Cluster)]
         if picture.frames:
             picture.legend.append(LOOP_LEGEND)
         if len(self.shown) < len(graph.nodes):
@@ -74,8 +74,8 @@ class GraphView:
                 picture.edges.append(Edge(keys[name], result))
         return picture
 
-    def block(self, body: Body[Node]) -> list[str | Frame]:
-        members: list[str | Frame] = []
+    def block(self, body: Body[Node]) -> list[str | Cluster]:
+        members: list[str | Cluster] = []
         for item in body:
             if isinstance(item, Region):
                 if self.shown.issuperset(leaves(item.body)[:1]):
@@ -97,7 +97,7 @@ class GraphView:
         ]
         return key
 
-    def loop(self, loop: Region[Node]) -> Frame:
+    def loop(self, loop: Region[Node]) -> Cluster:
         picture, keys = self.picture, self.keys
         tops = {x: picture.add(card(self.tensors[x], "temporary", "carried")) for x in loop.carried}
         entry = "first trip" if loop.flow.is_loop else "before"
@@ -118,7 +118,7 @@ class GraphView:
         keys |= ends
         colour = self.markup.colours.of(loop.counter.name)
         members += ends.values()
-        return Frame(loop.heading(self.markup), colour, members, provenance.of_repeat(loop))
+        return Cluster(loop.heading(self.markup), colour, members, provenance.of_repeat(loop))
 
 
 def graph_picture(graph: Graph, colours: AxisColours) -> Picture:

@@ -50,7 +50,7 @@ class CellPicture:
 
 
 @dataclass(frozen=True)
-class Box:
+class Square:
     label: str
     remark: str = ""
     fill: str = "#FFFFFF"
@@ -98,7 +98,7 @@ def _flowed(blocks: Iterable[Block], gap: float, width: float) -> Block:
     return _stacked(lines, 10)
 
 
-def boxed(box: Box, width: float) -> Block:
+def boxed(box: Square, width: float) -> Block:
     size = f'width="{width - 2:.0f}" height="{BOX_HEIGHT - 2}"'
     stroke = f'stroke="{INK}" stroke-width="2.5"' if box.marked else f'stroke="{RULE}"'
     svg = f'<rect x="1" y="1" {size} rx="3" fill="{box.fill}" {stroke}/>'
@@ -112,7 +112,9 @@ def boxed(box: Box, width: float) -> Block:
     return Block(width, BOX_HEIGHT, svg)
 
 
-def grid(title: str, shape: Point, box: Callable[[Point], Box], axes: Sequence[str] = ()) -> Block:
+def grid(
+    title: str, shape: Point, box: Callable[[Point], Square], axes: Sequence[str] = ()
+) -> Block:
     """`axes` names the axes, where they have names."""
     heading = _line(title, 'font-weight="bold"')
     boxes = {point: box(point) for point in points(shape)}

@@ -13,9 +13,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from html import escape
 
+from explorer.core.index.notation import IndexNotation
 from explorer.draw.colours import FAINT, INK, ROLES, RULE, AxisColours, tint
 from explorer.draw.model import shortened
-from explorer.index.notation import IndexNotation
 from explorer.memory.records import BufferedProgram, Lifetime
 from explorer.structured.regions import regions
 

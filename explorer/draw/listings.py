@@ -9,16 +9,16 @@ from itertools import groupby
 from typing import Any
 
 from explorer.backend.emit import CProgram
+from explorer.core.index.arithmetic import Index, Symbol
+from explorer.core.scalar.expr import Load
+from explorer.core.scalar.notation import Notation
 from explorer.draw import links, provenance
 from explorer.draw.colours import AxisColours
 from explorer.draw.links import Links
 from explorer.graph.ir import Graph
-from explorer.index.arithmetic import Index, Symbol
 from explorer.loops.ir import Block, If, LoopProgram, blocks
-from explorer.scalar.expr import Load
-from explorer.scalar.notation import Notation
-from explorer.schedule.plan import Step
-from explorer.structured.ir import Check, MapReduce, Op, Program
+from explorer.schedule.choices import TakenStep
+from explorer.structured.ir import Check, Nest, Op, Program
 from explorer.structured.notation import clauses
 from explorer.structured.queries import loops_around, step_reads
 from explorer.structured.regions import Body, Region
@@ -43,7 +43,7 @@ def _rows(markup: str) -> list[str]:
 
 
 def line_links(
-    ir: Graph | Program | LoopProgram | CProgram, steps: Sequence[Step] = ()
+    ir: Graph | Program | LoopProgram | CProgram, steps: Sequence[TakenStep] = ()
 ) -> list[Links]:
     """For each line of the IR's text, from the end of its heading on."""
     match ir:
@@ -99,7 +99,7 @@ class MapNotation(Notation):
 
     times = "·"
 
-    def __init__(self, op: MapReduce, colours: AxisColours) -> None:
+    def __init__(self, op: Nest, colours: AxisColours) -> None:
         self._loops = {
             loop.symbol: f'<b style="color:{colours.of(loop.name) or "inherit"}"'
             f"{links.attribute([links.loop(op.name, loop.name)])}>{escape(loop.name)}</b>"
@@ -120,13 +120,13 @@ class MapNotation(Notation):
         return name + (f"[{inside}]" if (inside := self.indices(subscripts)) else "")
 
 
-def index_maps(nests: Sequence[MapReduce], colours: AxisColours) -> str:
+def index_maps(nests: Sequence[Nest], colours: AxisColours) -> str:
     """One row for each access: reads (i, j, k) ↦ x[i, k]."""
     rows = "".join(row for op in nests for row in _map_rows(op, MapNotation(op, colours)))
     return f'<div class="lv-code">{rows}</div>' if rows else "<p>There are no loops.</p>"
 
 
-def _map_rows(op: MapReduce, notation: MapNotation) -> Iterator[str]:
+def _map_rows(op: Nest, notation: MapNotation) -> Iterator[str]:
     in_steps = step_reads(op)
 
     def row(cell: Load, writes: bool) -> str:

@@ -8,11 +8,7 @@ from dataclasses import replace
 from itertools import groupby
 
 from explorer.backend.emit import CProgram
-from explorer.draw.colours import AxisColours
-from explorer.draw.model import Box, Markup, Picture, Row, coloured, escape
-from explorer.draw.nests import HEADING, Access, LoopView, NestView, View, nests_picture
-from explorer.draw.provenance import Statements
-from explorer.index.arithmetic import (
+from explorer.core.index.arithmetic import (
     Index,
     counters_in,
     depends_on_data,
@@ -20,8 +16,14 @@ from explorer.index.arithmetic import (
     loaded_in,
     substitute,
 )
-from explorer.index.ranges import Ranges, over_all_trips
-from explorer.index.simplify import simplify
+from explorer.core.index.ranges import Ranges, over_all_trips
+from explorer.core.index.simplify import simplify
+from explorer.core.scalar.expr import TRUE, Load, loads
+from explorer.core.signature import Tensor
+from explorer.draw.colours import AxisColours
+from explorer.draw.model import Box, Markup, Picture, TextRow, coloured, escape
+from explorer.draw.nests import HEADING, Arrow, LoopView, NestView, View, nests_picture
+from explorer.draw.provenance import Statements
 from explorer.loops.ir import (
     Alloc,
     Block,
@@ -31,7 +33,7 @@ from explorer.loops.ir import (
     If,
     Let,
     LoopProgram,
-    Nest,
+    Section,
     Statement,
     Store,
     Swap,
@@ -42,8 +44,6 @@ from explorer.loops.ir import (
     statements,
 )
 from explorer.loops.notation import headline
-from explorer.scalar.expr import TRUE, Load, loads
-from explorer.signature import Tensor
 from explorer.structured.ir import Mode
 
 Region = For | While | If
@@ -59,11 +59,11 @@ SPARSE_LEGEND = [
 ]
 
 
-def _one_for_each_tensor(accesses: list[Access]) -> list[Access]:
+def _one_for_each_tensor(accesses: list[Arrow]) -> list[Arrow]:
     """The first load, and a store that is not the fill: the first at an entry, or else the last."""
     stores = [access for access in accesses if access.writes]
     preferred = [access for access in accesses if not (access.writes and access.remark)]
-    first: dict[tuple[str, bool], Access] = {}
+    first: dict[tuple[str, bool], Arrow] = {}
     for access in (*preferred, *reversed(stores)):
         first.setdefault((access.tensor, access.writes), replace(access, remark=""))
     return list(first.values())
@@ -113,16 +113,16 @@ class LoopsView:
 
     def views(self, block: Block) -> Iterator[View]:
         """The block is the program's, or a sequential loop's."""
-        for stands_alone, run in groupby(block, lambda s: isinstance(s, Nest | Copy | Region)):
+        for stands_alone, run in groupby(block, lambda s: isinstance(s, Section | Copy | Region)):
             if not stands_alone:
                 yield self.between_nests(tuple(run))
                 continue
             for statement in run:
                 if isinstance(statement, Region):
                     yield from self.region(statement)
-                elif isinstance(statement, Nest) and statement.is_region:
+                elif isinstance(statement, Section) and statement.is_region:
                     yield from self.views(statement.body)
-                elif isinstance(statement, Nest | Copy):
+                elif isinstance(statement, Section | Copy):
                     yield self.nest(statement)
 
     def region(self, region: Region) -> Iterator[LoopView]:
@@ -157,22 +157,22 @@ class LoopsView:
         trips = f"≤ {most}" if _varies(loop) else most
         return f"{escape(loop.kind)}, {trips}×"
 
-    def copy_accesses(self, copy: Copy, port: str) -> list[Access]:
+    def copy_accesses(self, copy: Copy, port: str) -> list[Arrow]:
         moved = self.markup.count(self.program.buffers[copy.target].size, "element")
         ends = (copy.source, "", False), (copy.target, moved, True)
         return [
-            Access(name, port, "", remark, writes, self.links.of_access(copy, name, writes))
+            Arrow(name, port, "", remark, writes, self.links.of_access(copy, name, writes))
             for name, remark, writes in ends
         ]
 
-    def nest(self, nest: Nest | Copy) -> NestView:
+    def nest(self, nest: Section | Copy) -> NestView:
         if isinstance(nest, Copy):
             accesses = self.copy_accesses(nest, "p1")
             return NestView(
                 nest.target,
                 (),
                 "a copy",
-                [Row(self.spell(nest) or " ", "", "p1", self.links[nest])],
+                [TextRow(self.spell(nest) or " ", "", "p1", self.links[nest])],
                 accesses,
             )
         inside = list(statements(nest.body))
@@ -180,13 +180,13 @@ class LoopsView:
         view = NestView(nest.name, nest.origins, f"for {', '.join(loops)}" if loops else "no loops")
         local = {s.buffer for s in inside if isinstance(s, Alloc)}
         view.children = self.block(nest.body, view, local)
-        view.is_statement = self.has_own_loops and [type(x) for x in view.children] == [Row]
+        view.is_statement = self.has_own_loops and [type(x) for x in view.children] == [TextRow]
         if nest.is_sparse:
             view.accesses = _one_for_each_tensor(view.accesses)
         return view
 
-    def block(self, block: Block, view: NestView, local: set[str]) -> list[Box | Row]:
-        children: list[Box | Row] = []
+    def block(self, block: Block, view: NestView, local: set[str]) -> list[Box | TextRow]:
+        children: list[Box | TextRow] = []
         for statement in block:
             text = self.spell(statement)
             port = view.new_port()
@@ -217,20 +217,20 @@ class LoopsView:
                         children += [replace(first, title=title), *inner[1][1:]]
                     elif first:
                         children.append(Box("else", "", inner[1]))
-                case Nest():
+                case Section():
                     title = f"<b>{escape(statement.name)}</b>"
                     children.append(Box(title, "computed here", inner[0], links=own))
                 case Alloc(name) if not self.program.buffers[name].shape:
                     pass
                 case Swap():
-                    children.append(Row(text, "no copy", port, own))
+                    children.append(TextRow(text, "no copy", port, own))
                 case Let(is_hoisted=True) if text:
-                    children.append(Row(text, "hoisted", port, own))
+                    children.append(TextRow(text, "hoisted", port, own))
                 case _ if text:
-                    children.append(Row(text, "", port, own))
+                    children.append(TextRow(text, "", port, own))
         return children
 
-    def accesses(self, statement: Statement, port: str, local: set[str]) -> list[Access]:
+    def accesses(self, statement: Statement, port: str, local: set[str]) -> list[Arrow]:
         cells = [(read, False) for read in loads(*evaluated(statement))]
         if isinstance(statement, Store):
             cells.append((statement.cell, True))
@@ -243,9 +243,9 @@ class LoopsView:
             if cell.tensor not in local and cell.tensor not in self.variables
         ]
 
-    def access(self, cell: Load, writes: bool, port: str, context: Context) -> Access:
+    def access(self, cell: Load, writes: bool, port: str, context: Context) -> Arrow:
         if context.depends_on_data:
-            return Access(cell.tensor, port, self.markup.value(cell), "", writes)
+            return Arrow(cell.tensor, port, self.markup.value(cell), "", writes)
         count = self.markup.count(context.most_trips, "store" if writes else "load")
         is_conditional = any(isinstance(around, If | While) for around in context.around)
         is_conditional |= any(map(_varies, context.loops))
@@ -253,7 +253,7 @@ class LoopsView:
             filter(None, (self.stride(cell, context), ("≤ " if is_conditional else "") + count))
         )
         label = self.markup.value(cell)
-        return Access(cell.tensor, port, label, remark, writes)
+        return Arrow(cell.tensor, port, label, remark, writes)
 
     def stride(self, cell: Load, context: Context) -> str:
         moving = [loop for loop in context.loops if loop.range.length != 1]

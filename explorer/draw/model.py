@@ -1,7 +1,7 @@
 """What a diagram is made of. Text in the model is Graphviz markup, and is already escaped.
 
-A view turns an IR into a `Picture`: a `Card` for each tensor, a `Box` of `Row`s for each loop or
-op, and an `Edge` for each access. Only `render` knows how those are laid out.
+A view turns an IR into a `Picture`: a `Card` for each tensor, a `Box` of `TextRow`s for each loop
+or op, and an `Edge` for each access. Only `render` knows how those are laid out.
 """
 
 from __future__ import annotations
@@ -10,13 +10,13 @@ import html
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from explorer.core.index.arithmetic import Counter, Index, Size, Symbol
+from explorer.core.names import counted
+from explorer.core.scalar.notation import Notation
+from explorer.core.signature import Tensor
 from explorer.draw.colours import AxisColours
 from explorer.draw.links import Links
 from explorer.draw.provenance import of_tensor
-from explorer.index.arithmetic import Counter, Index, Size, Symbol
-from explorer.names import counted
-from explorer.scalar.notation import Notation
-from explorer.signature import Tensor
 
 
 def escape(text: str) -> str:
@@ -56,7 +56,7 @@ class Markup(Notation):
 
 
 @dataclass(frozen=True)
-class Row:
+class TextRow:
     text: str
     remark: str = ""
     port: str = ""
@@ -67,7 +67,7 @@ class Row:
 class Box:
     title: str
     remark: str
-    children: Sequence[Box | Row] = ()
+    children: Sequence[Box | TextRow] = ()
     colour: str | None = None
     port: str = ""
     links: Links = ()
@@ -103,12 +103,12 @@ class Edge:
 
 
 @dataclass(frozen=True)
-class Frame:
+class Cluster:
     """A sequential loop, drawn around the nodes with these keys and around the loops inside it."""
 
     title: str
     colour: str | None
-    members: list[str | Frame] = field(default_factory=list)
+    members: list[str | Cluster] = field(default_factory=list)
     links: Links = ()
 
 
@@ -121,7 +121,7 @@ class Picture:
     edges: list[Edge] = field(default_factory=list)
     column: list[str] = field(default_factory=list)
     """Nodes that stand one below another, in program order."""
-    frames: list[Frame] = field(default_factory=list)
+    frames: list[Cluster] = field(default_factory=list)
 
     def add(self, node: Box | Card) -> str:
         key = f"n{len(self.nodes)}"

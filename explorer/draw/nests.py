@@ -13,11 +13,11 @@ from itertools import product, takewhile
 from typing import cast
 
 from explorer import limits
+from explorer.core.signature import Tensor
 from explorer.draw.links import Links
-from explorer.draw.model import Box, Edge, Frame, Picture, Row, card, escape, shortened
+from explorer.draw.model import Box, Cluster, Edge, Picture, TextRow, card, escape, shortened
 from explorer.draw.provenance import of_nest
 from explorer.errors import Origin
-from explorer.signature import Tensor
 
 HEADING = "p0"
 """The port of a region's heading."""
@@ -25,7 +25,7 @@ LOOP_LEGEND = "The nests inside a sequential loop run in order, once on each tri
 
 
 @dataclass(frozen=True)
-class Access:
+class Arrow:
     tensor: str
     port: str
     label: str
@@ -41,8 +41,8 @@ class NestView:
     name: str
     origins: Sequence[Origin]
     summary: str
-    children: list[Box | Row] = field(default_factory=list)
-    accesses: list[Access] = field(default_factory=list)
+    children: list[Box | TextRow] = field(default_factory=list)
+    accesses: list[Arrow] = field(default_factory=list)
     ports: int = 0
     hands_over: Sequence[tuple[str, str]] = ()
     """Each tensor that takes a new value here without being stored to, and where from."""
@@ -53,7 +53,7 @@ class NestView:
         self.ports += 1
         return f"p{self.ports}"
 
-    def box(self, number: str, children: Sequence[Box | Row]) -> Box:
+    def box(self, number: str, children: Sequence[Box | TextRow]) -> Box:
         source = max((origin.expression for origin in self.origins), key=len, default="")
         title = f"{number}<b>{escape(self.name)}</b>"
         remark = escape(shortened(source, 44))
@@ -95,14 +95,14 @@ def _in_order(
             yield view, around
 
 
-def _with_ports_after(prefix: str, node: Box | Row) -> Box | Row:
+def _with_ports_after(prefix: str, node: Box | TextRow) -> Box | TextRow:
     """The nests of one loop share a Graphviz node, so their ports must differ."""
     if isinstance(node, Box):
         node = replace(node, children=[_with_ports_after(prefix, x) for x in node.children])
     return replace(node, port=node.port and prefix + node.port)
 
 
-class Flow:
+class Dataflow:
     """The nests in program order, and which of them pass a tensor to which."""
 
     def __init__(self, views: Sequence[View]) -> None:
@@ -113,7 +113,7 @@ class Flow:
     def prefix(self, view: NestView) -> str:
         return f"s{self.views.index(view)}" if self.loops[view] else ""
 
-    def boxes(self, view: View) -> list[Box | Row]:
+    def boxes(self, view: View) -> list[Box | TextRow]:
         if isinstance(view, LoopView):
             inside = [box for inner in view.body for box in self.boxes(inner)]
             port = f"{self.prefix(view.test)}{HEADING}" if view.test else ""
@@ -182,7 +182,7 @@ def nests_picture(
     hosts: Mapping[str, str] | None = None,
 ) -> Picture:
     """`hosts` names, for a tensor with no memory of its own, the one whose memory it uses."""
-    flow, hosts = Flow(views), hosts or {}
+    flow, hosts = Dataflow(views), hosts or {}
     if sum(1 / 3 if view.is_statement else 1 for view in flow.numbers) > limits.DRAWN_NESTS:
         return _collapsed(views, flow, tensors, role_of)
     picture = Picture([*legend, LOOP_LEGEND] if any(map(flow.is_repeated, flow.views)) else legend)
@@ -221,7 +221,10 @@ def nests_picture(
 
 
 def _collapsed(
-    views: Sequence[View], flow: Flow, tensors: Mapping[str, Tensor], role_of: Callable[[str], str]
+    views: Sequence[View],
+    flow: Dataflow,
+    tensors: Mapping[str, Tensor],
+    role_of: Callable[[str], str],
 ) -> Picture:
     shown = min(len(flow.numbers), limits.DRAWN_NODES)
     total = len(flow.numbers)
@@ -235,7 +238,7 @@ def _collapsed(
     keys: list[str] = []
 
     def add_nest(view: NestView) -> str:
-        box = view.box(f"{flow.numbers.get(view)}. ", [Row(view.summary)])
+        box = view.box(f"{flow.numbers.get(view)}. ", [TextRow(view.summary)])
         keys.append(nest := picture.add(box if view.name else Box("", "", view.children)))
         for name in view.tensors(written=False):
             if name not in sources:
@@ -252,16 +255,16 @@ def _collapsed(
                 picture.edges.append(Edge(nest, picture.add(card(tensors[name], role_of(name)))))
         return nest
 
-    def block(body: Sequence[View]) -> Iterator[str | Frame]:
+    def block(body: Sequence[View]) -> Iterator[str | Cluster]:
         for view in body:
             if isinstance(view, LoopView):
                 start, members = len(keys), list(block(view.body))
                 if members:
                     back = Edge(keys[-1], keys[start], "", "next trip", goes_back=True)
                     picture.edges += [back] if view.repeats else []
-                    yield Frame(view.title, view.colour, members, view.links)
+                    yield Cluster(view.title, view.colour, members, view.links)
             elif view in drawn and (view.name or view.hands_over):
                 yield add_nest(view)
 
-    picture.frames = [member for member in block(views) if isinstance(member, Frame)]
+    picture.frames = [member for member in block(views) if isinstance(member, Cluster)]
     return picture

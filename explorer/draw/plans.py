@@ -11,12 +11,12 @@ from dataclasses import dataclass
 from difflib import SequenceMatcher
 from itertools import zip_longest
 
+from explorer.core.scalar.notation import Notation
 from explorer.draw import html
 from explorer.draw.colours import ALARM, FAINT, INK, AxisColours, tint
 from explorer.draw.model import shortened
 from explorer.memory.records import SWAP, BufferedProgram
-from explorer.scalar.notation import Notation
-from explorer.structured.ir import Check, MapReduce, Op
+from explorer.structured.ir import Check, Nest, Op
 from explorer.structured.notation import check_text, clauses, loops_text
 from explorer.structured.regions import Body, Region
 
@@ -24,7 +24,7 @@ LONGEST_LINE = 160
 
 
 @dataclass(frozen=True)
-class Line:
+class PlanLine:
     key: tuple[str, str]
     """The same in both programs: what kind of line it is, and whose."""
     depth: int
@@ -39,36 +39,36 @@ class Line:
         return "  " * self.depth + "  ".join(filter(None, (self.text, self.loops)))
 
 
-Pair = tuple[Line | None, Line | None]
+Pair = tuple[PlanLine | None, PlanLine | None]
 
 
-def removed_nests(program: BufferedProgram) -> list[MapReduce]:
+def removed_nests(program: BufferedProgram) -> list[Nest]:
     left = {op.name for op in program.nests}
     return [op for op in program.memory.before.nests if op.name not in left]
 
 
-def _lines(ops: Body[Op], depth: int = 0) -> Iterator[Line]:
+def _lines(ops: Body[Op], depth: int = 0) -> Iterator[PlanLine]:
     notation = Notation()
     for op in ops:
         if isinstance(op, Region):
-            yield Line(("loop", op.name), depth, f"{op.heading(notation)}:")
+            yield PlanLine(("loop", op.name), depth, f"{op.heading(notation)}:")
             yield from _lines(op.body, depth + 1)
             swaps = (pair for pair in op.carried.items() if pair[0] != pair[1])
-            yield from (Line(("swap", a), depth + 1, SWAP.format(a, b)) for a, b in swaps)
+            yield from (PlanLine(("swap", a), depth + 1, SWAP.format(a, b)) for a, b in swaps)
         elif isinstance(op, Check):
-            yield Line(("nest", op.name), depth, check_text(op, notation))
+            yield PlanLine(("nest", op.name), depth, check_text(op, notation))
         else:
             text = shortened("; ".join(x.text(notation) for x in clauses(op)), LONGEST_LINE)
             loops = ", ".join(bounds for _, bounds in loops_text(op, notation))
-            yield Line(("nest", op.name), depth, text, loops and f"for {loops}")
+            yield PlanLine(("nest", op.name), depth, text, loops and f"for {loops}")
 
 
-class Listing:
+class PlanListing:
     def __init__(self, program: BufferedProgram, colours: AxisColours) -> None:
         self.colours, self.tensors = colours, {*program.tensors, *program.memory.before.tensors}
         self.removed = {op.name for op in removed_nests(program)}
         self.before, self.after = (
-            [*_lines(x.ops), Line(("return", ""), 0, f"return {', '.join(x.results)}")]
+            [*_lines(x.ops), PlanLine(("return", ""), 0, f"return {', '.join(x.results)}")]
             for x in (program.memory.before, program)
         )
 
@@ -83,7 +83,7 @@ class Listing:
             else:
                 yield from [*zip_longest(old, []), *zip_longest([], new)]
 
-    def text(self, side: list[Line]) -> list[str]:
+    def text(self, side: list[PlanLine]) -> list[str]:
         width = max(len(line.nest) for line in side)
         return [f"{'-' if x.nest in self.removed else ' '} {x.nest:<{width}}  {x}" for x in side]
 
@@ -92,7 +92,7 @@ class Listing:
         label = _cell(f'<span style="color:{FAINT}">{html.escape(name)}</span>', wraps=False)
         return f"<tr>{label}{''.join(map(self.cell, pair))}</tr>"
 
-    def cell(self, line: Line | None) -> str:
+    def cell(self, line: PlanLine | None) -> str:
         if line is None:
             return _cell("")
         text, loops = (

@@ -12,10 +12,10 @@ from typing import Any
 
 import numpy as np
 
+from explorer.core.scalar.expr import loads
 from explorer.draw import links
 from explorer.draw.colours import AxisColours
-from explorer.loops.cache import Cache
-from explorer.loops.events import Cell, Run, Step, Value
+from explorer.loops.cache import Cache, Simulation
 from explorer.loops.ir import (
     Alloc,
     Block,
@@ -23,7 +23,7 @@ from explorer.loops.ir import (
     If,
     Let,
     LoopProgram,
-    Nest,
+    Section,
     Statement,
     Store,
     Swap,
@@ -33,7 +33,7 @@ from explorer.loops.ir import (
     everywhere,
 )
 from explorer.loops.notation import listed_line
-from explorer.scalar.expr import loads
+from explorer.runtime.recorder import Cell, Event, Run, Value
 
 
 def number(value: Any) -> str:
@@ -52,7 +52,7 @@ def _listing(
         if isinstance(statement, Alloc) and not program.buffers[statement.buffer].shape:
             continue
         is_imperative = program.signature.is_imperative
-        if is_imperative and isinstance(statement, Nest) and len(statement.body) == 1:
+        if is_imperative and isinstance(statement, Section) and len(statement.body) == 1:
             # Among the learner's own loops, its name would only get in the way.
             yield from _listing(statement.body, program, depth)
             continue
@@ -68,19 +68,20 @@ def _links(program: LoopProgram) -> dict[int, list[str]]:
     """For each statement: what it is, and then the ops that it came from."""
     found = {}
     for statement, context in everywhere(program):
-        nest = next((x.name for x in reversed(context.around) if isinstance(x, Nest)), "")
+        nest = next((x.name for x in reversed(context.around) if isinstance(x, Section)), "")
         own = [links.loop(nest, statement.symbol.name)] if isinstance(statement, For) else []
         if isinstance(statement, Store):
             own.append(links.access(nest, statement.cell.tensor, True))
         own += [links.access(nest, read.tensor, False) for read in loads(*evaluated(statement))]
-        origins = statement.origins if isinstance(statement, Store | Let | Nest) else ()
+        origins = statement.origins if isinstance(statement, Store | Let | Section) else ()
         found[id(statement)] = list(dict.fromkeys([*own, *(links.op(x.value) for x in origins)]))
     return found
 
 
 class Encoder:
-    def __init__(self, run: Run) -> None:
+    def __init__(self, run: Run, caches: Sequence[Cache]) -> None:
         self.run = run
+        self.simulations = [Simulation(run.program, run.shapes, cache) for cache in caches]
         sizes = map(math.prod, run.shapes.values())
         self.starts = dict(zip(run.shapes, accumulate(sizes, initial=0), strict=False))
         self.buffers = {name: position for position, name in enumerate(run.shapes)}
@@ -104,29 +105,41 @@ class Encoder:
             self.values.append([text, self.cell(value.given) if value.given else -1, sources])
         return self.numbers[value]
 
-    def step(self, step: Step) -> dict[str, Any]:
-        statement = step.statement
+    def steps(self) -> Iterator[dict[str, Any]]:
+        """A step for each event with something to show. It clears the buffers allocated for it."""
+        allocated: list[str] = []
+        for event in self.run.events:
+            if isinstance(event.statement, Alloc):
+                allocated.append(event.statement.buffer)
+            if not event.is_silent:
+                yield self.step(event, allocated)
+                allocated = []
+
+    def step(self, event: Event, allocated: Sequence[str]) -> dict[str, Any]:
+        statement = event.statement
         spans = {
-            s.name: f"{n[0]}…{n[-1]}" if n[1:] else str(n[0]) for s, n in step.counters.items()
+            s.name: f"{n[0]}…{n[-1]}" if n[1:] else str(n[0]) for s, n in event.counters.items()
         }
         touches = [
             [
                 self.cell(touch.cell),
                 self.value(touch.written) if touch.written else -1,
-                sum(is_miss << n for n, is_miss in enumerate(touch.misses)),
+                sum(cache.touch(*touch.cell) << n for n, cache in enumerate(self.simulations)),
             ]
-            for touch in step.touches
+            for touch in event.touches
         ]
-        outcomes = ", ".join(map(number, step.outcomes))
+        outcomes = ", ".join(map(number, event.outcomes))
         encoded: dict[str, Any] = {
             "line": self.line_of[id(statement)],
             "counters": spans,
             "touches": touches,
-            "cleared": [self.buffers[name] for name in step.cleared],
+            "cleared": [self.buffers[name] for name in allocated],
         }
         match statement:
             case Swap(first, second):
                 encoded["swap"] = [self.buffers[first], self.buffers[second]]
+                for simulation in self.simulations:
+                    simulation.swap(statement)
             case Let(variable):
                 encoded["says"] = f"{variable.symbol.name} = {outcomes}"
             case If() | While() | For() if outcomes:
@@ -135,11 +148,11 @@ class Encoder:
 
 
 def playback(run: Run, caches: Sequence[Cache], colours: AxisColours) -> dict[str, Any]:
-    encoder, program = Encoder(run), run.program
+    encoder, program = Encoder(run, caches), run.program
     given = list(map(encoder.value, run.given))
-    steps = list(map(encoder.step, run.steps))
+    steps = list(encoder.steps())
     linked = _links(program)
-    used = {touch.cell[0] for step in run.steps for touch in step.touches}
+    used = {touch.cell[0] for event in run.events for touch in event.touches}
     writers: dict[str, list[str]] = {}
     for statement, _ in encoder.lines:
         if isinstance(statement, Store):
@@ -167,5 +180,5 @@ def playback(run: Run, caches: Sequence[Cache], colours: AxisColours) -> dict[st
         "steps": steps,
         "colours": {name: colours.of(name) for name in sorted(counters)},
         "caches": [f"{cache.size:,} B, lines of {cache.line} B" for cache in caches],
-        "failure": run.failure,
+        "failure": run.failure.cause if run.failure else "",
     }

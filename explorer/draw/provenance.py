@@ -13,15 +13,15 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from explorer.core.index.arithmetic import Symbol
+from explorer.core.scalar.expr import IndexValue, Load, free_symbols, loads
 from explorer.draw import links
 from explorer.draw.links import Links
 from explorer.errors import Origin
 from explorer.graph.ir import Node
-from explorer.index.arithmetic import Symbol
 from explorer.loops import ir
-from explorer.scalar.expr import IndexValue, Load, free_symbols, loads
-from explorer.schedule.plan import Step
-from explorer.structured.ir import Check, Loop, MapReduce
+from explorer.schedule.choices import TakenStep
+from explorer.structured.ir import Check, Loop, Nest
 from explorer.structured.notation import Clause
 from explorer.structured.regions import Region
 
@@ -54,7 +54,7 @@ def of_check(check: Check) -> Links:
     return _of_statement(check.name, ops, [(check.tensor, False)])
 
 
-def of_loops(op: MapReduce, loops: Sequence[Loop]) -> Links:
+def of_loops(op: Nest, loops: Sequence[Loop]) -> Links:
     origins = op.step_origins if all(loop.carries for loop in loops) else op.all_origins
     return *(links.loop(op.name, loop.name) for loop in loops), *of_ops(origins)
 
@@ -65,7 +65,7 @@ def of_access(nest: str, tensor: str, writes: bool, within: Links) -> Links:
     return links.access(nest, tensor, writes), links.tensor(tensor), *ops
 
 
-def of_clause(op: MapReduce, clause: Clause) -> Links:
+def of_clause(op: Nest, clause: Clause) -> Links:
     written = [clause.target] if isinstance(clause.target, Load) else []
     targets = [IndexValue(s) for cell in written for s in cell.subscripts]
     uses = [(read.tensor, False) for read in loads(clause.when, clause.value, *targets)]
@@ -74,7 +74,7 @@ def of_clause(op: MapReduce, clause: Clause) -> Links:
     )
 
 
-def of_step(step: Step) -> Links:
+def of_step(step: TakenStep) -> Links:
     """The loops that it made or changed."""
     if not (step.before and step.after):
         return ()
@@ -93,7 +93,7 @@ def _of_statement(nest: str, ops: Links, uses: Sequence[Use], names: str = "") -
 class Statements:
     """The links of every statement of a loop program. `steps` is the schedule behind it."""
 
-    def __init__(self, program: ir.LoopProgram, steps: Sequence[Step] = ()) -> None:
+    def __init__(self, program: ir.LoopProgram, steps: Sequence[TakenStep] = ()) -> None:
         self._program, self._steps = program, steps
         self._links: dict[int, Links] = {}
         self._nests: dict[int, str] = {}
@@ -104,7 +104,7 @@ class Statements:
             storage = program.sparse.storage
             self._wholes |= {x.name: name for name, a in storage.inputs.items() for x in a.parts}
             self._wholes |= {x.name: a.tensor.name for a in storage.sparse_results for x in a.parts}
-        self._block(program.body, ir.Nest("", (), ()), "")
+        self._block(program.body, ir.Section("", (), ()), "")
 
     def __getitem__(self, statement: ir.Statement | None) -> Links:
         if isinstance(statement, ir.Alloc) and self._is_tensor(statement.buffer):
@@ -120,11 +120,11 @@ class Statements:
     def _is_tensor(self, buffer: str) -> bool:
         return self._program.buffers[buffer].role != "accumulator"
 
-    def _block(self, block: ir.Block, nest: ir.Nest, anchor: str) -> list[Origin]:
+    def _block(self, block: ir.Block, nest: ir.Section, anchor: str) -> list[Origin]:
         """Backwards, so that a hoisted index belongs to the ops that use it."""
         found: list[Origin] = []
         for statement in reversed(block):
-            around = (statement, _anchor(statement)) if isinstance(statement, ir.Nest) else None
+            around = (statement, _anchor(statement)) if isinstance(statement, ir.Section) else None
             inside = [
                 origin
                 for body in ir.blocks(statement)
@@ -149,7 +149,7 @@ class Statements:
         match statement:
             case ir.Alloc():
                 return ()
-            case ir.Nest(name):
+            case ir.Section(name):
                 return of_nest(name, origins)
             case ir.For(symbol, body=body):
                 # A loop over stored entries reads its variable at the top of its body.
@@ -185,7 +185,7 @@ class Statements:
         return tuple(links.loop(owner, name) for owner in (nest, anchor) for name in names)
 
 
-def _anchor(nest: ir.Nest) -> str:
+def _anchor(nest: ir.Section) -> str:
     """The op whose loops these were before fusion: the last one behind the first store."""
     stores = (s for s in ir.statements(nest.body) if isinstance(s, ir.Store) and s.origins)
     return next((store.origins[-1].value for store in stores), nest.name)

@@ -18,7 +18,7 @@ import graphviz
 from explorer.draw import html
 from explorer.draw.colours import ALARM, FAINT, INK, ROLES, RULE, tint
 from explorer.draw.links import Links
-from explorer.draw.model import Box, Card, Frame, Picture, Row
+from explorer.draw.model import Box, Card, Cluster, Picture, TextRow
 
 ROW_WIDTH = 60
 LABEL_WIDTH = 28
@@ -122,15 +122,15 @@ def _two_cells(left: str, right: str, port: str = "") -> str:
     )
 
 
-def _child(node: Box | Row, linked: bool) -> str:
+def _child(node: Box | TextRow, linked: bool) -> str:
     """An arrow to a loop is for its bounds, so a box has its port on its heading."""
-    port = _port(node.port) if isinstance(node, Row) else ""
+    port = _port(node.port) if isinstance(node, TextRow) else ""
     return f'<tr><td colspan="2" cellpadding="0"{port}>{_table(node, linked)}</td></tr>'
 
 
-def _table(node: Box | Row, linked: bool) -> str:
+def _table(node: Box | TextRow, linked: bool) -> str:
     href = _href(node.links) if linked else ""
-    if isinstance(node, Row):
+    if isinstance(node, TextRow):
         return (
             f'<table border="1" color="#C9CED4" bgcolor="white" cellborder="0" cellspacing="0" '
             f'cellpadding="3"{href}>{_heading(node.text, node.remark)}</table>'
@@ -161,7 +161,7 @@ def _lines(lines: list[str], align: str = "center") -> str:
     return f'<<table border="0" cellspacing="0" cellpadding="1">{rows}</table>>'
 
 
-def _add_frame(parent: Any, frame: Frame, name: str, linked: bool) -> None:
+def _add_frame(parent: Any, frame: Cluster, name: str, linked: bool) -> None:
     colour = frame.colour or RULE
     look = {"style": "rounded,filled", "color": colour, "fillcolor": tint(colour), "penwidth": "2"}
     label = {"label": _lines([frame.title]), "labelloc": "t", "margin": "12"}
@@ -169,7 +169,7 @@ def _add_frame(parent: Any, frame: Frame, name: str, linked: bool) -> None:
         label |= _classes(frame.links)
     with parent.subgraph(name=name, graph_attr=look | label) as cluster:
         for number, member in enumerate(frame.members):
-            if isinstance(member, Frame):
+            if isinstance(member, Cluster):
                 _add_frame(cluster, member, f"{name}_{number}", linked)
             else:
                 cluster.node(member)

@@ -17,20 +17,20 @@ from typing import Any
 
 import numpy as np
 
+from explorer.core.scalar.expr import Array
 from explorer.draw.colours import AXES, FAINT, ROLES, tint
 from explorer.draw.grids import (
     BOX_HEIGHT,
     LETTER,
     Block,
-    Box,
     CellPicture,
     Point,
+    Square,
     boxed,
     grid,
     sheet,
     text_at,
 )
-from explorer.scalar.expr import Array
 
 State = tuple[Any, ...]
 """A value, and for argmax and argmin its position too."""
@@ -40,7 +40,7 @@ UNUSED = "#F1F3F5"
 
 
 @dataclass(frozen=True)
-class Slot:
+class Turn:
     """One step of one share. Past the end of the axis, it is masked or it reads no element."""
 
     element: int | None
@@ -50,7 +50,7 @@ class Slot:
 
 
 @dataclass(frozen=True)
-class Merge:
+class Absorption:
     """The share in column `into` absorbs the one in column `absorbed`, and then holds `state`."""
 
     into: int
@@ -67,8 +67,8 @@ class Fold:
     values: Array
     workers: int
     lanes: int
-    steps: Sequence[Sequence[Slot]]
-    rounds: Mapping[str, Sequence[Merge]]
+    steps: Sequence[Sequence[Turn]]
+    rounds: Mapping[str, Sequence[Absorption]]
     result: Any
 
     @property
@@ -99,29 +99,31 @@ class Fold:
     def _fill(self, column: int) -> str:
         return _fill(*divmod(column, self.lanes))
 
-    def _step_box(self, column: int, slot: Slot) -> Box:
+    def _step_box(self, column: int, slot: Turn) -> Square:
         if slot.element is None:
-            return Box("skipped", fill=UNUSED)
+            return Square("skipped", fill=UNUSED)
         if slot.masked:
-            return Box("masked", f"reads x[{slot.element}]", UNUSED)
+            return Square("masked", f"reads x[{slot.element}]", UNUSED)
         read = f"x[{slot.element}]={number(self.values[slot.element])}"
-        return Box(read, f"→ {_state(slot.state, slot.rounded)}", self._fill(column), slot.rounded)
+        return Square(
+            read, f"→ {_state(slot.state, slot.rounded)}", self._fill(column), slot.rounded
+        )
 
-    def _rows(self) -> Iterator[tuple[str, dict[int, Box], Sequence[tuple[int, int]]]]:
+    def _rows(self) -> Iterator[tuple[str, dict[int, Square], Sequence[tuple[int, int]]]]:
         """Each row's label, its boxes by column, and its lines as (from column, to column)."""
         for n, step in enumerate(self.steps):
             yield f"step {n}", {c: self._step_box(c, slot) for c, slot in enumerate(step)}, ()
         if (columns := self.workers * self.lanes) > 1:
-            idle = dict.fromkeys(range(columns), Box("idle", fill=UNUSED))
-            busy = {c: Box(_state(s), fill=self._fill(c)) for c, s in self.partials.items()}
+            idle = dict.fromkeys(range(columns), Square("idle", fill=UNUSED))
+            busy = {c: Square(_state(s), fill=self._fill(c)) for c, s in self.partials.items()}
             yield "partial", idle | busy, [(c, c) for c in busy]
         for label, merges in self.rounds.items():
             boxes = {
-                m.into: Box(_state(m.state, m.rounded), "", self._fill(m.into), m.rounded)
+                m.into: Square(_state(m.state, m.rounded), "", self._fill(m.into), m.rounded)
                 for m in merges
             }
             yield label, boxes, [(c, m.into) for m in merges for c in (m.into, m.absorbed)]
-        yield "result", {0: Box(number(self.result), fill=ROLES["output"])}, [(0, 0)]
+        yield "result", {0: Square(number(self.result), fill=ROLES["output"])}, [(0, 0)]
 
     def _columns(self) -> Block:
         rows = list(self._rows())
@@ -163,9 +165,9 @@ class Owner:
     """None where a result is not one lane's."""
 
     @property
-    def box(self) -> Box:
+    def box(self) -> Square:
         lane = "" if self.lane is None else f"lane {self.lane}"
-        return Box(f"w{self.worker}", lane, _fill(self.worker, self.lane or 0))
+        return Square(f"w{self.worker}", lane, _fill(self.worker, self.lane or 0))
 
 
 @dataclass(frozen=True)
@@ -180,12 +182,12 @@ class Units:
     writers: Mapping[Point, Owner]
 
     def picture(self) -> CellPicture:
-        def unit(point: Point) -> Box:
+        def unit(point: Point) -> Square:
             owned = [y for (y,), by in self.writers.items() if (by.launch, by.worker) == point]
             if not owned:
-                return Box("idle", fill=UNUSED)
+                return Square("idle", fill=UNUSED)
             cells = f"{min(owned)}:{max(owned) + 1}" if len(owned) > 1 else owned[0]
-            return Box(f"y[{cells}]", fill=_fill(point[1], 0))
+            return Square(f"y[{cells}]", fill=_fill(point[1], 0))
 
         grids = [
             grid("x: who reads it", self.shape, lambda p: self.readers[p].box),

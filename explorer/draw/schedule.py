@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
+from explorer.core.index.ranges import Ranges
+from explorer.core.index.sets import Point
 from explorer.draw.colours import ALARM, AxisColours
 from explorer.draw.loops import loops_picture
-from explorer.draw.model import Box, Card, Edge, Markup, Picture, Row, escape
+from explorer.draw.model import Box, Card, Edge, Markup, Picture, TextRow, escape
 from explorer.draw.provenance import of_step
-from explorer.index.ranges import Ranges
-from explorer.index.sets import Point
 from explorer.loops.lower import lower_to_loops
+from explorer.schedule.choices import TakenStep
 from explorer.schedule.dependence import Conflict
 from explorer.schedule.explain import changes, substitution_text
-from explorer.schedule.plan import ScheduledProgram, Step
+from explorer.schedule.plan import ScheduledProgram
 from explorer.structured.notation import clauses
 
 
@@ -25,7 +26,7 @@ def _iteration(conflict: Conflict, point: Point, remark: str, markup: Markup) ->
         else lines
     )
     title = ", ".join(f"{markup.symbol(symbol)} = {value}" for symbol, value in point.items())
-    return Box(title, remark, [Row(clause.text(markup)) for clause in steps])
+    return Box(title, remark, [TextRow(clause.text(markup)) for clause in steps])
 
 
 def _add_conflict(picture: Picture, conflict: Conflict, markup: Markup) -> list[str]:
@@ -67,22 +68,23 @@ def conflict_picture(call: str, conflict: Conflict, colours: AxisColours) -> Pic
     return picture
 
 
-def _step_box(number: int, step: Step, markup: Markup) -> Box:
+def _step_box(number: int, taken: TakenStep, markup: Markup) -> Box:
     rows = (
-        [Row(substitution_text(step.substitution, markup), "substitution")]
-        if step.substitution
+        [TextRow(substitution_text(taken.substitution, markup), "substitution")]
+        if taken.substitution
         else []
     )
     rows += [
-        Row(f"{old}  ⇒  {new}", what) for what, old, new in changes(step.before, step.after, markup)
+        TextRow(f"{old}  ⇒  {new}", what)
+        for what, old, new in changes(taken.before, taken.after, markup)
     ]
-    rows = rows or [Row("", escape(step.notes[0]))]
+    rows = rows or [TextRow("", escape(taken.notes[0]))]
     return Box(
-        " ".join(f"<b>{word}</b>" for word in escape(step.call).split()),
-        f"step {number}" + (", forced" if step.forced else ""),
+        " ".join(f"<b>{word}</b>" for word in escape(str(taken.step)).split()),
+        f"step {number}" + (", forced" if taken.forced else ""),
         rows,
-        ALARM if step.forced else None,
-        links=of_step(step),
+        ALARM if taken.forced else None,
+        links=of_step(taken),
     )
 
 
@@ -91,10 +93,10 @@ def scheduled_picture(program: ScheduledProgram, colours: AxisColours) -> Pictur
     picture = loops_picture(lower_to_loops(program), colours)
     markup = Markup(colours)
     above = []
-    for number, step in enumerate(program.steps, start=1):
-        above.append(picture.add(_step_box(number, step, markup)))
-        if step.forced:
-            above += _add_conflict(picture, step.forced, markup)
+    for number, taken in enumerate(program.history, start=1):
+        above.append(picture.add(_step_box(number, taken, markup)))
+        if taken.forced:
+            above += _add_conflict(picture, taken.forced, markup)
     picture.column = above + picture.column
     if above:
         picture.legend.insert(

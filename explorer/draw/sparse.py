@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from explorer.draw.colours import ALARM, AxisColours
-from explorer.draw.model import Box, Edge, Markup, Picture, Row, escape
+from explorer.draw.model import Box, Edge, Markup, Picture, TextRow, escape
 from explorer.sparsity.lattice import Lattice, needs_while
 from explorer.sparsity.order import Need
 
@@ -29,7 +29,7 @@ def lattice_picture(lattice: Lattice, colours: AxisColours, active: int | None =
             colour = ALARM
         title = f"<b>{escape(loop)}</b>"
         keys[frozenset(point)] = picture.add(
-            Box(title, f"loop {number + 1}", [Row(escape(statement))], colour)
+            Box(title, f"loop {number + 1}", [TextRow(escape(statement))], colour)
         )
     for upper in keys:
         below = [other for other in keys if other < upper]

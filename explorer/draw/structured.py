@@ -5,11 +5,7 @@ Each edge is an index map, and says in words what the map does.
 
 from __future__ import annotations
 
-from explorer.draw import provenance
-from explorer.draw.colours import AxisColours
-from explorer.draw.model import Box, Markup, Picture, Row, escape
-from explorer.draw.nests import HEADING, Access, LoopView, NestView, View, nests_picture
-from explorer.index.arithmetic import (
+from explorer.core.index.arithmetic import (
     Clamp,
     FloorDiv,
     Max,
@@ -19,9 +15,13 @@ from explorer.index.arithmetic import (
     loaded_in,
     product,
 )
+from explorer.core.scalar.expr import IndexValue, Load, loads
+from explorer.draw import provenance
+from explorer.draw.colours import AxisColours
+from explorer.draw.model import Box, Markup, Picture, TextRow, escape
+from explorer.draw.nests import HEADING, Arrow, LoopView, NestView, View, nests_picture
 from explorer.memory.records import SWAP, BufferedProgram
-from explorer.scalar.expr import IndexValue, Load, loads
-from explorer.structured.ir import Check, Loop, MapReduce, Op, Program, Role
+from explorer.structured.ir import Check, Loop, Nest, Op, Program, Role
 from explorer.structured.notation import HANDOVER, Clause, check_text, clauses
 from explorer.structured.regions import Body, Flow, Region
 
@@ -70,13 +70,13 @@ def _character(access: Load, loops: tuple[Loop, ...], markup: Markup) -> str:
     return "; ".join(words)
 
 
-def _view(op: MapReduce, markup: Markup) -> NestView:
+def _view(op: Nest, markup: Markup) -> NestView:
     def bounds(loops: list[Loop] | tuple[Loop, ...]) -> str:
         return ", ".join(f"{markup.symbol(x.symbol)} &lt; {markup.index(x.extent)}" for x in loops)
 
     view = NestView(op.name, op.all_origins, bounds(op.loops) or "no loops")
 
-    def row(clause: Clause) -> Row:
+    def row(clause: Clause) -> TextRow:
         port, own = view.new_port(), provenance.of_clause(op, clause)
         loops = op.loops if clause.part == "combine" else op.write_loops
         written = [clause.target] if isinstance(clause.target, Load) else []
@@ -90,10 +90,10 @@ def _view(op: MapReduce, markup: Markup) -> NestView:
                 label = f"({point}) ↦ [{markup.indices(cell.subscripts)}]"
                 remark = _character(cell, loops, markup)
                 links = provenance.of_access(op.name, cell.tensor, is_write, own)
-                view.accesses.append(Access(cell.tensor, port, label, remark, is_write, links))
-        return Row(clause.text(markup), "" if clause.part == "body" else clause.part, port, own)
+                view.accesses.append(Arrow(cell.tensor, port, label, remark, is_write, links))
+        return TextRow(clause.text(markup), "" if clause.part == "body" else clause.part, port, own)
 
-    def around(role: Role, children: list[Box | Row]) -> list[Box | Row]:
+    def around(role: Role, children: list[Box | TextRow]) -> list[Box | TextRow]:
         loops = [loop for loop in op.loops if loop.role is role]
         if not loops:
             return children
@@ -103,7 +103,7 @@ def _view(op: MapReduce, markup: Markup) -> NestView:
         return [Box(f"for {bounds(loops)}", ORDER[role] + law, children, colour, links=own)]
 
     rows = [(clause.part, row(clause)) for clause in clauses(op)]
-    init: list[Box | Row] = [r for part, r in rows if part == "init"]
+    init: list[Box | TextRow] = [r for part, r in rows if part == "init"]
     steps = around(Role.REDUCTION, [r for part, r in rows if part == "combine"])
     rest = [r for part, r in rows if part not in ("init", "combine")]
     view.children = around(Role.OUTPUT, init + around(Role.UPDATE, around(Role.SCAN, steps + rest)))
@@ -114,8 +114,8 @@ def _check_view(check: Check, markup: Markup) -> NestView:
     text = check_text(check, markup)
     own = provenance.of_check(check)
     links = provenance.of_access(check.name, check.tensor, False, own)
-    access = Access(check.tensor, "p1", "", "every element", links=links)
-    row = Row(text, "" if check.binds else "or stop", "p1", own)
+    access = Arrow(check.tensor, "p1", "", "every element", links=links)
+    row = TextRow(text, "" if check.binds else "or stop", "p1", own)
     return NestView(check.name, [check.requirement.origin], text, [row], [access])
 
 
@@ -125,11 +125,13 @@ def _loop_view(loop: Region[Op], markup: Markup, swaps: bool) -> LoopView:
     if pairs:
         wording, remark = (SWAP, "no copy") if swaps else (HANDOVER, "for the next trip")
         remark = remark if loop.flow.is_loop else "for what follows"
-        rows: list[Box | Row] = [Row(escape(wording.format(*pair)), remark) for pair in pairs]
+        rows: list[Box | TextRow] = [
+            TextRow(escape(wording.format(*pair)), remark) for pair in pairs
+        ]
         body.append(NestView("", (), "", rows, hands_over=pairs))
     colour = markup.colours.of(loop.counter.name)
     own, repeats = provenance.of_repeat(loop), loop.flow.is_loop
-    reads = [Access(name, HEADING, "", "tested", links=own) for name in loop.tested]
+    reads = [Arrow(name, HEADING, "", "tested", links=own) for name in loop.tested]
     test = NestView("", (), "", accesses=reads) if reads and loop.flow is not Flow.ELSE else None
     remark = "sequential" if repeats else ""
     return LoopView(loop.heading(markup), remark, colour, body, own, repeats, test)

@@ -15,21 +15,21 @@ from typing import Any
 import numpy as np
 
 from explorer import reference
+from explorer.core.scalar.expr import Array
 from explorer.draw import html
 from explorer.draw.colours import ALARM, ROLES, tint
-from explorer.draw.grids import MOST_BOXES, Box, CellPicture, Point, grid, sheet
+from explorer.draw.grids import MOST_BOXES, CellPicture, Point, Square, grid, sheet
 from explorer.errors import UnsupportedError
 from explorer.graph.ops.dimensions import PROMISES
 from explorer.graph.ops.gather import gather
 from explorer.graph.ops.scatter import COMBINERS, scatter
-from explorer.scalar.expr import Array
 
 CURRENT, VISITED, TROUBLE = "#FFE9A8", ROLES["output"], tint(ALARM, 0.2)
 
 
 @dataclass(frozen=True)
-class Move:
-    step: reference.Step
+class Landing:
+    step: reference.Lookup
     value: Any
     """What the step stores, or None if it is skipped."""
     remark: str
@@ -43,7 +43,7 @@ class Walk:
     indices: Array
     walked: Array
     vector_axis: int
-    moves: tuple[Move, ...]
+    moves: tuple[Landing, ...]
 
     @property
     def is_scatter(self) -> bool:
@@ -69,32 +69,32 @@ class Walk:
         done = self.moves if current is None else self.moves[: current + 1]
         now = None if current is None else done[-1].step
         by_point = {move.step.point: move for move in done}
-        landed: dict[Point, list[Move]] = {}
+        landed: dict[Point, list[Landing]] = {}
         for move in done:
             landed.setdefault(move.step.cell, []).append(move)
 
-        def of_indices(at: Point) -> Box:
+        def of_indices(at: Point) -> Square:
             picked = at[: self.vector_axis] + at[self.vector_axis + 1 :]
             marked = now is not None and picked == now.picked
-            return Box(_number(self.indices[at]), "", CURRENT if marked else "#FFFFFF", marked)
+            return Square(_number(self.indices[at]), "", CURRENT if marked else "#FFFFFF", marked)
 
-        def of_walked(at: Point) -> Box:
+        def of_walked(at: Point) -> Square:
             if at not in by_point:
-                return Box(_number(self.walked[at]) if self.is_scatter else "")
+                return Square(_number(self.walked[at]) if self.is_scatter else "")
             move = by_point[at]
             skipped, marked = move.value is None, move.step is now
             remark = ("→" if self.is_scatter else "←") + ",".join(map(str, move.step.cell))
             fill = TROUBLE if skipped else CURRENT if marked else VISITED
-            return Box(_number(self.walked[at]), remark, fill, marked, skipped)
+            return Square(_number(self.walked[at]), remark, fill, marked, skipped)
 
-        def of_operand(at: Point) -> Box:
+        def of_operand(at: Point) -> Square:
             if at not in landed:
-                return Box(_number(self.operand[at]))
+                return Square(_number(self.operand[at]))
             times = len(landed[at])
             marked = now is not None and at == now.cell
             collides = self.is_scatter and times > 1
             fill = TROUBLE if collides else CURRENT if marked else VISITED
-            return Box(
+            return Square(
                 _number(landed[at][-1].value), f"×{times}" if times > 1 else "", fill, marked
             )
 
@@ -106,7 +106,7 @@ class Walk:
         ]
         if self.is_scatter:
             grids.insert(
-                0, grid("operand", self.operand.shape, lambda at: Box(_number(self.operand[at])))
+                0, grid("operand", self.operand.shape, lambda at: Square(_number(self.operand[at])))
             )
             legend = [
                 "→ the cell that an update lands on. Struck through: out of range, so skipped.",
@@ -117,7 +117,7 @@ class Walk:
         return sheet(heading, grids, legend)
 
     def _table(self, current: int | None, gives_up_at: int | None) -> str:
-        def row(n: int, move: Move) -> list[str]:
+        def row(n: int, move: Landing) -> list[str]:
             step = move.step
             cells = [
                 f"▶ {n + 1}" if n == current else str(n + 1),
@@ -144,14 +144,14 @@ def scatter_walk(
     steps = reference.scatter_steps(operand, indices, updates, **_numbers(dims))
     for n, step in enumerate(steps, 1):
         if not step.is_inside(operand.shape):
-            moves.append(Move(step, None, "Out of range: skipped."))
+            moves.append(Landing(step, None, "Out of range: skipped."))
             continue
         combined = combiner(result[step.cell], updates[step.point].astype(operand.dtype))
         result[step.cell] = np.asarray(combined).astype(operand.dtype)
         earlier = last_writer.get(step.cell)
         last_writer[step.cell] = n
         remark = f"Collides with step {earlier}." if earlier else ""
-        moves.append(Move(step, result[step.cell], remark))
+        moves.append(Landing(step, result[step.cell], remark))
     return Walk("update", operand, indices, updates, dims["index_vector_dim"], tuple(moves))
 
 
@@ -159,10 +159,10 @@ def gather_walk(operand: Any, indices: Any, **dims: Any) -> Walk:
     operand, indices = _drawable(operand, indices)
     (result,) = _drawable(gather(operand, indices, **dims))
 
-    def move(step: reference.Step) -> Move:
+    def move(step: reference.Lookup) -> Landing:
         used = tuple(step.start[axis] for axis in dims.get("start_index_map", ()))
         remark = f"Out of range: clamped to {list(used)}." if used != step.vector else ""
-        return Move(step, operand[step.cell], remark)
+        return Landing(step, operand[step.cell], remark)
 
     steps = reference.gather_steps(operand, indices, **_numbers(dims))[1]
     return Walk(

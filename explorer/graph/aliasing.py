@@ -19,14 +19,14 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, NoReturn
 
+from explorer.core.index.arithmetic import Subscripts, substitute
+from explorer.core.signature import Tensor
 from explorer.errors import Origin
 from explorer.graph import recording
 from explorer.graph.ir import Node
 from explorer.graph.origins import current_origin
 from explorer.graph.recording import Frame
 from explorer.graph.symbolic import refuse
-from explorer.index.arithmetic import Subscripts, substitute
-from explorer.signature import Tensor
 from explorer.structured.queries import source_of
 
 
@@ -42,7 +42,7 @@ LAYOUT = Doubt("that depends on how NumPy has laid it out")
 
 
 @dataclass(eq=False)
-class Memory:
+class AliasedMemory:
     """What an array and all of its views have in common."""
 
     whole: Place
@@ -58,14 +58,14 @@ class Memory:
     is_row_major: bool = True
     """Whether NumPy is sure to lay it out in row-major order."""
     writes: list[Origin] = field(default_factory=list)
-    twins: dict[Memory, Doubt] = field(default_factory=dict)
+    twins: dict[AliasedMemory, Doubt] = field(default_factory=dict)
     stale: tuple[Origin, Doubt] | None = None
 
-    def may_share(self, other: Memory, doubt: Doubt) -> None:
+    def may_share(self, other: AliasedMemory, doubt: Doubt) -> None:
         if other is not self:
             self.twins[other] = other.twins[self] = doubt
 
-    def may_be(self, other: Memory, doubt: Doubt) -> None:
+    def may_be(self, other: AliasedMemory, doubt: Doubt) -> None:
         """It may be the other one, and so whatever that may be."""
         for twin, why in {**other.twins, other: doubt}.items():
             self.may_share(twin, doubt if doubt.obstacle else why)
@@ -142,7 +142,7 @@ class Place:
 
     def __init__(self, tensor: Tensor, view: View | None = None) -> None:
         self.view = view
-        self.memory: Memory = view.parent.memory if view else Memory(self, self)
+        self.memory: AliasedMemory = view.parent.memory if view else AliasedMemory(self, self)
         self.hold(tensor)
 
     def hold(self, tensor: Tensor) -> None:

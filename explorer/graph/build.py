@@ -15,6 +15,12 @@ from typing import Any
 import numpy as np
 
 from explorer import limits
+from explorer.core.index.arithmetic import Index, Shape, is_quasi_affine, product
+from explorer.core.index.notation import shape_text
+from explorer.core.scalar.expr import Array, DType, IndexValue
+from explorer.core.scalar.typing import supported, with_plain_bools
+from explorer.core.signature import Tensor
+from explorer.core.storage.importing import is_sparse
 from explorer.errors import ShapeError, UnsupportedError
 from explorer.graph import recording
 from explorer.graph.forms import RESULT, fill
@@ -24,13 +30,7 @@ from explorer.graph.origins import current_origin, variable_holding
 from explorer.graph.shapes import symbolic_product
 from explorer.graph.symbolic import Symbolic, refuse
 from explorer.graph.tracer import Tracer
-from explorer.index.arithmetic import Index, Shape, is_quasi_affine, product
-from explorer.index.notation import shape_text
-from explorer.scalar.expr import Array, DType, IndexValue
-from explorer.scalar.typing import supported, with_plain_bools
-from explorer.signature import Tensor
-from explorer.storage.importing import is_sparse
-from explorer.structured.ir import Check, MapReduce, Op
+from explorer.structured.ir import Check, Nest, Op
 
 NEVER_SCALAR = {
     *("copy", "full", "gather", "generate", "pad", "roll", "scatter", "tensordot", "tile"),
@@ -53,7 +53,7 @@ def record(
     """Add function(*arguments, **options) to the trace. The form's last op gives its result."""
     trace = recording.current()
     last = form[-1]
-    assert isinstance(last, MapReduce)
+    assert isinstance(last, Nest)
     result = checked_tensor(trace.new_value(kind), shape, last.writes[0].value.dtype)
 
     operands: list[Tracer] = []

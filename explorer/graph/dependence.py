@@ -10,14 +10,8 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Any
 
-from explorer.graph import recording
-from explorer.graph.integers import SymbolicInt
-from explorer.graph.ir import CARRY
-from explorer.graph.recording import Trace
-from explorer.graph.tracer import Tracer, implements
-from explorer.graph.trees import Path
-from explorer.index.arithmetic import Counter, Held, Index, Size, Symbol, as_index, loop_symbol
-from explorer.scalar.expr import (
+from explorer.core.index.arithmetic import Counter, Held, Index, Size, Symbol, as_index, loop_symbol
+from explorer.core.scalar.expr import (
     Apply,
     Const,
     Expr,
@@ -27,7 +21,13 @@ from explorer.scalar.expr import (
     loads,
     replace_loads,
 )
-from explorer.scalar.table import CAST
+from explorer.core.scalar.table import CAST
+from explorer.graph import recording
+from explorer.graph.integers import SymbolicInt
+from explorer.graph.ir import CARRY
+from explorer.graph.recording import Trace
+from explorer.graph.tracer import Tracer, implements
+from explorer.graph.trees import Path
 from explorer.structured.conditions import claim_of
 
 FOLLOWED_OPS = 16

@@ -14,17 +14,17 @@ from typing import Any
 
 import numpy as np
 
+from explorer.core.index.arithmetic import Index, as_index, is_quasi_affine, loop_symbol
+from explorer.core.names import counted
+from explorer.core.scalar import typing
+from explorer.core.scalar.expr import Const, DType, Expr, IndexValue, Var, const
+from explorer.core.scalar.typing import Number, Operand, Weak
 from explorer.errors import ExplorerError, ShapeError, UnsupportedError
 from explorer.graph import recording
 from explorer.graph.build import tensor_of
 from explorer.graph.integers import SymbolicInt, index_arithmetic
 from explorer.graph.symbolic import Symbolic, refuse
 from explorer.graph.tracer import Tracer
-from explorer.index.arithmetic import Index, as_index, is_quasi_affine, loop_symbol
-from explorer.names import counted
-from explorer.scalar import typing
-from explorer.scalar.expr import Const, DType, Expr, IndexValue, Var, const
-from explorer.scalar.typing import Number, Operand, Weak
 
 
 def operand_of(value: Any) -> Operand:

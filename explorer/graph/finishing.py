@@ -8,13 +8,13 @@ from __future__ import annotations
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
+from explorer.core.index.arithmetic import Counter, counters_in
+from explorer.core.names import claim
+from explorer.core.scalar.expr import free_symbols
+from explorer.core.signature import Signature, Tensor
 from explorer.errors import Origin, UnsupportedError
 from explorer.graph.ir import CARRY, Graph, Node
 from explorer.graph.recording import Trace
-from explorer.index.arithmetic import Counter, counters_in
-from explorer.names import claim
-from explorer.scalar.expr import free_symbols
-from explorer.signature import Signature, Tensor
 from explorer.structured.ir import Check, Op
 from explorer.structured.naming import avoiding
 from explorer.structured.regions import (

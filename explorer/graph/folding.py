@@ -17,19 +17,19 @@ from dataclasses import replace
 import numpy as np
 
 from explorer import limits
+from explorer.core.index.arithmetic import concrete, loaded_in
+from explorer.core.index.ranges import Ranges
+from explorer.core.index.sets import describe_point
+from explorer.core.names import listed
+from explorer.core.scalar.expr import TRUE, Array, Expr, Load, at, free_symbols
+from explorer.core.scalar.simplify import simplified
+from explorer.core.signature import Decision, Tensor
 from explorer.errors import ExplorerError
 from explorer.graph.forms import fill
 from explorer.graph.ir import CARRY, Graph, Node, Ref
 from explorer.graph.ops.views import permuted_back
-from explorer.index.arithmetic import concrete, loaded_in
-from explorer.index.ranges import Ranges
-from explorer.index.sets import describe_point
-from explorer.names import listed
-from explorer.scalar.expr import TRUE, Array, Expr, Load, at, free_symbols
-from explorer.scalar.simplify import simplified
-from explorer.signature import Decision, Tensor
 from explorer.structured.evaluate import Evaluator, work
-from explorer.structured.ir import MapReduce, ranges_inside
+from explorer.structured.ir import Nest, ranges_inside
 from explorer.structured.queries import writes_in_order
 from explorer.structured.regions import needed, rewritten
 
@@ -99,11 +99,11 @@ def _evaluated(node: Node, constants: dict[str, Array]) -> Array | str:
     return value
 
 
-def _own_symbols(nest: MapReduce) -> set[object]:
+def _own_symbols(nest: Nest) -> set[object]:
     return {*nest.symbols, *(slot.variable.symbol for slot in nest.slots)}
 
 
-def _first_skipped(scatter: MapReduce, constants: dict[str, Array]) -> str | None:
+def _first_skipped(scatter: Nest, constants: dict[str, Array]) -> str | None:
     """The first update that lands out of range, in words."""
     write = scatter.writes[0]
     if write.when is TRUE:

@@ -10,17 +10,17 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
+from explorer.core.index.arithmetic import Index, Shape, Subscripts, linearize, loop_symbol
+from explorer.core.names import fresh
+from explorer.core.scalar.expr import DType, Expr, IndexValue, Var
+from explorer.core.scalar.reducers import MONOIDS, ScalarReducer, State, monoid
+from explorer.core.signature import Requirement
 from explorer.graph.origins import current_origin
-from explorer.index.arithmetic import Index, Shape, Subscripts, linearize, loop_symbol
-from explorer.names import fresh
-from explorer.scalar.expr import DType, Expr, IndexValue, Var
-from explorer.scalar.reducers import MONOIDS, Reducer, State, monoid
-from explorer.signature import Requirement
 from explorer.structured.ir import (
     Check,
     Combiner,
     Loop,
-    MapReduce,
+    Nest,
     Slot,
     Write,
     loops_over,
@@ -31,11 +31,11 @@ RESULT = "%result"
 """What a form calls its own result, which has no name yet."""
 
 
-def fill(shape: Shape, element: Callable[[Subscripts], Expr]) -> MapReduce:
+def fill(shape: Shape, element: Callable[[Subscripts], Expr]) -> Nest:
     """The map result[i, j, …] = element((i, j, …))."""
     loops = loops_over(shape)
     cell = symbols_of(loops)
-    return MapReduce(RESULT, loops, (Write(RESULT, cell, element(cell)),))
+    return Nest(RESULT, loops, (Write(RESULT, cell, element(cell)),))
 
 
 def accumulator(dtype: DType, loops: Sequence[Loop], name: str = "acc") -> Var:
@@ -44,11 +44,11 @@ def accumulator(dtype: DType, loops: Sequence[Loop], name: str = "acc") -> Var:
 
 def reduction(
     loops: tuple[Loop, ...],
-    reducer: Reducer,
+    reducer: ScalarReducer,
     element: Expr,
     finish: Callable[[State], Sequence[Write]],
     init: State | None = None,
-) -> MapReduce:
+) -> Nest:
     """Fold the elements, and write what `finish` makes of the final state."""
     inner = [loop for loop in loops if loop.carries]
     position = IndexValue(linearize(symbols_of(inner), tuple(loop.extent for loop in inner)))
@@ -56,15 +56,15 @@ def reduction(
     if not inner:
         is_monoid = init is None and reducer.name in MONOIDS
         once = (element,) if is_monoid else reducer.step(start, element, position)
-        return MapReduce(RESULT, loops, tuple(finish(once)))
+        return Nest(RESULT, loops, tuple(finish(once)))
     state = tuple(
         accumulator(x.dtype, loops, name) for x, name in zip(start, reducer.slots, strict=True)
     )
     slots = tuple(map(Slot, state, start, reducer.step(state, element, position)))
-    return MapReduce(RESULT, loops, tuple(finish(state)), slots, Combiner.of(reducer))
+    return Nest(RESULT, loops, tuple(finish(state)), slots, Combiner.of(reducer))
 
 
-def fold(loops: tuple[Loop, ...], cell: Subscripts, name: str, element: Expr) -> MapReduce:
+def fold(loops: tuple[Loop, ...], cell: Subscripts, name: str, element: Expr) -> Nest:
     """result[cell] = the sum (or max, or …) of the elements."""
     reducer = monoid(name, element.dtype)
     return reduction(loops, reducer, element, lambda state: [Write(RESULT, cell, state[0])])

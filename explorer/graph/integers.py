@@ -13,14 +13,14 @@ from typing import Any
 
 import numpy as np
 
+from explorer.core.index.arithmetic import FloorDiv, Index, Max, Min, Rem, as_index, counters_in
+from explorer.core.index.notation import IndexNotation
+from explorer.core.index.ranges import Ranges
+from explorer.core.index.simplify import simplify
 from explorer.errors import ShapeError
 from explorer.graph import recording
 from explorer.graph.symbolic import Symbolic, refuse
 from explorer.graph.tracer import COMPARISONS, OPERATORS, UNARY, dispatch
-from explorer.index.arithmetic import FloorDiv, Index, Max, Min, Rem, as_index, counters_in
-from explorer.index.notation import IndexNotation
-from explorer.index.ranges import Ranges
-from explorer.index.simplify import simplify
 
 
 def _divide(x: Index, divisor: Index, remainder: bool) -> Index | None:

@@ -18,9 +18,9 @@ from typing import Any
 
 import numpy as np
 
+from explorer.core.names import counted
 from explorer.errors import ShapeError
 from explorer.graph.trees import Path, leaves, mapped, path_text
-from explorer.names import counted
 
 NUMBERS = (bool, int, float, complex, np.number, np.bool_)
 

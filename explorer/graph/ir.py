@@ -15,13 +15,13 @@ from typing import Any
 import numpy as np
 import sympy
 
+from explorer.core.index.arithmetic import Index, Loaded, Sizes, evaluator, map_loaded
+from explorer.core.index.notation import IndexNotation
+from explorer.core.scalar.expr import Array
+from explorer.core.signature import Call, Decision, Signature, Tensor
 from explorer.errors import BrokenStage, Origin
-from explorer.index.arithmetic import Index, Loaded, Sizes, evaluator, map_loaded
-from explorer.index.notation import IndexNotation
-from explorer.scalar.expr import Array
-from explorer.signature import Call, Decision, Signature, Tensor
 from explorer.structured.evaluate import Evaluator, allocate
-from explorer.structured.ir import Bind, Check, MapReduce, Op, tensors_read
+from explorer.structured.ir import Bind, Check, Nest, Op, tensors_read
 from explorer.structured.notation import HANDOVER, header
 from explorer.structured.regions import Body, executed, first_undefined, indented, leaves, rewritten
 
@@ -77,8 +77,8 @@ class Node:
         return list(dict.fromkeys(named + read))
 
     @property
-    def nests(self) -> list[MapReduce]:
-        return [op for op in self.form if isinstance(op, MapReduce)]
+    def nests(self) -> list[Nest]:
+        return [op for op in self.form if isinstance(op, Nest)]
 
     @property
     def checks(self) -> list[Check]:

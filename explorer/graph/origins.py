@@ -6,8 +6,8 @@ instruction, so in `np.maximum(x @ w + b, 0)` the product is known to come from 
 
 from __future__ import annotations
 
+import inspect
 import linecache
-import sys
 from collections.abc import Callable, Iterator
 from functools import lru_cache
 from types import CodeType, FrameType, TracebackType
@@ -21,14 +21,13 @@ LIBRARIES = (
         for part in (
             "graph",
             "source",
-            "scalar",
-            "storage",
+            "core",
             "reference",
-            "arguments",
+            "runtime",
             "errors",
-            "comparing",
-            "lowering",
-            "stage",
+            "compilation",
+            "checking",
+            "api",
         )
     ),
 )
@@ -44,7 +43,8 @@ def _is_learners(frame: FrameType) -> bool:
 
 
 def learners_frame() -> FrameType:
-    frame = sys._getframe()
+    frame = inspect.currentframe()
+    assert frame
     while frame.f_back and not _is_learners(frame):
         frame = frame.f_back
     return frame

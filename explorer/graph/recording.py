@@ -11,17 +11,17 @@ from itertools import chain
 from typing import Any, TypeVar
 
 from explorer import limits
+from explorer.core.index.arithmetic import Counter, Held, Index, counters_in, depends_on_data
+from explorer.core.index.notation import IndexNotation
+from explorer.core.index.ranges import Ranges, over_all_trips
+from explorer.core.index.sets import counterexample, describe_point
+from explorer.core.names import claim, fresh
+from explorer.core.scalar.expr import TRUE, Array, Expr
+from explorer.core.signature import SizeCondition, Tensor, ranges_under
 from explorer.errors import ExplorerError, Origin, ShapeError, UnsupportedError
 from explorer.graph.ir import CARRY, Node
 from explorer.graph.origins import current_origin
 from explorer.graph.trees import Path
-from explorer.index.arithmetic import Counter, Held, Index, counters_in, depends_on_data
-from explorer.index.notation import IndexNotation
-from explorer.index.ranges import Ranges, over_all_trips
-from explorer.index.sets import counterexample, describe_point
-from explorer.names import claim, fresh
-from explorer.scalar.expr import TRUE, Array, Expr
-from explorer.signature import Condition, Tensor, ranges_under
 from explorer.structured.conditions import claim_of, facts_where
 from explorer.structured.regions import Flow, Region
 
@@ -70,7 +70,7 @@ class Trace:
     frames: tuple[Frame, ...] = ()
     ops_made: int = 0
     constants: dict[str, Array] = field(default_factory=dict)
-    conditions: list[Condition] = field(default_factory=list)
+    conditions: list[SizeCondition] = field(default_factory=list)
     tensors: dict[str, Tensor] = field(default_factory=dict)
     kinds: dict[str, str] = field(default_factory=dict)
     chosen_names: dict[str, str] = field(default_factory=dict)
@@ -241,4 +241,4 @@ def require(nonnegative: Index, cause: str, remedy: str = "", text: str = "") ->
     text = text or f"{IndexNotation().index(nonnegative - constant)} >= {-constant}"
     if nonnegative.free_symbols and (constant - nonnegative).is_Symbol:
         text = f"{(constant - nonnegative).name} <= {constant}"
-    current().conditions.append(Condition(nonnegative, text, current_origin(), cause))
+    current().conditions.append(SizeCondition(nonnegative, text, current_origin(), cause))

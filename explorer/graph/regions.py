@@ -19,18 +19,18 @@ from typing import Any
 import numpy as np
 
 from explorer import limits
+from explorer.core.index.arithmetic import Counter
+from explorer.core.scalar.expr import TRUE, Expr, free_symbols
+from explorer.core.signature import Tensor
 from explorer.errors import Origin
 from explorer.graph import recording
-from explorer.graph.aliasing import Memory
+from explorer.graph.aliasing import AliasedMemory
 from explorer.graph.forms import RESULT, fill
 from explorer.graph.ir import CARRY, Node, Ref
 from explorer.graph.origins import current_origin, variable_holding
 from explorer.graph.recording import Frame
 from explorer.graph.symbolic import refuse
 from explorer.graph.tracer import Tracer
-from explorer.index.arithmetic import Counter
-from explorer.scalar.expr import TRUE, Expr, free_symbols
-from explorer.signature import Tensor
 from explorer.structured.regions import FOREVER, ONCE, Flow, Region
 
 
@@ -49,7 +49,7 @@ class RegionBuilder:
         self.trace = recording.current()
         self.origin = current_origin()
         self.carries_writes = carries_writes
-        self.arrays: dict[Memory, tuple[Tensor, Tensor]] = {}
+        self.arrays: dict[AliasedMemory, tuple[Tensor, Tensor]] = {}
         self.starts: dict[Tensor, Tensor] = {}
         """Each carried tensor, and its first value."""
         self.arms: list[Arm] = []
@@ -104,7 +104,7 @@ class RegionBuilder:
             )
 
     @property
-    def written(self) -> list[Memory]:
+    def written(self) -> list[AliasedMemory]:
         """The memories from outside that some arm writes to."""
         changed = {name for arm in self.arms for name in arm.following}
         return [memory for memory, (_, inside) in self.arrays.items() if inside.name in changed]
@@ -139,7 +139,7 @@ class RegionBuilder:
             trace.nodes.append(region)
 
 
-def _variable_of(memory: Memory) -> str | None:
+def _variable_of(memory: AliasedMemory) -> str | None:
     def is_the_array(value: Any) -> bool:
         return isinstance(value, Tracer) and value.place is memory.whole
 

@@ -15,12 +15,12 @@ from typing import Any
 import numpy as np
 import sympy
 
+from explorer.core.index.arithmetic import ONE, ZERO, Index, Shape, Subscripts
+from explorer.core.index.notation import IndexNotation, shape_text
 from explorer.errors import ShapeError, UnsupportedError
 from explorer.graph import recording
 from explorer.graph.integers import SymbolicInt
 from explorer.graph.tracer import Tracer
-from explorer.index.arithmetic import ONE, ZERO, Index, Shape, Subscripts
-from explorer.index.notation import IndexNotation, shape_text
 
 
 def extent_of(value: Any) -> Index:

@@ -8,12 +8,12 @@ maps by the loops' ranges, and to write a constant that has one value as that nu
 
 from __future__ import annotations
 
+from explorer.core.index.notation import IndexNotation
+from explorer.core.names import counted, listed
+from explorer.core.scalar.expr import Array, Const, Expr, Load
+from explorer.core.scalar.notation import Notation
+from explorer.core.signature import Decision
 from explorer.graph.ir import Graph
-from explorer.index.notation import IndexNotation
-from explorer.names import counted, listed
-from explorer.scalar.expr import Array, Const, Expr, Load
-from explorer.scalar.notation import Notation
-from explorer.signature import Decision
 from explorer.structured.ir import Bind, Check, Op, Program, Role
 from explorer.structured.regions import Region, rewritten, scoped
 

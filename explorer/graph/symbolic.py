@@ -10,10 +10,10 @@ from typing import Any, NoReturn
 
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
+from explorer.core.index.arithmetic import Index
 from explorer.errors import UnsupportedError
 from explorer.graph import recording
 from explorer.graph.origins import current_origin
-from explorer.index.arithmetic import Index
 
 
 def refuse(cause: str, remedy: str, obstacle: object = None) -> NoReturn:

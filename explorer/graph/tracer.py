@@ -14,13 +14,13 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from explorer.core.index.arithmetic import Shape, Subscripts
+from explorer.core.scalar.expr import DType, Load
+from explorer.core.signature import Tensor
 from explorer.errors import ExplorerError, ShapeError, UnsupportedError
 from explorer.graph import recording
-from explorer.graph.aliasing import LAYOUT, Memory, Place, View
+from explorer.graph.aliasing import LAYOUT, AliasedMemory, Place, View
 from explorer.graph.symbolic import Symbolic, refuse
-from explorer.index.arithmetic import Shape, Subscripts
-from explorer.scalar.expr import DType, Load
-from explorer.signature import Tensor
 
 Handler = TypeVar("Handler", bound=Callable[..., Any])
 HANDLERS = recording.HANDLERS
@@ -143,7 +143,7 @@ class Tracer(Symbolic):
         """The function that made it a read-only view, if one did."""
 
     @property
-    def memory(self) -> Memory:
+    def memory(self) -> AliasedMemory:
         return self.place.memory
 
     @property

@@ -17,9 +17,15 @@ from typing import Any, cast
 import numpy as np
 
 import explorer.graph.ops  # noqa: F401  (registers the ops)
+from explorer.core.index.arithmetic import Index, as_index, counters_in, size_symbol
+from explorer.core.scalar.expr import DType
+from explorer.core.scalar.typing import supported
+from explorer.core.signature import Tensor
+from explorer.core.storage.formats import Format, format_of
+from explorer.core.storage.importing import is_sparse, sparse
 from explorer.errors import ExplorerError, ShapeError, UnsupportedError
 from explorer.graph import recording
-from explorer.graph.aliasing import Memory
+from explorer.graph.aliasing import AliasedMemory
 from explorer.graph.build import checked_tensor, plain_array, tensor_of
 from explorer.graph.finishing import finished
 from explorer.graph.interface import Interface, Result, input_name, is_numbers, is_setting, parts_of
@@ -29,12 +35,6 @@ from explorer.graph.ops.masks import Picked
 from explorer.graph.origins import origin_of
 from explorer.graph.tracer import Tracer
 from explorer.graph.trees import Path, leaves, mapped, path_text, skeleton
-from explorer.index.arithmetic import Index, as_index, counters_in, size_symbol
-from explorer.scalar.expr import DType
-from explorer.scalar.typing import supported
-from explorer.signature import Tensor
-from explorer.storage.formats import Format, format_of
-from explorer.storage.importing import is_sparse, sparse
 
 STAND_IN = "<traced "
 
@@ -226,7 +226,7 @@ def _call(fn: Callable[..., Any], arguments: list[Any], current: recording.Trace
         raise
 
 
-def _after_the_return(read: Callable[[], Tensor], memory: Memory | None) -> Tensor:
+def _after_the_return(read: Callable[[], Tensor], memory: AliasedMemory | None) -> Tensor:
     """The current line is the caller's, so an error gets that of the write at fault, or none."""
     try:
         return read()
@@ -252,7 +252,7 @@ class _Results:
     """The tensors that the graph gives. The final values of the written arguments come first."""
 
     names: list[str]
-    written: list[Memory]
+    written: list[AliasedMemory]
 
     def placed(self, value: Any) -> Any:
         if isinstance(value, str) and STAND_IN in value:

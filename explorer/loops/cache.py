@@ -8,14 +8,15 @@ from __future__ import annotations
 
 import math
 from collections import OrderedDict, defaultdict
+from collections.abc import Mapping
 from dataclasses import dataclass
 from numbers import Integral
 
+from explorer.core.index.arithmetic import concrete
+from explorer.core.signature import Call
 from explorer.errors import UnsupportedError
-from explorer.index.arithmetic import Sizes, concrete, row_major_strides
 from explorer.loops import interpret
 from explorer.loops.ir import LoopProgram, Statement, Swap
-from explorer.signature import Call
 
 
 @dataclass(frozen=True)
@@ -43,7 +44,9 @@ class Simulation:
     read does. A rank-0 accumulator is a register.
     """
 
-    def __init__(self, program: LoopProgram, sizes: Sizes, cache: Cache) -> None:
+    def __init__(
+        self, program: LoopProgram, shapes: Mapping[str, tuple[int, ...]], cache: Cache
+    ) -> None:
         self.line = cache.line
         self.ways = cache.ways or cache.size // cache.line
         self.set_count = cache.size // cache.line // self.ways
@@ -55,9 +58,10 @@ class Simulation:
         address = 0
         for name, buffer in program.buffers.items():
             if buffer.shape or buffer.role != "accumulator":
-                strides = concrete(row_major_strides(buffer.shape), sizes)
+                shape = shapes[name]
+                strides = [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
                 self.layout[name] = address, [stride * buffer.dtype.itemsize for stride in strides]
-                size = math.prod(concrete(buffer.shape, sizes)) * buffer.dtype.itemsize
+                size = math.prod(shape) * buffer.dtype.itemsize
                 address += math.ceil(size / cache.line) * cache.line
 
     def touch(self, name: str, cell: tuple[int, ...]) -> bool:
@@ -83,16 +87,16 @@ class Simulation:
 
 
 def misses(program: LoopProgram, call: Call, cache: Cache, visit: interpret.Visitor) -> int:
-    simulation = Simulation(program, call.sizes, cache)
+    shapes = {name: concrete(x.shape, call.sizes) for name, x in program.buffers.items()}
+    simulation = Simulation(program, shapes, cache)
 
-    def observe(event: str, name: str, cell: tuple[int, ...]) -> None:
-        if event != "iteration":
-            simulation.touch(name, cell)
+    def observe(_: interpret.Use, name: str, cell: tuple[int, ...]) -> None:
+        simulation.touch(name, cell)
 
     def follow_swaps(statement: Statement, threads: list[interpret.Thread]) -> None:
         visit(statement, threads)
         if isinstance(statement, Swap):
             simulation.swap(statement)
 
-    interpret.run(program, call, observe, lockstep=False, visit=follow_swaps)
+    interpret.run(program, call, observe, lockstep=(), visit=follow_swaps)
     return simulation.misses

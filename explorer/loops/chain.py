@@ -20,12 +20,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
-from explorer.index.arithmetic import ZERO, as_index, ceil_div, loop_symbol, substitute
+from explorer.core.index.arithmetic import ZERO, as_index, ceil_div, loop_symbol, substitute
+from explorer.core.names import fresh
+from explorer.core.scalar.expr import Expr, IndexValue, InRange, Load, Var, at, replaced
 from explorer.loops.ir import Alloc, Block, For, If, Let, Store, map_expressions
 from explorer.loops.nest_builder import NestBuilder, Scope
-from explorer.names import fresh
-from explorer.scalar.expr import Expr, IndexValue, InRange, Load, Var, at, replaced
-from explorer.structured.ir import Loop, MapReduce, Mode
+from explorer.structured.ir import Loop, Mode, Nest
 from explorer.structured.queries import reducer_of
 
 ACC = loop_symbol("acc")
@@ -64,7 +64,7 @@ class Chain:
                 block += nest.for_each(self.tile, self.scope, store)
         return block
 
-    def into_scalars(self, op: MapReduce) -> MapReduce:
+    def into_scalars(self, op: Nest) -> Nest:
         """The statement, updating the scalars and not the cells."""
         standing_in: dict[Expr, Load] = dict(zip(self.cells, self.scalars, strict=True))
         op = op.mapped(lambda expr: replaced(expr, standing_in))

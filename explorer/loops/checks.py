@@ -12,12 +12,12 @@ from __future__ import annotations
 from collections.abc import Container
 from functools import reduce
 
-from explorer.index.arithmetic import ZERO, Index, as_index, linearize, loop_symbol
+from explorer.core.index.arithmetic import ZERO, Index, as_index, linearize, loop_symbol
+from explorer.core.names import fresh, loop_names
+from explorer.core.scalar import typing
+from explorer.core.scalar.expr import BOOL, FALSE, INT64, Const, Expr, IndexValue, Load, at, const
+from explorer.core.signature import Requirement, Tensor
 from explorer.loops.ir import Alloc, Block, Buffer, Fail, For, If, Store
-from explorer.names import fresh, loop_names
-from explorer.scalar import typing
-from explorer.scalar.expr import BOOL, FALSE, INT64, Const, Expr, IndexValue, Load, at, const
-from explorer.signature import Requirement, Tensor
 from explorer.structured.ir import Loop, Mode, symbols_of
 
 LONG_ROW = 4096

@@ -15,7 +15,7 @@ from dataclasses import dataclass
 import numpy as np
 import sympy
 
-from explorer.index.arithmetic import (
+from explorer.core.index.arithmetic import (
     ONE,
     Index,
     Sizes,
@@ -26,7 +26,9 @@ from explorer.index.arithmetic import (
     evaluator,
     substitute,
 )
-from explorer.index.ranges import Ranges
+from explorer.core.index.ranges import Ranges
+from explorer.core.scalar.expr import Apply, Expr, InRange, Load, loads, walk
+from explorer.core.scalar.table import CAST
 from explorer.loops.ir import (
     Context,
     Copy,
@@ -34,15 +36,13 @@ from explorer.loops.ir import (
     For,
     Let,
     LoopProgram,
-    Nest,
+    Section,
     Statement,
     Store,
     buffers_used,
     evaluated,
     everywhere,
 )
-from explorer.scalar.expr import Apply, Expr, InRange, Load, loads, walk
-from explorer.scalar.table import CAST
 from explorer.structured.conditions import facts_where
 
 ENUMERATED_POINTS = 100_000
@@ -105,7 +105,7 @@ def times_in_loops(context: Context, sizes: Sizes, updates_applied: Callable[[st
     facts: list[Index] = []
     for condition in context.conditions:
         if loads(condition):
-            return updates_applied([x for x in context.around if isinstance(x, Nest)][-1].name)
+            return updates_applied([x for x in context.around if isinstance(x, Section)][-1].name)
         facts += facts_where(condition)
     facts += [fact for loop in context.loops for fact in loop.range.facts(loop.symbol)]
     if not context.conditions and _is_polynomial(context):

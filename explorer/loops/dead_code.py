@@ -9,7 +9,8 @@ from __future__ import annotations
 from collections.abc import Iterable
 from functools import partial
 
-from explorer.index.arithmetic import Symbol
+from explorer.core.index.arithmetic import Symbol
+from explorer.core.scalar.expr import free_symbols, loads
 from explorer.loops.ir import (
     Alloc,
     Block,
@@ -25,7 +26,6 @@ from explorer.loops.ir import (
     evaluated,
     with_blocks,
 )
-from explorer.scalar.expr import free_symbols, loads
 
 
 def without_dead_code(body: Block, results: Iterable[str]) -> Block:

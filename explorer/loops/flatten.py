@@ -19,7 +19,7 @@ from functools import partial
 
 import sympy
 
-from explorer.index.arithmetic import (
+from explorer.core.index.arithmetic import (
     Index,
     Symbol,
     linearize,
@@ -27,31 +27,11 @@ from explorer.index.arithmetic import (
     loop_symbol,
     row_major_strides,
 )
-from explorer.index.notation import IndexNotation
-from explorer.index.ranges import Ranges
-from explorer.index.simplify import simplify
-from explorer.loops.dead_code import without_dead_code
-from explorer.loops.ir import (
-    Alloc,
-    Block,
-    For,
-    If,
-    Let,
-    LoopProgram,
-    Nest,
-    Statement,
-    While,
-    map_expressions,
-    ranges_in,
-    statements,
-    with_blocks,
-    with_expressions,
-)
-from explorer.loops.lanes import unconditional_lanes
-from explorer.loops.periodic import in_blocks
-from explorer.loops.sharing import with_shared_memory
-from explorer.names import fresh
-from explorer.scalar.expr import (
+from explorer.core.index.notation import IndexNotation
+from explorer.core.index.ranges import Ranges
+from explorer.core.index.simplify import simplify
+from explorer.core.names import fresh
+from explorer.core.scalar.expr import (
     INT64,
     TRUE,
     Const,
@@ -64,8 +44,28 @@ from explorer.scalar.expr import (
     rewrite,
     with_own_indices,
 )
-from explorer.scalar.simplify import simplified
-from explorer.signature import Log
+from explorer.core.scalar.simplify import simplified
+from explorer.core.signature import Log
+from explorer.loops.dead_code import without_dead_code
+from explorer.loops.ir import (
+    Alloc,
+    Block,
+    For,
+    If,
+    Let,
+    LoopProgram,
+    Section,
+    Statement,
+    While,
+    map_expressions,
+    ranges_in,
+    statements,
+    with_blocks,
+    with_expressions,
+)
+from explorer.loops.lanes import unconditional_lanes
+from explorer.loops.periodic import in_blocks
+from explorer.loops.sharing import with_shared_memory
 from explorer.structured.ir import Mode
 
 
@@ -123,7 +123,7 @@ def _tidied(block: Block, ranges: Ranges, notes: Log) -> Iterator[Statement]:
                 other = tuple(_tidied(otherwise, ranges, notes))
                 if taken or other:
                     yield If(condition, taken, other)
-            case For() | Nest() | While():
+            case For() | Section() | While():
                 body = tuple(_tidied(statement.body, ranges_in(statement, ranges), notes))
                 if body:
                     tidied = replace(statement, body=body)
@@ -153,7 +153,7 @@ class Hoister:
         return tuple(self.statement(statement, levels) for statement in block)
 
     def statement(self, statement: Statement, levels: list[Level]) -> Statement:
-        if isinstance(statement, Nest) and not levels:
+        if isinstance(statement, Section) and not levels:
             inside = list(statements(statement.body))
             self.taken = {s.symbol.name for s in inside if isinstance(s, For)}
             self.taken |= {s.variable.symbol.name for s in inside if isinstance(s, Let)}

@@ -1,7 +1,7 @@
 """What a loop program means, one statement at a time.
 
 Unlike C, the interpreter notices an access out of bounds, and a read of memory that was never
-written. It also tells an observer about every iteration, read and write.
+written. It also tells an observer about every read and write.
 
 The iterations of a parallel or vector loop run in lockstep: all of them load, then all of them
 store. That is one of the ways that a race can go, and it goes that way every time.
@@ -11,17 +11,21 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
+from enum import StrEnum
 from itertools import compress
 from typing import Any
 
 import numpy as np
 
 from explorer import limits
+from explorer.core.index.arithmetic import Sizes, Symbol, concrete, counters_in, evaluator
+from explorer.core.index.ranges import over_all_trips
+from explorer.core.scalar.evaluate import evaluate, reading
+from explorer.core.scalar.expr import TRUE, Array
+from explorer.core.signature import Call
 from explorer.errors import BrokenStage, ExplorerError
-from explorer.index.arithmetic import Sizes, Symbol, concrete, counters_in, evaluator
-from explorer.index.ranges import over_all_trips
 from explorer.loops.ir import (
     Alloc,
     Block,
@@ -31,21 +35,27 @@ from explorer.loops.ir import (
     If,
     Let,
     LoopProgram,
-    Nest,
+    Section,
     Statement,
     Store,
     Swap,
     While,
     everywhere,
 )
-from explorer.scalar.evaluate import evaluate, reading
-from explorer.scalar.expr import TRUE, Array
-from explorer.signature import Call
 from explorer.structured.evaluate import poisoned
+from explorer.structured.ir import Mode
 
 STATEMENTS_PER_MERGE_STEP = 4
-Observer = Callable[[str, str, tuple[int, ...]], None]
-"""Called with ("read" or "write", buffer, cell), or with ("iteration", loop, (value,))."""
+CONCURRENT = (Mode.PARALLEL, Mode.VECTOR)
+
+
+class Use(StrEnum):
+    READ = "read"
+    WRITE = "write"
+
+
+Observer = Callable[[Use, str, tuple[int, ...]], None]
+"""Called with a buffer and a cell, before each read or write of it."""
 
 
 @dataclass
@@ -70,10 +80,9 @@ class Thread:
 
     def at(self, symbol: Symbol, position: int) -> Thread:
         self.env[symbol] = position
-        self.observe("iteration", symbol.name, (position,))
         return self
 
-    def locate(self, name: str, subscripts: tuple[Any, ...], access: str) -> tuple[int, ...]:
+    def locate(self, name: str, subscripts: tuple[Any, ...], access: Use) -> tuple[int, ...]:
         cell = tuple(map(int, subscripts))
         shape = self.memory[name].cells.shape
         if len(cell) != len(shape) or not all(0 <= s < n for s, n in zip(cell, shape, strict=True)):
@@ -82,13 +91,13 @@ class Thread:
         return cell
 
     def read(self, name: str, subscripts: tuple[Any, ...]) -> Any:
-        cell = self.locate(name, subscripts, "read")
+        cell = self.locate(name, subscripts, Use.READ)
         if not self.memory[name].written[cell]:
             raise BrokenStage(f"{name}{list(cell) or ''} is read before it is written.")
         return self.memory[name].cells[cell]
 
     def write(self, name: str, subscripts: tuple[Any, ...], value: Any) -> None:
-        cell = self.locate(name, subscripts, "write")
+        cell = self.locate(name, subscripts, Use.WRITE)
         self.memory[name].cells[cell] = value
         self.memory[name].written[cell] = True
 
@@ -102,7 +111,7 @@ class Interpreter:
         self,
         program: LoopProgram,
         sizes: Sizes,
-        lockstep: bool,
+        lockstep: Collection[Mode],
         visit: Visitor = lambda *step: None,
     ) -> None:
         self.visit = visit
@@ -149,15 +158,15 @@ class Interpreter:
                 holds = [bool(evaluate(condition, thread.env)) for thread in threads]
                 self.block(body, list(compress(threads, holds)))
                 self.block(otherwise, list(compress(threads, map(operator.not_, holds))))
-            case Nest(body=body):
+            case Section(body=body):
                 self.block(body, threads)
             case Copy(source, target):
                 memory = threads[0].memory
                 memory[target].cells[...] = memory[source].cells
                 memory[target].written[...] = memory[source].written
                 for copied in np.ndindex(memory[source].cells.shape):
-                    threads[0].observe("read", source, copied)
-                    threads[0].observe("write", target, copied)
+                    threads[0].observe(Use.READ, source, copied)
+                    threads[0].observe(Use.WRITE, target, copied)
             case Swap(first, second):
                 memory = threads[0].memory
                 memory[first], memory[second] = memory[second], memory[first]
@@ -168,7 +177,7 @@ class Interpreter:
 
     def loop(self, loop: For, threads: list[Thread]) -> None:
         trips = [(thread, loop.range.values(thread.env)) for thread in threads]
-        if loop.mode.is_concurrent and self.lockstep:
+        if loop.mode in self.lockstep:
             self.block(loop.body, [t.fork().at(loop.symbol, n) for t, span in trips for n in span])
             return
         for trip in range(max(len(span) for _, span in trips)):
@@ -199,9 +208,10 @@ def run(
     program: LoopProgram,
     call: Call,
     observe: Observer = lambda *event: None,
-    lockstep: bool = True,
+    lockstep: Collection[Mode] = CONCURRENT,
     visit: Visitor = lambda *step: None,
 ) -> list[Array]:
+    """Run the program. Loops whose mode is not in `lockstep` take one iteration at a time."""
     interpreter = Interpreter(program, call.sizes, lockstep, visit)
     given = {**program.constants, **call.arrays}
     memory = {

@@ -23,8 +23,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from typing import TypeAlias
 
-from explorer.errors import Origin
-from explorer.index.arithmetic import (
+from explorer.core.index.arithmetic import (
     ONE,
     Counter,
     Held,
@@ -33,10 +32,11 @@ from explorer.index.arithmetic import (
     Symbol,
     depends_on_data,
 )
-from explorer.index.ranges import Ranges, over_all_trips
+from explorer.core.index.ranges import Ranges, over_all_trips
+from explorer.core.scalar.expr import TRUE, Array, Expr, IndexValue, Load, Var, loads
+from explorer.core.signature import Decision, Requirement, Signature, Tensor
+from explorer.errors import Origin
 from explorer.loops.stored import Storage
-from explorer.scalar.expr import TRUE, Array, Expr, IndexValue, Load, Var, loads
-from explorer.signature import Decision, Requirement, Signature, Tensor
 from explorer.sparsity.lattice import Lattice, LatticePoint
 from explorer.structured.conditions import facts_where, negation
 from explorer.structured.ir import Mode, Options
@@ -144,7 +144,7 @@ class Fail:
 
 
 @dataclass(frozen=True)
-class Nest:
+class Section:
     name: str
     origins: tuple[Origin, ...]
     body: Block
@@ -153,7 +153,9 @@ class Nest:
     """Whether it is one of the learner's loops or branches, with nests inside."""
 
 
-Statement: TypeAlias = Let | Alloc | Store | For | While | If | Copy | Swap | Prefetch | Fail | Nest
+Statement: TypeAlias = (
+    Let | Alloc | Store | For | While | If | Copy | Swap | Prefetch | Fail | Section
+)
 Block: TypeAlias = tuple[Statement, ...]
 
 
@@ -179,8 +181,6 @@ class LoopProgram:
     """Whether each access has one subscript, its position in row-major memory."""
     decisions: tuple[Decision, ...] = ()
     sparse: SparseParts | None = None
-    races: bool = False
-    """Whether a loop was forced to run at once, so that only the interpreter is repeatable."""
     options: Options = field(default_factory=Options)
 
     @cached_property
@@ -204,7 +204,7 @@ class LoopProgram:
 def blocks(statement: Statement) -> tuple[Block, ...]:
     if isinstance(statement, If):
         return statement.body, statement.otherwise
-    return (statement.body,) if isinstance(statement, For | While | Nest) else ()
+    return (statement.body,) if isinstance(statement, For | While | Section) else ()
 
 
 def statements(block: Block) -> Iterator[Statement]:
@@ -277,7 +277,7 @@ def with_blocks(statement: Statement, change: Callable[[Block], Block]) -> State
     match statement:
         case If():
             return If(statement.condition, change(statement.body), change(statement.otherwise))
-        case For() | While() | Nest():
+        case For() | While() | Section():
             return replace(statement, body=change(statement.body))
     return statement
 

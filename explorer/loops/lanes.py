@@ -14,13 +14,13 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import replace
 
-from explorer.index.arithmetic import linear_terms
-from explorer.index.ranges import Ranges
+from explorer.core.index.arithmetic import linear_terms
+from explorer.core.index.ranges import Ranges
+from explorer.core.scalar.expr import Const, Expr, InRange, at, conjuncts, facts_of
+from explorer.core.scalar.simplify import simplified
+from explorer.core.scalar.typing import all_of
+from explorer.core.signature import Log
 from explorer.loops.ir import Block, For, If
-from explorer.scalar.expr import Const, Expr, InRange, at, conjuncts, facts_of
-from explorer.scalar.simplify import simplified
-from explorer.scalar.typing import all_of
-from explorer.signature import Log
 from explorer.structured.ir import Mode
 
 MOST_COMPARED = 4

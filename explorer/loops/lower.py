@@ -17,8 +17,14 @@ from collections.abc import Iterable
 from dataclasses import replace
 from itertools import chain
 
-from explorer.index.arithmetic import ONE, ZERO, Index, Rem, product
-from explorer.index.ranges import largest
+from explorer.core.index.arithmetic import ONE, ZERO, Index, Rem, product
+from explorer.core.index.ranges import largest
+from explorer.core.names import fresh
+from explorer.core.scalar.exponential import POLYNOMIAL_EXP
+from explorer.core.scalar.expr import FALSE, INT64, TRUE, Apply, Expr, InRange, Var, rewrite
+from explorer.core.scalar.notation import Notation
+from explorer.core.scalar.simplify import simplified
+from explorer.core.signature import Log, Requirement, Signature, Tensor
 from explorer.loops.checks import check_loops
 from explorer.loops.ir import (
     Alloc,
@@ -29,7 +35,7 @@ from explorer.loops.ir import (
     If,
     Let,
     LoopProgram,
-    Nest,
+    Section,
     SparseParts,
     Statement,
     Swap,
@@ -40,15 +46,9 @@ from explorer.loops.nest_builder import NestBuilder
 from explorer.loops.scalars import with_scalars_inlined
 from explorer.loops.sparse_outputs import sparse_nest
 from explorer.loops.stored import SparseInput, SparseResult, Storage
-from explorer.names import fresh
-from explorer.scalar.exponential import POLYNOMIAL_EXP
-from explorer.scalar.expr import FALSE, INT64, TRUE, Apply, Expr, InRange, Var, rewrite
-from explorer.scalar.notation import Notation
-from explorer.scalar.simplify import simplified
-from explorer.signature import Log, Requirement, Signature, Tensor
 from explorer.sparsity.lattice import Lattice
 from explorer.sparsity.order import appends_in_order, is_sparse_nest
-from explorer.structured.ir import RACE, Bind, Check, Loop, MapReduce, Op, Program, tensors_written
+from explorer.structured.ir import Bind, Check, Loop, Nest, Op, Program, tensors_written
 from explorer.structured.regions import Body, Flow, Region, Scope, most_trips
 
 
@@ -100,7 +100,6 @@ class ProgramBuilder:
             storage.result_buffers,
             tuple(self.checks),
             decisions=self.notes.decisions,
-            races=RACE in program.faults,
             options=program.options,
             sparse=SparseParts(*parts) if signature.is_sparse else None,
         )
@@ -149,7 +148,7 @@ class ProgramBuilder:
             body = (Copy(first, second), *body)
         if odd is not TRUE:
             body = (If(odd, body),)
-        return (Nest(f"{loop.name}_odd", (loop.origin,), body),)
+        return (Section(f"{loop.name}_odd", (loop.origin,), body),)
 
     def statement(self, op: Op | Region[Op], scope: Scope) -> Statement:
         match op:
@@ -161,11 +160,11 @@ class ProgramBuilder:
                 return self.check(op)
         return self.map_reduce(op, scope)
 
-    def region(self, loop: Region[Op], scope: Scope) -> Nest:
+    def region(self, loop: Region[Op], scope: Scope) -> Section:
         body = self.block(loop.body, (*scope, loop))
         body += tuple(Swap(first, second) for first, second in loop.carried.items())
         if not loop.flow.is_loop:
-            return Nest(loop.name, (loop.origin,), (If(loop.condition, body),), is_region=True)
+            return Section(loop.name, (loop.origin,), (If(loop.condition, body),), is_region=True)
         heading = loop.heading(Notation())
         self.notes.add(f"{loop.name} runs its body in order, {heading}.", loop.name)
         trips: Statement = While(loop.condition, body, "sequential")
@@ -173,9 +172,9 @@ class ProgramBuilder:
             values = loop.counter.range
             trips = For(loop.counter, values.start, values.stop, body, "sequential")
             trips = replace(trips, step=values.step, condition=loop.condition)
-        return Nest(loop.name, (loop.origin,), (trips,), is_region=True)
+        return Section(loop.name, (loop.origin,), (trips,), is_region=True)
 
-    def check(self, check: Check) -> Nest:
+    def check(self, check: Check) -> Section:
         tensor = self.program.tensors[check.tensor]
         self.checks.append((check.requirement, tensor))
         body = check_loops(
@@ -185,9 +184,9 @@ class ProgramBuilder:
             self.buffers,
             self.program.signature.counters,
         )
-        return Nest(check.name, (check.requirement.origin,), body)
+        return Section(check.name, (check.requirement.origin,), body)
 
-    def map_reduce(self, op: MapReduce, scope: Scope) -> Nest:
+    def map_reduce(self, op: Nest, scope: Scope) -> Section:
         def iterations(loops: Iterable[Loop]) -> Index:
             return most_trips(scope) * product(largest(tuple(loop.extent for loop in loops)))
 
@@ -207,7 +206,7 @@ class ProgramBuilder:
 
 def _if_and_else(first: Statement, second: Statement) -> Statement:
     """The two arms of a branch, as one statement."""
-    assert isinstance(first, Nest) and isinstance(second, Nest)
+    assert isinstance(first, Section) and isinstance(second, Section)
     (taken,), (other,) = first.body, second.body
     assert isinstance(taken, If) and isinstance(other, If)
     return replace(first, body=(replace(taken, otherwise=other.body),))

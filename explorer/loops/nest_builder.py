@@ -31,8 +31,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain, groupby
 
-from explorer.errors import Origin
-from explorer.index.arithmetic import (
+from explorer.core.index.arithmetic import (
     ONE,
     ZERO,
     FloorDiv,
@@ -47,9 +46,27 @@ from explorer.index.arithmetic import (
     loop_symbol,
     product,
 )
-from explorer.index.notation import IndexNotation
-from explorer.index.ranges import Ranges
-from explorer.index.simplify import simplify
+from explorer.core.index.notation import IndexNotation
+from explorer.core.index.ranges import Ranges
+from explorer.core.index.simplify import simplify
+from explorer.core.names import claim, fresh, listed
+from explorer.core.scalar.expr import (
+    TRUE,
+    DType,
+    Expr,
+    InRange,
+    Load,
+    Var,
+    at,
+    const,
+    loads,
+    replaced,
+)
+from explorer.core.scalar.sharing import share
+from explorer.core.scalar.simplify import simplified
+from explorer.core.scalar.typing import all_of, apply
+from explorer.core.signature import Log
+from explorer.errors import Origin
 from explorer.loops.ir import (
     Alloc,
     Block,
@@ -57,18 +74,12 @@ from explorer.loops.ir import (
     For,
     If,
     Let,
-    Nest,
+    Section,
     Statement,
     Store,
     map_expressions,
 )
-from explorer.names import claim, fresh, listed
-from explorer.scalar.expr import TRUE, DType, Expr, InRange, Load, Var, at, const, loads, replaced
-from explorer.scalar.sharing import share
-from explorer.scalar.simplify import simplified
-from explorer.scalar.typing import all_of, apply
-from explorer.signature import Log
-from explorer.structured.ir import Loop, MapReduce, Mode, Role, ranges_inside, symbols_of
+from explorer.structured.ir import Loop, Mode, Nest, Role, ranges_inside, symbols_of
 from explorer.structured.queries import is_reduction, is_scan
 from explorer.structured.summation import (
     Compensation,
@@ -114,7 +125,7 @@ def _whole_vectors(loop: Statement) -> Iterator[Statement]:
 class NestBuilder:
     def __init__(
         self,
-        op: MapReduce,
+        op: Nest,
         buffers: dict[str, Buffer],
         notes: Log,
         outer_names: set[str],
@@ -133,13 +144,13 @@ class NestBuilder:
     def note(self, text: str) -> None:
         self.notes.add(text, self.op.name)
 
-    def nest(self, outside: Ranges) -> Nest:
+    def nest(self, outside: Ranges) -> Section:
         op, scope = self.op, Scope(outside, self.op.guards)
         if not op.slots:
             cell = "update" if op.is_update else "cell"
             self.note(f"{op.name} needs no accumulator: it stores once for each {cell}.")
         body = self.guarded(scope, lambda inside: self.from_loop(0, [], inside))
-        return Nest(op.name, op.all_origins, body)
+        return Section(op.name, op.all_origins, body)
 
     def from_loop(self, depth: int, accumulators: list[Load], scope: Scope) -> Block:
         """The loops from this depth in."""

@@ -7,6 +7,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from explorer.core.scalar.expr import TRUE
+from explorer.core.scalar.notation import Notation
 from explorer.loops.ir import (
     Alloc,
     Block,
@@ -16,16 +18,14 @@ from explorer.loops.ir import (
     If,
     Let,
     LoopProgram,
-    Nest,
     Prefetch,
+    Section,
     Statement,
     Store,
     Swap,
     While,
     blocks,
 )
-from explorer.scalar.expr import TRUE
-from explorer.scalar.notation import Notation
 from explorer.structured.notation import header
 
 
@@ -63,7 +63,7 @@ def headline(statement: Statement, program: LoopProgram, notation: Notation) -> 
             return f"fail: {notation.name(rule.subject)}"
         case Fail(check, _, value):
             return f"fail: bad {program.checks[check - 1][0].subject} {notation.value(value)}"
-        case Nest(name):
+        case Section(name):
             return f"nest {notation.name(name)}"
 
 

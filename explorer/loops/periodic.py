@@ -12,13 +12,13 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from explorer.index.arithmetic import ONE, ZERO, Min, Rem, ceil_div, loop_symbol
-from explorer.index.ranges import Ranges
-from explorer.index.simplify import simplify
+from explorer.core.index.arithmetic import ONE, ZERO, Min, Rem, ceil_div, loop_symbol
+from explorer.core.index.ranges import Ranges
+from explorer.core.index.simplify import simplify
+from explorer.core.names import fresh
+from explorer.core.scalar.expr import InRange, free_symbols
+from explorer.core.signature import Log
 from explorer.loops.ir import For, If, evaluated, statements
-from explorer.names import fresh
-from explorer.scalar.expr import InRange, free_symbols
-from explorer.signature import Log
 from explorer.structured.ir import Mode, Role
 
 

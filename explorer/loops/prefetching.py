@@ -13,11 +13,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 
-from explorer.index.arithmetic import Min, Symbol, loaded_in, substitute
-from explorer.index.ranges import Ranges
+from explorer.core.index.arithmetic import Min, Symbol, loaded_in, substitute
+from explorer.core.index.ranges import Ranges
+from explorer.core.signature import Tensor
 from explorer.loops.ir import Prefetch
-from explorer.signature import Tensor
-from explorer.structured.ir import Loop, MapReduce, ranges_inside
+from explorer.structured.ir import Loop, Nest, ranges_inside
 
 LINE_BYTES = 64
 MOST_LINES = 8
@@ -25,7 +25,7 @@ MOST_LINES = 8
 
 
 def prefetches(
-    op: MapReduce, depth: int, ahead: Symbol, tensors: Mapping[str, Tensor]
+    op: Nest, depth: int, ahead: Symbol, tensors: Mapping[str, Tensor]
 ) -> Iterator[Prefetch]:
     """For the reads that the loop at this depth moves, and that stay in one row further in."""
     index, nests = op.loops[depth].symbol, list(op.with_producers())

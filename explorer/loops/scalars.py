@@ -19,13 +19,16 @@ from dataclasses import replace
 
 import numpy as np
 
+from explorer.core.scalar.evaluate import evaluate
+from explorer.core.scalar.expr import Const, Expr, free_symbols, loads, replaced, rewrite, unnamed
+from explorer.core.signature import Log
 from explorer.loops.ir import (
     Alloc,
     Block,
     Buffer,
     Fail,
     If,
-    Nest,
+    Section,
     Statement,
     Store,
     While,
@@ -34,14 +37,11 @@ from explorer.loops.ir import (
     statements,
     with_blocks,
 )
-from explorer.scalar.evaluate import evaluate
-from explorer.scalar.expr import Const, Expr, free_symbols, loads, replaced, rewrite, unnamed
-from explorer.signature import Log
 
 
 def with_scalars_inlined(body: Block, buffers: dict[str, Buffer], notes: Log) -> Block:
     """The buffers that are then unused are removed from `buffers`."""
-    if not any(isinstance(x, Nest) and x.is_region for x in statements(body)):
+    if not any(isinstance(x, Section) and x.is_region for x in statements(body)):
         return body
     tidied = Tidier(body, buffers, notes).block(body)
     return tuple(x for x in tidied if not isinstance(x, Alloc) or x.buffer in buffers)
@@ -49,7 +49,7 @@ def with_scalars_inlined(body: Block, buffers: dict[str, Buffer], notes: Log) ->
 
 def _lone_store(statement: Statement) -> Store | None:
     match statement:
-        case Nest(body=(Store() as store,)) if not store.cell.subscripts:
+        case Section(body=(Store() as store,)) if not store.cell.subscripts:
             return store
     return None
 
@@ -87,7 +87,7 @@ class Tidier:
         done: list[Statement] = []
         for statement in (with_blocks(x, self.block) for x in block):
             match statement:
-                case Nest(body=(If() | While() as test,)) if statement.is_region or _fails(test):
+                case Section(body=(If() | While() as test,)) if statement.is_region or _fails(test):
                     given: list[Store] = []
                     nests: dict[Store, Statement] = {}
                     while done and (store := _lone_store(done[-1])) and store not in nests:

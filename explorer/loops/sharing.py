@@ -14,7 +14,7 @@ from __future__ import annotations
 from dataclasses import replace
 from itertools import count
 
-from explorer.index.arithmetic import Counter
+from explorer.core.index.arithmetic import Counter
 from explorer.loops.ir import (
     Alloc,
     Block,
@@ -22,7 +22,7 @@ from explorer.loops.ir import (
     Copy,
     For,
     LoopProgram,
-    Nest,
+    Section,
     Swap,
     buffers_used,
     statements,
@@ -38,7 +38,7 @@ def lifetimes(body: Block) -> dict[str, range]:
         for statement in block:
             now = next(clock)
             match statement:
-                case Nest(body=(For(symbol=Counter(), body=inside),)):  # An ex.loop.
+                case Section(body=(For(symbol=Counter(), body=inside),)):  # An ex.loop.
                     visit(inside)
                     end = next(clock)  # What the loop reads from before it, each trip needs again.
                     for name, span in spans.items():

@@ -31,21 +31,30 @@ from functools import reduce
 from typing import Self
 
 from explorer import limits
+from explorer.core.index.arithmetic import (
+    ONE,
+    ZERO,
+    Index,
+    Loaded,
+    Min,
+    Symbol,
+    as_index,
+    loop_symbol,
+)
+from explorer.core.names import fresh
+from explorer.core.scalar.expr import INT64, TRUE, Expr, IndexValue, Load, Var, const, unnamed
+from explorer.core.scalar.notation import Notation
+from explorer.core.scalar.typing import all_of, apply, cast
+from explorer.core.scalar.zeros import is_zero, without
+from explorer.core.signature import Tensor
 from explorer.errors import UnsupportedError
-from explorer.index.arithmetic import ONE, ZERO, Index, Loaded, Min, Symbol, as_index, loop_symbol
 from explorer.loops.chain import Chain
 from explorer.loops.ir import Alloc, Block, For, If, Let, Statement, Store, While
 from explorer.loops.nest_builder import NestBuilder, Scope
 from explorer.loops.prefetching import prefetches
 from explorer.loops.stored import SparseInput
-from explorer.names import fresh
-from explorer.scalar.expr import INT64, TRUE, Expr, IndexValue, Load, Var, const, unnamed
-from explorer.scalar.notation import Notation
-from explorer.scalar.typing import all_of, apply, cast
-from explorer.scalar.zeros import is_zero, without
-from explorer.signature import Tensor
 from explorer.sparsity.lattice import NONE, Lattice, LatticePoint, Point, needs_while, points
-from explorer.structured.ir import Loop, MapReduce, Mode, Role
+from explorer.structured.ir import Loop, Mode, Nest, Role
 from explorer.structured.summation import (
     SHORT_SUM,
     TERMS_PER_MOVE,
@@ -55,7 +64,7 @@ from explorer.structured.summation import (
 
 
 @dataclass
-class Walk:
+class SparseContext:
     """What all the branches of one sparse nest share."""
 
     tensors: Mapping[str, Tensor]
@@ -63,8 +72,6 @@ class Walk:
     labels: Mapping[Load, str]
     skips_zero: bool
     """Whether a cell that is never stored to ends up as zero."""
-    leaves_chain_open: bool
-    """WRONG ON PURPOSE, if a lesson asks for it."""
     lattices: dict[str, Lattice] = field(default_factory=dict)
     chains: int = 0
     branches: int = 0
@@ -92,7 +99,7 @@ class LongSum:
     totals: Mapping[int, Load]
     """By the position of the write that each belongs to."""
 
-    def beside(self, op: MapReduce) -> dict[Load, Load]:
+    def beside(self, op: Nest) -> dict[Load, Load]:
         """Each total, under the cell or the scalar that this statement adds to."""
         return {op.writes[n].cell: total for n, total in self.totals.items()}
 
@@ -108,12 +115,12 @@ def _test(comparison: str, a: Index, b: Index) -> Expr:
 class SparseBuilder(NestBuilder):
     """A nest builder whose sparse reads go down one level at each loop that walks them."""
 
-    walk: Walk
+    walk: SparseContext
     found: Mapping[Load, tuple[int, Index]]
     """For each sparse read: how many of its levels are behind it, and the position reached."""
     long_sum: LongSum | None = None
 
-    def changed(self, op: MapReduce, found: Mapping[Load, tuple[int, Index]]) -> Self:
+    def changed(self, op: Nest, found: Mapping[Load, tuple[int, Index]]) -> Self:
         """The builder for one branch, with that branch's own statement."""
         branch = copy(self)
         branch.op = op
@@ -145,7 +152,7 @@ class SparseBuilder(NestBuilder):
                 cursors[read] = Cursor(self.walk.labels[read], stored.crd[level], start, stop, end)
         return cursors
 
-    def as_dense(self) -> MapReduce | None:
+    def as_dense(self) -> Nest | None:
         """The op in terms of the stored values, once every read has found its position."""
         values = {}
         for read in self.found:
@@ -190,11 +197,11 @@ class SparseBuilder(NestBuilder):
             return Merge(self, depth, scope, cursors).loops()
         return self.loop(loop, scope, lambda inside: self.produce(depth, [], inside))
 
-    def without(self, absent: set[Load]) -> MapReduce:
+    def without(self, absent: set[Load]) -> Nest:
         totals = [write.cell for write in self.op.writes]
         return self.op.mapped(lambda expr: without(expr, absent, totals))
 
-    def does_nothing(self, op: MapReduce) -> bool:
+    def does_nothing(self, op: Nest) -> bool:
         return all(
             unnamed(write.value) is write.cell or (self.walk.skips_zero and is_zero(write.value))
             for write in op.writes
@@ -220,7 +227,7 @@ class Merge:
         self.places: dict[Load | None, Load] = {}
         """Where each walk has got to, if it outlasts one loop. None is the dense counter."""
 
-    def op_at(self, point: Point) -> MapReduce:
+    def op_at(self, point: Point) -> Nest:
         """The statement where just these operands have an entry."""
         return self.nest.without(set(self.cursors) - point)
 
@@ -240,7 +247,7 @@ class Merge:
         chain = self.chain()
         for point in self.points:
             if self.is_while(point):
-                if chain and not self.nest.walk.leaves_chain_open:
+                if chain:
                     block += chain.close()
                 block += (self.while_loop(point),)
             else:
@@ -293,7 +300,7 @@ class Merge:
             return Loaded.of(self.places[read].tensor, [])
         return ZERO if read is None else self.cursors[read].start
 
-    def inside(self, op: MapReduce, point: Point, positions: Mapping[Load, Index]) -> SparseBuilder:
+    def inside(self, op: Nest, point: Point, positions: Mapping[Load, Index]) -> SparseBuilder:
         """A builder for what follows once these operands are a level further down."""
         reached = {read: (self.nest.located(read)[0] + 1, positions[read]) for read in point}
         return self.nest.changed(op, {**self.nest.found, **reached})
@@ -305,7 +312,7 @@ class Merge:
         self,
         point: Point,
         positions: Mapping[Load, Index],
-        change: Callable[[MapReduce], MapReduce] = lambda op: op,
+        change: Callable[[Nest], Nest] = lambda op: op,
     ) -> Block:
         """The statement of one point, with the loops inside it, at these positions."""
         nest = self.nest

@@ -12,13 +12,9 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from explorer.index.arithmetic import ZERO, Index, Loaded, Subscripts, loop_symbol
-from explorer.loops.ir import Alloc, Block, Buffer, For, If, Let, Nest, Store
-from explorer.loops.nest_builder import Scope
-from explorer.loops.sparse_builder import SparseBuilder, Walk
-from explorer.loops.stored import SparseResult, Storage
-from explorer.names import claim, counted, fresh, listed
-from explorer.scalar.expr import (
+from explorer.core.index.arithmetic import ZERO, Index, Loaded, Subscripts, loop_symbol
+from explorer.core.names import claim, counted, fresh, listed
+from explorer.core.scalar.expr import (
     BOOL,
     FALSE,
     INT64,
@@ -33,14 +29,17 @@ from explorer.scalar.expr import (
     replaced,
     rewrite,
 )
-from explorer.scalar.typing import apply, cast
-from explorer.scalar.zeros import is_zero, without
-from explorer.signature import Log, Tensor
+from explorer.core.scalar.typing import apply, cast
+from explorer.core.scalar.zeros import is_zero, without
+from explorer.core.signature import Log, Tensor
+from explorer.loops.ir import Alloc, Block, Buffer, For, If, Let, Section, Store
+from explorer.loops.nest_builder import Scope
+from explorer.loops.sparse_builder import SparseBuilder, SparseContext
+from explorer.loops.stored import SparseResult, Storage
 from explorer.sparsity.lattice import Lattice
 from explorer.sparsity.order import folds_sparse, sparse_reads
 from explorer.structured.ir import (
-    OPEN_CHAIN,
-    MapReduce,
+    Nest,
     Program,
     Role,
     Write,
@@ -58,7 +57,7 @@ def _filled(tensor: Tensor, value: Expr) -> Block:
     return block
 
 
-def _in_memory(op: MapReduce, cells: list[Load]) -> MapReduce:
+def _in_memory(op: Nest, cells: list[Load]) -> Nest:
     """The reduction as updates of the cells themselves, so that its loops can be in any order."""
     held: dict[Expr, Load] = dict(zip((slot.variable for slot in op.slots), cells, strict=True))
     steps = (replaced(slot.step, held) for slot in op.slots)
@@ -107,7 +106,7 @@ class Appending(SparseBuilder):
 class Workspace(Appending):
     """The workspace spans the output axes that the loops inside the first reduction loop reach."""
 
-    def prepare(self, op: MapReduce) -> Block:
+    def prepare(self, op: Nest) -> Block:
         self.cell = op.writes[0].subscripts
         self.first = len(op.loops) - len(op.inner_loops)
         self.axes = [n for n, s in enumerate(self.cell) if s.has(*symbols_of(op.inner_loops))]
@@ -169,7 +168,7 @@ class Workspace(Appending):
 
 
 def _for_dense_result(
-    op: MapReduce, in_memory: bool, skips_zero: bool, buffers: dict[str, Buffer], notes: Log
+    op: Nest, in_memory: bool, skips_zero: bool, buffers: dict[str, Buffer], notes: Log
 ) -> tuple[SparseBuilder, Block]:
     """The builder, and the loops that give the cells that it never visits their values."""
     opening: Block = ()
@@ -184,7 +183,7 @@ def _for_dense_result(
 
 
 def _for_sparse_result(
-    op: MapReduce, in_memory: bool, result: SparseResult, buffers: dict[str, Buffer], notes: Log
+    op: Nest, in_memory: bool, result: SparseResult, buffers: dict[str, Buffer], notes: Log
 ) -> tuple[SparseBuilder, Block]:
     """The builder, and the statements that start its list of entries empty."""
     builder = (Workspace if in_memory else Appending)(op, buffers, notes, set())
@@ -202,8 +201,8 @@ def _for_sparse_result(
 
 
 def sparse_nest(
-    op: MapReduce, program: Program, storage: Storage, buffers: dict[str, Buffer], notes: Log
-) -> tuple[Nest, list[Lattice]]:
+    op: Nest, program: Program, storage: Storage, buffers: dict[str, Buffer], notes: Log
+) -> tuple[Section, list[Lattice]]:
     reads = list(sparse_reads(op, program.tensors))
     in_memory = folds_sparse(op, program.tensors)
     skips_zero = (
@@ -217,7 +216,7 @@ def sparse_nest(
 
     taken: set[str] = set()
     labels = {read: claim(read.tensor, taken) for read in reads}
-    walk = Walk(program.tensors, storage.inputs, labels, skips_zero, OPEN_CHAIN in program.faults)
+    walk = SparseContext(program.tensors, storage.inputs, labels, skips_zero)
     builder.walk, builder.reduces = walk, is_reduction(op)
     builder.found = dict.fromkeys(reads, (0, ZERO))
     scope = Scope(program.signature.ranges, op.guards)
@@ -233,4 +232,4 @@ def sparse_nest(
     if walk.chains:
         chains = counted(walk.chains, "reduction chain")
         builder.note(f"{op.name} keeps its running value in {chains}.")
-    return Nest(op.name, op.all_origins, opening + body, is_sparse=True), lattices
+    return Section(op.name, op.all_origins, opening + body, is_sparse=True), lattices

@@ -16,12 +16,12 @@ from typing import Any
 
 import numpy as np
 
-from explorer.index.arithmetic import ONE, Index, Loaded, Sizes, Symbol, concrete, size_symbol
-from explorer.names import claim
-from explorer.scalar.expr import INT64, Array, DType
-from explorer.signature import Call, Tensor
-from explorer.storage.arrays import SparseArray, coordinate_dtype
-from explorer.storage.formats import COMPRESSED, DENSE
+from explorer.core.index.arithmetic import ONE, Index, Loaded, Sizes, Symbol, concrete, size_symbol
+from explorer.core.names import claim
+from explorer.core.scalar.expr import INT64, Array, DType
+from explorer.core.signature import Call, Tensor
+from explorer.core.storage.arrays import SparseArray, coordinate_dtype, of_ascending, of_levels
+from explorer.core.storage.formats import COMPRESSED, DENSE
 
 SPARE_CAPACITY = 16
 
@@ -68,7 +68,7 @@ class SparseInput:
     def arrays(self, array: SparseArray) -> Iterator[tuple[Tensor, Any]]:
         for level, crd in self.crd.items():
             yield self.pos[level], array.pos[level]
-            yield crd, (array.crd if crd.dtype == INT64 else array._narrow_crd)[level]
+            yield crd, (array.crd if crd.dtype == INT64 else array.narrow_crd)[level]
         yield self.values, array.values
 
 
@@ -120,9 +120,9 @@ class SparseResult:
             *coordinates, values = (x.copy() for x in (*coordinates, values))
         if self.ends:
             pos = np.maximum.accumulate(np.concatenate([[0], made[self.ends.name]]))
-            return SparseArray._of_levels(shape, format, (None, pos), (None, *coordinates), values)
+            return of_levels(shape, format, (None, pos), (None, *coordinates), values)
         by_level = [coordinates[axis] for axis in format.order]
-        return SparseArray._of_ascending(shape, format, by_level, values)
+        return of_ascending(shape, format, by_level, values)
 
 
 @dataclass(frozen=True)

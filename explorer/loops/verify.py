@@ -7,22 +7,22 @@ too, whose subscripts are in range because every `SparseArray` is well formed.
 
 from __future__ import annotations
 
+from explorer.core.index.arithmetic import Symbol
+from explorer.core.scalar.expr import free_symbols
 from explorer.errors import BrokenStage
-from explorer.index.arithmetic import Symbol
 from explorer.loops.ir import (
     Alloc,
     Block,
     For,
     Let,
     LoopProgram,
-    Nest,
+    Section,
     Store,
     blocks,
     buffers_used,
     evaluated,
     everywhere,
 )
-from explorer.scalar.expr import free_symbols
 from explorer.structured.verify import escapes
 
 
@@ -32,7 +32,7 @@ def verify(program: LoopProgram) -> None:
     if program.is_flat:
         return
     for statement, context in everywhere(program):
-        if any(isinstance(around, Nest) and around.is_sparse for around in context.around):
+        if any(isinstance(around, Section) and around.is_sparse for around in context.around):
             continue
         written = [statement.cell] if isinstance(statement, Store) else []
         for expr in (*evaluated(statement), *written):

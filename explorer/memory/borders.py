@@ -12,19 +12,19 @@ from __future__ import annotations
 import math
 from dataclasses import replace
 
-from explorer.index.arithmetic import ONE, ZERO, Index, loaded_in
-from explorer.index.ranges import Ranges, typical
+from explorer.core.index.arithmetic import ONE, ZERO, Index, loaded_in
+from explorer.core.index.ranges import Ranges, typical
+from explorer.core.names import claim
 from explorer.memory.liveness import Timeline
-from explorer.names import claim
-from explorer.structured.ir import MapReduce, ranges_inside
+from explorer.structured.ir import Nest, ranges_inside
 from explorer.structured.queries import source_of, writes_in_order
 
 
-def size_of(*ops: MapReduce) -> int:
+def size_of(*ops: Nest) -> int:
     return sum(math.prod(typical(loop.extent) for loop in op.loops) for op in ops)
 
 
-def _box(update: MapReduce) -> list[tuple[Index, Index]] | None:
+def _box(update: Nest) -> list[tuple[Index, Index]] | None:
     """Where the update starts and stops on each axis, if it replaces every cell in between."""
     cell = update.writes[0].subscripts
     ranges = ranges_inside(update.loops, Ranges())
@@ -34,7 +34,7 @@ def _box(update: MapReduce) -> list[tuple[Index, Index]] | None:
     return box if is_solid else None
 
 
-def trimmed(start: MapReduce, timeline: Timeline) -> list[MapReduce]:
+def trimmed(start: Nest, timeline: Timeline) -> list[Nest]:
     """The copies of the border, two for each axis. Or just `start`, where those would not pay."""
     update = timeline.spared(start)
     is_copy = source_of(start) and writes_in_order(start) and not start.is_update
@@ -55,7 +55,7 @@ def trimmed(start: MapReduce, timeline: Timeline) -> list[MapReduce]:
     return parts if parts and 2 * size_of(*parts) <= size_of(start) else [start]
 
 
-def _within(copy: MapReduce, box: list[tuple[Index, Index]]) -> MapReduce:
+def _within(copy: Nest, box: list[tuple[Index, Index]]) -> Nest:
     """The same copy, of just the cells in a box."""
     loops, shifted = [], {}
     for loop, (begin, end) in zip(copy.loops, box, strict=True):

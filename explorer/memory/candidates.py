@@ -15,11 +15,11 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from enum import IntEnum
 
-from explorer.index.arithmetic import Subscripts, loaded_in, substitute
+from explorer.core.index.arithmetic import Subscripts, loaded_in, substitute
+from explorer.core.scalar.expr import Load
 from explorer.memory.homes import inverse
 from explorer.memory.liveness import Timeline
-from explorer.scalar.expr import Load
-from explorer.structured.ir import MapReduce
+from explorer.structured.ir import Nest
 from explorer.structured.queries import overwrites, source_of, writes_in_order
 
 
@@ -33,14 +33,14 @@ class Kind(IntEnum):
 @dataclass(frozen=True)
 class Candidate:
     kind: Kind
-    copy: MapReduce
+    copy: Nest
     value: str
     destination: str
     place: Subscripts | None
     """Where cell (i, j, …) of the value would be in the destination, if that can be said."""
 
 
-def candidate(op: MapReduce, timeline: Timeline, handovers: Collection[str]) -> Candidate | None:
+def candidate(op: Nest, timeline: Timeline, handovers: Collection[str]) -> Candidate | None:
     source = source_of(op)
     target = op.writes[0].cell
     tensors = timeline.program.tensors

@@ -19,15 +19,14 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from explorer.index.arithmetic import Loaded, Rem, Wrap
+from explorer.core.scalar.expr import index_loads
 from explorer.memory.candidates import Candidate, Kind
 from explorer.memory.hazards import Hazard, hazards
 from explorer.memory.homes import Home, Homes, moves_nothing
 from explorer.memory.liveness import Access, Life, Timeline
 from explorer.memory.records import Condition
-from explorer.scalar.expr import index_loads
 from explorer.sparsity.order import is_sparse_nest
-from explorer.structured.ir import UNTRACKED_ROLL, Program, loops_over
+from explorer.structured.ir import Program, loops_over
 from explorer.structured.regions import Scope
 from explorer.structured.verify import collision
 
@@ -35,7 +34,7 @@ Residents = Mapping[str, tuple[str, ...]]
 
 
 @dataclass(frozen=True)
-class State:
+class Allocation:
     """A program, and the homes so far."""
 
     timeline: Timeline
@@ -55,7 +54,7 @@ class State:
         """All the values in this one's buffer, itself included."""
         return self.residents[self.homes[value].buffer.name]
 
-    def with_program(self, program: Program) -> State:
+    def with_program(self, program: Program) -> Allocation:
         new = {x: Home.own(t) for x, t in program.tensors.items() if x not in self.homes}
         return replace(
             self,
@@ -102,14 +101,14 @@ class State:
         return found
 
 
-class Move:
+class Relocation:
     """One candidate, tried on one state.
 
     The value brings its housemates along: those are the `movers`. The `hosts` live in the
     destination's buffer already. Each condition is a method, which gives its objection or None.
     """
 
-    def __init__(self, candidate: Candidate, state: State) -> None:
+    def __init__(self, candidate: Candidate, state: Allocation) -> None:
         self.candidate, self.state, self.timeline = candidate, state, state.timeline
         self.old, self.target = state.homes[candidate.value], state.homes[candidate.destination]
         self.movers = state.housemates(candidate.value)
@@ -125,13 +124,13 @@ class Move:
         return Home.of(self.old.buffer, self.target.buffer, self.target.at(place), self.ranges)
 
     @cached_property
-    def trial(self) -> State:
+    def trial(self) -> Allocation:
         """The state with the new homes, to ask questions of. It copies nothing, so it is cheap."""
         assert self.home
         moved = {x: self.state.homes[x].within(self.home, self.ranges) for x in self.movers}
         return replace(self.state, homes=ChainMap(moved, self.state.homes))  # type: ignore[arg-type]
 
-    def made(self) -> State:
+    def made(self) -> Allocation:
         """The state once the move is accepted."""
         residents = {**self.state.residents, self.target.buffer.name: self.hosts + self.movers}
         del residents[self.old.buffer.name]
@@ -159,10 +158,7 @@ class Move:
         return self.first_hazard(self.movers, self.hosts)
 
     def first_hazard(self, writers: Collection[str], victims: Collection[str]) -> Hazard | None:
-        found = self.trial.hazards(writers, victims)
-        if UNTRACKED_ROLL in self.state.program.faults:  # WRONG ON PURPOSE: Futhark's bug 1460.
-            found = (hazard for hazard in found if not _is_rolled(hazard.read))
-        return next(found, None)
+        return next(self.trial.hazards(writers, victims), None)
 
     def unwritable(self) -> str | None:
         name = self.target.buffer.name
@@ -251,10 +247,3 @@ class Move:
 
 def _said(hazard: Hazard | None) -> str | None:
     return str(hazard) if hazard else None
-
-
-def _is_rolled(read: Access) -> bool:
-    return any(
-        s.has(Rem, Wrap) and not s.has(Loaded) and s.has(*(loop.symbol for loop in read.loops))
-        for s in read.subscripts
-    )

@@ -14,14 +14,14 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
 
+from explorer.core.index.arithmetic import counters_in
+from explorer.core.names import claim
+from explorer.core.scalar.expr import Const
+from explorer.core.signature import Signature, Tensor
 from explorer.errors import Origin
-from explorer.index.arithmetic import counters_in
-from explorer.names import claim
-from explorer.scalar.expr import Const
-from explorer.signature import Signature, Tensor
 from explorer.structured.ir import (
     Check,
-    MapReduce,
+    Nest,
     Op,
     Program,
     Write,
@@ -63,16 +63,16 @@ class Handovers:
             ops = (*early, *(op for op in ops if not any(op is check for check in early)))
         self.program = replace(given, tensors=self.tensors, ops=ops, results=tuple(results))
 
-    def copy(self, source: str, target: str, name: str, origin: Origin | None) -> MapReduce:
+    def copy(self, source: str, target: str, name: str, origin: Origin | None) -> Nest:
         loops = loops_over(self.tensors[source].shape)
         cell = symbols_of(loops)
         number = self.program.constants.get(source) if not loops else None
         value = self.tensors[source][cell] if number is None else Const(number[()])
         write = Write(target, cell, value)
         name = name if name == target else claim(name, self.taken)
-        return MapReduce(name, loops, (write,), origins=(origin,) if origin else ())
+        return Nest(name, loops, (write,), origins=(origin,) if origin else ())
 
-    def put_aside(self, value: str, origin: Origin | None, why: str) -> MapReduce:
+    def put_aside(self, value: str, origin: Origin | None, why: str) -> Nest:
         aside = claim(f"{value}_held", self.taken)
         self.tensors[aside] = replace(self.tensors[value], name=aside)
         self.set_aside[aside] = why

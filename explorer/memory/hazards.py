@@ -19,7 +19,7 @@ from operator import attrgetter
 
 import sympy
 
-from explorer.index.arithmetic import (
+from explorer.core.index.arithmetic import (
     ONE,
     ZERO,
     Counter,
@@ -32,10 +32,10 @@ from explorer.index.arithmetic import (
     map_loaded,
     substitute,
 )
-from explorer.index.notation import IndexNotation
-from explorer.index.ranges import Ranges
-from explorer.index.sets import Point, Set, Space, constraints, describe_point
-from explorer.index.simplify import simplify
+from explorer.core.index.notation import IndexNotation
+from explorer.core.index.ranges import Ranges
+from explorer.core.index.sets import Point, Set, Space, constraints, describe_point
+from explorer.core.index.simplify import simplify
 from explorer.memory.homes import Homes
 from explorer.memory.liveness import Access, Life, Timeline
 from explorer.structured.ir import Bind, Loop, symbols_of, tensors_written

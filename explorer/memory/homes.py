@@ -13,14 +13,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
-from explorer.index.arithmetic import Index, Rem, Shape, Subscripts, Symbol, Wrap, substitute
-from explorer.index.notation import IndexNotation
-from explorer.index.ranges import Ranges
-from explorer.index.sets import counterexample
-from explorer.index.simplify import simplify
-from explorer.scalar.expr import Load, replace_loaded
-from explorer.signature import Tensor
-from explorer.structured.ir import Loop, MapReduce, loops_over, ranges_inside, symbols_of
+from explorer.core.index.arithmetic import Index, Rem, Shape, Subscripts, Symbol, Wrap, substitute
+from explorer.core.index.notation import IndexNotation
+from explorer.core.index.ranges import Ranges
+from explorer.core.index.sets import counterexample
+from explorer.core.index.simplify import simplify
+from explorer.core.scalar.expr import Load, replace_loaded
+from explorer.core.signature import Tensor
+from explorer.structured.ir import Loop, Nest, loops_over, ranges_inside, symbols_of
 from explorer.structured.queries import source_of
 
 
@@ -76,7 +76,7 @@ class Home:
 Homes = Mapping[str, Home]
 
 
-def at_home(op: MapReduce, homes: Homes, outside: Ranges) -> MapReduce:
+def at_home(op: Nest, homes: Homes, outside: Ranges) -> Nest:
     """Index substitution: the nest, with every access going to the value's home."""
 
     def moved(access: Load) -> Load:
@@ -94,7 +94,7 @@ def at_home(op: MapReduce, homes: Homes, outside: Ranges) -> MapReduce:
     return replace(op, writes=writes).simplified(outside)
 
 
-def moves_nothing(op: MapReduce, homes: Homes, outside: Ranges) -> bool:
+def moves_nothing(op: Nest, homes: Homes, outside: Ranges) -> bool:
     """Whether it has become y[k, j] = y[k, j]."""
     source, target = source_of(op), op.writes[0]
     if source is None or homes[source.tensor].buffer != homes[target.tensor].buffer:

@@ -15,9 +15,9 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import NamedTuple
 
-from explorer.index.arithmetic import Subscripts, loaded_in
+from explorer.core.index.arithmetic import Subscripts, loaded_in
 from explorer.sparsity.order import is_sparse_nest
-from explorer.structured.ir import Check, Loop, MapReduce, Op, Program, loops_over, symbols_of
+from explorer.structured.ir import Check, Loop, Nest, Op, Program, loops_over, symbols_of
 from explorer.structured.queries import loops_around, overwrites, source_of, uses_as_index
 from explorer.structured.regions import Flow, Region, Scope
 
@@ -31,10 +31,10 @@ class Access:
     value: str
     subscripts: Subscripts
     loops: tuple[Loop, ...]
-    nest: MapReduce | None = None
+    nest: Nest | None = None
     is_ordered: bool = False
     """Whether it happens in the order of the nest's loops, and before that iteration's write."""
-    spared: MapReduce | None = None
+    spared: Nest | None = None
     """An update that is about to replace some of these cells, so that those do not matter."""
 
 
@@ -56,7 +56,7 @@ class Pattern(NamedTuple):
     subscripts: Subscripts
     loops: tuple[Loop, ...]
     is_ordered: bool
-    spared: MapReduce | None
+    spared: Nest | None
 
 
 class Timeline:
@@ -70,9 +70,7 @@ class Timeline:
         self, program: Program, hosts: Mapping[str, str], earlier: Timeline | None = None
     ) -> None:
         self.program, self.hosts = program, hosts
-        self.patterns: dict[str, tuple[MapReduce, list[Pattern]]] = (
-            earlier.patterns if earlier else {}
-        )
+        self.patterns: dict[str, tuple[Nest, list[Pattern]]] = earlier.patterns if earlier else {}
         self.moments = ["call"]
         self.times: dict[str, int] = {}
         self.scopes: dict[str, Scope] = {}
@@ -102,9 +100,7 @@ class Timeline:
         for value in values:
             self.lives[value].append(Life(value, self.now, scope, self.now))
 
-    def read_whole(
-        self, actor: str, value: str, scope: Scope, spared: MapReduce | None = None
-    ) -> None:
+    def read_whole(self, actor: str, value: str, scope: Scope, spared: Nest | None = None) -> None:
         loops = loops_over(self.program.tensors[value].shape)
         read = Access(actor, self.now, scope, value, symbols_of(loops), loops, spared=spared)
         self.lives[value][-1].reads.append(read)
@@ -139,7 +135,7 @@ class Timeline:
         self.begin(list(loop.carried), scope)
         self.loop_times[loop] = range(start, self.now + 1)
 
-    def nest(self, op: MapReduce, scope: Scope) -> None:
+    def nest(self, op: Nest, scope: Scope) -> None:
         access = partial(Access, op.name, self.now, scope)
         for value, subscripts, loops, is_ordered, spared in self.reads_of(op):
             read = access(value, subscripts, loops, op, is_ordered, spared)
@@ -151,12 +147,12 @@ class Timeline:
             self.writes[write.tensor].append(written)
         self.begin(op.outputs, scope)
 
-    def spared(self, op: MapReduce) -> MapReduce | None:
+    def spared(self, op: Nest) -> Nest | None:
         """The update of this nest's result, if it replaces cells without looking at them."""
         update = self.updates.get(op.outputs[0])
         return update if update and overwrites(update) else None
 
-    def reads_of(self, op: MapReduce) -> list[Pattern]:
+    def reads_of(self, op: Nest) -> list[Pattern]:
         if op.name in self.patterns and self.patterns[op.name][0] is op:
             return self.patterns[op.name][1]
         is_plain = len(op.writes) == 1 and not is_sparse_nest(op, self.program.tensors)

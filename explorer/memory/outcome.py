@@ -9,23 +9,23 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from explorer.index.arithmetic import Rem, loaded_in, product
-from explorer.index.notation import IndexNotation
+from explorer.core.index.arithmetic import Rem, loaded_in, product
+from explorer.core.index.notation import IndexNotation
+from explorer.core.names import counted
+from explorer.core.scalar.expr import Load
+from explorer.core.signature import Decision
 from explorer.memory.borders import trimmed
-from explorer.memory.conditions import State
+from explorer.memory.conditions import Allocation
 from explorer.memory.homes import Home, at_home, coordinates, moves_nothing
 from explorer.memory.records import (
     BufferedProgram,
     Condition,
+    CopyVerdict,
     Lifetime,
     MemoryPlan,
     RemainingCopy,
-    Verdict,
 )
-from explorer.names import counted
-from explorer.scalar.expr import Load
-from explorer.signature import Decision
-from explorer.structured.ir import Check, MapReduce, Op, Program, tensors_read
+from explorer.structured.ir import Check, Nest, Op, Program, tensors_read
 from explorer.structured.naming import with_distinct_loops
 from explorer.structured.queries import only_reindexes, source_of
 from explorer.structured.regions import Body, Region, rewritten, scoped
@@ -34,8 +34,8 @@ from explorer.structured.regions import Body, Region, rewritten, scoped
 def finished(
     source: Program,
     before: Program,
-    state: State,
-    verdicts: Sequence[Verdict],
+    state: Allocation,
+    verdicts: Sequence[CopyVerdict],
     reasons: Mapping[str, str],
     total_updates: Sequence[str],
 ) -> BufferedProgram:
@@ -93,12 +93,11 @@ def finished(
         ops,
         results,
         tuple(_decisions(memory, state, swaps)),
-        faults=program.faults,
         memory=memory,
     )
 
 
-def _named_after_results(state: State) -> State:
+def _named_after_results(state: Allocation) -> Allocation:
     """A buffer takes the name of the learner's variable in it, or else of the result in it."""
     homes = dict(state.homes)
     residents = dict(state.residents)
@@ -116,7 +115,7 @@ def _named_after_results(state: State) -> State:
     return replace(state, homes=homes, residents=residents)
 
 
-def _aliases(state: State) -> Iterator[Home]:
+def _aliases(state: Allocation) -> Iterator[Home]:
     """The views that fusion read through, where they look into a shared or updated buffer."""
     program = state.program
     known = {
@@ -135,14 +134,14 @@ def _aliases(state: State) -> Iterator[Home]:
             yield known[name]
 
 
-def _refusal(verdict: Verdict) -> str:
+def _refusal(verdict: CopyVerdict) -> str:
     failed = next(condition for condition, why in verdict.objections.items() if why)
     if failed in (Condition.DESTINATION_UNREAD, Condition.VALUE_INTACT):
         return f"if {verdict.value} shared the memory of {verdict.destination}, {verdict.objection}"
     return verdict.objections[Condition.MOVABLE] or str(verdict.objection)
 
 
-def _why(op: MapReduce, fused: Program, state: State) -> str:
+def _why(op: Nest, fused: Program, state: Allocation) -> str:
     """For a copy that was no candidate."""
     source = source_of(op)
     name = op.outputs[0]
@@ -165,7 +164,7 @@ def _why(op: MapReduce, fused: Program, state: State) -> str:
     return "its readers do not read through it" if fused.unfused else "fuse=False was given"
 
 
-def _fresh_starts(loop: Region[Op], state: State, gone: set[str]) -> Iterator[tuple[str, str]]:
+def _fresh_starts(loop: Region[Op], state: Allocation, gone: set[str]) -> Iterator[tuple[str, str]]:
     """The carried buffers that a nest fills without reading them, each with that nest."""
     for home in (state.homes[name] for name in loop.carried):
         start = state.timeline.nests[state.timeline.writes[home.value.name][0].actor]
@@ -174,7 +173,7 @@ def _fresh_starts(loop: Region[Op], state: State, gone: set[str]) -> Iterator[tu
             yield home.buffer.name, start.name
 
 
-def _odd_trip_copies(ops: Body[Op], state: State) -> Iterator[RemainingCopy]:
+def _odd_trip_copies(ops: Body[Op], state: Allocation) -> Iterator[RemainingCopy]:
     for loop, scope in scoped(ops):
         if isinstance(loop, Region) and loop.carried and Rem(loop.trips, 2) != 0:
             for first in (name for name in loop.carried if name not in loop.filled_by):
@@ -197,7 +196,7 @@ def _copied_results(program: Program, results: Sequence[str]) -> Iterator[Remain
 
 def _decisions(
     memory: MemoryPlan,
-    state: State,
+    state: Allocation,
     swaps: Mapping[str, tuple[str, str]],
 ) -> Iterator[Decision]:
     program, notation = state.program, IndexNotation()

@@ -11,58 +11,70 @@ A move that only just fails may be mended by one of the `repairs`, and is then j
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+from dataclasses import dataclass
 from itertools import chain
 
 from explorer import limits
+from explorer.core.names import listed
 from explorer.memory import repairs
 from explorer.memory.borders import size_of, trimmed
 from explorer.memory.candidates import Candidate, Kind, candidate, candidates
-from explorer.memory.conditions import Move, State
+from explorer.memory.conditions import Allocation, Relocation
 from explorer.memory.handovers import Handovers
 from explorer.memory.homes import Home, moves_nothing
 from explorer.memory.liveness import Timeline
 from explorer.memory.outcome import finished
-from explorer.memory.records import BufferedProgram, Condition, Verdict
-from explorer.names import listed
+from explorer.memory.records import BufferedProgram, Condition, CopyVerdict
 from explorer.structured.ir import Program, tensors_used, tensors_written
 
 REPAIRABLE = {Condition.READY, Condition.DESTINATION_UNREAD, Condition.VALUE_INTACT}
 
 
-def bufferize(
-    program: Program, kept: Collection[str] = (), hosts: Mapping[str, str] | None = None
-) -> BufferedProgram:
-    """`kept` and `hosts` are what a schedule asks: see `State` and `Timeline`."""
-    lean, total_updates = repairs.without_dead_starts(program)
-    written_out = Handovers(program)
-    handovers = Handovers(lean) if total_updates else written_out
-    homes = {name: Home.own(tensor) for name, tensor in handovers.program.tensors.items()}
-    timeline = Timeline(handovers.program, hosts or {})
-    residents = {name: (name,) for name in homes}
-    planner = Planner(State(timeline, homes, residents, handovers.nests, kept))
-    planner.reasons |= handovers.set_aside
-    if program.signature.in_place:
-        planner.run()
-    return finished(
-        program,
-        written_out.program,
-        planner.state,
-        planner.verdicts,
-        planner.reasons,
-        total_updates,
-    )
+@dataclass(frozen=True)
+class Reservations:
+    """What a schedule asks of this pass."""
+
+    kept: frozenset[str] = frozenset()
+    """Values and copies that must stay as they are."""
+    hosts: tuple[tuple[str, str], ...] = ()
+    """The anchor of each nest that will be computed inside another, and the other's anchor."""
+
+
+def bufferize(program: Program, reservations: Reservations | None = None) -> BufferedProgram:
+    planner = Planner(program, reservations or Reservations())
+    planner.run()
+    return planner.finished()
 
 
 class Planner:
-    def __init__(self, state: State) -> None:
-        self.state = state
-        self.verdicts: list[Verdict] = []
-        self.reasons: dict[str, str] = {}
-        """For the copies that are no candidates, because the pass itself made them."""
+    def __init__(self, program: Program, reservations: Reservations) -> None:
+        self.source = program
+        lean, self.total_updates = repairs.without_dead_starts(program)
+        self.written_out = Handovers(program)
+        handovers = Handovers(lean) if self.total_updates else self.written_out
+
+        # A nest that is computed inside another needs its own buffer, and its operands until then.
+        nests = {op.anchor: op for op in program.nests}
+        guests = [(nests[guest], host) for guest, host in reservations.hosts if guest in nests]
+        hosts = {op.name: nests[host].name if host in nests else host for op, host in guests}
+        kept = reservations.kept | {name for op, _ in guests for name in op.outputs}
+
+        homes = {name: Home.own(tensor) for name, tensor in handovers.program.tensors.items()}
+        residents = {name: (name,) for name in homes}
+        timeline = Timeline(handovers.program, hosts)
+        self.state = Allocation(timeline, homes, residents, handovers.nests, kept)
+        self.verdicts: list[CopyVerdict] = []
+        self.reasons = dict(handovers.set_aside)
+        """Why each copy that the pass itself made is needed. Those are no candidates."""
+
+    def finished(self) -> BufferedProgram:
+        before = self.written_out.program
+        return finished(
+            self.source, before, self.state, self.verdicts, self.reasons, self.total_updates
+        )
 
     def run(self) -> None:
-        for kind in Kind:
+        for kind in Kind if self.source.signature.in_place else ():
             for one in candidates(self.state.timeline, self.state.handovers):
                 if one.kind is kind:
                     self.consider(one.copy.name)
@@ -75,16 +87,16 @@ class Planner:
             return
         if one.kind is Kind.VIEW and not self.is_involved(one):
             return
-        move = Move(one, state)
+        move = Relocation(one, state)
         remarks: list[str] = []
         if repair := self.repaired(move):
             move, remarks = repair
-        verdict = Verdict(name, one.value, one.destination, move.objections, tuple(remarks))
+        verdict = CopyVerdict(name, one.value, one.destination, move.objections, tuple(remarks))
         self.verdicts.append(verdict)
         if not move.failing:
             self.state = move.made()
 
-    def repaired(self, move: Move) -> tuple[Move, list[str]] | None:
+    def repaired(self, move: Relocation) -> tuple[Relocation, list[str]] | None:
         """The same move on a slightly changed program, and what was changed."""
         if move.failing and move.failing <= REPAIRABLE:
             if move.candidate.kind is Kind.CONSUME:
@@ -98,7 +110,7 @@ class Planner:
         is_start = len(self.state.timeline.lives[view.value]) > 1
         return is_start or len(self.state.housemates(view.destination)) > 1
 
-    def by_saving(self, move: Move) -> tuple[Move, list[str]] | None:
+    def by_saving(self, move: Relocation) -> tuple[Relocation, list[str]] | None:
         """Set aside the cells that are still needed, if they are fewer than the copy's."""
         room = size_of(*trimmed(move.candidate.copy, move.timeline))
         reasons: dict[str, str] = {}
@@ -112,20 +124,20 @@ class Planner:
             if room < 0 or any(x in move.state.kept for x in tensors_used(saver)):
                 return None
             reasons[saver.name] = str(move.destroys)
-            move = Move(move.candidate, move.state.with_program(program))
+            move = Relocation(move.candidate, move.state.with_program(program))
         if move.failing:
             return None
         self.reasons |= {saver: f"otherwise {why}" for saver, why in reasons.items()}
         return move, [f"{x} is set aside first, because otherwise {y}" for x, y in reasons.items()]
 
-    def by_hoisting(self, move: Move) -> tuple[Move, list[str]] | None:
+    def by_hoisting(self, move: Relocation) -> tuple[Relocation, list[str]] | None:
         """Make the destination and its index before the value, if that brings no new hazard."""
         one = move.candidate
         needs = [one.destination, *move.indices]
         program, moved = repairs.hoisted(move.state.program, one.copy, move.movers, needs)
         if not moved:
             return None
-        move = Move(one, move.state.with_program(program))
+        move = Relocation(one, move.state.with_program(program))
         touched = [x for op in moved for x in (*tensors_used(op), *tensors_written(op))]
         for value in dict.fromkeys(touched):
             own, others = [value], move.state.housemates(value)

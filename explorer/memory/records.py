@@ -1,6 +1,6 @@
 """What in-place lowering decided. Notes and pictures are made from these.
 
-A candidate gets a `Verdict`, which answers each `Condition`. A copy that stays becomes a
+A candidate gets a `CopyVerdict`, which answers each `Condition`. A copy that stays becomes a
 `RemainingCopy`, with its reason. `low.memory` shows the whole `MemoryPlan`.
 """
 
@@ -10,7 +10,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 
-from explorer.index.arithmetic import Index
+from explorer.core.index.arithmetic import Index
 from explorer.memory.homes import Home
 from explorer.structured.ir import Program
 
@@ -28,7 +28,7 @@ class Condition(StrEnum):
 
 
 @dataclass(frozen=True)
-class Verdict:
+class CopyVerdict:
     """On moving one value to another's memory, so that the copy between them can go."""
 
     copy: str
@@ -71,7 +71,7 @@ class MemoryPlan:
     """The values that do not have a buffer of their own."""
     aliases: tuple[Home, ...]
     """Views of those, and of their buffers. They are never stored."""
-    verdicts: tuple[Verdict, ...]
+    verdicts: tuple[CopyVerdict, ...]
     removed: tuple[str, ...]
     total_updates: tuple[str, ...]
     """Those that replace every cell, and so start from no copy."""

@@ -15,17 +15,17 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 
-from explorer.index.arithmetic import counters_in
+from explorer.core.index.arithmetic import counters_in
+from explorer.core.names import fresh
+from explorer.core.scalar.expr import TRUE, Expr, eager_children, free_symbols, loads, rewrite, walk
+from explorer.core.signature import Tensor
 from explorer.memory.hazards import Hazard
 from explorer.memory.liveness import Timeline
-from explorer.names import fresh
-from explorer.scalar.expr import TRUE, Expr, eager_children, free_symbols, loads, rewrite, walk
-from explorer.signature import Tensor
 from explorer.structured.ir import (
     Bind,
     Check,
     Loop,
-    MapReduce,
+    Nest,
     Op,
     Program,
     Write,
@@ -44,7 +44,7 @@ Item = Op | Region[Op]
 def without_dead_starts(program: Program) -> tuple[Program, list[str]]:
     """An update of every cell need not start from a copy. Also gives those updates' names."""
 
-    def covers(op: MapReduce) -> bool:
+    def covers(op: Nest) -> bool:
         shape, cell = program.tensors[op.outputs[0]].shape, op.writes[0].subscripts
         same_size = {x.extent for x in op.loops} | {1} == {*shape, 1}
         return same_size and gap(op.loops, cell, shape, program.signature.ranges) is None
@@ -71,7 +71,7 @@ def _in_block_of(program: Program, name: str, change: Callable[[Body[Op]], Body[
 
 
 def hoisted(
-    program: Program, update: MapReduce, values: Collection[str], needs: Collection[str]
+    program: Program, update: Nest, values: Collection[str], needs: Collection[str]
 ) -> tuple[Program, list[Item]]:
     """Move what makes and checks the `needs` of an update above the making of these values.
 
@@ -98,7 +98,7 @@ def hoisted(
     return _in_block_of(program, update.name, reordered), moved
 
 
-def saved(timeline: Timeline, hazard: Hazard, start: MapReduce) -> tuple[Program, MapReduce] | None:
+def saved(timeline: Timeline, hazard: Hazard, start: Nest) -> tuple[Program, Nest] | None:
     """Set aside what a hazard would destroy, before the update that `start` begins."""
     program, reader = timeline.program, hazard.read.nest
     if reader is None or reader is start or any(w.when is not TRUE for w in reader.writes):
@@ -120,7 +120,7 @@ def saved(timeline: Timeline, hazard: Hazard, start: MapReduce) -> tuple[Program
     name = fresh(wanted, {*program.tensors, *timeline.times})
     tensor = Tensor(name, tuple(loop.extent for loop in loops), part.dtype)
     write = Write(name, symbols_of(loops), part)
-    saver = MapReduce(name, loops, (write,), origins=reader.all_origins)
+    saver = Nest(name, loops, (write,), origins=reader.all_origins)
 
     def changed(op: Op) -> list[Op]:
         made: list[Op] = [saver] if op is before else []
@@ -133,7 +133,7 @@ def saved(timeline: Timeline, hazard: Hazard, start: MapReduce) -> tuple[Program
 
 
 def _can_be_read(
-    timeline: Timeline, part: Expr, loops: Sequence[Loop], start: MapReduce, reader: MapReduce
+    timeline: Timeline, part: Expr, loops: Sequence[Loop], start: Nest, reader: Nest
 ) -> bool:
     """Whether the counters and the checked indices that it needs exist as early as `start`."""
     scope, then = timeline.scopes[start.name], timeline.times[start.name]

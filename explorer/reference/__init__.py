@@ -13,7 +13,7 @@ windows    conv and pool
 
 from explorer.reference.generic import generate, map_reduce
 from explorer.reference.indexed import (
-    Step,
+    Lookup,
     gather,
     gather_along,
     gather_steps,
@@ -27,7 +27,7 @@ from explorer.reference.updating import update, update_at
 from explorer.reference.windows import conv, pool
 
 __all__ = [
-    "Step",
+    "Lookup",
     "conv",
     "gather",
     "gather_along",

@@ -46,7 +46,7 @@ def scatter_along(
 
 
 @dataclass(frozen=True)
-class Step:
+class Lookup:
     """How one element of a gather's result, or of a scatter's updates, finds its cell."""
 
     point: Point
@@ -75,7 +75,7 @@ def _steps(
     starts: Axes,
     batches: dict[int, int],
     adjust: Callable[[int, int], int] = lambda start, axis: start,
-) -> Iterator[Step]:
+) -> Iterator[Lookup]:
     vectors = (
         indices[..., None] if vector_axis == indices.ndim else np.moveaxis(indices, vector_axis, -1)
     )
@@ -87,7 +87,7 @@ def _steps(
         start |= {axis: picked[n - (n > vector_axis)] for axis, n in batches.items()}
         offset = {axis: point[n] for axis, n in zip(windowed, window, strict=True)}
         per_axis = (tuple(part.get(axis, 0) for axis in range(rank)) for part in (start, offset))
-        yield Step(point, picked, vector, *per_axis)
+        yield Lookup(point, picked, vector, *per_axis)
 
 
 def gather_steps(
@@ -100,7 +100,7 @@ def gather_steps(
     start_index_map: Axes = (),
     operand_batching_dims: Axes = (),
     start_indices_batching_dims: Axes = (),
-) -> tuple[Point, Iterator[Step]]:
+) -> tuple[Point, Iterator[Lookup]]:
     """The result's shape, and its elements' steps in row-major order."""
     batches = dict(zip(operand_batching_dims, start_indices_batching_dims, strict=True))
     shape = [extent for axis, extent in enumerate(indices.shape) if axis != index_vector_dim]
@@ -131,7 +131,7 @@ def scatter_steps(
     scatter_dims_to_operand_dims: Axes = (),
     input_batching_dims: Axes = (),
     scatter_indices_batching_dims: Axes = (),
-) -> Iterator[Step]:
+) -> Iterator[Lookup]:
     batches = dict(zip(input_batching_dims, scatter_indices_batching_dims, strict=True))
     axes = update_window_dims, inserted_window_dims, scatter_dims_to_operand_dims
     return _steps(updates.shape, operand.ndim, indices, index_vector_dim, *axes, batches)

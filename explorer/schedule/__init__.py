@@ -1,14 +1,22 @@
 """Schedules: the same iterations, in another order or another place.
 
-moves        split, reorder and the rest, each a substitution in the index maps
-dependence   whether a move is legal, and if not, two iterations that show why
-placement    computing or packing a tensor inside another nest's loop
-routines     unit, plane and cube: a reduction split, with a merge
-sparse_rules what a schedule must leave alone in a sparse nest
-plan         the steps so far, as a value
-layout       the program that a plan gives
-requests     from a learner's call to a new plan
-producers    the same, for the steps that say where a tensor is made
-launch       from reduce_by to a routine: how lanes and workers lie, and why
-explain      a step's outcome in words
+The pass:
+
+    choices      a schedule, as a value
+    plan         the pass itself
+    layout       each nest's final loops, and where it is computed
+    moves        split, reorder and the rest, each a substitution in the index maps
+    placement    computing or packing a tensor inside another nest's loop
+    routines     unit, plane and cube: a reduction split, with a merge
+
+How a learner's step becomes part of a schedule:
+
+    steps        the steps, as data
+    taking       what each one does
+    requests     finding the nest that a step means, and recording the step
+    dependence   whether a move is legal, and if not, two iterations that show why
+    sparse_rules what a step must leave alone in a sparse nest
+    producers    the steps that say where a tensor is made
+    launch       from reduce_by to a routine: how lanes and workers lie, and why
+    explain      a step's outcome in words
 """

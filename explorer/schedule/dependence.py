@@ -21,13 +21,13 @@ from itertools import product
 
 import sympy
 
-from explorer.index.arithmetic import Index, Size, Subscripts, Symbol, loaded_in, substitute
-from explorer.index.ranges import Ranges
-from explorer.index.sets import Point, Set, Space, constraints
-from explorer.index.simplify import simplify
-from explorer.scalar.expr import Load, facts_of
+from explorer.core.index.arithmetic import Index, Size, Subscripts, Symbol, loaded_in, substitute
+from explorer.core.index.ranges import Ranges
+from explorer.core.index.sets import Point, Set, Space, constraints
+from explorer.core.index.simplify import simplify
+from explorer.core.scalar.expr import Load, facts_of
 from explorer.schedule.moves import Substitution
-from explorer.structured.ir import Loop, MapReduce, ranges_inside, symbols_of
+from explorer.structured.ir import Loop, Nest, ranges_inside, symbols_of
 from explorer.structured.queries import is_scan
 
 
@@ -35,16 +35,16 @@ from explorer.structured.queries import is_scan
 class Order:
     """A nest, and where each of its iterations stood before any schedule."""
 
-    op: MapReduce
+    op: Nest
     original: Subscripts
 
-    def after(self, op: MapReduce, substitution: Substitution) -> Order:
+    def after(self, op: Nest, substitution: Substitution) -> Order:
         """The same iterations, in the loops of a nest that a move has rewritten."""
         return Order(op, tuple(substitute(index, substitution) for index in self.original))
 
 
 @dataclass(frozen=True)
-class Access:
+class CellAccess:
     """A cell that each iteration touches, wherever all of the `facts` are non-negative."""
 
     tensor: str
@@ -57,7 +57,7 @@ class Access:
 class Conflict:
     """Two iterations of `op`, in the order that the program needs, and the cell they share."""
 
-    op: MapReduce
+    op: Nest
     first: Point
     second: Point
     tensor: str
@@ -72,7 +72,7 @@ class Conflict:
         return any(map(loaded_in, self.cell))
 
 
-def _accesses(op: MapReduce) -> Iterator[Access]:
+def _accesses(op: Nest) -> Iterator[CellAccess]:
     """Every access to something that the nest writes.
 
     A reduction's accumulator is named by the cell that it ends up in, and a scan's by its row.
@@ -82,16 +82,16 @@ def _accesses(op: MapReduce) -> Iterator[Access]:
         row = tuple(s for s in op.writes[0].subscripts if not s.has(*scanning))
         if len(row) != len(op.writes[0].subscripts) - 1:
             row = tuple(loop.symbol for loop in op.loops if not loop.carries)
-        yield Access(op.slots[0].variable.symbol.name, row, writes=True)
+        yield CellAccess(op.slots[0].variable.symbol.name, row, writes=True)
     reads = reads_in_place(op)
     one_will_do = op.slots and not reads  # All the slots take their steps together.
     for write in op.writes[:1] if one_will_do else op.writes:
-        yield Access(write.tensor, write.subscripts, True, tuple(facts_of(write.when)))
+        yield CellAccess(write.tensor, write.subscripts, True, tuple(facts_of(write.when)))
     for read in reads:
-        yield Access(read.tensor, read.subscripts, writes=False)
+        yield CellAccess(read.tensor, read.subscripts, writes=False)
 
 
-def reads_in_place(op: MapReduce) -> list[Load]:
+def reads_in_place(op: Nest) -> list[Load]:
     """The reads of cells that another iteration may overwrite."""
     own = op.writes[0].tensor, op.writes[0].subscripts
     return [r for r in op.reads if r.tensor in op.outputs and (r.tensor, r.subscripts) != own]
@@ -185,7 +185,7 @@ def _renamed(indices: Sequence[Index], names: dict[Symbol, Symbol]) -> list[Inde
     return [substitute(index, names) for index in indices]
 
 
-def broken_in_place(op: MapReduce, order: Order, outside: Ranges) -> Conflict | None:
+def broken_in_place(op: Nest, order: Order, outside: Ranges) -> Conflict | None:
     """An old value that all the moves so far, taken as one, overwrite before it is read."""
     if not reads_in_place(op):
         return None
@@ -195,7 +195,7 @@ def broken_in_place(op: MapReduce, order: Order, outside: Ranges) -> Conflict | 
     return pairs.newly_swapped(reads_only=True) or pairs.smallest(at_once, True, reads_only=True)
 
 
-def may_swap(op: MapReduce) -> bool:
+def may_swap(op: Nest) -> bool:
     """A scan stores its partial results, so even a sum must keep its order there."""
     return op.combiner is not None and op.combiner.commutes and not is_scan(op)
 

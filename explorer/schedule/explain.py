@@ -12,25 +12,17 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
+from explorer.core.index.notation import IndexNotation
+from explorer.core.index.ranges import Ranges
+from explorer.core.index.sets import describe_point
+from explorer.core.names import listed
+from explorer.core.scalar.notation import Notation
 from explorer.errors import IllegalSchedule
-from explorer.index.notation import IndexNotation
-from explorer.index.ranges import Ranges
-from explorer.index.sets import describe_point
-from explorer.names import listed
-from explorer.scalar.notation import Notation
+from explorer.schedule.choices import TakenStep
 from explorer.schedule.dependence import Conflict, Order, judge, may_swap
-from explorer.schedule.moves import (
-    Branchless,
-    LookAhead,
-    Mark,
-    Move,
-    Reorder,
-    Split,
-    Substitution,
-    apply_move,
-)
-from explorer.schedule.plan import Step
-from explorer.structured.ir import Loop, MapReduce, Mode
+from explorer.schedule.moves import Mark, Move, Substitution, apply_move
+from explorer.schedule.steps import Branchless, LookAhead, Reorder, Split
+from explorer.structured.ir import Loop, Mode, Nest
 from explorer.structured.queries import is_scan, reducer_of
 
 
@@ -110,8 +102,8 @@ def refusal(action: str, conflict: Conflict, order: Order, outside: Ranges) -> I
 
 def describe(
     moves: Sequence[Move],
-    before: MapReduce,
-    after: MapReduce,
+    before: Nest,
+    after: Nest,
     substitution: Substitution,
     regroups: bool,
     forced: Conflict | None,
@@ -121,7 +113,7 @@ def describe(
     if substitution:
         yield f"Every index map of {after.name} takes {substitution_text(substitution, notation)}."
     for guard in after.guards[len(before.guards) :]:
-        peeled = any(isinstance(move, Split) and move.peel for move in moves)
+        peeled = any(isinstance(move, Split) and move.tail == "peel" for move in moves)
         tail = "so the last block is peeled off to keep" if peeled else "so a guard tests"
         yield f"The blocks may not fill the loop exactly, {tail} {notation.value(guard)}."
     lost = {loop.mode for loop in before.loops} - {loop.mode for loop in after.loops}
@@ -153,13 +145,13 @@ def describe(
 
 
 def changes(
-    before: MapReduce | None, after: MapReduce | None, notation: Notation
+    before: Nest | None, after: Nest | None, notation: Notation
 ) -> Iterator[tuple[str, str, str]]:
     """What differs between two forms of a nest: the loops, then each index map."""
     if before is None or after is None:
         return
 
-    def loops(op: MapReduce) -> str:
+    def loops(op: Nest) -> str:
         modes = (f"{loop.mode} " if loop.mode is not Mode.SERIAL else "" for loop in op.loops)
         return ", ".join(
             mode + notation.symbol(s) for mode, s in zip(modes, op.symbols, strict=True)
@@ -178,11 +170,11 @@ def changes(
     yield from (pair for pair in pairs if pair[1] != pair[2])
 
 
-def steps_text(steps: Sequence[Step]) -> Iterator[str]:
+def steps_text(history: Sequence[TakenStep]) -> Iterator[str]:
     notation = Notation()
-    for number, step in enumerate(steps, start=1):
-        yield f"step {number}: {step.call}"
-        if step.substitution:
-            yield f"  {substitution_text(step.substitution, notation)}"
-        for what, old, new in changes(step.before, step.after, notation):
+    for number, taken in enumerate(history, start=1):
+        yield f"step {number}: {taken.step}"
+        if taken.substitution:
+            yield f"  {substitution_text(taken.substitution, notation)}"
+        for what, old, new in changes(taken.before, taken.after, notation):
             yield f"  {what:<6} {old}  ⇒  {new}"

@@ -11,23 +11,23 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from explorer import limits
+from explorer.core.index.arithmetic import Index
+from explorer.core.index.notation import IndexNotation
+from explorer.core.names import counted
 from explorer.errors import IllegalSchedule
-from explorer.index.arithmetic import Index
-from explorer.index.notation import IndexNotation
-from explorer.names import counted
+from explorer.schedule.choices import Schedule
 from explorer.schedule.dependence import Conflict, judge
 from explorer.schedule.explain import conflict_text, refusal
-from explorer.schedule.moves import Collapse, Mark, Move, Reorder, Split, apply_move
+from explorer.schedule.moves import Mark, Move, apply_move
 from explorer.schedule.plan import Plan
 from explorer.schedule.requests import Request
-from explorer.schedule.routines import Routine
+from explorer.schedule.routines import Routine, RoutineKind
+from explorer.schedule.steps import Collapse, ReduceBy, Reorder, Split
 from explorer.sparsity.order import folds_sparse, is_sparse_nest
-from explorer.structured.ir import Loop, MapReduce, Mode, ranges_inside
+from explorer.structured.ir import Loop, Mode, Nest, ranges_inside
 from explorer.structured.queries import is_reduction, reducer_of, step_reads
 from explorer.structured.strides import stride
 from explorer.structured.summation import compensation
-
-ROUTINES = ("unit", "plane", "cube")
 
 
 @dataclass
@@ -35,11 +35,11 @@ class Launch:
     """Builds the routine up from ordinary moves, and then the split of the axis itself."""
 
     plan: Plan
-    nest: str
+    anchor: str
 
     @property
-    def op(self) -> MapReduce:
-        return self.plan.order(self.nest).op
+    def op(self) -> Nest:
+        return self.plan.order(self.anchor).op
 
     @property
     def is_sparse(self) -> bool:
@@ -48,7 +48,7 @@ class Launch:
     def move(self, move: Move) -> list[Loop]:
         """Apply it, and return the loops that it made."""
         old = self.op.symbols
-        self.plan = self.plan.moved(self.nest, move)
+        self.plan = self.plan.moved(self.anchor, move)
         return [loop for loop in self.op.loops if loop.symbol not in old]
 
     def one_axis(self) -> Loop:
@@ -70,14 +70,14 @@ class Launch:
 
     def hold(self, outputs: Loop, axis: Loop, count: int) -> tuple[Loop, Loop]:
         """Take `count` outputs at a time, as a vector inside the reduction."""
-        groups, members = self.move(Split(outputs.name, count, peel=False))
+        groups, members = self.move(Split(outputs.name, count))
         others = [x.name for x in self.op.loops if x.symbol not in (members.symbol, axis.symbol)]
         self.move(Reorder((*others, axis.name, members.name)))
         self.move(Mark(members.name, Mode.VECTOR))
         return groups, members
 
     def share_outputs(
-        self, kind: str, axis: Loop, vector: int, workers: int
+        self, kind: RoutineKind, axis: Loop, vector: int, workers: int
     ) -> tuple[int, list[str]]:
         """How many lanes lie along the axis, and notes on what was done with the outputs."""
         outputs = [loop for loop in self.op.loops if not loop.carries and not self.is_sparse]
@@ -103,11 +103,11 @@ class Launch:
                 f"Parallel mode, because {why}: {vector} lanes take neighbours on the axis, and "
                 "merge left to right at the end."
             )
-            is_whole = self.nest not in self.plan.placed  # A part may be just one output.
+            is_whole = self.anchor not in self.plan.placed  # A part may be just one output.
             fill_vectors = units and units.extent.is_Integer and units.extent % vector == 0
-            if kind == "unit" and is_whole and units and fill_vectors:
+            if kind is RoutineKind.UNIT and is_whole and units and fill_vectors:
                 units, write_count = self.hold(units, axis, vector)[0], vector
-        if kind == "unit":
+        if kind is RoutineKind.UNIT:
             notes += self.describe_units(units, workers, write_count)
         return lanes, notes
 
@@ -124,7 +124,7 @@ class Launch:
             yield f"One worker does all the work, so there is no idle check.{idle}"
             return
         guards = len(self.op.guards)
-        launches, worker = self.move(Split(units.name, workers, peel=False))
+        launches, worker = self.move(Split(units.name, workers))
         check = "No worker is idle, so there is no idle check."
         if len(self.op.guards) > guards:
             idle = IndexNotation().index(launches.extent * workers - units.extent)
@@ -133,9 +133,9 @@ class Launch:
 
     def conflict(self, axis: Loop, shares: int) -> Conflict | None:
         """Striding takes elements out of order, exactly as this split and reorder would."""
-        outside = self.plan.fused.signature.ranges
-        before = self.plan.order(self.nest)
-        op, substitution = apply_move(before.op, Split(axis.name, shares, peel=False), outside)
+        outside = self.plan.signature.ranges
+        before = self.plan.order(self.anchor)
+        op, substitution = apply_move(before.op, Split(axis.name, shares), outside)
         parts = [loop.name for loop in op.loops if loop.symbol not in before.op.symbols]
         strided = apply_move(op, Reorder(tuple(reversed(parts))), outside)[0]
         return judge(before, before.after(strided, substitution), substitution, outside)[0]
@@ -143,7 +143,7 @@ class Launch:
 
 def _chosen_nest(request: Request) -> str:
     nests = request.plan.nests
-    names = list(nests) if request.nest is None else [request.named(request.nest, "nest")]
+    names = list(nests) if request.step.nest is None else [request.named(request.step.nest, "nest")]
     reducing = [x for x in names if is_reduction(nests[x])]
     if not reducing:
         raise IllegalSchedule(
@@ -151,69 +151,80 @@ def _chosen_nest(request: Request) -> str:
             "A map has nothing to merge, and a cumsum or a scatter stores every step.",
         )
     nest = request.only(reducing, "a reduction")
-    if nest in request.plan.routines:
+    if nest in request.plan.schedule.routines:
         raise IllegalSchedule(
             f"{nests[nest].name} has a routine already.", "Start from the lowering before it."
         )
     return nest
 
 
-def reduce_by(
-    request: Request, kind: str, vector: int, workers: int, bounds: str, compensated: bool
-) -> Plan:
+def vector_chain(request: Request, anchor: str, lanes: int) -> Schedule:
+    """Give a reduction over stored entries a vector of accumulators."""
+    routine = Routine(RoutineKind.UNIT, 1, lanes, masks=False)
+    plan = request.changed(routines={**request.plan.schedule.routines, anchor: routine})
+    note = (
+        f"Each reduction chain of {request.shown(anchor).name} starts from a vector of {lanes} "
+        "identities, and ends with a horizontal merge. Floats may round differently."
+    )
+    return request.finished(plan, anchor, [note])
+
+
+def reduce_by(request: Request, step: ReduceBy) -> Schedule:
+    kind, vector, workers = RoutineKind(step.routine), step.vector, step.workers
     nest = _chosen_nest(request)
     launch = Launch(request.plan, nest)
     if launch.is_sparse:
-        if (kind, workers) != ("unit", 1):
+        if (kind, workers) != (RoutineKind.UNIT, 1):
             raise IllegalSchedule(
                 f"Workers cannot stride over the entries of {launch.op.name}: a merge finds each "
                 "entry from the one before.",
                 'Use reduce_by("unit", vector=8), and parallel on a dense outer loop.',
             )
         if folds_sparse(launch.op, request.plan.unscheduled.tensors):
-            if compensated:
+            if step.compensated:
                 raise IllegalSchedule(
                     f"A vector of entries of {launch.op.name} cannot be compensated.",
                     "Leave out reduce_by: a long sparse sum is compensated without it.",
                 )
-            return request.vector_chain(nest, vector)
+            return vector_chain(request, nest, vector)
     axis = launch.one_axis()
-    sharing = 1 if kind == "unit" else workers
+    sharing = 1 if kind is RoutineKind.UNIT else workers
     order = launch.plan.order(nest)
     # Asked before the outputs are moved, and so for both numbers of lanes that the axis may get.
     conflicts = {lanes: launch.conflict(axis, lanes * sharing) for lanes in {1, vector}}
     lanes, notes = launch.share_outputs(kind, axis, vector, workers)
     op = launch.op
-    routine = Routine(kind, sharing, lanes, bounds == "mask", compensated)
+    routine = Routine(kind, sharing, lanes, step.bounds == "mask", step.compensated)
     conflict = conflicts[lanes]
 
     reducer = reducer_of(op)
-    if conflict and not (request.force and reducer):
+    if conflict and not (step.force and reducer):
         error = refusal(
             f"share loop {axis.name} among {lanes * sharing} workers and lanes",
             conflict,
             order,
-            request.plan.fused.signature.ranges,
+            request.plan.signature.ranges,
         )
         error.remedy = 'Striding needs a reducer that commutes. reduce_by("unit") keeps the order.'
         raise error
     if lanes * sharing > 1:
         _require_mergeable(op)
         notes += _describe_axis(routine, axis, bool(reducer and reducer.rounds))
-    elif kind != "unit":
+    elif kind is not RoutineKind.UNIT:
         notes.append("With one worker there is nothing to merge.")
-    if not compensated and compensation(op, op.inner_loops):
+    if not step.compensated and compensation(op, op.inner_loops):
         notes.append(
             "Each share is exactly a left fold. With compensated=True a long one stays accurate."
         )
     if conflict:
         notes.append(f"Forced, although it is illegal. {conflict_text(conflict)}.")
-    plan = replace(launch.plan, routines={**launch.plan.routines, nest: routine})
+    moved = launch.plan.schedule
+    plan = request.replan(replace(moved, routines={**moved.routines, nest: routine}))
     position = {axis.symbol: plan.layout.positions[nest]} if nest in plan.layout.positions else {}
     return request.finished(plan, nest, notes, substitution=position, forced=conflict)
 
 
-def _require_mergeable(op: MapReduce) -> None:
+def _require_mergeable(op: Nest) -> None:
     if not reducer_of(op):
         raise IllegalSchedule(
             f"Cannot share out {op.name}: its combiner has no merge.",
@@ -231,7 +242,7 @@ def _describe_axis(routine: Routine, axis: Loop, rounds: bool) -> Iterator[str]:
     width = routine.workers * routine.lanes
     if routine.workers > 1:
         tree = f"in a tree of {counted((routine.workers - 1).bit_length(), 'round')}"
-        merge = tree if routine.kind == "cube" else "left to right"
+        merge = tree if routine.kind is RoutineKind.CUBE else "left to right"
         yield f"{routine.workers} workers stride over {axis.name}, and then merge {merge}."
     spare = -axis.extent % width if axis.extent.is_Integer else None
     tail = (

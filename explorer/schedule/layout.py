@@ -1,4 +1,4 @@
-"""Derive every nest's final loops from a plan.
+"""Derive every nest's final loops from a schedule.
 
 Consumers come first, because how much of a producer is needed depends on its consumer's loops
 as they finally are. For each nest: shrink it to what its site needs, apply its moves, add its
@@ -8,51 +8,49 @@ packs, and share out its reduction.
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import sympy
 
 from explorer import limits
+from explorer.core.index.arithmetic import ZERO, Index, Symbol, loop_symbol, substitute
+from explorer.core.index.ranges import Ranges
+from explorer.core.names import fresh
+from explorer.core.scalar.expr import BOOL, TRUE
+from explorer.core.scalar.simplify import simplified
+from explorer.core.signature import Tensor
 from explorer.errors import IllegalSchedule
-from explorer.index.arithmetic import ZERO, Index, Symbol, loop_symbol, substitute
-from explorer.index.ranges import Ranges
-from explorer.names import fresh
-from explorer.scalar.expr import BOOL, TRUE
-from explorer.scalar.simplify import simplified
 from explorer.schedule import placement
+from explorer.schedule.choices import Schedule, Site
 from explorer.schedule.moves import Substitution, apply_move
-from explorer.schedule.routines import Rewriter, Routine
+from explorer.schedule.routines import Routine, RoutineBuilder
 from explorer.schedule.sparse_rules import with_vector_chain
-from explorer.signature import Tensor
 from explorer.sparsity.order import folds_sparse
-from explorer.structured.ir import Loop, MapReduce, Mode, ranges_inside, tensors_read
+from explorer.structured.ir import Loop, Mode, Nest, Program, ranges_inside, tensors_read
 from explorer.structured.summation import uncompensated
-
-if TYPE_CHECKING:
-    from explorer.schedule.plan import Plan, Site
 
 
 class Layout:
     """Every nest with its final loops, and the site of each one that is not at the top."""
 
-    def __init__(self, plan: Plan) -> None:
-        self.plan = plan
-        self.tensors: dict[str, Tensor] = dict(plan.unscheduled.tensors)
-        self.ops: dict[str, MapReduce] = {}
+    def __init__(self, program: Program, schedule: Schedule) -> None:
+        self.program, self.schedule = program, schedule
+        self.unscheduled = {op.anchor: op for op in program.nests}
+        self.tensors: dict[str, Tensor] = dict(program.tensors)
+        self.ops: dict[str, Nest] = {}
         self.sites: dict[str, tuple[str, int]] = {}
-        self.history: dict[str, list[tuple[MapReduce, Substitution]]] = {}
+        self.history: dict[str, list[tuple[Nest, Substitution]]] = {}
         """Each nest as it is placed, and then after each of its moves."""
         self.positions: dict[str, Index] = {}
         """For each nest with a routine, which element a step, a worker and a lane take."""
         self.own_names: dict[str, dict[str, str]] = {}
         """For each nest, the name that its moves know each of its loops by."""
-        for name, op in reversed(plan.nests.items()):
+        for name, op in reversed(self.unscheduled.items()):
             self.place(name, op)
         for name, op in self.ops.items():
             _check_modes(op, self.around(name))
 
     def depth(self, site: Site) -> int:
-        return list(self.own_names[site.nest].values()).index(site.loop)
+        return list(self.own_names[site.host].values()).index(site.loop)
 
     def path(self, name: str) -> list[tuple[str, int]]:
         """The sites around a nest, outermost first."""
@@ -63,21 +61,21 @@ class Layout:
             loop for host, depth in self.path(name) for loop in self.ops[host].loops[: depth + 1]
         ]
 
-    def place(self, name: str, op: MapReduce) -> None:
-        site = self.plan.placed.get(name)
-        if site and site.nest in self.ops:
-            self.sites[name] = site.nest, self.depth(site)
+    def place(self, name: str, op: Nest) -> None:
+        site = self.schedule.sites.get(name)
+        if site and site.host in self.ops:
+            self.sites[name] = site.host, self.depth(site)
         self.ops[name] = op = self.moved(name, op)
 
-        for operand, at in self.plan.packs:
-            if at.nest == name and operand in self.tensors:
+        for operand, at in self.schedule.packs:
+            if at.host == name and operand in self.tensors:
                 self.pack(operand, name, self.depth(at))
 
-        routine = self.plan.routines.get(name)
+        routine = self.schedule.routines.get(name)
         if routine and not routine.compensated:
             self.ops[name] = uncompensated(self.ops[name])
         if routine and folds_sparse(op, self.tensors):
-            if any(site.nest == name for site in self.all_sites):
+            if any(site.host == name for site in self.all_sites):
                 raise IllegalSchedule(
                     f"Nothing can be made inside {op.name} while its chain is vectorised.",
                     "Choose one or the other.",
@@ -86,9 +84,9 @@ class Layout:
         elif routine and routine.workers * routine.lanes > 1:
             self.share_out(name, routine)
 
-    def moved(self, name: str, op: MapReduce) -> MapReduce:
+    def moved(self, name: str, op: Nest) -> Nest:
         """The nest, shrunk to what its site needs, and then after all of its moves."""
-        outside = self.plan.fused.signature.ranges
+        outside = self.program.signature.ranges
         around = self.around(name)
 
         # The loops around it may have the same names as its own, so they go in disguise.
@@ -105,7 +103,7 @@ class Layout:
             op = replace(op, guards=tuple(doubtful))
 
         self.history[name] = [(op, {})]
-        for move in self.plan.moves.get(name, ()):
+        for move in self.schedule.moves.get(name, ()):
             op, substitution = apply_move(op, move, outside)
             self.history[name].append((op, substitution))
 
@@ -117,23 +115,23 @@ class Layout:
 
     @property
     def all_sites(self) -> list[Site]:
-        return [*self.plan.placed.values(), *(site for _, site in self.plan.packs)]
+        return [*self.schedule.sites.values(), *(site for _, site in self.schedule.packs)]
 
     def new_name(self, wanted: str) -> str:
-        name = fresh(wanted, {*self.tensors, *self.plan.nests})
+        name = fresh(wanted, {*self.tensors, *self.unscheduled})
         self.tensors[name] = Tensor(name, (), BOOL)  # It holds the name until the tensor is made.
         return name
 
     def share_out(self, host: str, routine: Routine) -> None:
-        outside = ranges_inside(self.around(host), self.plan.fused.signature.ranges)
-        rewriter = Rewriter(self.ops[host], routine, outside, self.new_name)
+        outside = ranges_inside(self.around(host), self.program.signature.ranges)
+        rewriter = RoutineBuilder(self.ops[host], routine, outside, self.new_name)
         self.ops[host] = op = rewriter.rewritten()
         self.positions[host] = rewriter.position
         depth = len(op.loops) - len(op.inner_loops) - 1
         own = self.own_names[host]
         shown = {rewriter.axis.name: op.inner_loops[0].name}
         self.own_names[host] = {shown.get(loop, loop): known for loop, known in own.items()}
-        if any(x.nest == host and self.depth(x) >= len(rewriter.outer) for x in self.all_sites):
+        if any(x.host == host and self.depth(x) >= len(rewriter.outer) for x in self.all_sites):
             raise IllegalSchedule(
                 f"Nothing can be made inside the reduction of {op.name}: a routine owns it.",
                 "Pack or compute it at one of the loops further out.",
@@ -147,7 +145,7 @@ class Layout:
             self.ops[host], depth, self.tensors[operand], self.new_name
         )
         for copy, tensor in copies:
-            packs = [x for x in tensors_read(copy) if x not in self.plan.unscheduled.tensors]
+            packs = [x for x in tensors_read(copy) if x not in self.program.tensors]
             if packs:
                 raise IllegalSchedule(
                     f"Cannot pack {operand}: that copy would read {packs[0]}, "
@@ -156,11 +154,9 @@ class Layout:
                 )
             self.tensors[tensor.name] = tensor
             self.sites[copy.name] = host, depth
-            self.ops[copy.name] = copy.simplified(self.plan.fused.signature.ranges)
+            self.ops[copy.name] = copy.simplified(self.program.signature.ranges)
 
-    def windows(
-        self, name: str, producer: MapReduce, outside: Ranges
-    ) -> dict[Loop, placement.Window]:
+    def windows(self, name: str, producer: Nest, outside: Ranges) -> dict[Loop, placement.Window]:
         """Shrink the producer's tensors to what their readers need, and re-aim the reads."""
         cells = {write.tensor: write.subscripts for write in producer.writes}
         readers = [x for x, op in self.ops.items() if cells.keys() & set(tensors_read(op))]
@@ -213,11 +209,11 @@ class Layout:
             )
         return [*self.around(reader), *self.ops[reader].loops][len(self.around(producer)) :]
 
-    def assembled(self, name: str) -> MapReduce:
+    def assembled(self, name: str) -> Nest:
         """The nest, with whatever is made inside its loops hung on them in program order."""
 
-        def made_at(depth: int) -> tuple[MapReduce, ...]:
-            order = dict.fromkeys((*self.plan.nests, *self.ops))
+        def made_at(depth: int) -> tuple[Nest, ...]:
+            order = dict.fromkeys((*self.unscheduled, *self.ops))
             inside = [x for x in order if self.sites.get(x) == (name, depth)]
             return tuple(map(self.assembled, inside))
 
@@ -228,7 +224,7 @@ class Layout:
         )
 
 
-def _distinct_symbols(op: MapReduce, around: list[Loop]) -> dict[Symbol, Symbol]:
+def _distinct_symbols(op: Nest, around: list[Loop]) -> dict[Symbol, Symbol]:
     """Inside another loop i, a nest's own i becomes i2."""
     outer = {loop.name for loop in around}
     taken = outer | {loop.name for loop in op.loops}
@@ -242,7 +238,7 @@ def _distinct_symbols(op: MapReduce, around: list[Loop]) -> dict[Symbol, Symbol]
     return {loop.symbol: distinct(loop.name) for loop in op.loops}
 
 
-def _check_modes(op: MapReduce, around: list[Loop]) -> None:
+def _check_modes(op: Nest, around: list[Loop]) -> None:
     """What vector and unrolled loops need, if C is to be written for them."""
     copies = 1
     for loop in (*around, *op.loops):

@@ -6,6 +6,9 @@
 
 That substitution is put into every index map, and nothing else in the op changes. Whether the
 new order is legal is not decided here, but in `dependence`.
+
+The simplest steps are moves themselves. Others are made of moves: a tile is two splits and a
+reorder.
 """
 
 from __future__ import annotations
@@ -14,36 +17,22 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import TypeAlias
 
+from explorer.core.index.arithmetic import (
+    FloorDiv,
+    Index,
+    Rem,
+    Symbol,
+    as_index,
+    ceil_div,
+    loop_symbol,
+)
+from explorer.core.index.ranges import Ranges
+from explorer.core.index.simplify import simplify
+from explorer.core.names import fresh
+from explorer.core.scalar.expr import InRange
 from explorer.errors import IllegalSchedule
-from explorer.index.arithmetic import FloorDiv, Index, Rem, Symbol, as_index, ceil_div, loop_symbol
-from explorer.index.ranges import Ranges
-from explorer.index.simplify import simplify
-from explorer.names import fresh
-from explorer.scalar.expr import InRange
-from explorer.structured.ir import Loop, MapReduce, Mode
-
-
-@dataclass(frozen=True)
-class Split:
-    loop: str
-    factor: int
-    peel: bool
-
-
-@dataclass(frozen=True)
-class Reorder:
-    loops: tuple[str, ...]
-
-
-@dataclass(frozen=True)
-class Collapse:
-    outer: str
-    inner: str
-
-
-@dataclass(frozen=True)
-class Reverse:
-    loop: str
+from explorer.schedule.steps import Branchless, Collapse, LookAhead, Reorder, Reverse, Split
+from explorer.structured.ir import Loop, Mode, Nest
 
 
 @dataclass(frozen=True)
@@ -54,30 +43,15 @@ class Mark:
     mode: Mode
 
 
-@dataclass(frozen=True)
-class Branchless:
-    """Make the merges along a sparse loop choose by arithmetic."""
-
-    loop: str
-
-
-@dataclass(frozen=True)
-class LookAhead:
-    """Make a loop over stored entries prefetch for a later entry."""
-
-    loop: str
-    distance: int
-
-
 Move: TypeAlias = Split | Reorder | Collapse | Reverse | Mark | Branchless | LookAhead
 Substitution: TypeAlias = Mapping[Symbol, Index]
 
 
-def apply_move(op: MapReduce, move: Move, outside: Ranges) -> tuple[MapReduce, Substitution]:
+def apply_move(op: Nest, move: Move, outside: Ranges) -> tuple[Nest, Substitution]:
     loops = {loop.name: loop for loop in op.loops}
     match move:
         case Split():
-            return _split(op, loops[move.loop], move.factor, move.peel, outside)
+            return _split(op, loops[move.loop], move.factor, move.tail == "peel", outside)
         case Collapse():
             return _collapse(op, loops[move.outer], loops[move.inner], outside)
         case Reverse():
@@ -100,21 +74,21 @@ def apply_move(op: MapReduce, move: Move, outside: Ranges) -> tuple[MapReduce, S
 
 
 def _rewritten(
-    op: MapReduce, old: list[Loop], new: list[Loop], substitution: Substitution, outside: Ranges
-) -> tuple[MapReduce, Substitution]:
+    op: Nest, old: list[Loop], new: list[Loop], substitution: Substitution, outside: Ranges
+) -> tuple[Nest, Substitution]:
     """The op with the `new` loops in the place of the `old`, and the substitution applied."""
     place = op.loops.index(old[0])
     loops = (*op.loops[:place], *new, *op.loops[place + len(old) :])
     return replace(op.substituted(substitution), loops=loops).simplified(outside), substitution
 
 
-def _new_symbol(op: MapReduce, name: str) -> Symbol:
+def _new_symbol(op: Nest, name: str) -> Symbol:
     return loop_symbol(fresh(name, {loop.name for loop in op.loops}))
 
 
 def _split(
-    op: MapReduce, loop: Loop, factor: int, peel: bool, outside: Ranges
-) -> tuple[MapReduce, Substitution]:
+    op: Nest, loop: Loop, factor: int, peel: bool, outside: Ranges
+) -> tuple[Nest, Substitution]:
     """If the factor does not divide the extent, the last block runs past it and needs a guard."""
     blocks = simplify(ceil_div(loop.extent, factor), outside)
     outer = Loop(_new_symbol(op, f"{loop.name}_o"), blocks, loop.role, peeled=peel)
@@ -129,9 +103,7 @@ def _split(
     return _rewritten(op, [loop], [outer, inner], substitution, outside)
 
 
-def _collapse(
-    op: MapReduce, outer: Loop, inner: Loop, outside: Ranges
-) -> tuple[MapReduce, Substitution]:
+def _collapse(op: Nest, outer: Loop, inner: Loop, outside: Ranges) -> tuple[Nest, Substitution]:
     cannot = f"Cannot collapse {outer.name} and {inner.name}"
     if op.loops.index(inner) != op.loops.index(outer) + 1:
         raise IllegalSchedule(

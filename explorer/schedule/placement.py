@@ -19,8 +19,7 @@ from functools import reduce
 
 import sympy
 
-from explorer.errors import IllegalSchedule
-from explorer.index.arithmetic import (
+from explorer.core.index.arithmetic import (
     ONE,
     ZERO,
     Index,
@@ -31,12 +30,13 @@ from explorer.index.arithmetic import (
     is_quasi_affine,
     loaded_in,
 )
-from explorer.index.ranges import Ranges
-from explorer.index.sets import counterexample
-from explorer.index.simplify import simplify
-from explorer.scalar.expr import Expr, IfNonEmpty, InRange, Load, free_symbols, loads, walk
-from explorer.signature import Tensor
-from explorer.structured.ir import Loop, MapReduce, Mode, Role, Write, ranges_inside
+from explorer.core.index.ranges import Ranges
+from explorer.core.index.sets import counterexample
+from explorer.core.index.simplify import simplify
+from explorer.core.scalar.expr import Expr, IfNonEmpty, InRange, Load, free_symbols, loads, walk
+from explorer.core.signature import Tensor
+from explorer.errors import IllegalSchedule
+from explorer.structured.ir import Loop, Mode, Nest, Role, Write, ranges_inside
 
 WIDENINGS = 32
 """How many times `_greatest` raises its guess before it gives up."""
@@ -78,7 +78,7 @@ def _greatest(size: Index, outside: Ranges) -> Index | None:
     return None
 
 
-def shrinkable(producer: MapReduce) -> list[Loop]:
+def shrinkable(producer: Nest) -> list[Loop]:
     """The output loops that are, as they stand, one subscript of every write."""
 
     def is_subscript(loop: Loop, write: Write) -> bool:
@@ -88,7 +88,7 @@ def shrinkable(producer: MapReduce) -> list[Loop]:
     return [loop for loop in outputs if all(is_subscript(loop, w) for w in producer.writes)]
 
 
-def shrunk(producer: MapReduce, windows: Mapping[Loop, Window]) -> MapReduce:
+def shrunk(producer: Nest, windows: Mapping[Loop, Window]) -> Nest:
     """The producer, making only the windows. A guard stops one that hangs over the edge."""
     op = producer.substituted({x.symbol: kept.start + x.symbol for x, kept in windows.items()})
     writes = zip(op.writes, producer.writes, strict=True)
@@ -113,19 +113,19 @@ def relative_to(starts: Mapping[str, Subscripts]) -> Callable[[Load], Expr]:
     return shifted
 
 
-def encloses_everything(op: MapReduce, depth: int) -> bool:
+def encloses_everything(op: Nest, depth: int) -> bool:
     """Whether the init and the epilogue are inside this loop too, and not just the steps."""
     return not any(loop.carries for loop in op.loops[: depth + 1])
 
 
-def part_inside(op: MapReduce, depth: int) -> MapReduce:
+def part_inside(op: Nest, depth: int) -> Nest:
     """The op without the expressions that are evaluated outside one of its loops."""
     if encloses_everything(op, depth):
         return op
     return replace(op, writes=(), slots=tuple(replace(s, init=s.variable) for s in op.slots))
 
 
-def part_outside(op: MapReduce, depth: int) -> MapReduce:
+def part_outside(op: Nest, depth: int) -> Nest:
     """The op with only the expressions that are evaluated outside one of its loops."""
     if encloses_everything(op, depth):
         return replace(op, writes=(), slots=())
@@ -133,8 +133,8 @@ def part_outside(op: MapReduce, depth: int) -> MapReduce:
 
 
 def packed(
-    op: MapReduce, depth: int, operand: Tensor, new_name: Callable[[str], str]
-) -> tuple[MapReduce, list[tuple[MapReduce, Tensor]]]:
+    op: Nest, depth: int, operand: Tensor, new_name: Callable[[str], str]
+) -> tuple[Nest, list[tuple[Nest, Tensor]]]:
     """The op reading from packs, and the copies that fill them: one for each map."""
     inside, at = part_inside(op, depth), op.loops[depth].name
     reads = [read for read in inside.reads if read.tensor == operand.name]
@@ -151,7 +151,7 @@ def packed(
     if any(read.tensor == operand.name for read in loads(*lazy)):
         raise IllegalSchedule(f"{cannot}: it may be empty.", "Give it literal sizes.")
 
-    copies: dict[Subscripts, tuple[MapReduce, Tensor]] = {}
+    copies: dict[Subscripts, tuple[Nest, Tensor]] = {}
     for read in reads:
         copies[read.subscripts] = _copy(
             op, depth, operand[read.subscripts], new_name(f"{operand.name}_packed")
@@ -170,7 +170,7 @@ def packed(
     return changed, list(copies.values())
 
 
-def _copy(op: MapReduce, depth: int, read: Load, name: str) -> tuple[MapReduce, Tensor]:
+def _copy(op: Nest, depth: int, read: Load, name: str) -> tuple[Nest, Tensor]:
     """The nest that fills a pack, and the pack. It has an axis for each inner loop of the read."""
     inner = set(op.symbols[depth + 1 :])
     used = free_symbols(read) & inner
@@ -192,5 +192,5 @@ def _copy(op: MapReduce, depth: int, read: Load, name: str) -> tuple[MapReduce, 
         if x.symbol not in used and not x.extent.is_positive
     )
     write = Write(name, tuple(loop.symbol for loop in loops), read)
-    copy = MapReduce(name, loops, (write,), origins=op.step_origins or op.origins, guards=guards)
+    copy = Nest(name, loops, (write,), origins=op.step_origins or op.origins, guards=guards)
     return copy, Tensor(name, tuple(loop.extent for loop in loops), read.dtype)

@@ -1,101 +1,50 @@
-"""A plan is the schedule as a value: moves for each nest, and what is made inside which loop.
+"""The scheduling pass: the buffered program and a schedule give the scheduled program.
 
-The program is derived from it afresh after every step. So steps may come in any order:
-splitting a loop after a compute_at resizes the buffer.
+    buffered  ->  unscheduled         ->  layout                   ->  program
+                  loops ordered for       each nest's final loops,     the nests hung
+                  the sparse formats      and where it is computed     inside one another
 
-    fused -> values -> buffered -> unscheduled -> layout -> program
-
-The plan knows a nest by its `anchor`, because the name that a learner sees can change on the way.
+A `Plan` holds each of these, worked out when first asked for. The next step is judged against it.
 """
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 
-from explorer.index.arithmetic import linear_terms
-from explorer.memory.planning import bufferize
+from explorer.core.index.arithmetic import linear_terms
+from explorer.core.signature import Decision, Signature
 from explorer.memory.records import BufferedProgram
-from explorer.schedule.dependence import Conflict, Order
+from explorer.schedule.choices import Schedule, Site, TakenStep
+from explorer.schedule.dependence import Order
 from explorer.schedule.layout import Layout
-from explorer.schedule.moves import Move, Substitution, apply_move
-from explorer.schedule.routines import Routine
-from explorer.signature import Decision, Signature
+from explorer.schedule.moves import Move, apply_move
 from explorer.sparsity.arrange import arrange
 from explorer.sparsity.sampling import sampled
-from explorer.structured.fusion import fuse, inlined_everywhere
-from explorer.structured.ir import (
-    RACE,
-    Check,
-    MapReduce,
-    Op,
-    Options,
-    Program,
-)
+from explorer.structured.ir import Check, Nest, Op, Program
 from explorer.structured.regions import rewritten
-
-
-def anchor(op: MapReduce) -> str:
-    """The op whose loops these are. Unlike the nest's name, it outlasts a change of epilogue."""
-    return op.step_origins[-1].value if op.slots else op.name
-
-
-@dataclass(frozen=True)
-class Site:
-    """The top of one loop's body."""
-
-    nest: str
-    loop: str
-
-
-@dataclass(frozen=True)
-class Step:
-    """What one call did, for the scheduled stage to show."""
-
-    call: str
-    notes: tuple[str, ...]
-    before: MapReduce | None = None
-    after: MapReduce | None = None
-    substitution: Substitution = field(default_factory=dict)
-    forced: Conflict | None = None
 
 
 @dataclass(frozen=True, eq=False)
 class ScheduledProgram(BufferedProgram):
-    steps: tuple[Step, ...] = ()
+    history: tuple[TakenStep, ...] = ()
+
+
+def apply_schedule(buffered: BufferedProgram, schedule: Schedule) -> BufferedProgram:
+    """A sparse program needs its loops ordered even before the learner's first step."""
+    if schedule.history or buffered.signature.is_sparse:
+        return Plan(buffered, schedule).program
+    return replace(buffered, decisions=())
 
 
 @dataclass(frozen=True, eq=False)
 class Plan:
-    fused: Program
-    stored: tuple[str, ...] = ()
-    inlined: tuple[str, ...] = ()
-    moves: Mapping[str, tuple[Move, ...]] = field(default_factory=dict)
-    sites: Mapping[str, Site] = field(default_factory=dict)
-    packs: tuple[tuple[str, Site], ...] = ()
-    routines: Mapping[str, Routine] = field(default_factory=dict)
-    faults: tuple[str, ...] = ()
-    steps: tuple[Step, ...] = ()
-    options: Options = field(default_factory=Options)
-    kept: tuple[str, ...] = ()
-    """Values and copies that a step named, and that in-place lowering must therefore leave."""
+    buffered: BufferedProgram
+    schedule: Schedule
 
     @property
-    def values(self) -> Program:
-        """The nests as `materialize` and `inline` leave them. Each tensor is still one value."""
-        return _fused_again(self.fused, self.stored, self.inlined, self.faults)
-
-    @cached_property
-    def buffered(self) -> BufferedProgram:
-        """A nest that is made inside another needs its own buffer, and its operands until then."""
-        nests = {anchor(op): op for op in self.values.nests}
-        moved = [(nests[x], site) for x, site in self.sites.items() if x in nests]
-        hosts = tuple(
-            (op.name, nests[at.nest].name if at.nest in nests else at.nest) for op, at in moved
-        )
-        own = (name for op, _ in moved for name in op.outputs)
-        return _buffered(self.values, frozenset((*self.kept, *self.stored, *own)), hosts)
+    def signature(self) -> Signature:
+        return self.buffered.signature
 
     @property
     def unscheduled(self) -> Program:
@@ -103,124 +52,101 @@ class Plan:
         return _arranged(self.buffered)
 
     @cached_property
-    def nests(self) -> dict[str, MapReduce]:
-        return {anchor(op): op for op in self.unscheduled.nests}
+    def nests(self) -> dict[str, Nest]:
+        """The unscheduled nests, by anchor."""
+        return {op.anchor: op for op in self.unscheduled.nests}
 
     @property
-    def arranged_values(self) -> Program:
-        return _arranged(self.values)
+    def values(self) -> Program:
+        """The program before values share buffers, where a name still tells who reads what."""
+        return _arranged(self.buffered.memory.source)
 
     @cached_property
-    def value_nests(self) -> dict[str, MapReduce]:
-        """The nests before they share buffers, where a name still tells who reads what."""
-        return {anchor(op): op for op in self.arranged_values.nests}
+    def value_nests(self) -> dict[str, Nest]:
+        return {op.anchor: op for op in self.values.nests}
 
     @cached_property
     def sampled(self) -> dict[str, Site]:
         """The sites that a sparse program has before any step."""
-        found = sampled(self.unscheduled, self.stored)
-        return {anchor(op): Site(anchor(host), loop.name) for op, host, loop in found}
+        found = sampled(self.unscheduled, self.schedule.stored)
+        return {op.anchor: Site(host.anchor, loop.name) for op, host, loop in found}
 
     @property
     def placed(self) -> dict[str, Site]:
-        return {**self.sampled, **self.sites}
+        """The site of each nest that is computed inside another."""
+        return {**self.sampled, **self.schedule.sites}
 
-    def order(self, nest: str) -> Order:
+    def order(self, anchor: str) -> Order:
         """The whole nest after its moves, wherever it is computed."""
-        return _after(self.nests[nest], self.moves.get(nest, ()), self.fused.signature)
+        return _after(self.nests[anchor], self.schedule.moves.get(anchor, ()), self.signature)
 
     @property
     def largest_block(self) -> int:
         """The most iterations of an original loop that one step of a scheduled loop covers."""
-        orders = (self.order(nest) for nest in self.moves if nest in self.nests)
+        orders = (self.order(anchor) for anchor in self.schedule.moves if anchor in self.nests)
         strides = [
             abs(c) for order in orders for x in order.original for c in linear_terms(x)[0].values()
         ]
-        return max([1, *strides, *(r.workers * r.lanes for r in self.routines.values())])
+        return max([1, *strides, *(r.workers * r.lanes for r in self.schedule.routines.values())])
 
-    def moved(self, nest: str, move: Move) -> Plan:
-        """Whatever is made inside a loop that the move replaces goes to the innermost new loop."""
-        plan = replace(self, moves={**self.moves, nest: (*self.moves.get(nest, ()), move)})
-        old, new = ([loop.name for loop in p.order(nest).op.loops] for p in (self, plan))
-        made = [name for name in new if name not in old]
+    def moved(self, anchor: str, move: Move) -> Plan:
+        """The plan with one more move.
+
+        If the move replaces a loop that is a site, the site goes to the innermost new loop.
+        """
+        old = self.schedule
+        moves = {**old.moves, anchor: (*old.moves.get(anchor, ()), move)}
+        before = [loop.name for loop in self.order(anchor).op.loops]
+        now = [x.name for x in _after(self.nests[anchor], moves[anchor], self.signature).op.loops]
+        made = [name for name in now if name not in before]
 
         def followed(site: Site) -> Site:
-            return Site(nest, made[-1]) if site.nest == nest and site.loop not in new else site
+            return Site(anchor, made[-1]) if site.host == anchor and site.loop not in now else site
 
-        sites = {name: followed(site) for name, site in self.sites.items()}
-        return replace(plan, sites=sites, packs=tuple((x, followed(at)) for x, at in self.packs))
+        sites = {guest: followed(site) for guest, site in old.sites.items()}
+        packs = tuple((operand, followed(site)) for operand, site in old.packs)
+        return Plan(self.buffered, replace(old, moves=moves, sites=sites, packs=packs))
 
     @cached_property
     def layout(self) -> Layout:
-        return Layout(self)
+        return Layout(self.unscheduled, replace(self.schedule, sites=self.placed))
 
     @property
     def program(self) -> ScheduledProgram:
-        notes = [f"{step.call}: {note}" for step in self.steps for note in step.notes]
-        base = self.unscheduled
+        base, history = self.unscheduled, self.schedule.history
 
         def assembled(op: Op) -> list[Op]:
             if isinstance(op, Check):
                 return [op]
-            return [] if anchor(op) in self.layout.sites else [self.layout.assembled(anchor(op))]
+            return [] if op.anchor in self.layout.sites else [self.layout.assembled(op.anchor)]
 
+        notes = [
+            f"{self.nests[guest].name} is computed only at the entries that "
+            f"{self.nests[site.host].name} visits."
+            for guest, site in self.sampled.items()
+        ]
+        notes += [f"{taken.step}: {note}" for taken in history for note in taken.notes]
         arranged = base.decisions if base.signature.is_sparse else ()
-        at_entries = (
-            f"{self.nests[name].name} is computed only at the entries that "
-            f"{self.nests[site.nest].name} visits."
-            for name, site in self.sampled.items()
-        )
-        notes = [*at_entries, *notes]
-        decisions = (*arranged, *(Decision("", True, note) for note in notes))
+        races = any(taken.forced and taken.forced.at_once for taken in history)
         return ScheduledProgram(
             base.signature,
             self.layout.tensors,
             base.constants,
             rewritten(base.ops, assembled),
             base.results,
-            decisions,
-            None,
-            self.steps,
+            (*arranged, *(Decision("", True, note) for note in notes)),
+            history=history,
             memory=self.buffered.memory,
-            options=self.options,
-            faults=self.faults + tuple(RACE for x in self.steps if x.forced and x.forced.at_once),
+            options=replace(self.schedule.options, races=races),
         )
 
 
 @lru_cache(maxsize=256)
-def _after(op: MapReduce, moves: tuple[Move, ...], signature: Signature) -> Order:
+def _after(op: Nest, moves: tuple[Move, ...], signature: Signature) -> Order:
     if not moves:
         return Order(op, op.symbols)
     order = _after(op, moves[:-1], signature)
     return order.after(*apply_move(order.op, moves[-1], signature.ranges))
 
 
-@lru_cache(maxsize=32)
-def _fused_again(
-    program: Program, stored: tuple[str, ...], inlined: tuple[str, ...], faults: tuple[str, ...]
-) -> Program:
-    if stored and program.unfused:
-        passes, program = program.since_fusion, fuse(program.unfused, stored=stored)
-        for run in passes:
-            program = run(program)
-    for name in inlined:
-        for producer in (op for op in program.nests if op.name == name):
-            program = inlined_everywhere(producer, program)
-    return replace(program, faults=faults)
-
-
-@lru_cache(maxsize=32)
-def _buffered(
-    program: Program, kept: frozenset[str], hosts: tuple[tuple[str, str], ...]
-) -> BufferedProgram:
-    return bufferize(program, kept, dict(hosts))
-
-
 _arranged = lru_cache(maxsize=32)(arrange)
-
-
-def schedule(buffered: BufferedProgram, plan: Plan | None) -> Program:
-    """A sparse program has a schedule even before the learner's first step."""
-    if plan or buffered.signature.is_sparse:
-        return (plan or Plan(buffered.memory.source)).program
-    return replace(buffered, decisions=())

@@ -1,6 +1,6 @@
 """The steps that say where a tensor is made: pack, compute_at, inline and materialize.
 
-Each checks that the step makes sense, and changes one entry of the plan. With p read by y:
+Each checks that the step makes sense, and changes one entry of the schedule. With p read by y:
 
     materialize("p")          all of p is stored, even if fusion had removed it
     compute_at("p", "i")      each i of y makes the part of p that it reads
@@ -17,17 +17,18 @@ from dataclasses import replace
 from itertools import product
 
 from explorer import limits
+from explorer.core.names import listed
+from explorer.core.scalar.expr import count_ops
 from explorer.errors import IllegalSchedule
-from explorer.names import listed
-from explorer.scalar.expr import count_ops
-from explorer.schedule.plan import Plan, Site
+from explorer.schedule.choices import Schedule, Site
+from explorer.schedule.plan import Plan
 from explorer.schedule.requests import Request
 from explorer.sparsity.order import is_sparse_nest
 from explorer.structured.ir import tensors_read
 from explorer.structured.queries import uses_as_index, writes_in_order
 
 
-def pack(request: Request, operand: str, at: str) -> Plan:
+def pack(request: Request, operand: str, at: str) -> Schedule:
     old = request.plan
     reads = {nest: tensors_read(old.nests[nest]) for nest in request.with_loops([at])}
     reading = [nest for nest, tensors in reads.items() if operand in tensors]
@@ -37,10 +38,12 @@ def pack(request: Request, operand: str, at: str) -> Plan:
             f"No nest with a loop {at} reads {operand!r}.",
             f"They read {listed(others) or 'nothing'}.",
         )
-    if any(packed == operand and site.nest in reading for packed, site in old.packs):
+    if any(packed == operand and site.host in reading for packed, site in old.schedule.packs):
         raise IllegalSchedule(f"{operand} is packed already.", "Pack each operand once.")
     nest = request.only(reading, f"a loop {at}")
-    plan = replace(old, packs=(*old.packs, (operand, Site(nest, request.own(nest, at)))))
+    plan = request.changed(
+        packs=(*old.schedule.packs, (operand, Site(nest, request.own(nest, at))))
+    )
     notes = [
         f"Each {at} copies what it reads of {operand} into {name}, {tensor.type_text}."
         for name, tensor in plan.layout.tensors.items()
@@ -49,7 +52,7 @@ def pack(request: Request, operand: str, at: str) -> Plan:
     return request.finished(plan, nest, notes)
 
 
-def compute_at(request: Request, producer: str, loop: str) -> Plan:
+def compute_at(request: Request, producer: str, loop: str) -> Schedule:
     """The host is the first nest with this loop that all of the producer's readers lead to."""
     plan = request.plan
     nest = request.named(producer, "producer")
@@ -77,17 +80,19 @@ def compute_at(request: Request, producer: str, loop: str) -> Plan:
     return _moved_into(request, nest, hosts[-1], loop)
 
 
-def _moved_into(request: Request, nest: str, host: str, loop: str) -> Plan:
+def _moved_into(request: Request, nest: str, host: str, loop: str) -> Schedule:
     """Other nests between the producer and the host come along, since they read it too."""
     old = request.plan
     moved = [nest]
     for one in moved:  # The list grows as it is walked.
         _require_private(old, one, "move")
         for reader in _readers(old, one):
-            if reader not in (host, *moved, *old.sites) and host in _downstream(old, reader):
+            if reader not in (host, *moved, *old.schedule.sites) and host in _downstream(
+                old, reader
+            ):
                 moved.append(reader)
     site = Site(host, request.own(host, loop))
-    plan = replace(old, sites={**old.sites, **dict.fromkeys(moved, site)})
+    plan = request.changed(sites={**old.schedule.sites, **dict.fromkeys(moved, site)})
     notes = []
     for one in moved:
         for tensor in old.value_nests[one].outputs:
@@ -102,7 +107,7 @@ def _moved_into(request: Request, nest: str, host: str, loop: str) -> Plan:
     return request.finished(plan, host, notes)
 
 
-def inline(request: Request, producer: str) -> Plan:
+def inline(request: Request, producer: str) -> Schedule:
     old = request.plan
     nest = request.named(producer, "producer")
     name = old.nests[nest].name
@@ -123,7 +128,8 @@ def inline(request: Request, producer: str) -> Plan:
             f"Cannot inline {op.name}: a subscript can only load from a stored tensor.",
             "Use compute_at.",
         )
-    plan = replace(_forgetting(old, nest), inlined=(*old.inlined, op.name))
+    remaining = _forgetting(old.schedule, nest, name)
+    plan = request.replan(replace(remaining, inlined=(*remaining.inlined, op.name)))
     if any(count_ops(*x.expressions) > limits.INLINED_SCALAR_OPS for x in plan.nests.values()):
         raise IllegalSchedule(
             f"Inlining {op.name} would make a body of more than {limits.INLINED_SCALAR_OPS:,} "
@@ -132,22 +138,27 @@ def inline(request: Request, producer: str) -> Plan:
         )
     users = listed([values[reader].name for reader in readers])
     notes = [f"{op.name} is no longer stored: every read of it in {users} computes it again."]
-    if (plan.moves, plan.sites, plan.packs) != (old.moves, old.sites, old.packs):
+    before = old.schedule
+    if (remaining.moves, remaining.sites, remaining.packs) != (
+        before.moves,
+        before.sites,
+        before.packs,
+    ):
         notes.append(f"The earlier steps on {op.name} no longer apply.")
     return request.finished(plan, readers[-1], notes)
 
 
-def materialize(request: Request, value: str) -> Plan:
+def materialize(request: Request, value: str) -> Schedule:
     old = request.plan
-    values = [op.name for op in (old.fused.unfused or old.fused).nests]
+    values = [op.name for op in request.unfused.nests]
     if value not in values:
         raise IllegalSchedule(
             f"No op computes {value!r}.", f"The values are {listed(values) or 'none'}."
         )
     if any(op.outputs == (value,) for op in old.nests.values()):
         return request.finished(old, None, [f"{value} is stored already."])
-    inlined = tuple(name for name in old.inlined if name != value)
-    plan = replace(old, stored=(*old.stored, value), inlined=inlined)
+    inlined = tuple(name for name in old.schedule.inlined if name != value)
+    plan = request.changed(stored=(*old.schedule.stored, value), inlined=inlined)
     reader = next((nest for nest, op in plan.nests.items() if value in tensors_read(op)), None)
     try:
         return request.finished(plan, reader, [f"{value} gets a nest and a buffer of its own."])
@@ -164,7 +175,7 @@ def _readers(plan: Plan, nest: str) -> list[str]:
 
 
 def _downstream(plan: Plan, nest: str) -> set[str]:
-    """Its readers, their readers, and so on."""
+    """The anchors of the nest's readers, of their readers, and so on."""
     reached = {nest}
     for name in plan.value_nests:
         if name in reached:
@@ -173,13 +184,13 @@ def _downstream(plan: Plan, nest: str) -> set[str]:
 
 
 def _require_private(plan: Plan, nest: str, verb: str) -> None:
-    """Its tensors must be ones that only other nests read."""
+    """Refuse to move or inline a nest whose whole output is needed for anything but reading."""
     if nest not in plan.value_nests:
         raise IllegalSchedule(
             f"Cannot {verb} {nest}: it sets a value aside, or hands one over, just there.",
             "Leave it as a nest of its own.",
         )
-    program, op = plan.arranged_values, plan.value_nests[nest]
+    program, op = plan.values, plan.value_nests[nest]
     updated = [other.name for other in program.nests if other.is_update]
     walked = op.outputs if is_sparse_nest(op, program.tensors) else ()
     obstacles = {
@@ -195,12 +206,11 @@ def _require_private(plan: Plan, nest: str, verb: str) -> None:
             raise IllegalSchedule(cause, "Leave it as a nest of its own.", op.origin)
 
 
-def _forgetting(plan: Plan, nest: str) -> Plan:
-    """The plan without anything that it said about a nest that is going."""
-    tensor = plan.nests[nest].name
+def _forgetting(schedule: Schedule, anchor: str, tensor: str) -> Schedule:
+    """The schedule without anything that it said about a nest that is going, or its tensor."""
     return replace(
-        plan,
-        moves={name: moves for name, moves in plan.moves.items() if name != nest},
-        sites={name: site for name, site in plan.sites.items() if nest not in (name, site.nest)},
-        packs=tuple((x, site) for x, site in plan.packs if site.nest != nest and x != tensor),
+        schedule,
+        moves={x: moves for x, moves in schedule.moves.items() if x != anchor},
+        sites={x: site for x, site in schedule.sites.items() if anchor not in (x, site.host)},
+        packs=tuple((x, site) for x, site in schedule.packs if site.host != anchor and x != tensor),
     )

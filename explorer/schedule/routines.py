@@ -18,11 +18,11 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from enum import StrEnum
 
 import numpy as np
 
-from explorer.errors import IllegalSchedule
-from explorer.index.arithmetic import (
+from explorer.core.index.arithmetic import (
     ONE,
     ZERO,
     Index,
@@ -33,10 +33,10 @@ from explorer.index.arithmetic import (
     loop_symbol,
     substitute,
 )
-from explorer.index.ranges import Ranges
-from explorer.index.simplify import simplify
-from explorer.names import fresh
-from explorer.scalar.expr import (
+from explorer.core.index.ranges import Ranges
+from explorer.core.index.simplify import simplify
+from explorer.core.names import fresh
+from explorer.core.scalar.expr import (
     BOOL,
     TRUE,
     Apply,
@@ -48,14 +48,15 @@ from explorer.scalar.expr import (
     free_symbols,
     unnamed,
 )
-from explorer.scalar.reducers import State
-from explorer.scalar.simplify import simplified
-from explorer.scalar.typing import all_of, cast, select
-from explorer.signature import Tensor
+from explorer.core.scalar.reducers import State
+from explorer.core.scalar.simplify import simplified
+from explorer.core.scalar.typing import all_of, cast, select
+from explorer.core.signature import Tensor
+from explorer.errors import IllegalSchedule
 from explorer.structured.ir import (
     Loop,
-    MapReduce,
     Mode,
+    Nest,
     Role,
     Slot,
     Write,
@@ -69,11 +70,17 @@ SIDE_BY_SIDE = 4
 """So many workers with a vector each take every step together, in registers of their own."""
 
 
+class RoutineKind(StrEnum):
+    UNIT = "unit"
+    PLANE = "plane"
+    CUBE = "cube"
+
+
 @dataclass(frozen=True)
 class Routine:
     """How the reduction axis itself is shared out. Sharing out the outputs is just a split."""
 
-    kind: str
+    kind: RoutineKind
     workers: int
     lanes: int
     masks: bool
@@ -85,7 +92,7 @@ Shares = Callable[[Index, Index], State]
 """The stored state of a worker and a lane."""
 
 
-def in_ascending_order(op: MapReduce, axis: Loop) -> tuple[Slot, Slot] | None:
+def in_ascending_order(op: Nest, axis: Loop) -> tuple[Slot, Slot] | None:
     """An argmax, as one lane can do it. Its positions only go up, so it need not compare them.
 
     It starts at its own first position. Those are kept in 32 bits where they fit, so that as many
@@ -111,11 +118,11 @@ def in_ascending_order(op: MapReduce, axis: Loop) -> tuple[Slot, Slot] | None:
     return None
 
 
-class Rewriter:
+class RoutineBuilder:
     """Turns one reduction into the nests of its routine."""
 
     def __init__(
-        self, op: MapReduce, routine: Routine, outside: Ranges, new_name: Callable[[str], str]
+        self, op: Nest, routine: Routine, outside: Ranges, new_name: Callable[[str], str]
     ) -> None:
         reducer = reducer_of(op)
         assert reducer
@@ -132,14 +139,14 @@ class Rewriter:
         self.axis_guards = [g for g in op.guards if self.axis.symbol in free_symbols(g)]
         self.other_guards = [g for g in op.guards if g not in self.axis_guards]
         self.variables: State = tuple(slot.variable for slot in op.slots)
-        self.nests: list[tuple[MapReduce, list[Tensor]]] = []
+        self.nests: list[tuple[Nest, list[Tensor]]] = []
 
-    def rewritten(self) -> MapReduce:
+    def rewritten(self) -> Nest:
         """The op, now folding the last of the shares. `nests` holds what must come before it."""
         routine = self.routine
         shares = self.fold_shares()
         count = routine.workers
-        if routine.kind == "cube":
+        if routine.kind is RoutineKind.CUBE:
             span = 1
             while count > 1:
                 shares = self.merge_pairs(shares, count, span)
@@ -208,7 +215,7 @@ class Rewriter:
             tensors.append(Tensor(self.new_name(wanted), shape, value.dtype))
             writes.append(Write(tensors[-1].name, symbols_of(outputs), value))
         on_held = [g for g in self.other_guards if free_symbols(g) & set(symbols_of(held))]
-        nest = MapReduce(
+        nest = Nest(
             tensors[0].name,
             tuple(loops),
             tuple(writes),

@@ -9,18 +9,16 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import replace
 
+from explorer.core.index.arithmetic import Symbol
+from explorer.core.scalar.notation import Notation
+from explorer.core.signature import Tensor
 from explorer.errors import IllegalSchedule
-from explorer.index.arithmetic import Symbol
-from explorer.scalar.notation import Notation
-from explorer.signature import Tensor
 from explorer.sparsity.order import folds_sparse, is_sparse_nest, needs, walked
-from explorer.structured.ir import Loop, MapReduce, Mode
+from explorer.structured.ir import Loop, Mode, Nest
 from explorer.structured.queries import reducer_of
 
 
-def require_walkable(
-    before: MapReduce, after: MapReduce, tensors: Mapping[str, Tensor], action: str
-) -> None:
+def require_walkable(before: Nest, after: Nest, tensors: Mapping[str, Tensor], action: str) -> None:
     still_walked = walked(after, tensors)
     for loop in after.loops:
         if (loop.branchless or loop.ahead) and loop.symbol not in still_walked:
@@ -54,7 +52,7 @@ def require_walkable(
         )
 
 
-def chain_loop(op: MapReduce, tensors: Mapping[str, Tensor]) -> Loop | None:
+def chain_loop(op: Nest, tensors: Mapping[str, Tensor]) -> Loop | None:
     """The innermost loop, if it reduces over stored entries into a dense result."""
     is_dense = not any(tensors[name].format for name in op.outputs)
     if op.loops and is_dense and folds_sparse(op, tensors):
@@ -63,7 +61,7 @@ def chain_loop(op: MapReduce, tensors: Mapping[str, Tensor]) -> Loop | None:
     return None
 
 
-def with_vector_chain(op: MapReduce, lanes: int, tensors: Mapping[str, Tensor]) -> MapReduce:
+def with_vector_chain(op: Nest, lanes: int, tensors: Mapping[str, Tensor]) -> Nest:
     loop, reducer = chain_loop(op, tensors), reducer_of(op)
     if loop is None or any(x.mode is Mode.VECTOR for x in op.loops):
         raise IllegalSchedule(

@@ -66,7 +66,7 @@ def require_traced(value: Any) -> None:
 def indexed(container: Any) -> Any:
     if type(container) is np.ndarray:
         return PlainArray(container)
-    return Table(container) if type(container) in (list, tuple) else container
+    return LookupTable(container) if type(container) in (list, tuple) else container
 
 
 def _is_traced_key(key: Any) -> bool:
@@ -88,7 +88,7 @@ class PlainArray:
         self.array[key] = value
 
 
-class Table:
+class LookupTable:
     """A list or a tuple. If it holds numbers of one type, a traced integer can look one up."""
 
     def __init__(self, items: Any) -> None:

@@ -21,16 +21,16 @@ from typing import Any
 import numpy as np
 
 from explorer import limits
+from explorer.core.signature import Decision
 from explorer.errors import ExplorerError, OutOfBounds, ShapeError, UnsupportedError
 from explorer.graph.dependence import sources_of
 from explorer.graph.integers import SymbolicInt
 from explorer.graph.recording import TooManyOps, Trace
 from explorer.graph.tracer import Tracer
 from explorer.graph.tracing import Examples, Recording, trace
-from explorer.signature import Decision
 from explorer.source import arrays, objects
 from explorer.source.calls import callee
-from explorer.source.choices import ATTEMPT, Attempt, Choices, Site, TraceAgain, Unkeepable
+from explorer.source.choices import ATTEMPT, Attempt, Choices, Construct, TraceAgain, Unkeepable
 from explorer.source.hooks import HOOKS
 
 QUESTIONS = {"isinstance", "type", "hasattr", "isscalar"}
@@ -131,7 +131,7 @@ def _gives_way(error: Exception, attempt: Attempt, current: Trace) -> bool:
     if isinstance(error, UnsupportedError):
         because += f" ({error.cause.rstrip('.')})"
     for region in reversed(attempt.open):
-        if isinstance(region, Site):
+        if isinstance(region, Construct):
             if choices.give_way(Unkeepable(region, because)):
                 return True
         elif _make_plain(region, attempt, current, because):

@@ -17,6 +17,9 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from explorer.core.index.arithmetic import counters_in
+from explorer.core.index.notation import shape_text
+from explorer.core.signature import Tensor
 from explorer.errors import ShapeError
 from explorer.graph import recording
 from explorer.graph.aliasing import Doubt, refuse_plain_target
@@ -29,15 +32,12 @@ from explorer.graph.regions import Arm, RegionBuilder
 from explorer.graph.symbolic import refuse
 from explorer.graph.tracer import Tracer
 from explorer.graph.trees import Path, leaves, mapped, skeleton
-from explorer.index.arithmetic import counters_in
-from explorer.index.notation import shape_text
-from explorer.signature import Tensor
 from explorer.source.arrays import require_traced
-from explorer.source.choices import ATTEMPT, Site
+from explorer.source.choices import ATTEMPT, Construct
 from explorer.source.objects import Snapshot, note_copied
 from explorer.source.variables import (
     UNSET,
-    Kind,
+    ValueType,
     Variables,
     described,
     is_same_object,
@@ -85,7 +85,7 @@ def negated(flag: Any) -> Any:
     return opposite if isinstance(opposite, Element) else Tracer(opposite.tensor, weak=True)
 
 
-def branch(site: Site, flag: Any, then: Body, otherwise: Body) -> None:
+def branch(site: Construct, flag: Any, then: Body, otherwise: Body) -> None:
     if isinstance(flag, Tracer):
         guarded(site, Variables(site, then), flag, (then, otherwise), (then, otherwise))
     else:
@@ -93,7 +93,7 @@ def branch(site: Site, flag: Any, then: Body, otherwise: Body) -> None:
 
 
 def guarded(
-    site: Site, variables: Variables, flag: Tracer, arms: Sequence[Body], bodies: Sequence[Any]
+    site: Construct, variables: Variables, flag: Tracer, arms: Sequence[Body], bodies: Sequence[Any]
 ) -> None:
     """`bodies` are the learner's functions that the arms run."""
     before = variables.all()
@@ -133,7 +133,7 @@ def _is_flag(value: Any) -> bool:
     return isinstance(value, Tracer) and value.weak and value.dtype.kind == "b"
 
 
-def select(flag: Tracer, a: Any, b: Any, kind: Kind) -> Tracer:
+def select(flag: Tracer, a: Any, b: Any, kind: ValueType) -> Tracer:
     """One of two numbers."""
     x, y = (Tracer(kind.converted(value)) for value in (a, b))
     if kind.dtype.kind == "b" and (b is False or a is True):
@@ -170,7 +170,7 @@ class Seen:
         is_array = isinstance(value, Tracer) and not value.is_number
         return cls(value, value.tensor, len(value.memory.writes)) if is_array else cls(value)
 
-    def as_a(self, kind: Kind) -> Tensor:
+    def as_a(self, kind: ValueType) -> Tensor:
         return kind.converted(self.value if self.tensor is None else Tracer(self.tensor))
 
 

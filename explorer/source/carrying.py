@@ -9,12 +9,12 @@ from __future__ import annotations
 
 from typing import Any, NoReturn
 
+from explorer.core.index.arithmetic import counters_in
 from explorer.graph.ops.python_ints import span_of
 from explorer.graph.regions import Arm, RegionBuilder
 from explorer.graph.trees import Path, leaves, mapped, skeleton
-from explorer.index.arithmetic import counters_in
 from explorer.source.arrays import require_traced
-from explorer.source.choices import ATTEMPT, Site, TraceAgain, Unkeepable, cannot_keep
+from explorer.source.choices import ATTEMPT, Construct, TraceAgain, Unkeepable, cannot_keep
 from explorer.source.objects import note_copied
 from explorer.source.sharing import (
     Carried,
@@ -27,7 +27,7 @@ from explorer.source.sharing import (
 from explorer.source.variables import (
     PYTHON_NUMBERS,
     UNSET,
-    Kind,
+    ValueType,
     Variables,
     described,
     is_same_object,
@@ -39,7 +39,7 @@ from explorer.source.variables import (
 
 
 class Carrier:
-    def __init__(self, site: Site, region: RegionBuilder, values: dict[str, Any]) -> None:
+    def __init__(self, site: Construct, region: RegionBuilder, values: dict[str, Any]) -> None:
         """`values` are those of the variables before the loop."""
         self.site, self.region, self.attempt = site, region, ATTEMPT.get()
         self.carried: dict[Path, Carried] = {}
@@ -61,7 +61,7 @@ class Carrier:
         return entering
 
     def _unset_at_first(self, path: Path, kind: Any) -> Any:
-        return self._carry(path, kind, UNSET).inside if isinstance(kind, Kind) else UNSET
+        return self._carry(path, kind, UNSET).inside if isinstance(kind, ValueType) else UNSET
 
     def _guessed(self, path: Path, value: Any) -> Any:
         kind = kind_of(value)
@@ -81,7 +81,7 @@ class Carrier:
     def _key(self, path: Path, first: Any) -> tuple[Any, ...]:
         return self.site, path, kind_of(first)
 
-    def _carry(self, path: Path, kind: Kind, first: Any) -> Carried:
+    def _carry(self, path: Path, kind: ValueType, first: Any) -> Carried:
         if not self.region.trace.knows(counters_in(*kind.shape), self.outside):
             cannot_keep(self.site, f"the shape of {shown(path[0])} changes", False)
         tensor = self.region.carried(kind.tensor, shown(path[0]))

@@ -18,7 +18,7 @@ from explorer.graph.trees import Path
 
 
 @dataclass(frozen=True, eq=False)
-class Site:
+class Construct:
     """One loop or branch of the source."""
 
     assigned: tuple[str, ...]
@@ -37,7 +37,7 @@ class Site:
 class Unkeepable:
     """The obstacle when a loop cannot be one loop of the program as it stands."""
 
-    site: Site
+    site: Construct
     because: str
     peeling_may_help: bool = True
     """Whether the trouble may be only that the first trip differs from the others."""
@@ -51,9 +51,9 @@ class Choices:
     has_seen_through: bool = False
     """Whether a question such as isinstance got another answer than a stand-in would give."""
     fixed: set[Path] = field(default_factory=set)
-    peeled: dict[Site, str] = field(default_factory=dict)
+    peeled: dict[Construct, str] = field(default_factory=dict)
     """The loops whose first trip is taken out, each with the reason."""
-    unrolled: dict[Site, str] = field(default_factory=dict)
+    unrolled: dict[Construct, str] = field(default_factory=dict)
     kinds: dict[Hashable, Any] = field(default_factory=dict)
     """The type that a loop's variable settles on, where that is not the one it starts with."""
     moving: set[Hashable] = field(default_factory=set)
@@ -83,9 +83,9 @@ class Attempt:
     choices: Choices
     outside: set[int]
     """The ids of the arrays that existed before the function was called."""
-    open: list[Site | Tracer] = field(default_factory=list)
+    open: list[Construct | Tracer] = field(default_factory=list)
     """Each kept loop around here, and the test of each branch. An error leaves them here."""
-    loops: dict[Hashable, Site] = field(default_factory=dict)
+    loops: dict[Hashable, Construct] = field(default_factory=dict)
     """The loop of each counter, and of each carried variable's tensor and memory."""
     made: dict[int, tuple[weakref.ref[Any], Hashable]] = field(default_factory=dict)
     """By id, each plain array that the function has made, and where."""
@@ -97,7 +97,7 @@ class Attempt:
     notes: dict[Hashable, str] = field(default_factory=dict)
 
     @contextmanager
-    def within(self, region: Site | Tracer) -> Iterator[None]:
+    def within(self, region: Construct | Tracer) -> Iterator[None]:
         self.open.append(region)
         yield
         self.open.pop()
@@ -116,7 +116,7 @@ class Attempt:
 ATTEMPT: ContextVar[Attempt] = ContextVar("attempt")
 
 
-def cannot_keep(site: Site, because: str, peeling_may_help: bool = True) -> NoReturn:
+def cannot_keep(site: Construct, because: str, peeling_may_help: bool = True) -> NoReturn:
     refuse(
         f"This loop cannot be kept, because {because}.",
         "Keep what changes from trip to trip in numbers, and in arrays of one shape.",

@@ -18,6 +18,8 @@ from typing import Any
 
 import numpy as np
 
+from explorer.core.scalar.table import TABLE
+from explorer.core.scalar.typing import ALL_DTYPES
 from explorer.errors import ShapeError
 from explorer.graph.build import separate, tensor_of, without_weakness
 from explorer.graph.elements import Element
@@ -28,8 +30,6 @@ from explorer.graph.ops.slices import greatest, least
 from explorer.graph.shapes import extent_of
 from explorer.graph.symbolic import refuse
 from explorer.graph.tracer import Tracer, dispatch
-from explorer.scalar.table import TABLE
-from explorer.scalar.typing import ALL_DTYPES
 from explorer.source.branches import choose, select, truth
 from explorer.source.choices import ATTEMPT
 from explorer.source.iterables import Items, traced_range

@@ -15,6 +15,8 @@ from typing import Any, cast
 
 import numpy as np
 
+from explorer.core.index.arithmetic import ZERO, Index, Max, Progression, as_index
+from explorer.core.index.simplify import simplify
 from explorer.errors import ShapeError
 from explorer.graph import recording
 from explorer.graph.build import holds_traced, tensor_of
@@ -25,8 +27,6 @@ from explorer.graph.ops.held import held, whole_number
 from explorer.graph.ops.slices import is_computed, least
 from explorer.graph.shapes import extent_of
 from explorer.graph.tracer import Tracer
-from explorer.index.arithmetic import ZERO, Index, Max, Progression, as_index
-from explorer.index.simplify import simplify
 from explorer.source.arrays import indexed
 
 

@@ -13,7 +13,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator, Mapping, Sequence
 
-from explorer.source.choices import Site
+from explorer.source.choices import Construct
 from explorer.source.jumps import SCOPES, blocks_of
 
 
@@ -79,7 +79,7 @@ class Liveness:
         self.nonlocals = {name for x in nodes if isinstance(x, ast.Nonlocal) for name in x.names}
         self.always = self.nonlocals.union(*(_free_in(x) for x in nodes if isinstance(x, SCOPES)))
         """Another function may read these at any time."""
-        self.sites: dict[ast.AST, Site] = {}
+        self.sites: dict[ast.AST, Construct] = {}
         self.at_the_start = self.block(body, set())
 
     def block(self, block: Sequence[ast.stmt], live: set[str]) -> set[str]:
@@ -124,7 +124,7 @@ class Liveness:
     ) -> None:
         assigned = tuple(name for name in assigned_in(*parts) if name not in self.globals)
         target = assigned_in(statement.target) if isinstance(statement, ast.For) else []
-        self.sites[statement] = Site(
+        self.sites[statement] = Construct(
             assigned,
             tuple(name for name in assigned if name in live or name in self.always),
             frozenset(first),

@@ -12,6 +12,8 @@ from functools import partial
 from typing import Any
 
 from explorer import limits
+from explorer.core.index.arithmetic import Counter, Progression
+from explorer.core.scalar.expr import BOOL, TRUE, Expr
 from explorer.graph import recording
 from explorer.graph.build import tensor_of
 from explorer.graph.integers import SymbolicInt, public
@@ -19,22 +21,20 @@ from explorer.graph.recording import TooManyOps
 from explorer.graph.regions import RegionBuilder
 from explorer.graph.symbolic import refuse
 from explorer.graph.tracer import Tracer
-from explorer.index.arithmetic import Counter, Progression
-from explorer.scalar.expr import BOOL, TRUE, Expr
 from explorer.source.branches import both, guarded, negated, require_no_change, truth
 from explorer.source.carrying import Carrier
-from explorer.source.choices import ATTEMPT, Site, cannot_keep
+from explorer.source.choices import ATTEMPT, Construct, cannot_keep
 from explorer.source.iterables import Product, items_of
 from explorer.source.objects import Snapshot
-from explorer.source.variables import UNSET, Kind, Variables
+from explorer.source.variables import UNSET, ValueType, Variables
 from explorer.structured.conditions import negation
 from explorer.structured.regions import FOREVER, Flow
 
 UNROLLED, PEELED = "{} is unrolled", "the first trip of {} is taken out of it"
 
 
-def for_loop(site: Site, iterable: Any, body: Callable[[Any], None]) -> None:
-    loop = Loop(site, body)
+def for_loop(site: Construct, iterable: Any, body: Callable[[Any], None]) -> None:
+    loop = PythonLoop(site, body)
     if isinstance(iterable, Product):
         _nested(loop, iterable, (), body)
     else:
@@ -42,7 +42,7 @@ def for_loop(site: Site, iterable: Any, body: Callable[[Any], None]) -> None:
 
 
 def _nested(
-    loop: Loop, product: Product, outer: tuple[Any, ...], body: Callable[[Any], None]
+    loop: PythonLoop, product: Product, outer: tuple[Any, ...], body: Callable[[Any], None]
 ) -> None:
     """One loop for each factor, as in np.ndindex."""
     if len(outer) == len(product.factors):
@@ -53,7 +53,7 @@ def _nested(
     _run(loop, named, lambda item: _nested(loop, product, (*outer, item), body))
 
 
-def _run(loop: Loop, iterable: Any, body: Callable[[Any], None]) -> None:
+def _run(loop: PythonLoop, iterable: Any, body: Callable[[Any], None]) -> None:
     site, attempt, items = loop.site, ATTEMPT.get(), items_of(iterable)
     choices = attempt.choices
     if items is None:
@@ -76,8 +76,8 @@ def _run(loop: Loop, iterable: Any, body: Callable[[Any], None]) -> None:
             loop.keep(Flow.FOR, values, lambda counter: body(items.at(counter)), items.variable)
 
 
-def while_loop(site: Site, test: Callable[[], Any], body: Callable[[], None]) -> None:
-    attempt, loop = ATTEMPT.get(), Loop(site, body, test)
+def while_loop(site: Construct, test: Callable[[], Any], body: Callable[[], None]) -> None:
+    attempt, loop = ATTEMPT.get(), PythonLoop(site, body, test)
     choices = attempt.choices
 
     def goes_on() -> Any:
@@ -102,8 +102,8 @@ def while_loop(site: Site, test: Callable[[], Any], body: Callable[[], None]) ->
         loop.keep(Flow.WHILE, FOREVER, lambda _: body(), first_test=flag, test=goes_on)
 
 
-class Loop:
-    def __init__(self, site: Site, *bodies: Callable[..., Any]) -> None:
+class PythonLoop:
+    def __init__(self, site: Construct, *bodies: Callable[..., Any]) -> None:
         self.site, self.bodies = site, bodies
         self.variables = Variables(site, bodies[0])
 
@@ -166,7 +166,7 @@ class Loop:
         counter = None
         condition: Expr = TRUE
         if test:
-            going = region.carried(Kind((), BOOL, True).tensor, "going")
+            going = region.carried(ValueType((), BOOL, True).tensor, "going")
             region.starts[going], condition = tensor_of(first_test).tensor, going[()]
             attempt.loops[going.name] = site
         else:

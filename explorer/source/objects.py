@@ -123,7 +123,7 @@ def _is_number(value: Any) -> bool:
 
 
 @dataclass(frozen=True)
-class Slot:
+class NumberPlace:
     """A place in a Python object that holds a number."""
 
     identity: int
@@ -176,7 +176,7 @@ class Snapshot:
             if id(thing) not in own
         ]
 
-    def take_back_numbers(self) -> dict[Slot, Any]:
+    def take_back_numbers(self) -> dict[NumberPlace, Any]:
         """Undo each change of one number to another in a list, a dict or a nonlocal variable.
 
         Gives the new numbers. A branch can treat those as it does its own variables.
@@ -190,7 +190,7 @@ class Snapshot:
                 is_key = isinstance(thing, dict) and position % 2 == 0
                 if old is not new and not is_key and _is_number(old) and _is_number(new):
                     key = contents[position - 1] if isinstance(thing, dict) else position
-                    found[slot := Slot(id(thing), key, thing, name, old)] = new
+                    found[slot := NumberPlace(id(thing), key, thing, name, old)] = new
                     slot.set(old)
         return found
 

@@ -16,21 +16,21 @@ from typing import Any
 
 import numpy as np
 
-from explorer.graph.aliasing import Doubt, Memory
+from explorer.core.names import listed
+from explorer.core.signature import Tensor
+from explorer.graph.aliasing import AliasedMemory, Doubt
 from explorer.graph.build import tensor_of
 from explorer.graph.ops.aliases import final_value
 from explorer.graph.regions import RegionBuilder
 from explorer.graph.tracer import Tracer
 from explorer.graph.trees import Path
-from explorer.names import listed
-from explorer.signature import Tensor
-from explorer.source.choices import Site, Unkeepable, cannot_keep
-from explorer.source.variables import UNSET, Kind, shown
+from explorer.source.choices import Construct, Unkeepable, cannot_keep
+from explorer.source.variables import UNSET, ValueType, shown
 
 
 @dataclass
 class Carried:
-    kind: Kind
+    kind: ValueType
     tensor: Tensor
     inside: Tracer
     """What the variable holds as a trip starts, and after the loop."""
@@ -99,12 +99,12 @@ def _because(arrays: Arrays) -> str:
     return f"it writes to memory that {names} may or may not share with another array"
 
 
-def doubt_about(arrays: Arrays, region: RegionBuilder, site: Site) -> Doubt:
+def doubt_about(arrays: Arrays, region: RegionBuilder, site: Construct) -> Doubt:
     because = f"that depends on the loop on {region.origin.place}"
     return Doubt(because, Unkeepable(site, _because(arrays)))
 
 
-def note_twins(arrays: Arrays, region: RegionBuilder, site: Site) -> None:
+def note_twins(arrays: Arrays, region: RegionBuilder, site: Construct) -> None:
     """Find what each carried array may be on some trip, and see that no write is missed."""
     doubt = doubt_about(arrays, region, site)
     own = {x.inside.memory: x for x in arrays.values()}
@@ -136,7 +136,7 @@ def note_twins(arrays: Arrays, region: RegionBuilder, site: Site) -> None:
             memory.outdate_twins()
 
 
-def _with_twins(value: Any) -> set[Memory]:
+def _with_twins(value: Any) -> set[AliasedMemory]:
     if value is UNSET:
         return set()
     memory = tensor_of(value).memory

@@ -17,16 +17,16 @@ from typing import Any
 
 import numpy as np
 
+from explorer.core.index.arithmetic import Shape, as_index
+from explorer.core.scalar.expr import INT64, DType
+from explorer.core.signature import Tensor
 from explorer.graph.build import tensor_of
 from explorer.graph.integers import SymbolicInt, public
 from explorer.graph.ops.creation import full
 from explorer.graph.ops.python_ints import span_of
 from explorer.graph.origins import current_origin
 from explorer.graph.tracer import Tracer
-from explorer.index.arithmetic import Shape, as_index
-from explorer.scalar.expr import INT64, DType
-from explorer.signature import Tensor
-from explorer.source.choices import Site
+from explorer.source.choices import Construct
 from explorer.source.reading import OURS
 
 UNSET = object()
@@ -38,7 +38,7 @@ PYTHON_NUMBERS = (bool, int, float, complex)
 class Variables:
     """Those that a body assigns to. They live in the cells of its closure."""
 
-    def __init__(self, site: Site, body: Callable[..., Any]) -> None:
+    def __init__(self, site: Construct, body: Callable[..., Any]) -> None:
         cells = zip(body.__code__.co_freevars, body.__closure__ or (), strict=True)
         self.cells: dict[str, CellType] = {x: cell for x, cell in cells if x in site.assigned}
 
@@ -64,7 +64,7 @@ def shown(variable: object) -> str:
 
 
 @dataclass(frozen=True)
-class Kind:
+class ValueType:
     shape: Shape
     dtype: DType
     is_number: bool
@@ -104,20 +104,20 @@ class Kind:
         return zeros.tensor
 
 
-def kind_of(value: Any) -> Kind | None:
+def kind_of(value: Any) -> ValueType | None:
     """None for anything but a number or an array."""
     match value:
         case Tracer():
             name, trace = value.place.tensor.name, value.recorded_in
             doubts = name in trace.of_either_dtype, name in trace.perhaps_python
-            return Kind(value.extents, value.dtype, value.is_number, value.weak, *doubts)
+            return ValueType(value.extents, value.dtype, value.is_number, value.weak, *doubts)
         case SymbolicInt():
-            return Kind((), INT64, True, weak=True)
+            return ValueType((), INT64, True, weak=True)
         case np.ndarray() | np.number() | np.bool_():
             shape = tuple(map(as_index, value.shape))
-            return Kind(shape, value.dtype.newbyteorder("="), isinstance(value, np.generic))
+            return ValueType(shape, value.dtype.newbyteorder("="), isinstance(value, np.generic))
     if type(value) in PYTHON_NUMBERS and not (type(value) is int and abs(value) >= 2**63):
-        return Kind((), np.dtype(type(value)), True, weak=True)
+        return ValueType((), np.dtype(type(value)), True, weak=True)
     return None
 
 
@@ -128,7 +128,7 @@ def joined_span(values: Sequence[Any]) -> tuple[int, int] | None:
     return min(low for low, _ in spans), max(high for _, high in spans)
 
 
-def joined(values: Sequence[Any]) -> Kind | None:
+def joined(values: Sequence[Any]) -> ValueType | None:
     """The kind that can hold each of the values. None if there is none."""
     kinds = list(filter(None, map(kind_of, values)))
     if len(kinds) < len(values) or len({kind.shape for kind in kinds}) > 1:
@@ -140,9 +140,9 @@ def joined(values: Sequence[Any]) -> Kind | None:
     }:
         return None  # A float could not hold it.
     if not own:
-        return Kind((), np.result_type(*(kind.dtype for kind in kinds)), True, weak=True)
+        return ValueType((), np.result_type(*(kind.dtype for kind in kinds)), True, weak=True)
     if not is_number:
-        return Kind(kinds[0].shape, own.pop(), False) if len(own) == 1 else None
+        return ValueType(kinds[0].shape, own.pop(), False) if len(own) == 1 else None
     dtype = np.result_type(*own, *(kind.dtype.type(0).item() for kind in kinds if kind.weak))
     if dtype.kind in "iu":
         limits = np.iinfo(dtype)
@@ -156,7 +156,7 @@ def joined(values: Sequence[Any]) -> Kind | None:
     is_either = own != {dtype} or any(kind.is_either for kind in kinds)
     is_narrow = dtype.name not in ("int64", "float64", "complex128")
     is_python = is_narrow and any(kind.weak or kind.is_perhaps_python for kind in kinds)
-    return Kind((), dtype, True, False, is_either, is_python)
+    return ValueType((), dtype, True, False, is_either, is_python)
 
 
 def described(value: Any) -> str:

@@ -13,10 +13,9 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from explorer import limits
-from explorer.errors import ShapeError, UnsupportedError
-from explorer.index.arithmetic import loaded_in
-from explorer.names import fresh, listed
-from explorer.scalar.expr import (
+from explorer.core.index.arithmetic import loaded_in
+from explorer.core.names import fresh, listed
+from explorer.core.scalar.expr import (
     Expr,
     IfNonEmpty,
     Load,
@@ -26,15 +25,16 @@ from explorer.scalar.expr import (
     unnamed,
     walk,
 )
-from explorer.scalar.notation import Notation
-from explorer.scalar.typing import apply
-from explorer.scalar.zeros import is_zero, without
-from explorer.signature import Decision, Tensor
+from explorer.core.scalar.notation import Notation
+from explorer.core.scalar.typing import apply
+from explorer.core.scalar.zeros import is_zero, without
+from explorer.core.signature import Decision, Tensor
+from explorer.core.storage.formats import Format
+from explorer.errors import ShapeError, UnsupportedError
 from explorer.sparsity.order import can_walk, folds_sparse, in_sparse_order, needs, sparse_reads
-from explorer.storage.formats import Format
 from explorer.structured.ir import (
     Check,
-    MapReduce,
+    Nest,
     Op,
     Program,
     Write,
@@ -79,7 +79,7 @@ class Arranger:
         write = Write(target.name, element.subscripts, element)
         if target.format and not source.format:
             write = replace(write, when=apply("not_equal", element, 0))
-        self.ops.append(MapReduce(target.name, loops, (write,)))
+        self.ops.append(Nest(target.name, loops, (write,)))
 
     def dense_copy(self, name: str, why: str) -> str:
         if name not in self.dense_copies:
@@ -90,7 +90,7 @@ class Arranger:
             )
         return self.dense_copies[name]
 
-    def obstacle(self, op: MapReduce, read: Load) -> str | None:
+    def obstacle(self, op: Nest, read: Load) -> str | None:
         """Why this read cannot walk the stored entries."""
         if op.is_update or is_scan(op):
             return f"{op.name} must take every element in order"
@@ -117,7 +117,7 @@ class Arranger:
         else:
             yield from self.without_epilogue(op)
 
-    def reading_copies(self, op: MapReduce) -> MapReduce:
+    def reading_copies(self, op: Nest) -> Nest:
         """The op, with each read that cannot walk its levels going to a dense copy."""
         copies = {}
         for read in sparse_reads(op, self.tensors):
@@ -129,7 +129,7 @@ class Arranger:
 
         return op.with_reads(redirected)
 
-    def without_epilogue(self, op: MapReduce) -> Iterator[Op]:
+    def without_epilogue(self, op: Nest) -> Iterator[Op]:
         """A nest that stores the bare totals, and then the epilogue as a map over them."""
         outputs = op.write_loops
         shape = tuple(loop.extent for loop in outputs)
@@ -143,14 +143,14 @@ class Arranger:
         name = writes[0].tensor
         origins = (*op.step_origins[:-1], replace(op.step_origins[-1], value=name))
         yield replace(op, name=name, writes=writes, origins=op.step_origins, step_origins=origins)
-        epilogue = MapReduce(op.name, outputs, op.writes, origins=op.origins or op.step_origins)
+        epilogue = Nest(op.name, outputs, op.writes, origins=op.origins or op.step_origins)
         yield from self.walkable(epilogue.mapped(lambda e: replaced(e, totals)))
         self.notes.append(
             f"{op.name} accumulates in the dense {listed([write.tensor for write in writes])}, "
             "and its epilogue follows as a nest of its own, because some cells may get no entry."
         )
 
-    def finishes_on_append(self, op: MapReduce) -> bool:
+    def finishes_on_append(self, op: Nest) -> bool:
         """An epilogue that needs only the total, and keeps 0 at 0, can be applied to each entry."""
         total, value = op.slots[0].variable, op.writes[0].value
         is_local = not loads(value) and free_symbols(value).isdisjoint(op.symbols)
@@ -172,9 +172,7 @@ class Arranger:
     def result(self, name: str) -> str:
         """The tensor that is returned for this result, in the format that was asked for."""
         tensor, wanted = self.tensors[name], self.wanted_format(name)
-        writers = [
-            op for op in leaves(self.ops) if isinstance(op, MapReduce) and name in op.outputs
-        ]
+        writers = [op for op in leaves(self.ops) if isinstance(op, Nest) and name in op.outputs]
         if not wanted and not tensor.format:
             return name
         if wanted and len(writers) == 1 and self.can_append(writers[0]):
@@ -187,7 +185,7 @@ class Arranger:
             self.notes.append(f"{name} is made dense, and then its non-zero cells are kept.")
         return result.name
 
-    def can_append(self, op: MapReduce) -> bool:
+    def can_append(self, op: Nest) -> bool:
         """It is sparse, it makes one result that nothing reads, and a cell with no entry is 0."""
         name = op.outputs[0]
         is_read = any(name in tensors_read(other) for other in leaves(self.program.ops))
@@ -197,7 +195,7 @@ class Arranger:
         starts_at_zero = not folds_sparse(op, self.tensors) or is_zero(op.slots[0].init)
         return bool(sparse_reads(op, self.tensors)) and starts_at_zero
 
-    def ordered(self, op: MapReduce) -> MapReduce:
+    def ordered(self, op: Nest) -> Nest:
         reads = sparse_reads(op, self.tensors)
         if len(reads) > limits.SPARSE_OPERANDS:
             raise UnsupportedError(

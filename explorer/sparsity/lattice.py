@@ -16,8 +16,8 @@ from collections.abc import Callable, Iterable, Sequence, Sized
 from dataclasses import dataclass
 from functools import reduce
 
-from explorer.scalar.expr import Expr, Load, children, walk
-from explorer.scalar.zeros import is_zero, without
+from explorer.core.scalar.expr import Expr, Load, children, walk
+from explorer.core.scalar.zeros import is_zero, without
 
 Point = frozenset[Load]
 NONE: Point = frozenset()

@@ -14,13 +14,13 @@ from dataclasses import dataclass, replace
 from graphlib import CycleError, TopologicalSorter
 from itertools import pairwise
 
+from explorer.core.index.arithmetic import Symbol
+from explorer.core.scalar.expr import Load
+from explorer.core.scalar.notation import Notation
+from explorer.core.signature import Tensor
+from explorer.core.storage.formats import Format
 from explorer.errors import UnsupportedError
-from explorer.index.arithmetic import Symbol
-from explorer.scalar.expr import Load
-from explorer.scalar.notation import Notation
-from explorer.signature import Tensor
-from explorer.storage.formats import Format
-from explorer.structured.ir import Loop, MapReduce
+from explorer.structured.ir import Loop, Nest
 from explorer.structured.queries import step_reads
 
 
@@ -41,21 +41,21 @@ class Cycle(UnsupportedError):
     cycle: tuple[Need, ...] = ()
 
 
-def sparse_reads(op: MapReduce, tensors: Mapping[str, Tensor]) -> dict[Load, Format]:
+def sparse_reads(op: Nest, tensors: Mapping[str, Tensor]) -> dict[Load, Format]:
     formats = ((read, tensors[read.tensor].format) for read in op.reads)
     return {read: format for read, format in formats if format}
 
 
-def is_sparse_nest(op: MapReduce, tensors: Mapping[str, Tensor]) -> bool:
+def is_sparse_nest(op: Nest, tensors: Mapping[str, Tensor]) -> bool:
     return bool(sparse_reads(op, tensors)) or any(tensors[name].format for name in op.outputs)
 
 
-def folds_sparse(op: MapReduce, tensors: Mapping[str, Tensor]) -> bool:
+def folds_sparse(op: Nest, tensors: Mapping[str, Tensor]) -> bool:
     """Whether its combiner reads a sparse tensor, and not just its epilogue."""
     return any(tensors[read.tensor].format for read in step_reads(op))
 
 
-def appends_in_order(op: MapReduce, tensors: Mapping[str, Tensor]) -> bool:
+def appends_in_order(op: Nest, tensors: Mapping[str, Tensor]) -> bool:
     """Whether its output loops are the levels of its sparse result, outermost first."""
     format, cell = tensors[op.outputs[0]].format, op.writes[0].subscripts
     if not format or folds_sparse(op, tensors):
@@ -63,7 +63,7 @@ def appends_in_order(op: MapReduce, tensors: Mapping[str, Tensor]) -> bool:
     return [cell[axis] for axis in format.order] == [x.symbol for x in op.loops if not x.carries]
 
 
-def walked(op: MapReduce, tensors: Mapping[str, Tensor]) -> dict[Symbol, Load]:
+def walked(op: Nest, tensors: Mapping[str, Tensor]) -> dict[Symbol, Load]:
     """The loops that walk a compressed level, each with the first read that makes it so."""
     return {
         read.subscripts[format.order[level]]: read
@@ -72,7 +72,7 @@ def walked(op: MapReduce, tensors: Mapping[str, Tensor]) -> dict[Symbol, Load]:
     }
 
 
-def sampling_loop(op: MapReduce, read: Load, tensors: Mapping[str, Tensor]) -> Loop | None:
+def sampling_loop(op: Nest, read: Load, tensors: Mapping[str, Tensor]) -> Loop | None:
     """The loop over stored entries that needs another cell of a dense read in each iteration.
 
     In s[i, j] * p[i, j] with s in CSR, that is j for p.
@@ -84,7 +84,7 @@ def sampling_loop(op: MapReduce, read: Load, tensors: Mapping[str, Tensor]) -> L
     return loop if loop.symbol in walked(op, tensors) else None
 
 
-def can_walk(op: MapReduce, read: Load, tensor: Tensor) -> bool:
+def can_walk(op: Nest, read: Load, tensor: Tensor) -> bool:
     """Each compressed level must be one whole loop of its own. Dense levels take any subscript."""
     assert tensor.format
     extents = {loop.symbol: loop.extent for loop in op.loops}
@@ -98,7 +98,7 @@ def can_walk(op: MapReduce, read: Load, tensor: Tensor) -> bool:
     return True
 
 
-def needs(op: MapReduce, tensors: Mapping[str, Tensor]) -> Iterator[Need]:
+def needs(op: Nest, tensors: Mapping[str, Tensor]) -> Iterator[Need]:
     for read, format in sparse_reads(op, tensors).items():
         by_level = [read.subscripts[axis] for axis in format.order]
         for level in format.compressed:  # Whatever picks its parent must be outside it.
@@ -114,7 +114,7 @@ def needs(op: MapReduce, tensors: Mapping[str, Tensor]) -> Iterator[Need]:
         yield from (Need(a, b, "the combiner does not commute") for a, b in pairwise(reducing))
 
 
-def in_sparse_order(op: MapReduce, tensors: Mapping[str, Tensor]) -> MapReduce:
+def in_sparse_order(op: Nest, tensors: Mapping[str, Tensor]) -> Nest:
     """The op, with its loops in an order that meets every need.
 
     Of the loops that could come next, take one that leads to a compressed level, so that the
@@ -139,7 +139,7 @@ def in_sparse_order(op: MapReduce, tensors: Mapping[str, Tensor]) -> MapReduce:
 
 
 def _explained(
-    op: MapReduce, tensors: Mapping[str, Tensor], required: list[Need], loops: list[Symbol]
+    op: Nest, tensors: Mapping[str, Tensor], required: list[Need], loops: list[Symbol]
 ) -> Cycle:
     """The error, which suggests another level order for the last operand in the cycle."""
     cycle = [next(n for n in required if (n.outer, n.inner) == pair) for pair in pairwise(loops)]

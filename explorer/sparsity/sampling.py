@@ -11,12 +11,10 @@ from collections import Counter
 from collections.abc import Collection, Iterator
 
 from explorer.sparsity.order import is_sparse_nest, sampling_loop
-from explorer.structured.ir import Loop, MapReduce, Program, tensors_read
+from explorer.structured.ir import Loop, Nest, Program, tensors_read
 
 
-def sampled(
-    program: Program, stored: Collection[str]
-) -> Iterator[tuple[MapReduce, MapReduce, Loop]]:
+def sampled(program: Program, stored: Collection[str]) -> Iterator[tuple[Nest, Nest, Loop]]:
     """Each such nest, the nest that reads it, and the loop of that one to compute it in."""
     if not program.signature.is_sparse:
         return

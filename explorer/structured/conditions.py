@@ -14,8 +14,8 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from explorer.index.arithmetic import Index, Max, Min, as_index, is_quasi_affine, loaded_in
-from explorer.scalar.expr import (
+from explorer.core.index.arithmetic import Index, Max, Min, as_index, is_quasi_affine, loaded_in
+from explorer.core.scalar.expr import (
     BOOL,
     INT64,
     Apply,

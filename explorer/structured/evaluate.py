@@ -12,13 +12,13 @@ from typing import Any
 
 import numpy as np
 
-from explorer.index.arithmetic import Sizes, concrete, evaluator, loop_symbol
-from explorer.index.ranges import largest
-from explorer.scalar.evaluate import evaluate, numpy_arithmetic, reading
-from explorer.scalar.expr import Apply, Array, Expr, Var
-from explorer.scalar.typing import apply
-from explorer.signature import Call, Tensor
-from explorer.structured.ir import Check, Loop, MapReduce, Op, Program, Role
+from explorer.core.index.arithmetic import Sizes, concrete, evaluator, loop_symbol
+from explorer.core.index.ranges import largest
+from explorer.core.scalar.evaluate import evaluate, numpy_arithmetic, reading
+from explorer.core.scalar.expr import Apply, Array, Expr, Var
+from explorer.core.scalar.typing import apply
+from explorer.core.signature import Call, Tensor
+from explorer.structured.ir import Check, Loop, Nest, Op, Program, Role
 from explorer.structured.regions import Region, executed, most_trips, scoped
 from explorer.structured.summation import compensated_slots, compensation, left_behind
 
@@ -55,7 +55,7 @@ class Evaluator:
             self.env.update(zip((loop.symbol for loop in loops), point, strict=True))
             yield
 
-    def reduction_steps(self, op: MapReduce) -> Iterator[None]:
+    def reduction_steps(self, op: Nest) -> Iterator[None]:
         """The iterations of the reduction loops. Between them, a long sum makes its moves."""
         loops = [loop for loop in op.loops if loop.role is Role.REDUCTION]
         moves = compensation(op, loops)
@@ -76,7 +76,7 @@ class Evaluator:
         for acc, total in totals.items():
             self.env[acc.symbol] = self.env[acc.symbol] + self.env[total.symbol]
 
-    def run(self, op: MapReduce) -> None:
+    def run(self, op: Nest) -> None:
         at_once = [loop for loop in op.loops if loop.role is Role.OUTPUT]
         extents = concrete(tuple(loop.extent for loop in at_once), self.env)
         if 0 in extents:
@@ -96,7 +96,7 @@ class Evaluator:
                     self.write(write.tensor, cell, self.value(write.value))
 
 
-Observer = Callable[[MapReduce, Evaluator], None]
+Observer = Callable[[Nest, Evaluator], None]
 
 
 def allocate(tensor: Tensor, sizes: Sizes) -> Array:
@@ -128,7 +128,7 @@ def work(
     """
     steps = iterations = 0
     for op, scope in scoped(ops):
-        if isinstance(op, MapReduce) and op.name not in free:
+        if isinstance(op, Nest) and op.name not in free:
             shape = (most_trips(scope), *largest(tuple(loop.extent for loop in op.loops)))
             trips, *extents = concrete(shape, sizes)
             in_order = zip(op.loops, extents, strict=True)

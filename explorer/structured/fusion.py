@@ -31,14 +31,14 @@ from dataclasses import replace
 import sympy
 
 from explorer import limits
+from explorer.core.index.arithmetic import ZERO, Subscripts, linear_terms, loaded_in
+from explorer.core.index.notation import IndexNotation
+from explorer.core.names import listed
+from explorer.core.scalar.expr import Expr, Load, Named, at, count_ops, replace_loads
+from explorer.core.scalar.zeros import is_zero, without
+from explorer.core.signature import Decision
 from explorer.errors import Origin
-from explorer.index.arithmetic import ZERO, Subscripts, linear_terms, loaded_in
-from explorer.index.notation import IndexNotation
-from explorer.names import listed
-from explorer.scalar.expr import Expr, Load, Named, at, count_ops, replace_loads
-from explorer.scalar.zeros import is_zero, without
-from explorer.signature import Decision
-from explorer.structured.ir import Check, Loop, MapReduce, Op, Program, tensors_read
+from explorer.structured.ir import Check, Loop, Nest, Op, Program, tensors_read
 from explorer.structured.queries import (
     indices_in,
     loops_around,
@@ -56,6 +56,8 @@ TOO_TANGLED = "the composed index map would be too long to read"
 def fuse(program: Program, stored: Collection[str] = ()) -> Program:
     """The values in `stored` keep their own nests, whatever the rules say."""
     fusion = Fusion(program, stored)
+    for name in stored:
+        fusion.decline(name, f"{name} keeps a nest of its own", "the schedule materializes it")
     for name in list(fusion.ops):
         fusion.read_through(name)
     fusion.drop_unread()
@@ -83,7 +85,7 @@ def repeating_loop(subscripts: Subscripts, loops: Iterable[Loop]) -> str | None:
     return f"it omits {listed(missing)}, so each cell would be computed again" if missing else None
 
 
-def absorb(producer: MapReduce, consumer: MapReduce) -> MapReduce:
+def absorb(producer: Nest, consumer: Nest) -> Nest:
     """The consumer, computing each of the producer's cells where it used to read it."""
     write = producer.writes[0]
 
@@ -106,8 +108,8 @@ def absorb(producer: MapReduce, consumer: MapReduce) -> MapReduce:
     )
 
 
-def inlined_everywhere(producer: MapReduce, program: Program) -> Program:
-    """For `low.inline`, which asks no questions about work that is repeated."""
+def inlined_everywhere(producer: Nest, program: Program) -> Program:
+    """Every reader computes the producer's cells itself, however much work that repeats."""
 
     def absorbing(op: Op) -> list[Op]:
         if isinstance(op, Check):
@@ -117,7 +119,17 @@ def inlined_everywhere(producer: MapReduce, program: Program) -> Program:
     return replace(program, ops=rewritten(program.ops, absorbing)).pruned()
 
 
-def _too_large(op: MapReduce) -> str | None:
+def inline(program: Program, names: Iterable[str]) -> Program:
+    """Inline the values that a schedule asks for."""
+    for name in names:
+        for producer in [op for op in program.nests if op.name == name]:
+            done = Decision(name, True, f"{name} is inlined everywhere, because the schedule asks.")
+            others = (x for x in program.decisions if x.taken or x.subject != name)
+            program = replace(inlined_everywhere(producer, program), decisions=(*others, done))
+    return program
+
+
+def _too_large(op: Nest) -> str | None:
     for index in indices_in(op):
         terms = 1 if index.is_Atom else len(list(sympy.preorder_traversal(index)))
         if terms > limits.FUSED_INDEX_TERMS:
@@ -149,7 +161,7 @@ class Fusion:
         """For an array that an update or a region starts from: the place of that start."""
         for op in leaves(program.ops):
             self.put(op)
-            if isinstance(op, MapReduce) and not op.is_update and self.writers[op.outputs[0]] > 1:
+            if isinstance(op, Nest) and not op.is_update and self.writers[op.outputs[0]] > 1:
                 self.handed_to |= dict.fromkeys(tensors_read(op), self.places[op.name])
 
     def put(self, op: Op) -> None:
@@ -168,11 +180,11 @@ class Fusion:
         self.unlink(name)
         del self.ops[name]
 
-    def producer(self, name: str) -> MapReduce | None:
+    def producer(self, name: str) -> Nest | None:
         """The op of this name, if it alone makes the tensor of this name."""
         op = self.ops.get(name)
         is_candidate = self.writers[name] == 1 and name not in self.stored
-        return op if isinstance(op, MapReduce) and is_candidate else None
+        return op if isinstance(op, Nest) and is_candidate else None
 
     def accept(self, name: str, text: str) -> None:
         self.decisions.append(Decision(name, True, f"{text}."))
@@ -180,7 +192,7 @@ class Fusion:
     def decline(self, name: str, text: str, reason: str) -> None:
         self.decisions.append(Decision(name, False, f"{text}: {reason}."))
 
-    def absorbed(self, producer: MapReduce, consumer: MapReduce) -> MapReduce:
+    def absorbed(self, producer: Nest, consumer: Nest) -> Nest:
         return absorb(producer, consumer).simplified(self.program.signature.ranges)
 
     def read_through(self, name: str) -> None:
@@ -197,7 +209,7 @@ class Fusion:
         for reader in list(self.readers[name]):
             merged = self.ops[reader]
             refusal = self.needs_stored(merged, producer)
-            if isinstance(merged, MapReduce) and not refusal:
+            if isinstance(merged, Nest) and not refusal:
                 merged = self.absorbed(producer, merged)
                 refusal = _too_large(merged)
             if refusal == TOO_BIG and only_reindexes(producer):
@@ -208,7 +220,7 @@ class Fusion:
                 self.accept(name, f"Rule 1: {reader} reads through {name}, which {why}")
                 self.put(merged)
 
-    def stays_sparse(self, op: MapReduce) -> bool:
+    def stays_sparse(self, op: Nest) -> bool:
         """Storing such a map would turn a sparse tensor into a dense one, so it never pays."""
         sparse = [read for read in op.reads if self.program.tensors[read.tensor].format]
         is_candidate = bool(sparse) and op.is_map and writes_in_order(op)
@@ -222,7 +234,7 @@ class Fusion:
             if self.producer(name) and not self.readers[name] and not is_kept:
                 self.remove(name)
 
-    def needs_stored(self, consumer: Op, producer: MapReduce) -> str | None:
+    def needs_stored(self, consumer: Op, producer: Nest) -> str | None:
         """Why this consumer can only use the producer's cells from memory."""
         if isinstance(consumer, Check):
             return "a check looks at a stored tensor"
@@ -233,7 +245,7 @@ class Fusion:
             return "it is used as an index, and a subscript can only load from a stored tensor"
         return None
 
-    def overwritten_between(self, producer: MapReduce, consumer: MapReduce) -> str | None:
+    def overwritten_between(self, producer: Nest, consumer: Nest) -> str | None:
         """As in `t = x[i]; x[i] = 0; y = t`. To read x only at the end would need a copy of x."""
         if producer.write_loops or not self.program.signature.is_imperative:
             return None
@@ -241,7 +253,7 @@ class Fusion:
         reads = (x for x in tensors_read(producer) if self.program.tensors[x].shape)
         return next((x for x in reads if self.handed_to.get(x, last) < last), None)
 
-    def sole_consumer(self, producer: MapReduce) -> MapReduce | str:
+    def sole_consumer(self, producer: Nest) -> Nest | str:
         """The one op that reads the producer, or why there is no such op."""
         readers = list(self.readers[producer.name])
         if producer.name in self.program.results:
@@ -259,7 +271,7 @@ class Fusion:
             return f"{readers[0]} is inside a loop, and would compute it again on every trip"
         consumer = self.ops[readers[0]]
         refusal = self.needs_stored(consumer, producer)
-        return consumer if isinstance(consumer, MapReduce) and not refusal else str(refusal)
+        return consumer if isinstance(consumer, Nest) and not refusal else str(refusal)
 
     def inline(self, name: str) -> None:
         """Rule 2."""
@@ -284,7 +296,7 @@ class Fusion:
         self.put(merged)
         self.remove(name)
 
-    def recomputation(self, producer: MapReduce, consumer: MapReduce) -> str | None:
+    def recomputation(self, producer: Nest, consumer: Nest) -> str | None:
         """Why inlining would not pay, which is mostly that some cell would be computed twice."""
         reads = [read for read in consumer.reads if read.tensor == producer.name]
         if not writes_in_order(producer):
@@ -299,7 +311,7 @@ class Fusion:
             return f"it is read as {access}, and {again}"
         return None
 
-    def finishes(self, op: MapReduce) -> str | None:
+    def finishes(self, op: Nest) -> str | None:
         """A reduction that would take this map as its epilogue."""
         for tensor in tensors_read(op):
             earlier = self.producer(tensor)
@@ -327,7 +339,7 @@ class Fusion:
             self.remove(name)
             self.put(merged)
 
-    def as_epilogue(self, producer: MapReduce, consumer: MapReduce) -> MapReduce | str:
+    def as_epilogue(self, producer: Nest, consumer: Nest) -> Nest | str:
         """The merged op, or why there is none. Axes of extent 1 do not count."""
         if consumer.slots or consumer.is_update:
             return "it has a reduction or an update of its own"

@@ -20,8 +20,7 @@ from itertools import dropwhile
 from typing import ClassVar, Literal, TypeAlias
 
 from explorer import limits
-from explorer.errors import Origin, UnsupportedError
-from explorer.index.arithmetic import (
+from explorer.core.index.arithmetic import (
     Clamp,
     Held,
     Index,
@@ -35,10 +34,10 @@ from explorer.index.arithmetic import (
     loop_symbol,
     substitute,
 )
-from explorer.index.ranges import Ranges
-from explorer.index.simplify import simplify
-from explorer.names import loop_names
-from explorer.scalar.expr import (
+from explorer.core.index.ranges import Ranges
+from explorer.core.index.simplify import simplify
+from explorer.core.names import loop_names
+from explorer.core.scalar.expr import (
     TRUE,
     Array,
     Expr,
@@ -53,14 +52,12 @@ from explorer.scalar.expr import (
     replace_loaded,
     replace_loads,
 )
-from explorer.scalar.reducers import Reducer
-from explorer.scalar.simplify import simplified
-from explorer.signature import Decision, Requirement, Signature, Tensor
+from explorer.core.scalar.reducers import ScalarReducer
+from explorer.core.scalar.simplify import simplified
+from explorer.core.signature import Decision, Requirement, Signature, Tensor
+from explorer.errors import Origin, UnsupportedError
 from explorer.structured.regions import Body, Region, leaves, needed, regions, scoped
 
-RACE = "race"
-OPEN_CHAIN = "open reduction chain"
-UNTRACKED_ROLL = "untracked roll"
 ANY_INTEGER = Progression(as_index(-(2**63)), as_index(2**63))
 
 
@@ -91,7 +88,7 @@ class Loop:
     role: Role = Role.OUTPUT
     mode: Mode = Mode.SERIAL
     peeled: bool = False
-    producers: tuple[MapReduce, ...] = ()
+    producers: tuple[Nest, ...] = ()
     """Nests that run at the top of each iteration, into buffers of that iteration's own."""
     lanes: int = 1
     """For a loop over stored entries: how many of them its reduction chain takes at once."""
@@ -136,16 +133,18 @@ class Combiner:
     name: str
     commutes: bool
     """Known to be associative and commutative, so its steps may come in any order."""
-    reducer: Reducer | None = None
+    reducer: ScalarReducer | None = None
     """Its identity and its merge, where those are known."""
 
     @classmethod
-    def of(cls, reducer: Reducer) -> Combiner:
+    def of(cls, reducer: ScalarReducer) -> Combiner:
         return cls(reducer.name, reducer.commutes, reducer)
 
 
 @dataclass(frozen=True)
-class MapReduce:
+class Nest:
+    """A loop nest, in the form of a map-reduce. Most of the compiler works on these."""
+
     name: str
     loops: tuple[Loop, ...]
     writes: tuple[Write, ...]
@@ -162,6 +161,14 @@ class MapReduce:
     @property
     def symbols(self) -> tuple[Symbol, ...]:
         return tuple(loop.symbol for loop in self.loops)
+
+    @property
+    def anchor(self) -> str:
+        """What a schedule calls this nest: the name of the op that its loops came from.
+
+        Fusing `matmul0` with the `add0` after it gives a nest named add0, anchored at matmul0.
+        """
+        return self.step_origins[-1].value if self.slots else self.name
 
     @cached_property
     def outputs(self) -> tuple[str, ...]:
@@ -185,7 +192,7 @@ class MapReduce:
         """The loops inside the accumulator's lifetime."""
         return tuple(dropwhile(lambda loop: not loop.carries, self.loops))
 
-    def with_producers(self) -> Iterator[MapReduce]:
+    def with_producers(self) -> Iterator[Nest]:
         """The nests inside this one, in the order that they start to store, and then itself."""
         for producer in (producer for loop in self.loops for producer in loop.producers):
             yield from producer.with_producers()
@@ -223,7 +230,7 @@ class MapReduce:
 
     def mapped(
         self, expr: Callable[[Expr], Expr], index: Callable[[Index], Index] = lambda x: x
-    ) -> MapReduce:
+    ) -> Nest:
         """The op with each expression, and each subscript of a write, changed."""
         slots = tuple(Slot(s.variable, expr(s.init), expr(s.step)) for s in self.slots)
         writes = tuple(
@@ -232,22 +239,22 @@ class MapReduce:
         )
         return replace(self, slots=slots, writes=writes)
 
-    def substituted(self, replacements: Mapping[Symbol, Index]) -> MapReduce:
+    def substituted(self, replacements: Mapping[Symbol, Index]) -> Nest:
         def index(old: Index) -> Index:
             return substitute(old, replacements)
 
         guards = tuple(InRange(index(g.index), g.low, g.high) for g in self.guards)
         return replace(self.mapped(lambda e: map_indices(e, index), index), guards=guards)
 
-    def with_reads(self, change: Callable[[Load], Expr]) -> MapReduce:
+    def with_reads(self, change: Callable[[Load], Expr]) -> Nest:
         return self.mapped(lambda e: replace_loads(e, change), lambda x: replace_loaded(x, change))
 
-    def renamed(self, names: Mapping[str, str]) -> MapReduce:
+    def renamed(self, names: Mapping[str, str]) -> Nest:
         op = self.with_reads(lambda read: replace(read, tensor=names.get(read.tensor, read.tensor)))
         writes = tuple(replace(w, tensor=names.get(w.tensor, w.tensor)) for w in op.writes)
         return replace(op, writes=writes)
 
-    def simplified(self, outside: Ranges) -> MapReduce:
+    def simplified(self, outside: Ranges) -> Nest:
         """Loops of one iteration keep their variable, so that every map stays readable."""
         ranges = ranges_inside([loop for loop in self.write_loops if loop.extent != 1], outside)
         in_steps = ranges_inside([loop for loop in self.loops if loop.extent != 1], outside)
@@ -314,7 +321,7 @@ class Bind(Check):
         return IndexValue(read if self.symbol.range == ANY_INTEGER else Clamp(read, low, high))
 
 
-Op: TypeAlias = MapReduce | Check
+Op: TypeAlias = Nest | Check
 
 
 def tensors_read(op: Op) -> list[str]:
@@ -328,7 +335,7 @@ def tensors_used(op: Op | Region[Op]) -> list[str]:
     if isinstance(op, Region):
         inside = (x for inner in op.body for x in tensors_used(inner))
         return [*op.carried, *op.carried.values(), *op.tested, *inside]
-    return [*tensors_read(op), *(op.outputs if isinstance(op, MapReduce) and op.is_update else ())]
+    return [*tensors_read(op), *(op.outputs if isinstance(op, Nest) and op.is_update else ())]
 
 
 def tensors_written(op: Op | Region[Op]) -> list[str]:
@@ -350,6 +357,8 @@ class Options:
     """Which multiply-adds may round once: none, any, or those of sums and the polynomial exp."""
     polynomial_exp: bool = False
     threads: int | None = None
+    races: bool = False
+    """Whether a loop was forced to run at once, so that only the interpreter is repeatable."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -361,20 +370,13 @@ class Program:
     results: tuple[str, ...]
     decisions: tuple[Decision, ...] = ()
     unfused: Program | None = None
-    """What fusion started from, for a schedule that takes some of it back."""
-    since_fusion: tuple[Callable[[Program], Program], ...] = field(default=(), kw_only=True)
-    """The learner's passes, which such a schedule must then run again."""
-    faults: tuple[str, ...] = field(default=(), kw_only=True)
-    """Mistakes that a lesson has asked the later passes to make."""
+    """What fusion started from. It still has the views that fusion read through."""
     options: Options = field(default=Options(), kw_only=True)
 
     @property
-    def nests(self) -> list[MapReduce]:
+    def nests(self) -> list[Nest]:
         return [
-            nest
-            for op in leaves(self.ops)
-            if isinstance(op, MapReduce)
-            for nest in op.with_producers()
+            nest for op in leaves(self.ops) if isinstance(op, Nest) for nest in op.with_producers()
         ]
 
     @property

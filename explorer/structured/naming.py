@@ -11,15 +11,15 @@ from __future__ import annotations
 from collections.abc import Collection
 from dataclasses import replace
 
-from explorer.index.arithmetic import loop_symbol
-from explorer.names import loop_names
-from explorer.structured.ir import MapReduce, Op
+from explorer.core.index.arithmetic import loop_symbol
+from explorer.core.names import loop_names
+from explorer.structured.ir import Nest, Op
 from explorer.structured.regions import Body, rewritten
 
 
 def avoiding(op: Op, taken: Collection[str]) -> Op:
     """The op, with its loops named by the first free letters if one of its names is taken."""
-    if not isinstance(op, MapReduce) or not any(loop.name in taken for loop in op.loops):
+    if not isinstance(op, Nest) or not any(loop.name in taken for loop in op.loops):
         return op
     pairs = zip(op.loops, loop_names(taken), strict=False)
     symbols = {loop.symbol: loop_symbol(letter) for loop, letter in pairs}

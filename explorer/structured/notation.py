@@ -17,15 +17,15 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import groupby
 
+from explorer.core.index.arithmetic import counters_in
+from explorer.core.index.notation import LatexIndexNotation
+from explorer.core.names import claim
+from explorer.core.scalar.expr import TRUE, Expr, InRange, Load, free_symbols
+from explorer.core.scalar.notation import Notation
+from explorer.core.scalar.sharing import share
+from explorer.core.signature import Signature, Tensor
 from explorer.errors import Origin
-from explorer.index.arithmetic import counters_in
-from explorer.index.notation import LatexIndexNotation
-from explorer.names import claim
-from explorer.scalar.expr import TRUE, Expr, InRange, Load, free_symbols
-from explorer.scalar.notation import Notation
-from explorer.scalar.sharing import share
-from explorer.signature import Signature, Tensor
-from explorer.structured.ir import Bind, Check, Loop, MapReduce, Mode, Op, Program
+from explorer.structured.ir import Bind, Check, Loop, Mode, Nest, Op, Program
 from explorer.structured.queries import loops_around
 from explorer.structured.regions import indented
 
@@ -47,7 +47,7 @@ class Clause:
         return notation.assignment(self.target, self.value) + guard
 
 
-def clauses(op: MapReduce) -> list[Clause]:
+def clauses(op: Nest) -> list[Clause]:
     taken = {loop.name for loop in op.loops} | {slot.variable.symbol.name for slot in op.slots}
     taken |= {t.name for t in counters_in(*free_symbols(*op.expressions))}
 
@@ -66,7 +66,7 @@ def clauses(op: MapReduce) -> list[Clause]:
     return found
 
 
-def loops_text(op: MapReduce, notation: Notation) -> list[tuple[str, str]]:
+def loops_text(op: Nest, notation: Notation) -> list[tuple[str, str]]:
     """The loops in runs of one role: [("output", "i < 4, j < 5"), ("reduction", "k < 3")]."""
 
     def bound(loop: Loop) -> str:
@@ -117,7 +117,7 @@ def text(program: Program, handover: str = HANDOVER) -> str:
     return "\n".join([*lines, f"  return {', '.join(program.results)}"])
 
 
-def _nest_lines(op: MapReduce, program: Program) -> Iterator[str]:
+def _nest_lines(op: Nest, program: Program) -> Iterator[str]:
     notation = Notation()
     outputs = ", ".join(f"{name}: {program.tensors[name].type_text}" for name in op.outputs)
     is_elsewhere = not op.name.startswith(op.outputs)  # It writes in another value's buffer.
@@ -132,7 +132,7 @@ def _nest_lines(op: MapReduce, program: Program) -> Iterator[str]:
     yield from (f"  {clause.part:<10} {clause.text(notation)}" for clause in clauses(op))
 
 
-def maps_latex(op: MapReduce) -> str:
+def maps_latex(op: Nest) -> str:
     """One aligned row for each access: (i, j, k) ↦ x[i, k]."""
     notation = LatexIndexNotation()
 
@@ -156,7 +156,7 @@ def maps_latex(op: MapReduce) -> str:
     return rf"\begin{{array}}{{rl}} {body} \end{{array}}"
 
 
-def maps_text(op: MapReduce) -> str:
+def maps_text(op: Nest) -> str:
     notation = Notation()
     rows = [f"  where  {notation.value(guard)}" for guard in op.guards]
     rows += [f"  reads  {notation.value(read)}" for read in op.reads]

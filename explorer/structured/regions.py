@@ -24,8 +24,7 @@ from enum import StrEnum
 from typing import Any, Generic, TypeAlias, TypeVar
 
 from explorer import limits
-from explorer.errors import Origin
-from explorer.index.arithmetic import (
+from explorer.core.index.arithmetic import (
     ONE,
     ZERO,
     Counter,
@@ -37,11 +36,12 @@ from explorer.index.arithmetic import (
     depends_on_data,
     product,
 )
-from explorer.index.ranges import Ranges, largest
-from explorer.index.simplify import simplify
-from explorer.scalar.evaluate import evaluate, reading
-from explorer.scalar.expr import TRUE, Expr, loads, replace_loads
-from explorer.scalar.notation import Notation
+from explorer.core.index.ranges import Ranges, largest
+from explorer.core.index.simplify import simplify
+from explorer.core.scalar.evaluate import evaluate, reading
+from explorer.core.scalar.expr import TRUE, Expr, loads, replace_loads
+from explorer.core.scalar.notation import Notation
+from explorer.errors import Origin
 from explorer.structured.conditions import facts_where, negation
 
 T = TypeVar("T")

@@ -14,14 +14,13 @@ from typing import Any
 
 import numpy as np
 
-from explorer.errors import BrokenStage, ExplorerError, UnsupportedError
-from explorer.index.arithmetic import Symbol
-from explorer.index.importing import imported
-from explorer.index.ranges import Ranges
-from explorer.index.sets import counterexample, describe_point
-from explorer.names import listed
-from explorer.scalar import typing
-from explorer.scalar.expr import (
+from explorer.core.index.arithmetic import Symbol
+from explorer.core.index.importing import imported
+from explorer.core.index.ranges import Ranges
+from explorer.core.index.sets import counterexample, describe_point
+from explorer.core.names import listed
+from explorer.core.scalar import typing
+from explorer.core.scalar.expr import (
     TRUE,
     Apply,
     Const,
@@ -35,10 +34,11 @@ from explorer.scalar.expr import (
     walk,
     with_own_indices,
 )
-from explorer.scalar.reducers import recognise
-from explorer.scalar.table import CAST, SELECT
-from explorer.signature import Decision, Tensor
-from explorer.structured.ir import Combiner, Loop, MapReduce, Op, Program, Role, symbols_of
+from explorer.core.scalar.reducers import recognise
+from explorer.core.scalar.table import CAST, SELECT
+from explorer.core.signature import Decision, Tensor
+from explorer.errors import BrokenStage, ExplorerError, UnsupportedError
+from explorer.structured.ir import Combiner, Loop, Nest, Op, Program, Role, symbols_of
 from explorer.structured.queries import reducer_of
 from explorer.structured.regions import rewritten
 
@@ -53,13 +53,13 @@ class Rewrite:
     """A learner's function from a nest to a nest, as a pass."""
 
     name: str
-    function: Callable[[MapReduce], Any]
+    function: Callable[[Nest], Any]
 
     def __call__(self, program: Program) -> Program:
         decisions = []
 
         def each(op: Op) -> list[Op]:
-            new = self._applied(op, program) if isinstance(op, MapReduce) else op
+            new = self._applied(op, program) if isinstance(op, Nest) else op
             if new is not op:
                 decisions.append(Decision(op.name, True, f"{self.name} rewrote {op.name}."))
             return [new]
@@ -68,11 +68,9 @@ class Rewrite:
         kept = {op.name for op in result.nests}
         for name in (op.name for op in program.nests if op.name not in kept):
             decisions.append(Decision(name, True, f"Nothing reads {name} now, so it is dropped."))
-        if program.unfused:
-            result = replace(result, since_fusion=(*program.since_fusion, self.__call__))
         return replace(result, decisions=tuple(decisions))
 
-    def _applied(self, op: MapReduce, program: Program) -> MapReduce:
+    def _applied(self, op: Nest, program: Program) -> Nest:
         plain = op.mapped(without_names)
         try:
             new = self.function(plain)
@@ -82,7 +80,7 @@ class Rewrite:
         except Exception as error:
             raise BrokenStage(self._complaint(op, error)) from error
 
-    def _complaint(self, op: MapReduce, error: Exception) -> str:
+    def _complaint(self, op: Nest, error: Exception) -> str:
         file = getattr(getattr(self.function, "__code__", None), "co_filename", None)
         lines = [x.lineno for x in traceback.extract_tb(error.__traceback__) if x.filename == file]
         where = f", at line {lines[-1]}" if lines else ""
@@ -99,7 +97,7 @@ def without_names(root: Expr) -> Expr:
     return rewrite(root, unnamed)
 
 
-def _with_names_of(old: MapReduce, new: MapReduce) -> MapReduce:
+def _with_names_of(old: Nest, new: Nest) -> Nest:
     """Each label goes back on its value, if that is still there."""
     labels = {without_names(x): x for x in walk(*old.expressions) if isinstance(x, Named)}
     return new.mapped(lambda root: rewrite(root, lambda x: labels.get(without_names(x), x)))
@@ -110,9 +108,9 @@ def _require(holds: object, cause: str, remedy: str = "") -> None:
         raise ExplorerError(cause, remedy)
 
 
-def _vetted(new: Any, old: MapReduce, program: Program) -> MapReduce:
+def _vetted(new: Any, old: Nest, program: Program) -> Nest:
     _require(
-        isinstance(new, MapReduce),
+        isinstance(new, Nest),
         f"It returns a value of type {type(new).__name__}, and should return a nest.",
         "To change expressions, return each_expression(nest, rule).",
     )
@@ -181,7 +179,7 @@ def applied(op: str, *operands: Any) -> Expr:
         raise ExplorerError(error.cause, CONVERTING) from error
 
 
-def _check_loops(op: MapReduce, old: MapReduce, sizes: Ranges) -> None:
+def _check_loops(op: Nest, old: Nest, sizes: Ranges) -> None:
     if op.loops != old.loops:
         kinds = [loop.role is not Role.OUTPUT for loop in op.loops]
         roles = {loop.symbol: loop.role for loop in old.loops}
@@ -201,13 +199,13 @@ def _check_loops(op: MapReduce, old: MapReduce, sizes: Ranges) -> None:
     )
 
 
-def _check_scopes(op: MapReduce, old: MapReduce) -> None:
-    def used(nest: MapReduce) -> set[Symbol]:
+def _check_scopes(op: Nest, old: Nest) -> None:
+    def used(nest: Nest) -> set[Symbol]:
         cells = (write.cell for write in nest.writes)
         extents = (IndexValue(loop.extent) for loop in nest.loops)
         return free_symbols(*nest.expressions, *cells, *extents)
 
-    def accumulators(nest: MapReduce) -> set[Symbol]:
+    def accumulators(nest: Nest) -> set[Symbol]:
         return {slot.variable.symbol for slot in nest.slots}
 
     sizes = used(old) - {*old.symbols, *accumulators(old)}
@@ -224,7 +222,7 @@ def _check_scopes(op: MapReduce, old: MapReduce) -> None:
     within("The epilogue", written, *symbols_of(op.write_loops), *accumulators(op))
 
 
-def _combiner(op: MapReduce, old: MapReduce) -> Combiner | None:
+def _combiner(op: Nest, old: Nest) -> Combiner | None:
     """What was known of the old steps, such as that they commute, need not hold for the new."""
     if old.combiner and old.is_update:
         write, *others = op.writes

@@ -12,16 +12,16 @@ from collections.abc import Collection, Hashable
 from dataclasses import replace
 
 from explorer import limits
-from explorer.index.arithmetic import loaded_in, loop_symbol
-from explorer.names import claim
-from explorer.scalar.expr import Expr, Var, replaced
-from explorer.scalar.reducers import side_by_side
-from explorer.signature import Decision
+from explorer.core.index.arithmetic import loaded_in, loop_symbol
+from explorer.core.names import claim
+from explorer.core.scalar.expr import Expr, Var, replaced
+from explorer.core.scalar.reducers import side_by_side
+from explorer.core.signature import Decision
 from explorer.structured.ir import (
     Bind,
     Check,
     Combiner,
-    MapReduce,
+    Nest,
     Op,
     tensors_used,
     tensors_written,
@@ -36,14 +36,14 @@ def merge_siblings(ops: Body[Op], stored: Collection[str], decisions: list[Decis
     for place, op in enumerate(ops):
         if isinstance(op, Region):
             places[place] = replace(op, body=merge_siblings(op.body, stored, decisions))
-        if not isinstance(op, MapReduce) or op.name in stored or not (family := _family(op)):
+        if not isinstance(op, Nest) or op.name in stored or not (family := _family(op)):
             continue
         earlier = latest.get(family)
         latest[family] = place
         if earlier is None:
             continue
         first = places[earlier]
-        assert isinstance(first, MapReduce)
+        assert isinstance(first, Nest)
 
         # One of the two must move to the other, past the ops between them.
         between = [other for other in places[earlier + 1 : place] if other]
@@ -64,13 +64,13 @@ def merge_siblings(ops: Body[Op], stored: Collection[str], decisions: list[Decis
     return tuple(op for op in places if op)
 
 
-def _family(op: MapReduce) -> Hashable:
+def _family(op: Nest) -> Hashable:
     """Equal for reductions with the same loops and the same reads. None for any other op."""
     reads = frozenset(step_reads(op))
     return (op.loops, reads) if is_reduction(op) and reads and reducer_of(op) else None
 
 
-def _guards(earlier: Op | Region[Op], op: MapReduce) -> bool:
+def _guards(earlier: Op | Region[Op], op: Nest) -> bool:
     """Whether the op may rely on it, for a size or for an index that is in range."""
     has_loaded_index = any(map(loaded_in, indices_in(op)))
     return isinstance(earlier, Bind) or (isinstance(earlier, Check) and has_loaded_index)
@@ -81,7 +81,7 @@ def _feeds(producers: list[Op | Region[Op]], consumers: list[Op | Region[Op]]) -
     return any(name in written for op in consumers for name in tensors_used(op))
 
 
-def _together(first: MapReduce, second: MapReduce) -> MapReduce:
+def _together(first: Nest, second: Nest) -> Nest:
     combiner, slots = first.combiner, first.slots
     if second.slots != first.slots:
         taken = {slot.variable.symbol.name for slot in first.slots}

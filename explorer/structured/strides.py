@@ -8,11 +8,11 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from explorer.index.arithmetic import Index, Symbol, linearize, substitute
-from explorer.index.ranges import Ranges
-from explorer.index.simplify import simplify
-from explorer.scalar.expr import Load
-from explorer.signature import Tensor
+from explorer.core.index.arithmetic import Index, Symbol, linearize, substitute
+from explorer.core.index.ranges import Ranges
+from explorer.core.index.simplify import simplify
+from explorer.core.scalar.expr import Load
+from explorer.core.signature import Tensor
 
 
 def stride(access: Load, loop: Symbol, tensors: Mapping[str, Tensor], ranges: Ranges) -> Index:

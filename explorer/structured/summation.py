@@ -22,10 +22,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby, permutations
 
-from explorer.index.ranges import largest
-from explorer.scalar.expr import Expr, const, free_symbols
-from explorer.scalar.typing import apply, select
-from explorer.structured.ir import Combiner, Loop, MapReduce, Role
+from explorer.core.index.ranges import largest
+from explorer.core.scalar.expr import Expr, const, free_symbols
+from explorer.core.scalar.typing import apply, select
+from explorer.structured.ir import Combiner, Loop, Nest, Role
 from explorer.structured.queries import is_scan, reducer_of, step_reads
 
 SHORT_SUM = 128
@@ -43,13 +43,13 @@ class Compensation:
     period: int
 
 
-def compensated_slots(op: MapReduce) -> tuple[int, ...]:
+def compensated_slots(op: Nest) -> tuple[int, ...]:
     """The positions of the slots that are NumPy's sums of floats. A cumsum is a left fold there."""
     reducer = reducer_of(op)
     return reducer.compensated if reducer and not is_scan(op) else ()
 
 
-def uncompensated(op: MapReduce) -> MapReduce:
+def uncompensated(op: Nest) -> Nest:
     """The op with each accumulator as a plain left fold, however long."""
     reducer = reducer_of(op)
     return replace(op, combiner=Combiner.of(replace(reducer, compensated=()))) if reducer else op
@@ -71,7 +71,7 @@ def most_terms(loops: Sequence[Loop]) -> float:
     return terms
 
 
-def compensation(op: MapReduce, loops: Sequence[Loop]) -> Compensation | None:
+def compensation(op: Nest, loops: Sequence[Loop]) -> Compensation | None:
     """When to move, if the accumulator that starts just outside these loops takes a long sum.
 
     Reduction loops that follow an output loop have an accumulator of their own. If that one is
@@ -99,7 +99,7 @@ def compensation(op: MapReduce, loops: Sequence[Loop]) -> Compensation | None:
     return found
 
 
-def _is_matrix_product(op: MapReduce) -> bool:
+def _is_matrix_product(op: Nest) -> bool:
     """Whether two of its reads each follow an output loop that the other ignores."""
     outputs = {loop.symbol for loop in op.loops if loop.role is Role.OUTPUT and loop.extent != 1}
     followed = [free_symbols(read) & outputs for read in step_reads(op)]

@@ -9,12 +9,11 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import sympy
 
-from explorer.errors import BrokenStage
-from explorer.index.arithmetic import Shape, Subscripts, concrete, substitute
-from explorer.index.notation import IndexNotation, shape_text
-from explorer.index.ranges import Ranges
-from explorer.index.sets import Space, constraints, counterexample, describe_point
-from explorer.scalar.expr import (
+from explorer.core.index.arithmetic import Shape, Subscripts, concrete, substitute
+from explorer.core.index.notation import IndexNotation, shape_text
+from explorer.core.index.ranges import Ranges
+from explorer.core.index.sets import Space, constraints, counterexample, describe_point
+from explorer.core.scalar.expr import (
     Expr,
     IfNonEmpty,
     Load,
@@ -23,10 +22,11 @@ from explorer.scalar.expr import (
     own_indices,
     walk,
 )
-from explorer.signature import Tensor
+from explorer.core.signature import Tensor
+from explorer.errors import BrokenStage
 from explorer.structured.ir import (
     Loop,
-    MapReduce,
+    Nest,
     Program,
     Role,
     ranges_inside,
@@ -95,9 +95,7 @@ def gap(
     return None if point is None else f"no iteration writes cell {[point[c] for c in coordinates]}"
 
 
-def write_fault(
-    op: MapReduce, cells: Sequence[Subscripts], shape: Shape, outside: Ranges
-) -> str | None:
+def write_fault(op: Nest, cells: Sequence[Subscripts], shape: Shape, outside: Ranges) -> str | None:
     """Why the op's writes to one tensor do not fill it exactly once, if they do not."""
     loops, subscripts = op.write_loops, cells[0]
     if len(cells) > 1:  # Cells 0, 1, 2, … of one axis are as good as a loop over it.
@@ -120,7 +118,7 @@ def write_fault(
     return collision(loops, subscripts, outside) or gap(loops, subscripts, shape, outside)
 
 
-def faults(op: MapReduce, tensors: Mapping[str, Tensor], outside: Ranges) -> Iterator[str]:
+def faults(op: Nest, tensors: Mapping[str, Tensor], outside: Ranges) -> Iterator[str]:
     for write in op.writes:
         tensor = tensors[write.tensor]
         if write.value.dtype != tensor.dtype:
@@ -132,10 +130,10 @@ def faults(op: MapReduce, tensors: Mapping[str, Tensor], outside: Ranges) -> Ite
         yield from escapes(expr, ranges, tensors)
 
 
-def nests_with_ranges(program: Program) -> Iterator[tuple[MapReduce, Ranges]]:
+def nests_with_ranges(program: Program) -> Iterator[tuple[Nest, Ranges]]:
     """Each nest, with what is known where it stands."""
     for op, scope in scoped(program.ops):
-        for nest in op.with_producers() if isinstance(op, MapReduce) else ():
+        for nest in op.with_producers() if isinstance(op, Nest) else ():
             yield nest, ranges_in_scope(scope, program.signature.ranges)
 
 

@@ -10,14 +10,16 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from explorer import limits
+from explorer.compilation.record import Compilation
+from explorer.core.scalar.expr import Apply, Expr, walk
 from explorer.errors import IllegalSchedule
-from explorer.scalar.expr import Apply, Expr, walk
+from explorer.schedule.steps import Math
 from explorer.sparsity.order import is_sparse_nest
 from explorer.tuning import sparse, streams
 from explorer.tuning.rows import fuse_rows
 from explorer.tuning.target import Target
 from explorer.tuning.tiles import register_tile, tile_loops
-from explorer.tuning.tuner import Low, Recipe, Tuner, Unsuited, iterations
+from explorer.tuning.tuner import Recipe, Tuner, Unsuited, iterations
 
 DENSE: tuple[Recipe, ...] = (
     register_tile,
@@ -34,38 +36,45 @@ SPARSE: tuple[Recipe, ...] = (
 )
 
 
-def optimize(low: Low, target: Target) -> Low:
+def optimize(compilation: Compilation, target: Target) -> Compilation:
     """A nest that has been given a step already is left as it is."""
-    plan = low._plan
-    sites = (*plan.sites.values(), *(site for _, site in plan.packs))
-    taken = {*plan.moves, *plan.routines, *plan.sites, *(site.nest for site in sites)}
+    plan = compilation.plan
+    sites = (*plan.schedule.sites.values(), *(site for _, site in plan.schedule.packs))
+    taken = {
+        *plan.schedule.moves,
+        *plan.schedule.routines,
+        *plan.schedule.sites,
+        *(site.host for site in sites),
+    }
     by_work = sorted(plan.nests, key=lambda name: -iterations(plan.nests[name].loops))
     chosen = [x for x in by_work if x not in taken and iterations(plan.nests[x].loops)]
     chosen = chosen[: limits.OPTIMIZED_NESTS]
     walking = {x for x in chosen if is_sparse_nest(plan.nests[x], plan.unscheduled.tensors)}
 
-    low = _with_fast_math(low)
-    streaming = {x for x in chosen if x not in walking and not tile_loops(Tuner(low, x, target))}
-    low = fuse_rows(low, streaming)
-    for name in (name for name in plan.nests if name in chosen and name in low._plan.nests):
+    compilation = _with_fast_math(compilation)
+    streaming = {
+        x for x in chosen if x not in walking and not tile_loops(Tuner(compilation, x, target))
+    }
+    compilation = fuse_rows(compilation, streaming)
+    for name in (name for name in plan.nests if name in chosen and name in compilation.plan.nests):
         for recipe in SPARSE if name in walking else DENSE:
             with suppress(Unsuited, IllegalSchedule):
-                nest = Tuner(low, name, target)
+                nest = Tuner(compilation, name, target)
                 recipe(nest)
-                low = nest.low
+                compilation = nest.compilation
                 break
-    return low
+    return compilation
 
 
 def _uses(op: str, kinds: str, roots: Sequence[Expr]) -> bool:
     return any(isinstance(x, Apply) and x.op == op and x.dtype.kind in kinds for x in walk(*roots))
 
 
-def _with_fast_math(low: Low) -> Low:
-    nests = low._plan.nests.values()
+def _with_fast_math(compilation: Compilation) -> Compilation:
+    nests = compilation.plan.nests.values()
     has_exp = _uses("exp", "f", [expr for op in nests for expr in op.expressions])
     has_products = _uses("multiply", "fc", [slot.step for op in nests for slot in op.slots])
-    is_chosen = any(step.call.startswith("math(") for step in low._plan.steps)
+    is_chosen = any(isinstance(step, Math) for step in compilation.schedule.steps)
     if is_chosen or not (has_exp or has_products):
-        return low
-    return low.math(fma="sums", exp="polynomial" if has_exp else "libm")
+        return compilation
+    return compilation.after(Math(fma="sums", exp="polynomial" if has_exp else "libm"))

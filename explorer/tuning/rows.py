@@ -12,45 +12,49 @@ from __future__ import annotations
 from collections.abc import Collection
 from contextlib import suppress
 
+from explorer.compilation.record import Compilation
 from explorer.errors import IllegalSchedule
 from explorer.schedule.plan import Plan
+from explorer.schedule.steps import ComputeAt
 from explorer.structured.ir import Loop, tensors_read
-from explorer.tuning.tuner import Low, iterations
+from explorer.tuning.tuner import iterations
 
 
 def _work(plan: Plan, nests: Collection[str]) -> int:
     return sum(iterations([*plan.layout.around(x), *plan.layout.ops[x].loops]) for x in nests)
 
 
-def fuse_rows(low: Low, free: Collection[str]) -> Low:
+def fuse_rows(compilation: Compilation, free: Collection[str]) -> Compilation:
     """`free` are the nests that may be moved, or be moved into."""
-    for host in reversed(list(low._plan.nests)):
-        op = low._plan.nests[host]
+    for host in reversed(list(compilation.plan.nests)):
+        op = compilation.plan.nests[host]
         moving = [loop for loop in op.loops if loop.extent != 1]
         rows = [loop for loop in moving[:-1] if not loop.carries]
-        if host in free and host not in low._plan.placed and not op.is_update:
-            attempts = (_gathered(low, host, loop, free) for loop in reversed(rows))
-            low = max([low, *attempts], key=lambda one: len(one._plan.sites))
-    return low
+        if host in free and host not in compilation.plan.placed and not op.is_update:
+            attempts = (_gathered(compilation, host, loop, free) for loop in reversed(rows))
+            compilation = max([compilation, *attempts], key=lambda one: len(one.schedule.sites))
+    return compilation
 
 
-def _gathered(low: Low, host: str, loop: Loop, free: Collection[str]) -> Low:
+def _gathered(
+    compilation: Compilation, host: str, loop: Loop, free: Collection[str]
+) -> Compilation:
     """Each producer that can be made inside the loop with none of its cells made twice."""
-    values, host_name = low._plan.value_nests, low._plan.nests[host].name
+    values, host_name = compilation.plan.value_nests, compilation.plan.nests[host].name
     wanted = set(tensors_read(values[host])) if host in values else set()
     for name, op in reversed(values.items()):
-        if name not in free or name in low._plan.placed or wanted.isdisjoint(op.outputs):
+        if name not in free or name in compilation.plan.placed or wanted.isdisjoint(op.outputs):
             continue
         with suppress(IllegalSchedule):
-            trial = low.compute_at(op.name, loop.name, nest=host_name)
-            moved = trial._plan.sites.keys() - low._plan.sites.keys()
-            before, after = low._plan, trial._plan
+            trial = compilation.after(ComputeAt(op.name, loop.name, nest=host_name))
+            moved = trial.schedule.sites.keys() - compilation.schedule.sites.keys()
+            before, after = compilation.plan, trial.plan
             adds_copies = len(after.buffered.memory.copies) > len(before.buffered.memory.copies)
             if (
                 moved <= set(free)
                 and not adds_copies
                 and _work(after, moved) <= _work(before, moved)
             ):
-                low = trial
+                compilation = trial
                 wanted.update(x for one in moved for x in tensors_read(values[one]))
-    return low
+    return compilation

@@ -10,9 +10,9 @@ A row of a large dense operand is at an address that comes from data, so it is p
 from __future__ import annotations
 
 import math
-from typing import Any
 
-from explorer.index.ranges import typical
+from explorer.core.index.ranges import typical
+from explorer.schedule.steps import Branchless, LookAhead, Vectorize
 from explorer.sparsity.order import folds_sparse, sparse_reads, walked
 from explorer.structured.ir import Loop, Role
 from explorer.tuning.target import PANEL_BYTES
@@ -22,16 +22,16 @@ MOST_MERGED = 3
 """A branchless merge of n operands computes 2ⁿ - 1 cases at every step."""
 
 
-def _walks(nest: Tuner[Any]) -> list[Loop]:
+def _walks(nest: Tuner) -> list[Loop]:
     return [loop for loop in nest.op.loops if loop.symbol in walked(nest.op, nest.tensors)]
 
 
-def _is_contiguous(nest: Tuner[Any], loop: Loop) -> bool:
+def _is_contiguous(nest: Tuner, loop: Loop) -> bool:
     """Whether every read that it moves goes to the next cell."""
     return all(nest.stride(read, loop) == 1 for read in nest.moved_by(loop))
 
 
-def row_in_registers(nest: Tuner[Any]) -> None:
+def row_in_registers(nest: Tuner) -> None:
     walks, row = _walks(nest), nest.op.loops[-1]
     if not walks or row in walks or row.role is not Role.OUTPUT or typical(row.extent) < 2:
         raise Unsuited
@@ -42,11 +42,11 @@ def row_in_registers(nest: Tuner[Any]) -> None:
         panels, across = nest.blocks(vectors[0], nest.target.registers // 2)
         nest.order(*panels, walks[-1], across, lanes)
         nest.unroll(across)
-    nest.step("vectorize", lanes.name)
+    nest.take(Vectorize(lanes.name))
     along_the_entries(nest)
 
 
-def lanes_at_each_entry(nest: Tuner[Any]) -> None:
+def lanes_at_each_entry(nest: Tuner) -> None:
     if folds_sparse(nest.op, nest.tensors) or len(nest.folds) != 1:
         raise Unsuited
     if typical(nest.folds[0].extent) < nest.lanes or not _is_contiguous(nest, nest.folds[0]):
@@ -55,7 +55,7 @@ def lanes_at_each_entry(nest: Tuner[Any]) -> None:
     along_the_entries(nest)
 
 
-def along_the_entries(nest: Tuner[Any]) -> None:
+def along_the_entries(nest: Tuner) -> None:
     """What the innermost loop over stored entries can use, and then threads."""
     for walk in _walks(nest)[-1:]:
         merged = [
@@ -64,15 +64,15 @@ def along_the_entries(nest: Tuner[Any]) -> None:
             if any(read.subscripts[format.order[n]] == walk.symbol for n in format.compressed)
         ]
         if 1 < len(merged) <= MOST_MERGED:
-            nest.step("branchless", walk.name)
+            nest.take(Branchless(walk.name))
         elif _gathered_bytes(nest, walk) > PANEL_BYTES:
-            nest.step("prefetch", walk.name)
+            nest.take(LookAhead(walk.name, LookAhead.USUAL_DISTANCE))
     nest.share_among_threads()
 
 
-def _gathered_bytes(nest: Tuner[Any], walk: Loop) -> int:
+def _gathered_bytes(nest: Tuner, walk: Loop) -> int:
     """The size of the dense operands of which each entry picks a row."""
-    plan = nest.low._plan
+    plan = nest.compilation.plan
     inside = plan.layout.assembled(nest.anchor).with_producers()
     picked = {
         plan.layout.tensors[read.tensor]

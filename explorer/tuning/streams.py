@@ -10,10 +10,9 @@ matters is that the lanes lie side by side there.
 
 from __future__ import annotations
 
-from typing import Any
-
-from explorer.index.ranges import typical
+from explorer.core.index.ranges import typical
 from explorer.schedule.routines import in_ascending_order
+from explorer.schedule.steps import Vectorize
 from explorer.structured.ir import Loop, Role
 from explorer.tuning.target import ROW_BYTES
 from explorer.tuning.tuner import Tuner, Unsuited, iterations
@@ -25,13 +24,13 @@ TILE_WIDTH, TILE_LENGTH = 8, 256
 """Rows a power of two apart share one set of the cache, which holds only about 8 lines."""
 
 
-def _is_contiguous(nest: Tuner[Any], loop: Loop) -> bool:
+def _is_contiguous(nest: Tuner, loop: Loop) -> bool:
     """Whether at least half of the reads that it moves go to the next cell."""
     strides = [nest.stride(read, loop) for read in nest.moved_by(loop)]
     return 2 * strides.count(1) >= len(strides)
 
 
-def lanes_along_the_reduction(nest: Tuner[Any]) -> None:
+def lanes_along_the_reduction(nest: Tuner) -> None:
     last, length = nest.folds[-1:], iterations(nest.folds)
     if not last or last[0].role is not Role.REDUCTION or length < 2 * nest.lanes:
         raise Unsuited
@@ -52,7 +51,7 @@ def lanes_along_the_reduction(nest: Tuner[Any]) -> None:
     nest.reduce_by(routine, lanes, workers)
 
 
-def lanes_along_the_outputs(nest: Tuner[Any]) -> None:
+def lanes_along_the_outputs(nest: Tuner) -> None:
     written = (loop for loop in nest.outputs if nest.stride(nest.written, loop) == 1)
     last = next((loop for loop in written if _is_contiguous(nest, loop)), None)
     if last is None or any(loop.role is Role.UPDATE for loop in nest.moving):
@@ -68,11 +67,11 @@ def lanes_along_the_outputs(nest: Tuner[Any]) -> None:
         folds.append(row)
     nest.order(*vectors, *folds, *few, lanes)
     nest.unroll(*few)
-    nest.step("vectorize", lanes.name)
+    nest.take(Vectorize(lanes.name))
     nest.share_among_threads()
 
 
-def narrow_tiles(nest: Tuner[Any]) -> None:
+def narrow_tiles(nest: Tuner) -> None:
     """The inner loop follows the writes. A tile uses up each line that it reads."""
     across = next((x for x in nest.outputs if nest.stride(nest.written, x) == 1), None)
     turned = [x for x in nest.streamed if across and nest.stride(x, across) not in (0, 1)]
@@ -86,7 +85,7 @@ def narrow_tiles(nest: Tuner[Any]) -> None:
     nest.share_among_threads()
 
 
-def unrolled_updates(nest: Tuner[Any]) -> None:
+def unrolled_updates(nest: Tuner) -> None:
     """Updates may collide, so they take turns. Unrolled, fewer instructions go to counting."""
     last = nest.moving[-1:]
     if not last or last[0].role is not Role.UPDATE or typical(last[0].extent) < UPDATES**3:
@@ -95,5 +94,5 @@ def unrolled_updates(nest: Tuner[Any]) -> None:
     nest.share_among_threads()
 
 
-def threads_only(nest: Tuner[Any]) -> None:
+def threads_only(nest: Tuner) -> None:
     nest.share_among_threads()

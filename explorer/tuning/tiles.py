@@ -16,10 +16,10 @@ from __future__ import annotations
 
 import math
 from itertools import permutations
-from typing import Any
 
-from explorer.index.ranges import typical
-from explorer.scalar.expr import Load
+from explorer.core.index.ranges import typical
+from explorer.core.scalar.expr import Load
+from explorer.schedule.steps import Pack, Vectorize
 from explorer.structured.ir import Loop, Role
 from explorer.tuning.target import PANEL_BYTES
 from explorer.tuning.tuner import Tuner, Unsuited, iterations
@@ -31,7 +31,7 @@ WORTH_PACKING = 4
 """How many tiles must read a panel."""
 
 
-def tile_loops(nest: Tuner[Any]) -> tuple[Loop, Loop] | None:
+def tile_loops(nest: Tuner) -> tuple[Loop, Loop] | None:
     """The loops for the tile's rows and for its columns, which are the lanes."""
     if not nest.folds or any(loop.role is Role.SCAN for loop in nest.folds):
         return None
@@ -53,7 +53,7 @@ def tile_loops(nest: Tuner[Any]) -> tuple[Loop, Loop] | None:
     return min(pairs, key=cycles_per_cell, default=None)
 
 
-def _tile_shape(nest: Tuner[Any], columns: Loop) -> tuple[int, int]:
+def _tile_shape(nest: Tuner, columns: Loop) -> tuple[int, int]:
     """Rows and vectors. Registers hold the accumulators, one row of loads, and a spare or two."""
     registers, slots = nest.target.registers, len(nest.op.slots)
     vectors = min(MOST_VECTORS[registers], math.ceil(typical(columns.extent) / nest.lanes))
@@ -63,7 +63,7 @@ def _tile_shape(nest: Tuner[Any], columns: Loop) -> tuple[int, int]:
     return min(rows, MOST_ROWS), vectors
 
 
-def _panels(nest: Tuner[Any], columns: Loop, width: int) -> tuple[Loop, Loop, Loop]:
+def _panels(nest: Tuner, columns: Loop, width: int) -> tuple[Loop, Loop, Loop]:
     """Loops over panels, over the vectors of one, and over the lanes of a vector."""
     if columns.extent.is_Integer:  # The last panel can then have fewer vectors, all of them whole.
         vectors, lanes = nest.split(columns, min(nest.lanes, int(columns.extent)))
@@ -72,11 +72,11 @@ def _panels(nest: Tuner[Any], columns: Loop, width: int) -> tuple[Loop, Loop, Lo
     return (panel, *nest.split(inside, nest.lanes))
 
 
-def _has_gaps(nest: Tuner[Any], read: Load) -> bool:
+def _has_gaps(nest: Tuner, read: Load) -> bool:
     return all(abs(typical(nest.stride(read, loop))) > 1 for loop in nest.folds)
 
 
-def register_tile(nest: Tuner[Any]) -> None:
+def register_tile(nest: Tuner) -> None:
     if not (pair := tile_loops(nest)):
         raise Unsuited
     rows, columns = pair
@@ -106,7 +106,7 @@ def register_tile(nest: Tuner[Any]) -> None:
     in_panel = dict.fromkeys(read.tensor for read in panel_reads)
     if packs:
         for name in in_panel:
-            nest.step("pack", name, around_pack[-1].name)
+            nest.take(Pack(name, around_pack[-1].name))
 
     # Rows that the reduction reads with gaps are packed too: once, outside all the panels.
     gapped = dict.fromkeys(read.tensor for read in strip_reads if _has_gaps(nest, read))
@@ -114,8 +114,8 @@ def register_tile(nest: Tuner[Any]) -> None:
         once, _ = nest.split(panel, int(panel.extent))
         for name in gapped:
             if name not in in_panel:
-                nest.step("pack", name, once.name)
+                nest.take(Pack(name, once.name))
 
     nest.unroll(down, across)
-    nest.step("vectorize", lanes.name)
+    nest.take(Vectorize(lanes.name))
     nest.share_among_threads()

@@ -1,7 +1,7 @@
 """One nest, while a recipe schedules it.
 
-A recipe asks about the nest's loops and strides, and takes steps. Each step is a call of a public
-method, so that `low.script` shows it, and the compiler may refuse it as it would the learner's.
+A recipe asks about the nest's loops and strides, and takes steps. They are the steps that a learner
+takes, so `low.script` shows them, and the compiler may refuse them as it would the learner's.
 """
 
 from __future__ import annotations
@@ -9,24 +9,23 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
 from itertools import takewhile
-from typing import Any, Generic, TypeVar
 
 from explorer import limits
 from explorer.backend.complex_vectors import has_vector_form
+from explorer.compilation.record import Compilation
+from explorer.core.index.arithmetic import Index
+from explorer.core.index.ranges import typical
+from explorer.core.scalar.expr import Apply, IndexValue, InRange, Load, walk
 from explorer.errors import IllegalSchedule
-from explorer.index.arithmetic import Index
-from explorer.index.ranges import typical
-from explorer.scalar.expr import Apply, IndexValue, InRange, Load, walk
-from explorer.scheduling import Schedulable
-from explorer.structured.ir import Loop, MapReduce, Mode, Role, Slot, ranges_inside
+from explorer.schedule.steps import Parallel, ReduceBy, Reorder, Split, Step, Unroll, Vectorize
+from explorer.structured.ir import Loop, Mode, Nest, Role, Slot, ranges_inside
 from explorer.structured.queries import step_reads
 from explorer.structured.strides import stride
 from explorer.structured.summation import compensation
 from explorer.tuning.target import THREAD_ITERATIONS, Target
-
-Low = TypeVar("Low", bound=Schedulable)
 
 
 class Unsuited(Exception):
@@ -37,14 +36,15 @@ def iterations(loops: Iterable[Loop]) -> int:
     return math.prod(typical(loop.extent) for loop in loops)
 
 
-class Tuner(Generic[Low]):
-    def __init__(self, low: Low, anchor: str, target: Target) -> None:
-        self.low, self.anchor, self.target = low, anchor, target
-        self.op: MapReduce = low._plan.nests[anchor]
+class Tuner:
+    def __init__(self, compilation: Compilation, anchor: str, target: Target) -> None:
+        plan = compilation.plan
+        self.compilation, self.anchor, self.target = compilation, anchor, target
+        self.op: Nest = plan.nests[anchor]
         """As it was before any step."""
-        self.tensors = low._plan.unscheduled.tensors
-        self.is_placed = anchor in low._plan.placed
-        own = low._plan.layout.history[anchor][0][0].loops
+        self.tensors = plan.unscheduled.tensors
+        self.is_placed = anchor in plan.placed
+        own = plan.layout.history[anchor][0][0].loops
         self.moving = [loop for loop in own if loop.extent != 1]
         """The loops of more than one trip. Inside another nest, some have fewer than they had."""
         self.outputs = [loop for loop in self.moving if loop.role is Role.OUTPUT]
@@ -53,7 +53,7 @@ class Tuner(Generic[Low]):
         self.streamed = step_reads(self.op) or self.op.reads
         """The reads that every iteration makes."""
         self.ranges = ranges_inside(
-            [loop for loop in self.op.loops if loop.extent != 1], low._plan.fused.signature.ranges
+            [loop for loop in self.op.loops if loop.extent != 1], plan.signature.ranges
         )
 
     def stride(self, access: Load, loop: Loop) -> Index:
@@ -76,36 +76,35 @@ class Tuner(Generic[Low]):
     @property
     def loops(self) -> tuple[Loop, ...]:
         """As the steps so far have left them."""
-        return self.low._plan.order(self.anchor).op.loops
+        return self.compilation.plan.order(self.anchor).op.loops
 
     @cached_property
     def gains_from_lanes(self) -> bool:
         """Not if the inner loop has a complex op that a vector would take one lane at a time."""
         roots = [slot.step for slot in self.op.slots] or self.op.expressions
         return all(
-            node.dtype.kind == "c" and has_vector_form(node, bool(self.low._plan.options.fma))
+            node.dtype.kind == "c"
+            and has_vector_form(node, bool(self.compilation.schedule.options.fma))
             for node in walk(*roots)
             if isinstance(node, Apply) and any(x.dtype.kind == "c" for x in (node, *node.operands))
         )
 
-    def step(self, method: str, *arguments: Any, **options: Any) -> None:
-        if method in ("vectorize", "reduce_by") and not self.gains_from_lanes:
+    def take(self, step: Step) -> None:
+        if isinstance(step, Vectorize | ReduceBy) and not self.gains_from_lanes:
             raise Unsuited
-        is_alone = len(self.low._plan.nests) == 1
-        nest = None if is_alone else self.op.name
-        self.low = getattr(self.low, method)(*arguments, **options, nest=nest)
+        name = None if len(self.compilation.plan.nests) == 1 else self.op.name
+        self.compilation = self.compilation.after(replace(step, nest=name))
 
     def reduce_by(self, routine: str, vector: int, workers: int = 1) -> None:
         """A long sum stays as accurate as it was."""
         is_long = compensation(self.op, self.folds) is not None
-        shares = {"vector": vector, "workers": workers}
-        self.step("reduce_by", routine, **shares, bounds="branch", compensated=is_long)
+        self.take(ReduceBy(routine, vector, workers, "branch", compensated=is_long))
 
     def split(self, loop: Loop, factor: int) -> tuple[Loop, Loop]:
         """A ragged tail is peeled, so that the whole blocks need no test."""
         before = {x.name for x in self.loops}
         is_exact = loop.extent.is_Integer and loop.extent % factor == 0 and not loop.peeled
-        self.step("split", loop.name, factor, "guard" if is_exact else "peel")
+        self.take(Split(loop.name, factor, "guard" if is_exact else "peel"))
         outer, inner = (x for x in self.loops if x.name not in before)
         return outer, inner
 
@@ -122,11 +121,11 @@ class Tuner(Generic[Low]):
         now = [loop.name for loop in self.loops]
         wanted = [*(name for name in now if name not in names), *names]
         if changed := [new for new, old in zip(wanted, now, strict=True) if new != old]:
-            self.step("reorder", *changed)
+            self.take(Reorder(tuple(changed)))
 
     def unroll(self, *loops: Loop) -> None:
         for loop in (loop for loop in loops if loop.extent != 1):
-            self.step("unroll", loop.name)
+            self.take(Unroll(loop.name))
 
     def share_among_threads(self) -> None:
         """The outermost loop that gives every thread some work, if the compiler allows it."""
@@ -136,8 +135,8 @@ class Tuner(Generic[Low]):
         for loop in takewhile(lambda loop: not loop.carries, self.loops):
             if typical(loop.extent) >= threads and loop.mode is Mode.SERIAL:
                 with suppress(IllegalSchedule):
-                    self.step("parallel", loop.name, threads=threads)
+                    self.take(Parallel(loop.name, threads))
                     return
 
 
-Recipe = Callable[[Tuner[Any]], None]
+Recipe = Callable[[Tuner], None]

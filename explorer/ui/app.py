@@ -9,18 +9,19 @@ from functools import partial
 import ipywidgets as widgets
 
 from explorer import gallery
+from explorer.api.lowering import Lowering, compilation_of
+from explorer.compilation.record import Compilation
 from explorer.draw import html
 from explorer.errors import UnsupportedError
-from explorer.lowering import Lowering
 from explorer.ui.builder import InputAdder, OpAdder, ProgramPanel, ValueList
 from explorer.ui.compare import ComparePanel
-from explorer.ui.history import History, calls_of, rescheduled
+from explorer.ui.history import History, rescheduled
 from explorer.ui.indexed import GatherPanel, ScatterPanel
 from explorer.ui.memory import MemoryTab
 from explorer.ui.panels import Page, Panel, Panels
 from explorer.ui.parts import Message, button, make_root, on_change, row, set_class, styled
 from explorer.ui.playback import PlaybackPanel
-from explorer.ui.program import Program, passes_of
+from explorer.ui.program import Draft, passes_of
 from explorer.ui.reductions import ReductionPanel
 from explorer.ui.results import RunPanel
 from explorer.ui.schedule import SchedulePanel
@@ -50,7 +51,7 @@ class Explorer(widgets.VBox):
         examples = [("choose…", ""), *((name, name) for name in gallery.examples)]
         self.example = widgets.Dropdown(options=examples, description="example")
         on_change(self.example, self._action(self._load_example))
-        start_again = partial(history.start, Program(), "started a new program")
+        start_again = partial(history.start, Draft(), "started a new program")
         self.clear = button("New", self._action(start_again), tooltip="Start from nothing")
         self.undo = button("Undo", self._action(history.undo))
         self.redo = button("Redo", self._action(history.redo))
@@ -84,11 +85,6 @@ class Explorer(widgets.VBox):
             start_again()
         else:
             history.open(low)
-
-    def _welcome(self) -> None:
-        """Start from an example instead of from nothing, with nothing to undo."""
-        self._history.past.clear()
-        self._history.start(Program.from_gallery("layer"), "opened layer")
 
     @property
     def lowering(self) -> Lowering | None:
@@ -140,21 +136,22 @@ class Explorer(widgets.VBox):
 
     def _load_example(self) -> None:
         if name := self.example.value:
-            self._history.start(Program.from_gallery(name), f"opened {name}")
+            self._history.start(Draft.from_gallery(name), f"opened {name}")
 
     def _passes(self) -> None:
-        if old := self.lowering:
-            pipeline = replace(old._pipeline, folding=self.fold.value, fusing=self.fuse.value)
-            new = Lowering(old._fn, old._examples, old._traced, pipeline)
-            _ = new["scheduled"]._ir  # Sparse formats may allow no loop order without the pass.
-            self._history.open(rescheduled(new, calls_of(old))[0])
+        if self.lowering:
+            old = compilation_of(self.lowering)
+            pipeline = replace(old.pipeline, folding=self.fold.value, fusing=self.fuse.value)
+            new = Compilation.of(old.traced, pipeline)
+            new.require_a_loop_order()  # Without the pass, sparse formats may allow none.
+            self._history.open(rescheduled(new, old.steps)[0])
 
     def _show(self) -> None:
         state = self._history.now
         self.panels.show(state)
         self._show_toolbar()
         self.message.report(None)
-        dropped = html.escape(DROPPED.format(", ".join(state.dropped)))
+        dropped = html.escape(DROPPED.format(", ".join(map(str, state.dropped))))
         self.notice.value = f'<div role="status">{dropped}</div>' if state.dropped else ""
         self.python.value = html.listing(state.python, "python")
 
@@ -177,3 +174,12 @@ class Explorer(widgets.VBox):
 
     def __repr__(self) -> str:
         return "<explorer>"
+
+
+class Welcome(Explorer):
+    """Starts from an example instead of from nothing, with nothing to undo."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._history.past.clear()
+        self._history.start(Draft.from_gallery("layer"), "opened layer")

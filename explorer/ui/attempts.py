@@ -6,19 +6,18 @@ compiler's own refusal. This module only fills in the arguments.
 
 from __future__ import annotations
 
-import json
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
 
+from explorer.api.lowering import Lowering, compilation_of
+from explorer.api.scheduling import after_step
 from explorer.errors import IllegalSchedule
-from explorer.lowering import Lowering
-from explorer.schedule.launch import ROUTINES
-from explorer.schedule.plan import Plan
+from explorer.schedule import steps
+from explorer.schedule.routines import RoutineKind
 from explorer.sparsity.order import is_sparse_nest
-from explorer.structured.ir import MapReduce, tensors_read
+from explorer.structured.ir import Nest, tensors_read
 from explorer.structured.queries import is_reduction
-
-Arguments = tuple[str | int, ...]
 
 
 @dataclass(frozen=True)
@@ -37,23 +36,16 @@ class Choice:
 
 
 @dataclass(frozen=True)
-class Attempt:
+class Offer:
     lowering: Lowering
-    step: str
-    arguments: Arguments
-    nest: str | None
-    options: Mapping[str, str | int] = field(default_factory=dict)
+    step: steps.Step
 
     @property
     def label(self) -> str:
-        arguments = (json.dumps(argument, ensure_ascii=False) for argument in self.arguments)
-        options = (f"{name}={json.dumps(value)}" for name, value in self.options.items())
-        return f"{self.step}({', '.join([*arguments, *options])})"
+        return str(replace(self.step, nest=None))
 
     def made(self, force: bool = False) -> Lowering:
-        method = getattr(self.lowering, self.step)
-        made: Lowering = method(*self.arguments, **self.options, nest=self.nest, force=force)
-        return made
+        return Lowering(after_step(compilation_of(self.lowering), replace(self.step, force=force)))
 
     def outcome(self) -> Lowering | IllegalSchedule:
         try:
@@ -66,40 +58,37 @@ class Attempt:
 class Lacking:
     """A step that cannot even be tried, because there is nothing to name as its argument."""
 
-    step: str
+    label: str
     reason: str
-
-    @property
-    def label(self) -> str:
-        return self.step
 
     def outcome(self) -> IllegalSchedule:
         return IllegalSchedule(self.reason, "")
 
 
-def nests_of(lowering: Lowering) -> dict[str, MapReduce]:
+def nests_of(lowering: Lowering) -> dict[str, Nest]:
     """The nests that a step can name. A pack's copy and a routine's shares and merges are not."""
-    ops = (lowering._plan.layout.ops[anchor] for anchor in lowering._plan.nests)
-    return {op.name: op for op in ops}
+    plan = compilation_of(lowering).plan
+    nests = (plan.layout.ops[anchor] for anchor in plan.nests)
+    return {nest.name: nest for nest in nests}
 
 
-def attempts(lowering: Lowering, choice: Choice) -> Iterator[Attempt | Lacking]:
-    nests, name = nests_of(lowering), choice.nest
-    op = nests[name]
+def attempts(lowering: Lowering, choice: Choice) -> Iterator[Offer | Lacking]:
+    plan, nests, name = compilation_of(lowering).plan, nests_of(lowering), choice.nest
     loops = [loop.name for loop in nests[name].loops]
-    anchor = list(lowering._plan.nests)[list(nests).index(name)]
-    has_routine = anchor in lowering._plan.routines
-    own = lowering._plan.nests[anchor] if has_routine else op  # Reads x, and not its shares.
+    anchor = list(plan.nests)[list(nests).index(name)]
+    has_routine = anchor in plan.schedule.routines
+    own = plan.nests[anchor] if has_routine else nests[name]  # Reads x, and not its shares.
     sharing = [x for x in nests.values() if any(loop.name == choice.loop for loop in x.loops)]
     where = name if len(sharing) > 1 else None
 
     def each(
-        step: str, candidates: Sequence[Arguments], lack: str, nest: str | None = where
-    ) -> Sequence[Attempt | Lacking]:
-        return [Attempt(lowering, step, x, nest) for x in candidates] or [Lacking(step, lack)]
+        kind: type[steps.Step], candidates: Sequence[Any], lack: str, nest: str | None = where
+    ) -> Sequence[Offer | Lacking]:
+        """An offer for each tuple of arguments, or the reason why there is none."""
+        offers = [Offer(lowering, kind(*arguments, nest=nest)) for arguments in candidates]
+        return offers or [Lacking(kind.method, lack)]
 
     factors = {choice.second: choice.second_factor, choice.loop: choice.factor}
-    tail = (choice.tail,) if choice.tail != "guard" else ()
     ones = [(choice.loop,)] if choice.loop else []
     pairs = [sorted([x, choice.second], key=loops.index) for (x,) in ones if choice.second]
     no_loop = f"{name} has no loops."
@@ -110,71 +99,64 @@ def attempts(lowering: Lowering, choice: Choice) -> Iterator[Attempt | Lacking]:
     stored = (*nests, *writers, *read)
     fused_in = dict.fromkeys(o.value for o in own.all_origins if o.value not in stored)
 
-    yield from each("split", [(x, choice.factor, *tail) for (x,) in ones], no_loop)
-    yield from each("reorder", [(inner, outer) for outer, inner in pairs], no_pair)
-    yield from each("tile", [(a, b, factors[a], factors[b]) for a, b in pairs], no_pair)
-    yield from each("collapse", [(outer, inner) for outer, inner in pairs], no_pair)
-    for step in ("reverse", "unroll", "vectorize", "parallel"):
-        yield from each(step, ones, no_loop)
-    if is_sparse_nest(op, lowering._plan.layout.tensors):
-        for step in ("branchless", "prefetch"):
-            yield from each(step, ones, no_loop)
-    for step, tensors, lack in (
-        ("pack", read, f"{name} reads no tensor."),
-        ("compute_at", earlier, f"No nest comes before {name}."),
+    yield from each(steps.Split, [(x, choice.factor, choice.tail) for (x,) in ones], no_loop)
+    yield from each(steps.Reorder, [((inner, outer),) for outer, inner in pairs], no_pair)
+    yield from each(steps.Tile, [(a, b, factors[a], factors[b]) for a, b in pairs], no_pair)
+    yield from each(steps.Collapse, pairs, no_pair)
+    for kind in (steps.Reverse, steps.Unroll, steps.Vectorize, steps.Parallel):
+        yield from each(kind, ones, no_loop)
+    if is_sparse_nest(nests[name], plan.layout.tensors):
+        yield from each(steps.Branchless, ones, no_loop)
+        ahead = steps.LookAhead.USUAL_DISTANCE
+        yield from each(steps.LookAhead, [(x, ahead) for (x,) in ones], no_loop)
+    for placing, tensors, lack in (
+        (steps.Pack, read, f"{name} reads no tensor."),
+        (steps.ComputeAt, earlier, f"No nest comes before {name}."),
     ):
-        yield from each(step, [(t, x) for t in tensors for (x,) in ones], lack if ones else no_loop)
+        candidates = [(tensor, x) for tensor in tensors for (x,) in ones]
+        yield from each(placing, candidates, lack if ones else no_loop)
     producers = [(x,) for x in earlier if x in map(writers.get, read)]
-    yield from each("inline", producers, f"{name} reads no temporary.", None)
+    yield from each(steps.Inline, producers, f"{name} reads no temporary.", None)
     values = [(value,) for value in fused_in]
-    yield from each("materialize", values, f"No value was fused into {name}.", None)
+    yield from each(steps.Materialize, values, f"No value was fused into {name}.", None)
 
-    reducing = [x.name for x in lowering._plan.nests.values() if is_reduction(x)]
-    if has_routine or name not in reducing:
-        lack = "a routine already" if has_routine else "no reduction to share out"
-        yield Lacking("reduce_by", f"{name} has {lack}.")
-        return
-    given: dict[str, str | int] = {
-        "vector": choice.vector,
-        "workers": choice.workers,
-        "bounds": choice.bounds,
-    }
-    options = {k: value for k, value in given.items() if value not in (1, "mask")}
-    for kind in ROUTINES:
-        yield Attempt(lowering, "reduce_by", (kind,), name if len(reducing) > 1 else None, options)
+    reducing = [x.name for x in plan.nests.values() if is_reduction(x)]
+    sharings = [(x.value, choice.vector, choice.workers, choice.bounds) for x in RoutineKind]
+    yield from each(
+        steps.ReduceBy,
+        sharings if name in reducing and not has_routine else [],
+        f"{name} has {'a routine already' if has_routine else 'no reduction to share out'}.",
+        name if len(reducing) > 1 else None,
+    )
 
 
 class Versions:
-    """One function under its schedules. Those that came from code are remade from their scripts."""
+    """One function under its schedules. One that has not been seen is made from its steps."""
 
     def __init__(self, lowering: Lowering) -> None:
-        self._seen = {"low": lowering._with_plan(Plan(lowering._plan.fused))}
-        self.route: list[str] = []
+        self.unscheduled = Lowering(compilation_of(lowering).unscheduled)
+        self._seen: dict[tuple[steps.Step, ...], Lowering] = {(): self.unscheduled}
+        self.route: tuple[steps.Step, ...] = ()
         """The steps of the latest lowering, and any that were taken back from it."""
 
-    @property
-    def unscheduled(self) -> Lowering:
-        return self._seen["low"]
-
     def holds(self, lowering: Lowering) -> bool:
-        return lowering._before_buffers is self.unscheduled._before_buffers
+        return compilation_of(lowering).differs_only_in_schedule(compilation_of(self.unscheduled))
 
     def add(self, lowering: Lowering) -> None:
-        self._seen[lowering.script] = lowering
-        calls = [step.call for step in lowering._plan.steps]
-        if calls != self.route[: len(calls)]:
-            self.route = calls
+        taken = compilation_of(lowering).steps
+        self._seen[taken] = lowering
+        if taken != self.route[: len(taken)]:
+            self.route = taken
 
-    def after(self, steps: int) -> Lowering:
+    def after(self, count: int) -> Lowering:
         """The lowering after this many steps of the route."""
-        return self._made(self.route[:steps])
+        return self._made(self.route[:count])
 
     def before(self, lowering: Lowering) -> Lowering:
         """The lowering without its last step."""
-        return self._made([step.call for step in lowering._plan.steps[:-1]])
+        return self._made(compilation_of(lowering).steps[:-1])
 
-    def _made(self, calls: Sequence[str]) -> Lowering:
-        script = ".".join(["low", *calls])
-        if script not in self._seen:
-            self._seen[script] = eval(script, {"low": self.unscheduled})
-        return self._seen[script]
+    def _made(self, taken: tuple[steps.Step, ...]) -> Lowering:
+        if taken not in self._seen:
+            self._seen[taken] = Lowering(compilation_of(self.unscheduled).after_all(taken))
+        return self._seen[taken]

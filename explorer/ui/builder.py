@@ -9,11 +9,11 @@ from typing import Any
 
 import ipywidgets as widgets
 
+from explorer.api.lowering import Lowering
+from explorer.core.names import fresh, listed
+from explorer.core.scalar.typing import DTYPES
+from explorer.core.storage.formats import DENSE
 from explorer.draw import html
-from explorer.lowering import Lowering
-from explorer.names import fresh, listed
-from explorer.scalar.typing import DTYPES
-from explorer.storage.formats import DENSE
 from explorer.ui import editing, syntax
 from explorer.ui.editor import last_step_pictures
 from explorer.ui.entries import Field, blaming, commas
@@ -22,10 +22,10 @@ from explorer.ui.history import History
 from explorer.ui.palette import PALETTE
 from explorer.ui.panels import Panel
 from explorer.ui.parts import Message, Pool, button, on_change, row, set_class, set_visible, styled
-from explorer.ui.program import FORMATS, Program, Value
+from explorer.ui.program import FORMATS, Draft, Variable
 from explorer.ui.syntax import BadEntry
 
-Propose = Callable[[Program, str], None]
+Propose = Callable[[Draft, str], None]
 """Makes a program the current one and says what changed, or raises and changes nothing."""
 RESULT = "result format"
 NOT_EDITABLE = (
@@ -69,7 +69,7 @@ class ValueRow(widgets.HBox):
         super().__init__([self.edit, self.remove, self.text, self.format])
         styled(self, "value")
 
-    def show(self, value: Value, expression: str | None) -> None:
+    def show(self, value: Variable, expression: str | None) -> None:
         self.name = name = value.name
         self.edit.description = self.edit.tooltip = f"Edit {name}"
         self.remove.description = self.remove.tooltip = f"Remove {name}"
@@ -86,7 +86,7 @@ class ValueRow(widgets.HBox):
 class ValueList(widgets.VBox):
     def __init__(self, propose: Propose, edit: Callable[[str], None]) -> None:
         self._propose, self.edit = propose, edit
-        self._program, self._doomed = Program(), [""]
+        self._program, self._doomed = Draft(), [""]
         self._rows = Pool(widgets.VBox(), partial(ValueRow, self))
         self._result = styled(FormatChoice(partial(self.store_as, RESULT)), "result-format")
         self.editors: dict[str, Any] = {}
@@ -97,7 +97,7 @@ class ValueList(widgets.VBox):
         self.remove_all = button("", self._remove_all, button_style="danger")
         super().__init__([self._rows.box, self.message, row(self.remove_all), self._result])
 
-    def show(self, program: Program) -> None:
+    def show(self, program: Draft) -> None:
         self._program = program
         self.message.report(None)
         set_visible(self.remove_all, False)
@@ -147,17 +147,17 @@ class ValueList(widgets.VBox):
 class InputAdder(widgets.VBox):
     def __init__(self, propose: Propose, cancel: Callable[[], None]) -> None:
         self._propose = propose
-        self._program = Program()
-        self._edited: Value | None = None
+        self._program = Draft()
+        self._edited: Variable | None = None
         self.form = Form(lambda _: set_visible(self.follow, False))
         self.add = button("Add input", self._add)
         self.cancel = button("Cancel", cancel)
         self.follow = button("", self._follow, button_style="primary")
-        self._followed: Program | None = None
+        self._followed: Draft | None = None
         controls = styled(widgets.HBox([self.form, self.add, self.cancel]), "adder")
         super().__init__([controls, row(self.follow)])
 
-    def show(self, program: Program, edited: Value | None = None) -> None:
+    def show(self, program: Draft, edited: Variable | None = None) -> None:
         self._program, self._edited = program, edited
         name = fresh(
             next((name for name in "xwbcd" if name not in program.names), "x"), program.names
@@ -187,7 +187,7 @@ class InputAdder(widgets.VBox):
                 name = syntax.identifier(typed["input name"], taken)
             with blaming("shape"):
                 shape = syntax.shape(typed["shape"])
-            value = Value(name, shape, typed["dtype"], format=typed["format"])
+            value = Variable(name, shape, typed["dtype"], format=typed["format"])
             with blaming("format"):
                 if value.format not in value.formats:
                     raise BadEntry(
@@ -199,7 +199,7 @@ class InputAdder(widgets.VBox):
             else:
                 self._propose(program.with_input(value), f"added {name}")
 
-    def _change(self, old: Value, new: Value) -> None:
+    def _change(self, old: Variable, new: Variable) -> None:
         try:
             changed = editing.with_input_changed(self._program, old.name, new)
         except BadEntry:
@@ -222,7 +222,7 @@ class InputAdder(widgets.VBox):
 class OpAdder(widgets.VBox):
     def __init__(self, propose: Propose, cancel: Callable[[], None]) -> None:
         self._propose = propose
-        self._program = self._start = Program()
+        self._program = self._start = Draft()
         """The form may use the values of `_start`, which ends before a step that is edited."""
         self._position: int | None = None
         self.op = on_change(widgets.Dropdown(options=list(PALETTE), description="op"), self._reset)
@@ -233,7 +233,7 @@ class OpAdder(widgets.VBox):
         controls = widgets.HBox([styled(row(self.op), "field"), self.form, self.add, self.cancel])
         super().__init__([styled(controls, "adder"), self.picture])
 
-    def show(self, program: Program, position: int | None = None) -> None:
+    def show(self, program: Draft, position: int | None = None) -> None:
         """With a position, the form is that step's."""
         self._program, self._position = program, position
         self._start = program if position is None else editing.before(program, position)
@@ -260,7 +260,7 @@ class OpAdder(widgets.VBox):
         else:
             self._preview()
 
-    def _candidate(self) -> Program:
+    def _candidate(self) -> Draft:
         return PALETTE[self.op.value].applied(self._start, self.form.typed)
 
     def _preview(self) -> None:
@@ -291,19 +291,19 @@ class ProgramPanel(Panel):
     def __init__(self, history: History) -> None:
         super().__init__(history.open)
         self._history = history
-        self._program: Program | None = None
+        self._program: Draft | None = None
         self.values = ValueList(self._propose, self._edit)
         self.inputs = InputAdder(self._propose, self._cancel)
         self.ops = OpAdder(self._propose, self._cancel)
         self._not_editable = widgets.HTML(html.paragraph(NOT_EDITABLE))
         forms = widgets.VBox([self.ops, self.inputs])
-        self._parts = styled(widgets.Box([self.values, forms]), "program")
-        self.children = [self._not_editable, self._parts]
+        self.parts = styled(widgets.Box([self.values, forms]), "program")
+        self.children = [self._not_editable, self.parts]
 
     def show(self, lowering: Lowering | None) -> None:
         program = self._history.now.program
         set_visible(self._not_editable, not program)
-        set_visible(self._parts, program)
+        set_visible(self.parts, program)
         if program and program != self._program:  # A schedule step leaves a half-filled form alone.
             self._program = program
             self.values.show(program)
@@ -312,7 +312,7 @@ class ProgramPanel(Panel):
     def show_nothing(self) -> None:
         self.show(None)
 
-    def _propose(self, program: Program, change: str) -> None:
+    def _propose(self, program: Draft, change: str) -> None:
         if program == self._program:
             self._edit()
         else:
@@ -324,7 +324,7 @@ class ProgramPanel(Panel):
 
     def _edit(self, name: str = "") -> None:
         """Open the form of this value, or with no name, the forms that add."""
-        program = self._program or Program()
+        program = self._program or Draft()
         value = next((x for x in program.inputs if x.name == name), None)
         position = next((n for n, step in enumerate(program.steps) if name in step.names), None)
         with self.values.message.catching():

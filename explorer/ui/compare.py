@@ -4,23 +4,18 @@ from __future__ import annotations
 
 import ipywidgets as widgets
 
+from explorer.api.lowering import Lowering, compilation_of
 from explorer.draw import html
 from explorer.draw.diff import diff
-from explorer.lowering import Lowering
-from explorer.schedule.plan import Plan
+from explorer.draw.stages import listing
 from explorer.ui.costs import Costs
 from explorer.ui.history import History
 from explorer.ui.panels import Panel
 from explorer.ui.parts import Message, button, offer, row, side_by_side, styled
-from explorer.ui.program import options_of
+from explorer.ui.rebuild import call_listing
 
 UNSCHEDULED = "no schedule"
 LEGEND = "The C: only A has the lines marked -, and only B those marked +."
-
-
-def _script(lowering: Lowering) -> str:
-    arguments = ", ".join([lowering._signature.name, "...", *options_of(lowering)])
-    return html.listing(f"ex.lower({arguments}){lowering.script.removeprefix('low')}", "python")
 
 
 class ComparePanel(Panel):
@@ -52,7 +47,7 @@ class ComparePanel(Panel):
             for number, state in enumerate(self._history.past[:-1], 1)
             if state.lowering
         }
-        plain = self._lowering._with_plan(Plan(self._lowering._plan.fused))
+        plain = Lowering(compilation_of(self._lowering).unscheduled)
         self._others = {UNSCHEDULED: plain, **self._pinned, **dict(reversed(earlier.items()))}
         offer(self.other, list(self._others), self._compare, choice, keep=not choice)
 
@@ -65,12 +60,12 @@ class ComparePanel(Panel):
     def _compare(self, _change: object = None) -> None:
         a, b = self._others[self.other.value], self._lowering
         self.scripts.value = side_by_side(
-            {f"A, {self.other.value}": _script(a), "B, now": _script(b)}
+            {f"A, {self.other.value}": call_listing(a), "B, now": call_listing(b)}
         )
         self.costs.show({"A": a, "B": b})
         loops = changes = ""
         with self.message.catching():
-            listings = {"A's loops": a["loops"]._listing(), "B's loops": b["loops"]._listing()}
-            loops = side_by_side(listings)
+            ours, theirs = (listing(compilation_of(x)["loops"]) for x in (a, b))
+            loops = side_by_side({"A's loops": ours, "B's loops": theirs})
             changes = html.paragraph(LEGEND, bold=True) + diff(a.c, b.c, "The C is the same.")
         self.loops.value, self.changes.value = loops, changes

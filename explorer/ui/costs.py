@@ -6,15 +6,21 @@ from collections.abc import Callable, Iterator, Mapping
 
 import ipywidgets as widgets
 
+from explorer.api.lowering import Lowering, compilation_of
+from explorer.checking.inputs import example_sizes
 from explorer.draw import html
 from explorer.loops.cache import Cache
-from explorer.lowering import Lowering
 from explorer.ui.parts import button, on_change, row, styled
 from explorer.ui.waiting import Progress, seconds_to_check, seconds_to_simulate, seconds_to_time
 
 COUNTS = ("loads", "stores", "flops", "temporary_bytes", "accumulator_bytes", "copied")
 CACHES = (Cache(), Cache(32768, 64), Cache(1024, 64), Cache(256, 32), Cache(64, 16))
 MISSES = "cache misses"
+
+
+def _seconds_to_count(lowering: Lowering) -> float:
+    """A dense program's counts are formulas. A sparse one has to be run."""
+    return seconds_to_simulate(lowering) if compilation_of(lowering).signature.is_sparse else 0
 
 
 class Costs(widgets.VBox):
@@ -41,7 +47,7 @@ class Costs(widgets.VBox):
         """One row for each version. The last is the current one."""
         self._versions, self.columns = versions, {}
         self.table.value = ""
-        self._run(self._counts, lambda x: seconds_to_simulate(x) if x._signature.is_sparse else 0)
+        self._run(self._counts, _seconds_to_count)
 
     def _run(self, measure: Callable[[], str], seconds: Callable[[Lowering], float]) -> None:
         """`measure` adds its columns, and returns what to say beneath them."""
@@ -72,8 +78,9 @@ class Costs(widgets.VBox):
         for name in COUNTS:
             self._column(name.replace("_", " "), [getattr(cost, name) for cost in costs])
         *_, current = self._versions.values()
-        given = [f"{x} = {costs[-1]._sizes[x]}" for x in current._signature.sizes]
-        if current._signature.is_sparse:
+        signature = compilation_of(current).signature
+        given = [f"{x} = {example_sizes(signature)[x]}" for x in signature.sizes]
+        if signature.is_sparse:
             given.append("the entries that the examples store")
         return html.paragraph(f"Counted for {', '.join(given)}.") if given else ""
 

@@ -15,15 +15,15 @@ from dataclasses import replace
 from explorer.errors import ExplorerError
 from explorer.ui import syntax
 from explorer.ui.palette import ANY_EXPRESSION, PALETTE
-from explorer.ui.program import Program, Step, Value
+from explorer.ui.program import Assignment, Draft, Variable
 from explorer.ui.syntax import BadEntry
 
 
-def before(program: Program, position: int) -> Program:
+def before(program: Draft, position: int) -> Draft:
     return replace(program, steps=program.steps[:position])
 
 
-def form_of(program: Program, position: int) -> tuple[str, Mapping[str, str]]:
+def form_of(program: Draft, position: int) -> tuple[str, Mapping[str, str]]:
     """The op and the fields that make a step. One from an example has only its expression."""
     step = program.steps[position]
     if step.op:
@@ -33,13 +33,13 @@ def form_of(program: Program, position: int) -> tuple[str, Mapping[str, str]]:
     return ANY_EXPRESSION, {"expression": step.expression, "name": ", ".join(step.names)}
 
 
-def with_step_changed(program: Program, position: int, start: Program) -> Program:
+def with_step_changed(program: Draft, position: int, start: Draft) -> Draft:
     """`start` is the program up to and including the new step."""
     names = dict(zip(program.steps[position].names, start.steps[-1].names, strict=False))
     return _continued(start, program.steps[position + 1 :], names)
 
 
-def with_input_changed(program: Program, name: str, value: Value) -> Program:
+def with_input_changed(program: Draft, name: str, value: Variable) -> Draft:
     start = replace(
         program,
         inputs=tuple(value if x.name == name else x for x in program.inputs),
@@ -49,7 +49,7 @@ def with_input_changed(program: Program, name: str, value: Value) -> Program:
     return _continued(start, program.steps, {name: value.name})
 
 
-def with_extents_following(program: Program, old: Value, new: Value) -> Program | None:
+def with_extents_following(program: Draft, old: Variable, new: Variable) -> Draft | None:
     """If x goes from 4, 3 to 4, 7, so does every 3 in the other inputs. None if that fails too.
 
     An extent that two inputs share could not be changed in either alone.
@@ -61,7 +61,7 @@ def with_extents_following(program: Program, old: Value, new: Value) -> Program 
     return None
 
 
-def _continued(start: Program, later: Sequence[Step], names: Mapping[str, str]) -> Program:
+def _continued(start: Draft, later: Sequence[Assignment], names: Mapping[str, str]) -> Draft:
     _ = start.values
     programs = [start]
     for step in later:
@@ -83,7 +83,7 @@ def _continued(start: Program, later: Sequence[Step], names: Mapping[str, str]) 
     return programs[-1]
 
 
-def _breaks(step: Step, error: Exception) -> BadEntry:
+def _breaks(step: Assignment, error: Exception) -> BadEntry:
     cause = error.cause if isinstance(error, ExplorerError) else f"{str(error).rstrip('.')}."
     return BadEntry(
         f"That would break {', '.join(step.names)} = {step.expression}. {cause}",

@@ -6,14 +6,13 @@ from dataclasses import replace
 
 import ipywidgets as widgets
 
+from explorer.api.lowering import Lowering
 from explorer.draw import html
-from explorer.draw.cells import map_picture
 from explorer.errors import ExplorerError
-from explorer.lowering import Lowering
 from explorer.ui.forms import Form
 from explorer.ui.palette import PALETTE
 from explorer.ui.parts import make_root, styled
-from explorer.ui.program import Program, Value
+from explorer.ui.program import Draft, Variable
 
 KEYWORDS = {
     "output": "output loops",
@@ -27,11 +26,11 @@ KEYWORDS = {
 }
 
 
-def last_step_pictures(program: Program) -> str:
+def last_step_pictures(program: Draft) -> str:
     """The map picture of each read of the step that was added last."""
     assert program.lowering
     nest = program.lowering.stages[0].nests[-1]
-    return "".join(map_picture(nest, read)._repr_html_() for read in range(len(nest.reads) or 1))
+    return "".join(nest.picture(read)._repr_html_() for read in range(len(nest.reads) or 1))
 
 
 class MapEditor(widgets.VBox):
@@ -39,7 +38,7 @@ class MapEditor(widgets.VBox):
 
     def __init__(self, shape: tuple[int, ...], typed: dict[str, str]) -> None:
         self._op = PALETTE["generic: map_reduce"]
-        self._start = Program(inputs=(Value("x", shape),))
+        self._start = Draft(inputs=(Variable("x", shape),))
         self.lowering: Lowering | None = None
         self.form = Form(lambda _: self._update())
         self.picture = styled(widgets.HTML(), "pictures")

@@ -18,9 +18,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from explorer.names import fresh
+from explorer.core.names import fresh
 from explorer.ui import syntax
-from explorer.ui.program import Program, Value
+from explorer.ui.program import Draft, Variable
 from explorer.ui.syntax import BadEntry
 
 NEW, NOTHING = "a new input", "no input"
@@ -36,10 +36,10 @@ class Field:
 
 @dataclass
 class Ask:
-    program: Program
+    program: Draft
     typed: Mapping[str, str]
     fields: list[Field] = field(default_factory=list)
-    new_inputs: list[Value] = field(default_factory=list)
+    new_inputs: list[Variable] = field(default_factory=list)
     answers: dict[str, str] = field(default_factory=dict)
     """What would make the same step again, once its new inputs exist."""
 
@@ -80,7 +80,9 @@ class Ask:
         with blaming(label):
             return syntax.loops(self.text(label, default), self.scope, taken)
 
-    def value(self, label: str, wanted: Value, offered: Sequence[Value], default: str) -> Value:
+    def value(
+        self, label: str, wanted: Variable, offered: Sequence[Variable], default: str
+    ) -> Variable:
         """One of the offered values, or a new input like `wanted`."""
         chosen = self.text(label, default, self._choices(wanted, offered))
         if chosen == NEW:
@@ -92,7 +94,7 @@ class Ask:
                 return value
         raise BadEntry(f"{chosen} cannot be the {label}.", "Choose another value.")
 
-    def optional_value(self, label: str, wanted: Value) -> Value | None:
+    def optional_value(self, label: str, wanted: Variable) -> Variable | None:
         """As `value`, where the learner starts with none."""
         if self.typed.get(label, NOTHING) != NOTHING:
             return self.value(label, wanted, self.program.values, NOTHING)
@@ -100,16 +102,16 @@ class Ask:
         self.text(label, NOTHING, [("none", NOTHING), *choices])
         return None
 
-    def _new(self, wanted: Value) -> Value:
-        return Value(fresh(wanted.name, self.scope), wanted.shape, wanted.dtype)
+    def _new(self, wanted: Variable) -> Variable:
+        return Variable(fresh(wanted.name, self.scope), wanted.shape, wanted.dtype)
 
-    def _choices(self, wanted: Value, offered: Sequence[Value]) -> list[tuple[str, str]]:
+    def _choices(self, wanted: Variable, offered: Sequence[Variable]) -> list[tuple[str, str]]:
         choices = [(f"{value.name}: {value.type_text}", value.name) for value in offered]
         return [*choices, (f"new {self._new(wanted).name}: {wanted.type_text}", NEW)]
 
     def partner(
-        self, label: str, wanted: Value, fits: Callable[[Value], bool] | None = None
-    ) -> Value:
+        self, label: str, wanted: Variable, fits: Callable[[Variable], bool] | None = None
+    ) -> Variable:
         """A further operand. It defaults to a value that fits and that nothing uses yet.
 
         Where no new input could have the wanted shape, a value in use will do.
@@ -144,17 +146,17 @@ class Op:
     title: str
     result: str
     """The default name of its step, or its names with commas between them."""
-    expression: Callable[[Ask, Value], str]
+    expression: Callable[[Ask, Variable], str]
     least_rank: int | None = 1
     """Of its first operand, or None if it takes none."""
 
-    def fields(self, program: Program, typed: Mapping[str, str] | None = None) -> list[Field]:
+    def fields(self, program: Draft, typed: Mapping[str, str] | None = None) -> list[Field]:
         """The form, with defaults that suit what has been typed."""
         ask = Ask(program, typed or {})
         self._asked(ask)
         return ask.fields
 
-    def applied(self, program: Program, typed: Mapping[str, str]) -> Program:
+    def applied(self, program: Draft, typed: Mapping[str, str]) -> Draft:
         ask = Ask(program, typed)
         name, expression = self._asked(ask)
         for value in ask.new_inputs:
@@ -162,7 +164,7 @@ class Op:
         return program.with_step(name, expression, self.title, ask.answers)
 
     def _asked(self, ask: Ask) -> tuple[str, str]:
-        operand = Value("x", (3, 4))
+        operand = Variable("x", (3, 4))
         if self.least_rank is not None:
             offered = [value for value in ask.program.values if value.rank >= self.least_rank]
             steps = [value for value in offered if value not in ask.program.inputs]

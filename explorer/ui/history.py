@@ -5,62 +5,70 @@ A state is a program and its lowering. Neither ever changes, so going back recom
 
 from __future__ import annotations
 
-import json
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from explorer import gallery
+from explorer.api.lowering import Lowering, compilation_of
+from explorer.compilation.record import Compilation
 from explorer.errors import IllegalSchedule
-from explorer.lowering import Lowering
+from explorer.schedule.steps import Step, script
 from explorer.ui import rebuild
-from explorer.ui.program import Program, options_of
+from explorer.ui.program import Draft, options_of
 
 
-def calls_of(lowering: Lowering | None) -> list[str]:
-    """The steps of its schedule, as Python."""
-    plan = lowering._applied if lowering else None
-    return [step.call for step in plan.steps] if plan else []
+def steps_of(lowering: Lowering | None) -> tuple[Step, ...]:
+    return compilation_of(lowering).steps if lowering else ()
 
 
 def rescheduled(
-    lowering: Lowering, calls: Sequence[str], nests: Sequence[str] = ()
-) -> tuple[Lowering, list[str]]:
-    """Apply the calls until one is refused, and give back those that are left.
+    compilation: Compilation, steps: Sequence[Step], nests: Sequence[str] = ()
+) -> tuple[Lowering, tuple[Step, ...]]:
+    """Take the steps until one is refused, and give back those that are left.
 
-    A new nest can make a loop's name ambiguous, so each call is also tried on each of `nests`.
+    A new nest can make a loop's name ambiguous, so each step is also tried on each of `nests`.
     """
-    for done, call in enumerate(calls):
-        named = [f"{call[:-1]}, nest={json.dumps(x)})" for x in nests if "nest=" not in call]
-        for wording in (call, *named * (not call.startswith("miscompile"))):
+    for done, step in enumerate(steps):
+        for nest in [step.nest] if step.nest else [None, *nests]:
             with suppress(IllegalSchedule):
-                lowering = eval(f"low.{wording}", {"low": lowering})
+                compilation = compilation.after(replace(step, nest=nest))
                 break
         else:
-            return lowering, list(calls[done:])
-    return lowering, []
+            return Lowering(compilation), tuple(steps[done:])
+    return Lowering(compilation), ()
 
 
 def _shipped_name(lowering: Lowering | None) -> str | None:
     """Its name in `ex.examples`, if it is one of those under some schedule."""
-    if lowering is None or (name := lowering._signature.name) not in gallery.PROGRAMS:
+    if lowering is None:
         return None
-    return name if lowering.stages[0] is gallery.examples[name].stages[0] else None
+    compilation = compilation_of(lowering)
+    if (name := compilation.signature.name) not in gallery.PROGRAMS:
+        return None
+    shipped = compilation_of(gallery.examples[name])
+    return name if compilation.differs_only_in_schedule(shipped) else None
+
+
+def _is_same_function(before: Lowering, now: Lowering) -> bool:
+    old, new = compilation_of(before).traced, compilation_of(now).traced
+    is_same_code = old.fn is new.fn or _shipped_name(before) is not None
+    return is_same_code and old.signature.name == new.signature.name
 
 
 @dataclass(frozen=True, eq=False)
 class State:
-    program: Program | None
+    program: Draft | None
     """None for a function that the learner wrote in code."""
     lowering: Lowering | None
     change: str
     """What led here, such as "added product"."""
-    dropped: tuple[str, ...] = ()
+    dropped: tuple[Step, ...] = ()
     """The schedule steps that did not survive that change."""
 
     @property
     def python(self) -> str:
-        calls = calls_of(self.lowering)
+        steps = steps_of(self.lowering)
         if name := _shipped_name(self.lowering):
             source = f"import explorer as ex\n\nlow = ex.examples.{name}\n"
         elif self.program:
@@ -68,13 +76,13 @@ class State:
         else:
             assert self.lowering
             source = rebuild.python_of(self.lowering)
-        return f"{source}low = low.{'.'.join(calls)}\n" if calls else source
+        return f"{source}low = {script(steps)}\n" if steps else source
 
     @property
     def example(self) -> str:
         """The name of the example that this is, until it is edited."""
         name = self.program.name if self.program else ""
-        is_unedited = name in gallery.PROGRAMS and self.program == Program.from_gallery(name)
+        is_unedited = name in gallery.PROGRAMS and self.program == Draft.from_gallery(name)
         return name if is_unedited else ""
 
 
@@ -91,43 +99,40 @@ class History:
     def now(self) -> State:
         return self.past[-1]
 
-    def start(self, program: Program, change: str) -> None:
+    def start(self, program: Draft, change: str) -> None:
         self._enter(State(program, program.lowering, change))
 
-    def edit(self, program: Program, change: str) -> None:
+    def edit(self, program: Draft, change: str) -> None:
         """The schedule is kept as far as it still applies."""
         lowering, before = program.lowering, self.now.lowering
         _ = program.values  # Traced before anything changes, in case it fails.
-        left = calls_of(before)
+        left = steps_of(before)
         if lowering and before and left:
-            lowering, left = rescheduled(lowering, left, list(before._plan.nests))
-        self._enter(State(program, lowering, change, tuple(left)))
+            nests = list(compilation_of(before).plan.nests)
+            lowering, left = rescheduled(compilation_of(lowering), left, nests)
+        self._enter(State(program, lowering, change, left))
 
     def open(self, lowering: Lowering) -> None:
         """An example with other options is lowered again from the Python on show."""
-        program, calls = Program.behind(lowering), calls_of(lowering)
-        is_rebuilt_by_python = hasattr(lowering._fn, "built_from") or _shipped_name(lowering)
-        if program and program.lowering and not is_rebuilt_by_python:
-            lowering, _ = rescheduled(program.lowering, calls)
+        program, steps = Draft.behind(lowering), steps_of(lowering)
+        is_built_here = hasattr(compilation_of(lowering).traced.fn, "built_from")
+        if program and program.lowering and not (is_built_here or _shipped_name(lowering)):
+            lowering, _ = rescheduled(compilation_of(program.lowering), steps)
         before = self.now.lowering if self.past else None
-        change, dropped = f"opened {lowering._signature.name}", []
-        if (
-            before
-            and before._signature.name == lowering._signature.name
-            and (before._fn is lowering._fn or _shipped_name(before))
-        ):
-            earlier = calls_of(before)
-            gone = [call for call in earlier if call not in calls] or earlier[len(calls) :]
+        change, dropped = f"opened {compilation_of(lowering).signature.name}", list[Step]()
+        if before and _is_same_function(before, lowering):
+            earlier = steps_of(before)
+            gone = [step for step in earlier if step not in steps] or list(earlier[len(steps) :])
             if options_of(before) != options_of(lowering):
                 change = f"set {', '.join(options_of(lowering)) or 'the default options'}"
                 is_revisited = any(state.lowering is lowering for state in self.past)
                 dropped = [] if is_revisited else gone
-            elif len(calls) > len(earlier) + 1:
-                change = f"applied {len(calls) - len(earlier)} steps"
-            elif len(calls) > len(earlier):
-                change = f"applied {calls[-1]}"
+            elif len(steps) > len(earlier) + 1:
+                change = f"applied {len(steps) - len(earlier)} steps"
+            elif len(steps) > len(earlier):
+                change = f"applied {steps[-1]}"
             elif gone:
-                change = f"removed {'.'.join(gone)}"
+                change = f"removed {'.'.join(map(str, gone))}"
         self._enter(State(program, lowering, change, tuple(dropped)))
 
     def undo(self) -> None:

@@ -11,18 +11,18 @@ from typing import Any, ClassVar
 
 import ipywidgets as widgets
 
+from explorer.api.lowering import Lowering
 from explorer.draw import html
 from explorer.draw.walks import Walk, gather_walk, scatter_walk
 from explorer.errors import ExplorerError
 from explorer.graph.ops.dimensions import GATHER_NAMES, SCATTER_NAMES
 from explorer.graph.ops.scatter import COMBINERS
-from explorer.lowering import Lowering
 from explorer.ui import syntax
 from explorer.ui.entries import Ask, Field, blaming, commas
 from explorer.ui.forms import Form
 from explorer.ui.panels import Panel
 from explorer.ui.parts import button, make_root, on_change, row, set_visible, styled
-from explorer.ui.program import Program
+from explorer.ui.program import Draft
 
 Preset = dict[str, str]
 
@@ -134,15 +134,15 @@ class WalkPanel(Panel):
             self._outcome.remove_class("lx-stale")
 
     def _read(self, label: str) -> Any:
-        ask = Ask(Program(), self.form.typed)
+        ask = Ask(Draft(), self.form.typed)
         if label == "combine":
             return ask.text(label, "")
         is_list = label not in (*TENSORS, "index_vector_dim")
         with blaming(label):
             return syntax.numbers(ask.axes(label, []) if is_list else ask.text(label, ""))
 
-    def _program(self, arguments: dict[str, Any]) -> Program:
-        program = Program(self.title.lower())
+    def _program(self, arguments: dict[str, Any]) -> Draft:
+        program = Draft(self.title.lower())
         for name in filter(arguments.__contains__, TENSORS):
             program = program.with_step(name, f"ex.constant({arguments[name]})")
         options = [

@@ -7,16 +7,16 @@ from typing import Any
 
 import ipywidgets as widgets
 
+from explorer.api.lowering import Lowering, compilation_of
+from explorer.compilation.record import Compilation
 from explorer.draw import html
-from explorer.lowering import Lowering
-from explorer.schedule.plan import Plan
-from explorer.structured.ir import UNTRACKED_ROLL
-from explorer.ui.history import calls_of, rescheduled
+from explorer.schedule.steps import Miscompile, Mistake
+from explorer.ui.history import rescheduled, steps_of
 from explorer.ui.panels import Panel, require_lowering
 from explorer.ui.parts import Message, make_root, on_change, refill, row, styled
-from explorer.ui.program import options_of
+from explorer.ui.rebuild import call_listing
 
-MISTAKE = f'miscompile("{UNTRACKED_ROLL}")'
+MISTAKE = Miscompile(Mistake.UNTRACKED_ROLL)
 SWITCH = "Wrong on purpose: forget that a roll aliases its source"
 WRONG = f"This pass is wrong on purpose: {MISTAKE} makes the mistake of Futhark's bug 1460."
 HARMLESS = " Here it does no harm, because nothing overwrites what a roll still reads."
@@ -26,14 +26,13 @@ def _switched(
     lowering: Lowering, in_place: bool, donated: tuple[str, ...], is_wrong: bool
 ) -> Lowering:
     """The schedule is applied again, as far as the new plan allows."""
-    signature = lowering._signature
+    old, signature = compilation_of(lowering), compilation_of(lowering).signature
     if (in_place, set(donated)) == (signature.in_place, set(signature.donated)):
-        low = lowering._with_plan(Plan(lowering._plan.fused))
+        new = old.unscheduled
     else:
-        low = lowering._with_options(in_place=in_place, donated=donated)
-    steps = [call for call in calls_of(lowering) if call != MISTAKE]
-    low, _ = rescheduled(low, steps)
-    return low.miscompile(UNTRACKED_ROLL) if is_wrong else low
+        new = Compilation.of(old.traced.with_memory(in_place, donated), old.pipeline)
+    low, _ = rescheduled(new, [step for step in old.steps if step != MISTAKE])
+    return low.miscompile(MISTAKE.fault) if is_wrong else low
 
 
 class MemoryTab(Panel):
@@ -58,11 +57,11 @@ class MemoryTab(Panel):
         return on_change(widgets.Checkbox(description=description, indent=False), self._change)
 
     def show(self, lowering: Lowering) -> None:
-        self.lowering, signature = lowering, lowering._signature
+        self.lowering, signature = lowering, compilation_of(lowering).signature
         dense = (x.name for x in signature.inputs if not (x.format or signature.out_format))
         self._offer([name for name in dense if name not in signature.written])
         self._is_showing = True
-        self.in_place.value, self.fault.value = signature.in_place, MISTAKE in calls_of(lowering)
+        self.in_place.value, self.fault.value = signature.in_place, MISTAKE in steps_of(lowering)
         for name, switch in self.donate.items():
             switch.value = name in signature.donated
         self._is_showing = False
@@ -100,9 +99,7 @@ class MemoryPanel(MemoryTab):
 
     def show(self, lowering: Lowering) -> None:
         super().show(lowering)
-        arguments = ", ".join([lowering._signature.name, "...", *options_of(lowering)])
-        call = ".".join([f"ex.lower({arguments})", *calls_of(lowering)])
-        self.python.value = html.listing(call, "python")
+        self.python.value = call_listing(lowering)
 
     def __repr__(self) -> str:
         return "<memory panel>"

@@ -6,14 +6,14 @@ import ast
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
+from explorer.core.names import LOOP_LETTERS
+from explorer.core.scalar.typing import DTYPES
 from explorer.graph.ops.scatter import COMBINERS
-from explorer.names import LOOP_LETTERS
-from explorer.scalar.typing import DTYPES
 from explorer.ui import syntax
 from explorer.ui.entries import Ask, Op, blaming, commas
-from explorer.ui.program import Value
+from explorer.ui.program import Variable
 
-Expression = Callable[[Ask, Value], str]
+Expression = Callable[[Ask, Variable], str]
 PALETTE: dict[str, Op] = {}
 
 ANY_EXPRESSION = "generic: any expression"
@@ -33,7 +33,7 @@ def op(title: str, result: str, least_rank: int | None = 1) -> Callable[[Express
     return register
 
 
-def _extents(x: Value) -> list[str]:
+def _extents(x: Variable) -> list[str]:
     return [str(n) if isinstance(n, int) else f"{x.name}.shape[{a}]" for a, n in enumerate(x.shape)]
 
 
@@ -45,7 +45,7 @@ def _at_most(limit: int, extent: int | str) -> int:
     return min(limit, extent) if isinstance(extent, int) else limit
 
 
-def _longest_axis(x: Value) -> int:
+def _longest_axis(x: Variable) -> int:
     """Example indices run from 0 to 2, so this is where they are most likely to fit."""
     return max(range(x.rank), key=lambda axis: _at_most(3, x.shape[axis]))
 
@@ -56,48 +56,48 @@ def _binary(ask: Ask, left: str, right: Callable[[], str]) -> str:
 
 
 @op("elementwise: function", "y", least_rank=0)
-def function(ask: Ask, x: Value) -> str:
+def function(ask: Ask, x: Variable) -> str:
     is_narrow = x.dtype in ("bool", "int8", "uint8")  # NumPy's exp of these is float16.
     choices = sorted(FUNCTIONS, key=lambda name: is_narrow and name != "abs")
     return f"np.{ask.choice('function', *choices)}({x.name})"
 
 
 @op("elementwise: two tensors", "y", least_rank=0)
-def two_tensors(ask: Ask, x: Value) -> str:
-    def broadcasts(other: Value) -> bool:
+def two_tensors(ask: Ask, x: Variable) -> str:
+    def broadcasts(other: Variable) -> bool:
         return all(b in (a, 1) for a, b in zip(x.shape[::-1], other.shape[::-1], strict=False))
 
     return _binary(ask, x.name, lambda: ask.partner("with", replace(x, name="b"), broadcasts).name)
 
 
 @op("elementwise: tensor and number", "y", least_rank=0)
-def with_number(ask: Ask, x: Value) -> str:
+def with_number(ask: Ask, x: Variable) -> str:
     return _binary(ask, x.name, lambda: ask.python("number", 1))
 
 
 @op("elementwise: where", "chosen", least_rank=0)
-def where(ask: Ask, x: Value) -> str:
+def where(ask: Ask, x: Variable) -> str:
     condition = ask.python("condition", f"{x.name} > 0")
     return f"np.where({condition}, {x.name}, {ask.python('otherwise', 0)})"
 
 
 @op("elementwise: astype", "converted", least_rank=0)
-def astype(ask: Ask, x: Value) -> str:
+def astype(ask: Ask, x: Variable) -> str:
     return f"{x.name}.astype({ask.choice('dtype', *reversed(DTYPES))!r})"
 
 
 @op("elementwise: clip", "clipped", least_rank=0)
-def clip(ask: Ask, x: Value) -> str:
+def clip(ask: Ask, x: Variable) -> str:
     return f"np.clip({x.name}, {ask.python('low', 0)}, {ask.python('high', 1)})"
 
 
 @op("elementwise: triangle", "triangle", least_rank=2)
-def triangle(ask: Ask, x: Value) -> str:
+def triangle(ask: Ask, x: Variable) -> str:
     return f"np.{ask.choice('keep', 'tril', 'triu')}({x.name}, {ask.python('diagonal', 0)})"
 
 
 @op("reduce: sum, max, mean, …", "reduced")
-def reduce(ask: Ask, x: Value) -> str:
+def reduce(ask: Ask, x: Variable) -> str:
     kind = ask.choice("reduction", *REDUCTIONS)
     axis = ask.python("axis", x.rank - 1)
     keep = ", keepdims=True" if ask.choice("keepdims", "False", "True") == "True" else ""
@@ -105,14 +105,14 @@ def reduce(ask: Ask, x: Value) -> str:
 
 
 @op("reduce: argmax, argmin", "position")
-def position(ask: Ask, x: Value) -> str:
+def position(ask: Ask, x: Variable) -> str:
     kind = ask.choice("reduction", "argmax", "argmin")
     axis = ask.python("axis", x.rank - 1)
     return f"{x.name}.{kind}(axis={axis})"
 
 
 @op("reduce: top_k", "values, indices")
-def top_k(ask: Ask, x: Value) -> str:
+def top_k(ask: Ask, x: Variable) -> str:
     k = ask.python("k", _at_most(2, x.shape[-1]))
     axis = ask.python("axis", x.rank - 1)
     smallest = ", largest=False" if ask.choice("largest", "True", "False") == "False" else ""
@@ -120,12 +120,12 @@ def top_k(ask: Ask, x: Value) -> str:
 
 
 @op("reduce: cumsum", "running")
-def cumsum(ask: Ask, x: Value) -> str:
+def cumsum(ask: Ask, x: Variable) -> str:
     return f"np.cumsum({x.name}, axis={ask.python('axis', x.rank - 1)})"
 
 
 @op("reduce: your own reducer", "reduced")
-def own_reducer(ask: Ask, x: Value) -> str:
+def own_reducer(ask: Ask, x: Variable) -> str:
     identity = ask.python("identity", 0.0)
     step = ask.python("step, of s and e", "s + e * e", ["s", "e"])
     merge = ask.python("merge, of s and r", "s + r", ["s", "r"])
@@ -136,18 +136,18 @@ def own_reducer(ask: Ask, x: Value) -> str:
     return f"ex.reduce({x.name}, {reducer}, axis={ask.python('axis', x.rank - 1)})"
 
 
-def _right_factor(ask: Ask, x: Value) -> Value:
-    wanted = Value("w", (x.shape[-1], 5), x.dtype)
+def _right_factor(ask: Ask, x: Variable) -> Variable:
+    wanted = Variable("w", (x.shape[-1], 5), x.dtype)
     return ask.partner("with", wanted, lambda w: w.rank == 2 and w.shape[0] == x.shape[-1])
 
 
 @op("product: matmul", "product")
-def matmul(ask: Ask, x: Value) -> str:
+def matmul(ask: Ask, x: Variable) -> str:
     return f"{x.name} @ {_right_factor(ask, x).name}"
 
 
 @op("product: einsum", "product")
-def einsum(ask: Ask, x: Value) -> str:
+def einsum(ask: Ask, x: Variable) -> str:
     w = _right_factor(ask, x)
     *rows, column, inner = _letters(x.rank + 1)
     default = f"{''.join(rows)}{inner},{inner}{column}->{''.join(rows)}{column}"
@@ -155,83 +155,83 @@ def einsum(ask: Ask, x: Value) -> str:
 
 
 @op("product: outer", "product")
-def outer(ask: Ask, x: Value) -> str:
-    return f"np.outer({x.name}, {ask.partner('with', Value('b', (2,), x.dtype)).name})"
+def outer(ask: Ask, x: Variable) -> str:
+    return f"np.outer({x.name}, {ask.partner('with', Variable('b', (2,), x.dtype)).name})"
 
 
 @op("view: transpose", "transposed")
-def transpose(ask: Ask, x: Value) -> str:
+def transpose(ask: Ask, x: Variable) -> str:
     return f"np.transpose({x.name}, {ask.axes('axes', range(x.rank)[::-1])})"
 
 
 @op("view: reshape", "reshaped", least_rank=0)
-def reshape(ask: Ask, x: Value) -> str:
+def reshape(ask: Ask, x: Variable) -> str:
     is_literal = all(isinstance(extent, int) for extent in x.shape)
     default = _extents(x)[::-1] if is_literal and x.rank > 1 else [*_extents(x), "1"]
     return f"{x.name}.reshape({ask.axes('shape', default)})"
 
 
 @op("view: slice", "part")
-def sliced(ask: Ask, x: Value) -> str:
+def sliced(ask: Ask, x: Variable) -> str:
     return x.name + ask.subscripts("subscripts", commas([":"] * (x.rank - 1) + ["::2"]))
 
 
 @op("view: flip", "flipped")
-def flip(ask: Ask, x: Value) -> str:
+def flip(ask: Ask, x: Variable) -> str:
     return f"np.flip({x.name}, axis={ask.python('axis', x.rank - 1)})"
 
 
 @op("view: roll", "rolled")
-def roll(ask: Ask, x: Value) -> str:
+def roll(ask: Ask, x: Variable) -> str:
     return f"np.roll({x.name}, {ask.python('shift', 1)}, axis={ask.python('axis', x.rank - 1)})"
 
 
 @op("view: tile", "tiled")
-def tile(ask: Ask, x: Value) -> str:
+def tile(ask: Ask, x: Variable) -> str:
     return f"np.tile({x.name}, {ask.axes('repeats', [1] * (x.rank - 1) + [2])})"
 
 
 @op("view: diagonal", "diagonal", least_rank=2)
-def diagonal(ask: Ask, x: Value) -> str:
+def diagonal(ask: Ask, x: Variable) -> str:
     return f"np.diagonal({x.name}, {ask.python('offset', 0)})"
 
 
 @op("view: broadcast", "repeated", least_rank=0)
-def broadcast(ask: Ask, x: Value) -> str:
+def broadcast(ask: Ask, x: Variable) -> str:
     return f"np.broadcast_to({x.name}, {ask.axes('shape', [2, *_extents(x)])})"
 
 
 @op("view: sliding window", "windows")
-def sliding_window(ask: Ask, x: Value) -> str:
+def sliding_window(ask: Ask, x: Variable) -> str:
     window = ask.python("window", _at_most(2, x.shape[-1]))
     axis = ask.python("axis", x.rank - 1)
     return f"np.lib.stride_tricks.sliding_window_view({x.name}, {window}, axis={axis})"
 
 
 @op("join: pad", "padded")
-def pad(ask: Ask, x: Value) -> str:
+def pad(ask: Ask, x: Variable) -> str:
     widths = ask.axes("before and after", [(0, 0)] * (x.rank - 1) + [(2, 1)])
     mode = ask.choice("mode", "constant", "edge", "reflect", "symmetric", "wrap")
     return f"np.pad({x.name}, {widths}, mode={mode!r})"
 
 
 @op("join: concatenate", "joined")
-def concatenate(ask: Ask, x: Value) -> str:
+def concatenate(ask: Ask, x: Variable) -> str:
     other = ask.partner("with", replace(x, name="b"))
     return f"np.concatenate([{x.name}, {other.name}], axis={ask.python('axis', 0)})"
 
 
 @op("join: stack", "stacked", least_rank=0)
-def stack(ask: Ask, x: Value) -> str:
+def stack(ask: Ask, x: Variable) -> str:
     other = ask.partner("with", replace(x, name="b"))
     return f"np.stack([{x.name}, {other.name}], axis={ask.python('axis', 0)})"
 
 
 @op("window: conv", "convolved")
-def conv(ask: Ask, x: Value) -> str:
+def conv(ask: Ask, x: Variable) -> str:
     """A vector or a matrix is taken as one image with one channel."""
     image, shape = (x.name, x.shape) if x.rank > 2 else (f"{x.name}[None, None]", (1, 1, *x.shape))
-    w = ask.partner("filters", Value("w", (2, shape[1], *[3] * (len(shape) - 2)), x.dtype))
+    w = ask.partner("filters", Variable("w", (2, shape[1], *[3] * (len(shape) - 2)), x.dtype))
     options = (
         f"{name}={ask.python(name, 1)}" for name in ("stride", "padding", "dilation", "groups")
     )
@@ -239,7 +239,7 @@ def conv(ask: Ask, x: Value) -> str:
 
 
 @op("window: pool", "pooled")
-def pool(ask: Ask, x: Value) -> str:
+def pool(ask: Ask, x: Variable) -> str:
     kind = ask.choice("kind", "max", "mean", "sum")
     window = ask.axes("window", [_at_most(2, extent) for extent in x.shape[-2:]])
     stride = ask.python("stride", None)
@@ -248,33 +248,33 @@ def pool(ask: Ask, x: Value) -> str:
 
 
 @op("index: take", "taken")
-def take(ask: Ask, x: Value) -> str:
-    index = ask.partner("indices", Value("index", (2,), "int64"), lambda _: True)
+def take(ask: Ask, x: Variable) -> str:
+    index = ask.partner("indices", Variable("index", (2,), "int64"), lambda _: True)
     return f"np.take({x.name}, {index.name}, axis={ask.python('axis', _longest_axis(x))})"
 
 
 @op("index: update", "updated")
-def update(ask: Ask, x: Value) -> str:
+def update(ask: Ask, x: Variable) -> str:
     cells = ask.subscripts("subscripts", ":-1")
     return f"ex.update({x.name}, np.s_{cells}, {ask.python('value', f'{x.name}[1:] * 2')})"
 
 
-def _index_along(ask: Ask, x: Value) -> Value:
+def _index_along(ask: Ask, x: Variable) -> Variable:
     shape = tuple(2 if axis == _longest_axis(x) else n for axis, n in enumerate(x.shape))
-    return ask.partner("indices", Value("index", shape, "int64"))
+    return ask.partner("indices", Variable("index", shape, "int64"))
 
 
 @op("index: gather_along", "gathered")
-def gather_along(ask: Ask, x: Value) -> str:
+def gather_along(ask: Ask, x: Variable) -> str:
     index = _index_along(ask, x)
     axis = ask.python("axis", _longest_axis(x))
     return f"ex.gather_along({x.name}, {index.name}, axis={axis})"
 
 
 @op("index: scatter_along", "scattered")
-def scatter_along(ask: Ask, x: Value) -> str:
+def scatter_along(ask: Ask, x: Variable) -> str:
     index = _index_along(ask, x)
-    updates = ask.partner("updates", Value("updates", index.shape, x.dtype))
+    updates = ask.partner("updates", Variable("updates", index.shape, x.dtype))
     axis = ask.python("axis", _longest_axis(x))
     combine = ask.choice("combine", *COMBINERS)
     return f"ex.scatter_along({x.name}, {index.name}, {updates.name}, {axis}, combine={combine!r})"
@@ -288,8 +288,8 @@ def dimension_numbers(ask: Ask, vector_axis: int, **lists: Sequence[object]) -> 
 
 
 @op("index: gather", "gathered")
-def gather(ask: Ask, x: Value) -> str:
-    starts = ask.partner("indices", Value("starts", (2,), "int64"))
+def gather(ask: Ask, x: Variable) -> str:
+    starts = ask.partner("indices", Variable("starts", (2,), "int64"))
     numbers = dimension_numbers(
         ask,
         vector_axis=1,
@@ -304,9 +304,9 @@ def gather(ask: Ask, x: Value) -> str:
 
 
 @op("index: scatter", "scattered")
-def scatter(ask: Ask, x: Value) -> str:
-    starts = ask.partner("indices", Value("starts", (2,), "int64"))
-    updates = ask.partner("updates", Value("updates", (2, *x.shape[1:]), x.dtype))
+def scatter(ask: Ask, x: Variable) -> str:
+    starts = ask.partner("indices", Variable("starts", (2,), "int64"))
+    updates = ask.partner("updates", Variable("updates", (2, *x.shape[1:]), x.dtype))
     combine = ask.choice("combine", *COMBINERS)
     numbers = dimension_numbers(
         ask,
@@ -321,7 +321,7 @@ def scatter(ask: Ask, x: Value) -> str:
 
 
 @op("generic: generate", "generated", least_rank=None)
-def generate(ask: Ask, _: Value) -> str:
+def generate(ask: Ask, _: Variable) -> str:
     loops = ask.loops("loops", "i=3, j=4")
     element = ask.python("element", "4 * i + j", list(loops))
     dtype = ask.choice("dtype", *sorted(DTYPES, key=lambda name: name != "float32"))
@@ -329,7 +329,7 @@ def generate(ask: Ask, _: Value) -> str:
     return f"ex.generate([{shape}], lambda {commas(list(loops))}: {element}, {dtype!r})"
 
 
-def _epilogue(ask: Ask, rank: int, bias: Value) -> list[str]:
+def _epilogue(ask: Ask, rank: int, bias: Variable) -> list[str]:
     """Its input is read at the cell being written, whose coordinates are p0, p1, …"""
     cell = [f"p{axis}" for axis in range(rank)]
     map_label = "read map of c, at cell p0, p1, …"
@@ -349,9 +349,9 @@ def _map_reduce(
     ask: Ask,
     outputs: dict[str, str],
     inner: dict[str, str],
-    reads: dict[str, tuple[Value, str]],
+    reads: dict[str, tuple[Variable, str]],
     body: str,
-    bias: Value,
+    bias: Variable,
 ) -> str:
     """`reads` gives, for each element that the combiner receives, its tensor and default map."""
     outputs = ask.loops("output loops", commas([f"{k}={n}" for k, n in outputs.items()]))
@@ -379,32 +379,32 @@ def _map_reduce(
 
 
 @op("generic: map_reduce", "mapped")
-def map_reduce(ask: Ask, x: Value) -> str:
+def map_reduce(ask: Ask, x: Variable) -> str:
     *outputs, inner = zip(_letters(x.rank), _extents(x), strict=True)
     reads = {"a": (x, commas(_letters(x.rank)))}
-    bias = Value("bias", x.shape[-2:-1], x.dtype)
+    bias = Variable("bias", x.shape[-2:-1], x.dtype)
     return _map_reduce(ask, dict(outputs), dict([inner]), reads, "acc + a", bias)
 
 
 @op("generic: map_reduce of two", "mapped")
-def map_reduce_of_two(ask: Ask, x: Value) -> str:
+def map_reduce_of_two(ask: Ask, x: Variable) -> str:
     w = _right_factor(ask, x)
     *rows, column, inner = _letters(x.rank + 1)
     outputs = dict(zip([*rows, column], _extents(x)[:-1] + _extents(w)[-1:], strict=False))
     reads = {"a": (x, commas([*rows, inner])), "b": (w, f"{inner}, {column}")}
-    bias = Value("bias", w.shape[-1:], x.dtype)
+    bias = Variable("bias", w.shape[-1:], x.dtype)
     return _map_reduce(ask, outputs, {inner: _extents(x)[-1]}, reads, "acc + a * b", bias)
 
 
 @op("loop: repeat a body", "carried", least_rank=0)
-def loop(ask: Ask, x: Value) -> str:
+def loop(ask: Ask, x: Variable) -> str:
     trips = ask.python("trips", 3)
     body = ask.python("body, of t and v", "v + v", ["t", "v"])
     return f"ex.loop({trips}, lambda t, v: {body}, {x.name})"
 
 
 @op("loop: fill row by row", "filled")
-def fill(ask: Ask, x: Value) -> str:
+def fill(ask: Ask, x: Variable) -> str:
     trips = ask.python("trips", _extents(x)[0])
     cells = ask.python("row, of t", "t", ["t"])
     value = ask.python("value, of t and v", f"{x.name}[t] + v[t - 1]", ["t", "v"])
@@ -413,17 +413,17 @@ def fill(ask: Ask, x: Value) -> str:
 
 
 @op("make: constant", "table", least_rank=None)
-def constant(ask: Ask, _: Value) -> str:
+def constant(ask: Ask, _: Variable) -> str:
     with blaming("values"):
         return f"ex.constant({syntax.numbers(ask.text('values', '[1, 2, 3]'))})"
 
 
 @op("make: full_like", "filled", least_rank=0)
-def full_like(ask: Ask, x: Value) -> str:
+def full_like(ask: Ask, x: Variable) -> str:
     return f"np.full_like({x.name}, {ask.python('value', 1)})"
 
 
 @op(ANY_EXPRESSION, "y", least_rank=None)
-def any_expression(ask: Ask, _: Value) -> str:
+def any_expression(ask: Ask, _: Variable) -> str:
     x = ask.program.names[-1] if ask.program.names else "ex.constant([1, 2, 3])"
     return ask.python("expression", f"{x} * {x} + 1")

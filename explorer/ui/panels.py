@@ -11,9 +11,9 @@ from typing import Any
 
 import ipywidgets as widgets
 
+from explorer.api.lowering import Lowering
 from explorer.draw import html
 from explorer.errors import UnsupportedError
-from explorer.lowering import Lowering
 from explorer.ui.history import State
 from explorer.ui.parts import Message, set_class, set_visible, styled
 

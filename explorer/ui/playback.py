@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from contextlib import suppress
 from importlib.resources import files
 from typing import Any
 
@@ -12,17 +11,23 @@ import ipywidgets as widgets
 import numpy as np
 import traitlets
 
-from explorer.arguments import bind, with_copies_of
+from explorer.api.lowering import Lowering, compilation_of
+from explorer.checking.check import small_instance
+from explorer.checking.inputs import example_arguments, example_sizes
 from explorer.checking.shrinking import is_too_large_to_densify
+from explorer.compilation.record import Compilation
+from explorer.compilation.traced import Traced
+from explorer.core.storage.importing import is_sparse, sparse
 from explorer.draw import html
 from explorer.draw.playback import playback
-from explorer.errors import DomainError, ExplorerError, OutOfBounds
+from explorer.draw.stages import colours_of
+from explorer.errors import ExplorerError
 from explorer.graph.tracing import Spec
 from explorer.loops.cache import Cache
-from explorer.loops.events import Recorder, Run, TooLong
-from explorer.lowering import Lowering
-from explorer.running import run_loops
-from explorer.storage.importing import is_sparse, sparse
+from explorer.loops.interpret import CONCURRENT
+from explorer.runtime.arguments import bind
+from explorer.runtime.recorder import Run, TooLong, record
+from explorer.structured.ir import Mode
 from explorer.structured.notation import header
 from explorer.ui.panels import Panel, require_lowering
 from explorer.ui.parts import make_root
@@ -30,7 +35,7 @@ from explorer.ui.parts import make_root
 CACHES = (Cache(64, 16), Cache(256, 32), Cache(1024, 64), Cache(4096, 64))
 
 
-def easy_arguments(lowering: Lowering) -> list[Any]:
+def easy_arguments(traced: Traced) -> list[Any]:
     """The examples. Floats that had to be made up are small whole numbers, to follow by eye."""
 
     def whole(array: Any) -> Any:
@@ -38,40 +43,33 @@ def easy_arguments(lowering: Lowering) -> list[Any]:
         rounded = np.copysign(np.ceil(2 * np.abs(dense)), dense)
         return sparse(rounded, array.format) if is_sparse(array) else rounded
 
-    pairs = zip(lowering._examples, lowering._example_inputs, strict=True)
+    pairs = zip(traced.examples, example_arguments(traced.graph, traced.examples), strict=True)
     return [
         whole(x) if isinstance(given, Spec) and x.dtype.kind == "f" else x for given, x in pairs
     ]
 
 
-def recorded(lowering: Lowering) -> Run:
-    program = lowering._loops("loops")
-    recorder = Recorder(program, CACHES)
-    donated = program.signature.overwritten
-    call = bind(lowering._signature, easy_arguments(lowering))
-    with suppress(OutOfBounds, DomainError):  # The run is played up to the check that fails.
-        run_loops(program, call, lambda plain: recorder.execute(with_copies_of(plain, donated)))
-    return recorder.run
+def recorded(compilation: Compilation) -> Run:
+    """Threads take turns, unless a race was forced: that shows only if they run in lockstep."""
+    program = compilation.loops
+    call = bind(compilation.signature, easy_arguments(compilation.traced))
+    return record(program, call, CONCURRENT if program.options.races else [Mode.VECTOR])
 
 
-def playable(lowering: Lowering) -> tuple[Run, str]:
+def playable(compilation: Compilation) -> tuple[Run, str]:
     """The run, of a small instance if need be, and a sentence that says so."""
+    graph = compilation.traced.graph
     try:
-        if not _is_far_too_large(lowering):
-            return recorded(lowering), ""
-        raise TooLong("This program is too large to play.")
+        if is_too_large_to_densify(graph, example_sizes(graph.signature)):
+            raise TooLong("This program is too large to play.")  # Or even to make up inputs for.
+        return recorded(compilation), ""
     except TooLong as too_long:
         try:
-            small = lowering._small_instance()
-            instance = header(small._signature)[0]
+            small = small_instance(compilation)
+            instance = header(small.signature)[0]
             return recorded(small), f"{too_long.cause} So this is a small instance: {instance}."
         except ExplorerError:
             raise too_long from None
-
-
-def _is_far_too_large(lowering: Lowering) -> bool:
-    """So large that even making up its arguments would take long."""
-    return is_too_large_to_densify(lowering._traced.graph, lowering._sizes(()))
 
 
 class Player(anywidget.AnyWidget):
@@ -93,12 +91,12 @@ class PlaybackPanel(Panel):
 
     def show(self, lowering: Lowering) -> None:
         try:
-            run, remark = playable(lowering)
+            run, remark = playable(compilation_of(lowering))
         except ExplorerError:
             self.remark.value, self.player.run = "", {}
             raise
         self.remark.value = html.paragraph(remark) if remark else ""
-        self.player.run = playback(run, CACHES, lowering._traced.colours)
+        self.player.run = playback(run, CACHES, colours_of(compilation_of(lowering).traced))
 
     def __repr__(self) -> str:
         return "<playback panel>"

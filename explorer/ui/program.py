@@ -17,10 +17,10 @@ from functools import cache, cached_property
 from typing import Any
 
 from explorer import gallery
-from explorer.index.notation import IndexNotation
-from explorer.lowering import Lowering
-from explorer.names import listed
-from explorer.storage.formats import COMPRESSED, DENSE, MATRIX_FORMATS
+from explorer.api.lowering import Lowering, compilation_of
+from explorer.core.index.notation import IndexNotation
+from explorer.core.names import listed
+from explorer.core.storage.formats import COMPRESSED, DENSE, MATRIX_FORMATS
 from explorer.ui import syntax
 from explorer.ui.syntax import BadEntry
 
@@ -39,13 +39,14 @@ def _options(
 
 def passes_of(lowering: Lowering) -> tuple[bool, bool]:
     """Whether it folds, and whether it fuses."""
-    return lowering._pipeline.folding, lowering._pipeline.fusing
+    pipeline = compilation_of(lowering).pipeline
+    return pipeline.folding, pipeline.fusing
 
 
 def options_of(lowering: Lowering) -> list[str]:
     """What `ex.lower` was told about passes and memory, as keyword arguments."""
-    signature = lowering._signature
-    interface = lowering._traced.interface
+    traced = compilation_of(lowering).traced
+    signature, interface = traced.signature, traced.interface
     owners = {
         x.name: str(path[0]) for x, path in zip(signature.inputs, interface.inputs, strict=True)
     }
@@ -54,7 +55,7 @@ def options_of(lowering: Lowering) -> list[str]:
 
 
 @dataclass(frozen=True)
-class Value:
+class Variable:
     """An input, or what a step computes."""
 
     name: str
@@ -89,7 +90,7 @@ class Value:
 
 
 @dataclass(frozen=True)
-class Step:
+class Assignment:
     names: tuple[str, ...]
     """Several, where the expression has several results, as `ex.top_k` does."""
     expression: str
@@ -113,10 +114,10 @@ class Step:
 
 
 @dataclass(frozen=True)
-class Program:
+class Draft:
     name: str = "program"
-    inputs: tuple[Value, ...] = ()
-    steps: tuple[Step, ...] = ()
+    inputs: tuple[Variable, ...] = ()
+    steps: tuple[Assignment, ...] = ()
     out_format: Any = DENSE
     in_place: bool = True
     donated: tuple[str, ...] = ()
@@ -125,14 +126,15 @@ class Program:
 
     @classmethod
     @cache
-    def from_gallery(cls, name: str) -> Program:
+    def from_gallery(cls, name: str) -> Draft:
         function, specs = gallery.PROGRAMS[name]
         parameters = zip(inspect.signature(function).parameters, specs, strict=True)
         inputs = (
-            Value(x, s.shape, s.dtype.name, format=str(s.format or DENSE)) for x, s in parameters
+            Variable(x, s.shape, s.dtype.name, format=str(s.format or DENSE)) for x, s in parameters
         )
-        program = cls(name, tuple(inputs), donated=gallery.examples[name]._signature.donated)
-        count = len(gallery.examples[name]._traced.graph.results)
+        graph = compilation_of(gallery.examples[name]).traced.graph
+        program = cls(name, tuple(inputs), donated=graph.signature.donated)
+        count = len(graph.results)
         results = [f"result{n}" for n in range(count)] if count > 1 else ["result"]
         for statement in ast.walk(ast.parse(inspect.getsource(function))):
             match statement:
@@ -146,14 +148,15 @@ class Program:
         return program
 
     @classmethod
-    def behind(cls, lowering: Lowering) -> Program | None:
+    def behind(cls, lowering: Lowering) -> Draft | None:
         """The steps of a lowering that was built here or comes from the gallery."""
-        if lowering._pipeline.added:  # No widget could write the learner's pass again.
+        compilation = compilation_of(lowering)
+        if compilation.pipeline.added:  # No widget could write the learner's pass again.
             return None
-        signature = lowering._signature
-        program: Program | None = getattr(lowering._fn, "built_from", None)
+        traced, signature = compilation.traced, compilation.signature
+        program: Draft | None = getattr(traced.fn, "built_from", None)
         for name, (function, specs) in gallery.PROGRAMS.items():
-            if function is lowering._fn and all(map(operator.is_, specs, lowering._examples)):
+            if function is traced.fn and all(map(operator.is_, specs, traced.examples)):
                 program = replace(cls.from_gallery(name), out_format=signature.out_format or DENSE)
         fold, fuse = passes_of(lowering)
         return program and replace(
@@ -173,7 +176,7 @@ class Program:
         used = {name for step in self.steps for name in step.uses}
         return [name for name in self.names if name not in used]
 
-    def with_input(self, value: Value) -> Program:
+    def with_input(self, value: Variable) -> Draft:
         if computed := value.computed_extents:
             raise BadEntry(
                 f"The input {value.name} would need an extent of {computed[0]}.",
@@ -182,15 +185,15 @@ class Program:
         named = replace(value, name=syntax.identifier(value.name, self.names))
         return replace(self, inputs=(*self.inputs, named))
 
-    def with_format(self, name: str, format: str) -> Program:
+    def with_format(self, name: str, format: str) -> Draft:
         inputs = (replace(x, format=format) if x.name == name else x for x in self.inputs)
         return replace(self, inputs=tuple(inputs))
 
     def with_step(
         self, name: str, expression: str, op: str = "", typed: Mapping[str, str] | None = None
-    ) -> Program:
+    ) -> Draft:
         tree = syntax.expression(expression, self.names)
-        step = Step(syntax.identifiers(name, self.names), ast.unparse(tree), op, typed or {})
+        step = Assignment(syntax.identifiers(name, self.names), ast.unparse(tree), op, typed or {})
         return replace(self, steps=(*self.steps, step))
 
     def dependents(self, name: str) -> list[str]:
@@ -203,7 +206,7 @@ class Program:
                 found.append(step.names[0])
         return found
 
-    def without(self, name: str) -> Program:
+    def without(self, name: str) -> Draft:
         """The results of one step go together."""
         for gone in next((step.names for step in self.steps if name in step.names), (name,)):
             if users := listed([step.names[0] for step in self.steps if gone in step.uses]):
@@ -219,23 +222,23 @@ class Program:
     def source(self) -> str:
         """The function returns every step that no other step uses."""
         unused = self.unused
-        return self._returning([name for name in self._computed if name in unused])
+        return self.returning([name for name in self._computed if name in unused])
 
     @cached_property
     def lowering(self) -> Lowering | None:
-        return self._lowered(self.source) if self.steps else None
+        return self.lowered(self.source) if self.steps else None
 
     @cached_property
-    def values(self) -> tuple[Value, ...]:
+    def values(self) -> tuple[Variable, ...]:
         """The inputs and the steps, with the shapes and dtypes that tracing finds."""
         if not self.names:
             return ()
         formats = {value.name: value.format for value in self.inputs}
-        dense = Program(self.name, tuple(replace(x, format=DENSE) for x in self.inputs), self.steps)
-        graph = dense._lowered(dense._returning(self.names))._traced.graph
+        dense = Draft(self.name, tuple(replace(x, format=DENSE) for x in self.inputs), self.steps)
+        graph = compilation_of(dense.lowered(dense.returning(self.names))).traced.graph
         tensors = [graph.tensors[result] for result in graph.results]
         return tuple(
-            Value(
+            Variable(
                 name,
                 tuple(int(n) if n.is_Integer else IndexNotation().index(n) for n in t.shape),
                 t.dtype.name,
@@ -245,7 +248,7 @@ class Program:
             for name, t in zip(self.names, tensors, strict=True)
         )
 
-    def _returning(self, results: Sequence[str]) -> str:
+    def returning(self, results: Sequence[str]) -> str:
         body = [line for step in self.steps for line in step.lines]
         body.append(f"return {', '.join(results)}" if results else "...")
         specs = [f"    {value.spec}," for value in self.inputs]
@@ -262,12 +265,12 @@ class Program:
         ]
         return "\n".join(lines).removesuffix(",") + ")\n"
 
-    def _lowered(self, source: str) -> Lowering:
+    def lowered(self, source: str) -> Lowering:
         filename = f"<explorer {hashlib.sha256(source.encode()).hexdigest()[:12]}>"
         linecache.cache[filename] = (len(source), None, source.splitlines(True), filename)
         namespace: dict[str, object] = {"__name__": "program"}
         exec(compile(source, filename, "exec"), namespace)
         lowering = namespace["low"]
         assert isinstance(lowering, Lowering)
-        vars(lowering._fn)["built_from"] = self
+        vars(compilation_of(lowering).traced.fn)["built_from"] = self
         return lowering

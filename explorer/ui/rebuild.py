@@ -14,29 +14,38 @@ from typing import Any
 
 import numpy as np
 
+from explorer.api.lowering import Lowering, compilation_of
+from explorer.core.storage.formats import Format, format_of
+from explorer.draw import html
 from explorer.graph.tracing import function_name, spec_of
 from explorer.graph.trees import mapped
-from explorer.lowering import Lowering
-from explorer.storage.formats import Format, format_of
+from explorer.schedule.steps import script
 from explorer.structured.rewrites import Rewrite
 from explorer.ui.program import options_of
 
 
+def call_listing(lowering: Lowering) -> str:
+    """In one line: ex.lower(f, ..., fuse=False).split("i", 4)."""
+    compilation = compilation_of(lowering)
+    arguments = ", ".join([compilation.signature.name, "...", *options_of(lowering)])
+    return html.listing(script(compilation.steps, f"ex.lower({arguments})"), "python")
+
+
 def python_of(lowering: Lowering) -> str:
     """Everything but the schedule."""
-    definition, function = _spelled(lowering._fn)
-    interface = lowering._traced.interface
-    examples = interface.nested([_Text(_example(x)) for x in lowering._examples])
+    traced = compilation_of(lowering).traced
+    definition, function = _spelled(traced.fn)
+    examples = traced.interface.nested([_Text(_example(x)) for x in traced.examples])
     named = mapped(examples, lambda _, x: _Text(_spelled(x)[1]) if callable(x) else x)
     arguments = [function, *map(repr, named), *options_of(lowering)]
-    if lowering._traced.loops != "auto":
-        arguments.append(f"loops={lowering._traced.loops!r}")
-    if (out_format := lowering._signature.out_format) is not None:
+    if traced.loops != "auto":
+        arguments.append(f"loops={traced.loops!r}")
+    if (out_format := traced.signature.out_format) is not None:
         arguments.append(f"out_format={_format(out_format)}")
     parts = [definition, "low = ex.lower(" + ",\n    ".join(arguments) + ")\n"]
-    for after, own in lowering._pipeline.added:
-        assert isinstance(own.run, Rewrite)
-        definition, rewrite = _spelled(own.run.function)
+    for after, own in compilation_of(lowering).pipeline.added:
+        assert isinstance(own.function, Rewrite)
+        definition, rewrite = _spelled(own.function.function)
         parts += [definition, f"low = low.with_pass({rewrite}, {after!r}, {own.stage!r})\n"]
     return "\n".join(filter(None, parts))
 

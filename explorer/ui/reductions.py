@@ -11,11 +11,11 @@ from typing import Any
 import ipywidgets as widgets
 import numpy as np
 
+from explorer.api.lowering import Lowering, compilation_of
+from explorer.core.scalar.expr import Array
 from explorer.draw import html
 from explorer.draw.routines import number
-from explorer.lowering import Lowering
-from explorer.scalar.expr import Array
-from explorer.schedule.launch import ROUTINES
+from explorer.schedule.routines import RoutineKind
 from explorer.ui.panels import Panel
 from explorer.ui.parts import (
     Message,
@@ -38,6 +38,7 @@ PRESETS = {
     "ties": ("3, 7, 7, 1, 7, 2", "argmax"),
     "NaN": ("1, nan, 5, nan, 9", "argmax"),
 }
+ROUTINES = [kind.value for kind in RoutineKind]
 OWN = "your own"
 DIGITS = 12
 MODES = "With a vector above 1, axis 1 is parallel mode, and axis 0 is perpendicular mode."
@@ -157,7 +158,7 @@ class ReductionPanel(Panel):
         styled(self._outcome, "stale")
         with self.message.catching():
             (self._show_one if self.view.value == ONE else self._show_several)()
-            notes = html.bullets(self.lowering._plan.steps[-1].notes)
+            notes = html.bullets(compilation_of(self.lowering).schedule.history[-1].notes)
             self.notes.value = html.paragraph("The scheduled stage says:", bold=True) + notes
             self._outcome.remove_class("lx-stale")
 
@@ -180,7 +181,7 @@ class ReductionPanel(Panel):
     def _show_several(self) -> None:
         shape, axis = (self.rows.value, self.columns.value), self.axis.value
         self.lowering = self._shared(reduction("sum", shape, axis), "unit")
-        heading = f"y = x.sum(axis={axis}), {self.lowering._plan.steps[-1].call}"
+        heading = f"y = x.sum(axis={axis}), {compilation_of(self.lowering).steps[-1]}"
         units = units_of(self.lowering, shape, self.workers.value, heading)
         self.picture.value = units.picture()._repr_html_() + html.paragraph(MODES)
         self.table.value = ""

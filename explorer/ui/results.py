@@ -9,11 +9,13 @@ from typing import Any
 import ipywidgets as widgets
 import numpy as np
 
-from explorer.arguments import densified
+from explorer.api.lowering import Lowering, compilation_of
+from explorer.checking.inputs import example_arguments, example_call
+from explorer.compilation.traced import Traced
+from explorer.core.storage.arrays import SparseArray
 from explorer.draw import html
 from explorer.graph.trees import leaves
-from explorer.lowering import Lowering
-from explorer.storage.arrays import SparseArray
+from explorer.runtime.arguments import densified
 from explorer.ui.panels import Panel
 from explorer.ui.parts import button, row, sentence, side_by_side, styled
 from explorer.ui.waiting import Progress, seconds_to_check, seconds_to_run
@@ -60,28 +62,29 @@ class RunPanel(Panel):
 
 
 def _values(lowering: Lowering) -> str:
-    given = lowering._example_inputs
-    names = [tensor.name for tensor in lowering._signature.inputs]
+    traced = compilation_of(lowering).traced
+    given = example_arguments(traced.graph, traced.examples)
+    names = [tensor.name for tensor in traced.signature.inputs]
     inputs = {name: _printed(value) for name, value in zip(names, given, strict=True)}
-    dense = lowering._for_numpy(densified(lowering._example_call()))
+    dense = traced.for_numpy(densified(example_call(traced)))
     results = {
-        "C": _outcome(lowering, lowering, copy.deepcopy(given)),
-        "NumPy": _outcome(lowering, lowering._fn, dense),
+        "C": _outcome(traced, lowering, copy.deepcopy(given)),
+        "NumPy": _outcome(traced, traced.fn, dense),
     }
     folded_away = f"<details><summary>Inputs</summary>{side_by_side(inputs)}</details>"
     return side_by_side(results) + folded_away
 
 
-def _outcome(lowering: Lowering, function: Callable[..., Any], inputs: list[Any]) -> str:
+def _outcome(traced: Traced, function: Callable[..., Any], inputs: list[Any]) -> str:
     """What it returns, and then what it leaves in each argument that it writes to."""
-    interface = lowering._traced.interface
+    interface = traced.interface
     try:
         with np.errstate(all="ignore"):
             returned = function(*interface.nested(inputs))
     except Exception as error:
         return html.paragraph(sentence(error))
     parts = [_printed(value) for value in leaves(returned).values() if value is not None]
-    for name, position in zip(lowering._signature.written, interface.written, strict=True):
+    for name, position in zip(traced.signature.written, interface.written, strict=True):
         parts += [html.paragraph(f"{name}, afterwards"), _printed(inputs[position])]
     return "".join(parts)
 

@@ -1,4 +1,4 @@
-"""Run a reduction routine in the interpreter, and note what each worker and lane does.
+"""What each worker and lane of a reduction routine does, read from a recorded run.
 
 The pictures must show the compiler's values, so none is worked out a second time here. Each
 store of the real loops is filed under the nest and the iteration that made it:
@@ -10,7 +10,7 @@ from __future__ import annotations
 
 import operator
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from functools import cache
@@ -18,16 +18,17 @@ from typing import Any
 
 import numpy as np
 
+from explorer.api.lowering import Lowering, compilation_of
+from explorer.core.names import counted, listed
+from explorer.core.scalar.expr import Array
 from explorer.draw.grids import CellPicture, Point
-from explorer.draw.routines import Fold, Merge, Owner, Slot, Units
+from explorer.draw.routines import Absorption, Fold, Owner, Turn, Units
 from explorer.errors import UnsupportedError
-from explorer.loops.interpret import Interpreter, Thread
-from explorer.loops.ir import For, LoopProgram, Nest, Statement
-from explorer.lowering import Lowering
-from explorer.names import counted, listed
-from explorer.scalar.expr import Array
+from explorer.loops.ir import Section
+from explorer.runtime.recorder import Run, record
+from explorer.schedule.routines import Routine, RoutineKind
 from explorer.structured.ir import Mode
-from explorer.ui.program import Program, Value
+from explorer.ui.program import Draft, Variable
 
 INSTRUCTIONS = ("sum", "prod", "mean", "max", "min", "argmax", "argmin")
 ARITHMETIC = {"sum": operator.add, "mean": operator.add, "prod": operator.mul}
@@ -37,7 +38,8 @@ MOST_SHARES = 32
 
 @dataclass
 class Iteration:
-    nest: str
+    nests: tuple[str, ...]
+    """The reduction's own nest, and then the routine's nest inside it, if the store is in one."""
     positions: dict[str, int]
     elements: list[Point] = field(default_factory=list)
     """The cells of x that it read."""
@@ -48,54 +50,21 @@ class Iteration:
         return tuple(value for _, _, value in self.stores)
 
 
-class Run(Interpreter):
-    """One run of a lowering's loops on x, a lane at a time."""
-
-    def __init__(self, lowering: Lowering, x: Array) -> None:
-        program = lowering["loops"]._ir
-        assert isinstance(program, LoopProgram)
-        super().__init__(program, {}, lockstep=False)
-        self._nests: list[str] = []
-        self._loops: list[For] = []
-        self._seen: dict[object, Iteration] = {}
-        (self.output,) = program.results
-        memory = {"x": self.memory("x", x), self.output: self.memory(self.output)}
-        self._thread = _Watched(self, memory)
-        with np.errstate(all="ignore"):
-            self.block(program.body, [self._thread])
-        self.result = memory[self.output].cells[()]
-        self.iterations = list(self._seen.values())
-
-    def statement(self, statement: Statement, threads: list[Thread]) -> None:
-        nests, loops = self._nests, self._loops
-        if isinstance(statement, Nest):
-            self._nests = [*nests, statement.name]
-        if isinstance(statement, For):
-            self._loops = [*loops, statement]
-        super().statement(statement, threads)
-        self._nests, self._loops = nests, loops
-
-    @property
-    def now(self) -> Iteration:
-        positions = {loop.symbol.name: self._thread.env[loop.symbol] for loop in self._loops}
-        nest = self._nests[-1].partition("_")[0]  # argmax's partial is named partial_best.
-        return self._seen.setdefault((nest, *positions.items()), Iteration(nest, positions))
-
-
-class _Watched(Thread):
-    def __init__(self, run: Run, memory: dict[str, Any]) -> None:
-        super().__init__(memory, {}, lambda *event: None)
-        self._run = run
-
-    def read(self, name: str, subscripts: tuple[Any, ...]) -> Any:
-        if name == "x":
-            self._run.now.elements.append(tuple(map(int, subscripts)))
-        return super().read(name, subscripts)
-
-    def write(self, name: str, subscripts: tuple[Any, ...], value: Any) -> None:
-        super().write(name, subscripts, value)
-        cell = tuple(map(int, subscripts))
-        self._run.now.stores.append((name, cell, self.memory[name].cells[cell]))
+def _run(lowering: Lowering, x: Array) -> tuple[Run, list[Iteration]]:
+    """Run the loops on x, a lane at a time, and group the reads and stores by iteration."""
+    compilation = compilation_of(lowering)
+    run = record(compilation.loops, compilation.traced.bind([x]))
+    found: dict[object, Iteration] = {}
+    for event in run.events:
+        nests = tuple(x.name for x in event.context.around if isinstance(x, Section))
+        positions = {symbol.name: value for symbol, (value,) in event.counters.items()}
+        for touch in (x for x in event.touches if x.written or x.cell[0] == "x"):
+            iteration = found.setdefault((nests, *positions.items()), Iteration(nests, positions))
+            if touch.written:
+                iteration.stores.append((*touch.cell, touch.written.number))
+            else:
+                iteration.elements.append(touch.cell[1])
+    return run, list(found.values())
 
 
 def as_values(values: Any) -> Array:
@@ -119,7 +88,7 @@ def reduction(instruction: str, shape: Point, axis: int | None = None) -> Loweri
         )
 
     along = "" if axis is None else f"axis={axis}"
-    program = Program("reduction", (Value("x", shape),))
+    program = Draft("reduction", (Variable("x", shape),))
     lowering = program.with_step("y", f"x.{instruction}({along})").lowering
     assert lowering
     return lowering
@@ -127,14 +96,15 @@ def reduction(instruction: str, shape: Point, axis: int | None = None) -> Loweri
 
 def fold_of(lowering: Lowering, x: Array, instruction: str) -> Fold:
     """What the routine of a lowering with one output does with x."""
-    (routine,) = lowering._plan.routines.values()
+    schedule = compilation_of(lowering).schedule
+    (routine,) = schedule.routines.values()
     workers, lanes = routine.workers, routine.lanes
     if workers * lanes > MOST_SHARES:
         raise UnsupportedError(
             f"{counted(workers, 'worker')} of {counted(lanes, 'lane')} are too many to draw.",
             f"Keep workers times vector at {MOST_SHARES} or less.",
         )
-    run, seen, held = Run(lowering, x), set[int](), dict[int, Any]()
+    (run, iterations), seen, held = _run(lowering, x), set[int](), dict[int, Any]()
 
     def absorb(column: int, operand: Any, after: Any) -> bool:
         """Note what the column holds now, and say whether it differs from the exact result."""
@@ -146,45 +116,51 @@ def fold_of(lowering: Lowering, x: Array, instruction: str) -> Fold:
         a, b, c = (Fraction(float(value)) for value in (before, operand, after))
         return bool(ARITHMETIC[instruction](a, b) != c)
 
-    steps: dict[int, list[Slot]] = defaultdict(lambda: [Slot(None)] * (workers * lanes))
-    for iteration in (each for each in run.iterations if each.elements):
+    steps: dict[int, list[Turn]] = defaultdict(lambda: [Turn(None)] * (workers * lanes))
+    for iteration in (each for each in iterations if each.elements):
         at, ((element,), *_) = iteration.positions, iteration.elements
         column = at.get("worker", 0) * lanes + at.get("lane", 0)
         state = iteration.state
         steps[at.get("step", element)][column] = (
-            Slot(element, masked=True)
+            Turn(element, masked=True)
             if element in seen
-            else Slot(element, state, rounded=absorb(column, x[element], state[0]))
+            else Turn(element, state, rounded=absorb(column, x[element], state[0]))
         )
         seen.add(element)
     rounds = defaultdict(list)
-    for label, merge in _merges(run, lanes):
+    for label, merge in _merges(iterations, routine):
         if merge.absorbed != merge.into and merge.absorbed in held:
             rounded = absorb(merge.into, held[merge.absorbed], merge.state[0])
             rounds[label].append(replace(merge, rounded=rounded))
-    heading = f"{instruction}, {lowering._plan.steps[-1].call},"
-    return Fold(heading, x, workers, lanes, list(steps.values()), dict(rounds), run.result)
+    heading = f"{instruction}, {schedule.steps[-1]},"
+    result = run.results[0][()]
+    return Fold(heading, x, workers, lanes, list(steps.values()), dict(rounds), result)
 
 
-def _merges(run: Run, lanes: int) -> Iterator[tuple[str, Merge]]:
+def _merges(iterations: Sequence[Iteration], routine: Routine) -> Iterator[tuple[str, Absorption]]:
     """The iterations that may merge two shares. Some only pass one on, for want of a partner."""
-    for iteration in run.iterations:
-        at, nest, state = iteration.positions, iteration.nest, iteration.state
+    folding = {iteration.nests for iteration in iterations if iteration.elements}
+    merging = [iteration for iteration in iterations if iteration.nests not in folding]
+    rounds = list(dict.fromkeys(x.nests for x in merging if len(x.nests) > 1))
+    lanes = routine.lanes
+    for iteration in merging:
+        at, state = iteration.positions, iteration.state
         worker, lane = at.get("worker", 0), at.get("lane", 0)
-        if nest.startswith("round"):
-            depth = int(nest.removeprefix("round"))
+        if routine.kind is RoutineKind.CUBE and iteration.nests in rounds:
+            depth = rounds.index(iteration.nests) + 1
             into = worker * 2**depth * lanes + lane
-            yield f"round {depth}", Merge(into, into + 2 ** (depth - 1) * lanes, state)
-        elif nest != "partial" and "worker" in at:
-            yield f"+ worker {worker}", Merge(lane, worker * lanes + lane, state)
-        elif nest == run.output:
-            yield f"+ lane {lane}", Merge(0, lane, state)
+            yield f"round {depth}", Absorption(into, into + 2 ** (depth - 1) * lanes, state)
+        elif "worker" in at:
+            yield f"+ worker {worker}", Absorption(lane, worker * lanes + lane, state)
+        elif len(iteration.nests) == 1:
+            yield f"+ lane {lane}", Absorption(0, lane, state)
 
 
 def units_of(lowering: Lowering, shape: Point, workers: int, heading: str) -> Units:
     """Who reads and writes what, when the unit routine reduces one axis of a matrix."""
-    run = Run(lowering, np.zeros(shape, "float32"))
-    outputs = [loop for loop in lowering.nests[-1]._op.loops if not loop.carries]
+    run, iterations = _run(lowering, np.zeros(shape, "float32"))
+    nests, _ = compilation_of(lowering)["scheduled"].nests
+    outputs = [loop for loop in nests[-1].loops if not loop.carries]
     launch, *worker = (loop for loop in outputs if loop.mode is not Mode.VECTOR)
     held = [loop.name for loop in outputs if loop.mode is Mode.VECTOR]
 
@@ -194,11 +170,11 @@ def units_of(lowering: Lowering, shape: Point, workers: int, heading: str) -> Un
 
     readers: dict[Point, Owner] = {}
     writers: dict[Point, Owner] = {}
-    for iteration in run.iterations:
+    for iteration in iterations:
         for cell in iteration.elements:
             readers.setdefault(cell, owner(iteration.positions))  # A masked read comes later.
         for name, cell, _ in iteration.stores:
-            if name == run.output:
+            if name in run.program.results:
                 writers[cell] = owner(iteration.positions)
     return Units(heading, shape, int(launch.extent), workers, readers, writers)
 

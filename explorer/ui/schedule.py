@@ -8,15 +8,17 @@ from typing import Any
 
 import ipywidgets as widgets
 
+from explorer.api.lowering import Lowering, compilation_of
+from explorer.core.names import listed
+from explorer.core.scalar.notation import Notation
 from explorer.draw import html
 from explorer.draw.diff import diff
+from explorer.draw.stages import image, listing
 from explorer.errors import IllegalSchedule
-from explorer.lowering import Lowering
-from explorer.names import listed
-from explorer.scalar.notation import Notation
 from explorer.structured.notation import loops_text
-from explorer.ui.attempts import Attempt, Choice, Lacking, Versions, attempts, nests_of
+from explorer.ui.attempts import Choice, Lacking, Offer, Versions, attempts, nests_of
 from explorer.ui.costs import Costs
+from explorer.ui.history import steps_of
 from explorer.ui.panels import Panel, require_lowering
 from explorer.ui.parts import (
     Message,
@@ -34,9 +36,9 @@ from explorer.ui.parts import (
 )
 
 VIEWS: dict[str, Callable[[Lowering, Lowering], str]] = {
-    "Loops": lambda _, now: now["loops"]._image(),
-    "Substitutions": lambda _, now: now["scheduled"]._image(),
-    "C": lambda _, now: now["c"]._listing(),
+    "Loops": lambda _, now: image(compilation_of(now)["loops"]),
+    "Substitutions": lambda _, now: image(compilation_of(now)["scheduled"]),
+    "C": lambda _, now: listing(compilation_of(now)["c"]),
     "Changes to the C": lambda before, now: diff(before.c, now.c, "The C has not changed."),
 }
 
@@ -54,7 +56,7 @@ class Steps(widgets.VBox):
         self._pool = Pool(styled(row(), "steps"), self._button)
         self.refusal, self.witness = Message(), widgets.HTML()
         self.force = button("", self._force, button_style="danger")
-        self._explained: Attempt | Lacking | None = None
+        self._explained: Offer | Lacking | None = None
         self._evidence = styled(widgets.VBox([row(self.force), self.witness]), "witness")
         super().__init__([self._pool.box, self.refusal, self._evidence])
 
@@ -62,14 +64,15 @@ class Steps(widgets.VBox):
         made = button("", lambda: self._actions[made]())
         return made
 
-    def show(self, tried: Iterable[Attempt | Lacking]) -> None:
+    def show(self, tried: Iterable[Offer | Lacking]) -> None:
         outcomes = [(attempt, attempt.outcome()) for attempt in tried]
         self.buttons, self.reasons, self.why = {}, {}, {}
         self._explain(None, None)
         for made, (attempt, outcome) in zip(self._pool.take(len(outcomes)), outcomes, strict=True):
             label = attempt.label
             if isinstance(outcome, Lowering):
-                self.buttons[label], tooltip = made, " ".join(outcome._plan.steps[-1].notes)
+                notes = compilation_of(outcome).schedule.history[-1].notes
+                self.buttons[label], tooltip = made, " ".join(notes)
                 self._actions[made] = partial(self._take, outcome)
             else:
                 self.why[label], tooltip = made, f"Refused. {outcome.cause}"
@@ -83,10 +86,10 @@ class Steps(widgets.VBox):
     def _take(self, outcome: Lowering) -> None:
         self._apply(lambda: outcome)
 
-    def _toggle(self, attempt: Attempt | Lacking, refusal: IllegalSchedule) -> None:
+    def _toggle(self, attempt: Offer | Lacking, refusal: IllegalSchedule) -> None:
         self._explain(*((None, None) if attempt is self._explained else (attempt, refusal)))
 
-    def _explain(self, attempt: Attempt | Lacking | None, refusal: IllegalSchedule | None) -> None:
+    def _explain(self, attempt: Offer | Lacking | None, refusal: IllegalSchedule | None) -> None:
         self._explained, self.witness.value = attempt, ""
         self.refusal.report(refusal and IllegalSchedule(refusal.cause, refusal.remedy))
         set_visible(self._evidence, refusal and refusal.witness)
@@ -96,7 +99,7 @@ class Steps(widgets.VBox):
             self.force.description = f"Force {attempt.label} anyway"
 
     def _force(self) -> None:
-        if isinstance(self._explained, Attempt):
+        if isinstance(self._explained, Offer):
             self._apply(partial(self._explained.made, force=True))
 
 
@@ -142,11 +145,11 @@ class SchedulePanel(Panel):
             self._versions = Versions(lowering)
         self._versions.add(lowering)
         self.lowering = lowering
-        set_class(self.remove, "idle", not lowering._plan.steps)
+        set_class(self.remove, "idle", not steps_of(lowering))
         with self.replay.hold_trait_notifications():
             self.replay.max, self.replay.value = (
                 len(self._versions.route),
-                len(lowering._plan.steps),
+                len(steps_of(lowering)),
             )
         set_visible(self.replay, self._versions.route)
         self._show_script()
@@ -156,7 +159,7 @@ class SchedulePanel(Panel):
             offer(self.nest, list(self._nests), self._show_nest, default=list(self._nests)[-1])
 
     def _show_script(self) -> None:
-        steps = self.lowering._plan.steps
+        steps = compilation_of(self.lowering).schedule.history
         if not steps:
             hint = "Pick a loop, and press a blue step. A grey one tells you why it is refused."
             nothing = "This program has no loop nest, so there is nothing to schedule."
@@ -165,7 +168,7 @@ class SchedulePanel(Panel):
         said = f"<p>{html.code(self.lowering.script)}</p>" + html.paragraph(
             " ".join(steps[-1].notes)
         )
-        if forced := [step.call for step in steps if step.forced]:
+        if forced := [str(taken.step) for taken in steps if taken.forced]:
             warning = f"The result may be wrong, because of {listed(forced)}."
             said += html.paragraph(f"{warning} Check it against NumPy.", True)
         self.script.value = said
@@ -201,11 +204,11 @@ class SchedulePanel(Panel):
             self.hand_back(step())
 
     def _remove(self) -> None:
-        if self._versions and self.lowering._plan.steps:
+        if self._versions and steps_of(self.lowering):
             self._apply(partial(self._versions.before, self.lowering))
 
     def _replay(self) -> None:
-        if self._versions and self.replay.value != len(self.lowering._plan.steps):
+        if self._versions and self.replay.value != len(steps_of(self.lowering)):
             self._apply(partial(self._versions.after, self.replay.value))
 
     def _optimize(self) -> None:
@@ -243,7 +246,7 @@ class ScheduleAlone(SchedulePanel):
         super().show(lowering)
         assert self._versions
         self._previous = self._versions.before(lowering)
-        steps = lowering._plan.steps
+        steps = steps_of(lowering)
         self.undo.disabled, self.redo.disabled = not steps, not self._undone
         self._show_view()
         versions = {"unscheduled": self._versions.unscheduled}
@@ -262,7 +265,7 @@ class ScheduleAlone(SchedulePanel):
         super()._apply(step)
 
     def _undo(self) -> None:
-        if self.lowering._plan.steps:
+        if steps_of(self.lowering):
             self._undone.append(self.lowering)
             with self.message.catching():
                 self.show(self._previous)

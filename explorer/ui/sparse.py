@@ -9,11 +9,11 @@ import ipywidgets as widgets
 import numpy as np
 
 import explorer as ex
-from explorer.arguments import densified
+from explorer.api.lowering import Lowering, compilation_of
 from explorer.draw import html
 from explorer.errors import UnsupportedError
-from explorer.lowering import Lowering
-from explorer.structured.ir import OPEN_CHAIN
+from explorer.runtime.arguments import densified
+from explorer.schedule.steps import Mistake
 from explorer.ui.merging import recorded
 from explorer.ui.panels import Panel
 from explorer.ui.parts import (
@@ -58,8 +58,8 @@ NARROW_POINTS = 3
 OWN = "your program"
 SWITCH = "Wrong on purpose: leave the reduction chain open"
 WRONG = (
-    f'These loops are wrong on purpose: miscompile("{OPEN_CHAIN}") does not store acc before a '
-    "while-loop. The wrong number is our model of the bug."
+    f'These loops are wrong on purpose: miscompile("{Mistake.OPEN_CHAIN}") does not store acc '
+    "before a while-loop. The wrong number is our model of the bug."
 )
 
 
@@ -113,8 +113,8 @@ class SparsePanel(Panel):
         set_visible(self._outcome, False)
         with self.message.catching():
             is_switched = has_switch and self.fault.value
-            self.lowering = lowering.miscompile(OPEN_CHAIN) if is_switched else lowering
-            is_wrong = OPEN_CHAIN in self.lowering.script
+            self.lowering = lowering.miscompile(Mistake.OPEN_CHAIN) if is_switched else lowering
+            is_wrong = Mistake.OPEN_CHAIN in self.lowering.script
             self.warning.value = (
                 f'<div role="status">{html.escape(WRONG)}</div>' if is_wrong else ""
             )
@@ -140,10 +140,10 @@ class SparsePanel(Panel):
             self.lattice.value = run.lattice(number)
 
     def _expected(self) -> str:
-        lowering = self.lowering
-        call = densified(lowering._bind(self._arguments))
+        traced = compilation_of(self.lowering).traced
+        call = densified(traced.bind(self._arguments))
         with np.errstate(all="ignore"):
-            results = lowering._numpy_results(call)
+            results = traced.numpy_results(call)
         return " and ".join(
             np.array2string(np.asarray(x), separator=", ", threshold=40, precision=4)
             for x in results
@@ -161,8 +161,9 @@ def sparse_panel(low: Lowering | None = None, *arrays: Any) -> SparsePanel:
             "Write sparse_panel(ex.lower(fn, *examples)), or sparse_panel() for the presets.",
         )
     if low and not low.lattices:
+        name = compilation_of(low).signature.name
         raise UnsupportedError(
-            f"{low._signature.name} has no loop over stored entries to step through.",
+            f"{name} has no loop over stored entries to step through.",
             'Lower it on a sparse example, such as ex.sparse(x, "compressed").',
         )
     panel = SparsePanel(lambda _: None)

@@ -8,13 +8,12 @@ import anywidget
 import ipywidgets as widgets
 import traitlets
 
-from explorer import viewing
-from explorer.draw.cells import map_picture
+from explorer.api.lowering import Lowering, compilation_of
+from explorer.api.nest import NestInfo
+from explorer.core.index.notation import IndexNotation
+from explorer.draw import panes
 from explorer.draw.viewer import asset
 from explorer.errors import ExplorerError
-from explorer.index.notation import IndexNotation
-from explorer.lowering import Lowering
-from explorer.nest import Nest
 from explorer.ui.panels import Panel
 from explorer.ui.parts import Message, offer, row, set_visible, styled
 
@@ -38,7 +37,7 @@ class Maps(widgets.VBox):
     """One nest's index maps, typeset, and a picture of one of its reads."""
 
     def __init__(self) -> None:
-        self._nests: dict[str, Nest] = {}
+        self._nests: dict[str, NestInfo] = {}
         self.nest = widgets.Dropdown(description="index maps of")
         self.read = widgets.Dropdown(description="picture of")
         self.formulas = widgets.HTMLMath()
@@ -46,7 +45,7 @@ class Maps(widgets.VBox):
         choices = styled(row(self.nest, self.read), "field")
         super().__init__([choices, styled(row(self.formulas, self.picture), "maps")])
 
-    def show(self, nests: Sequence[Nest]) -> None:
+    def show(self, nests: Sequence[NestInfo]) -> None:
         self._nests = {nest.name: nest for nest in nests}
         set_visible(self, nests)
         if nests:
@@ -58,7 +57,7 @@ class Maps(widgets.VBox):
         offer(self.read, [IndexNotation().element(*read) for read in nest.reads], self._show_read)
 
     def _show_read(self, _change: object = None) -> None:
-        picture = map_picture(self._nests[self.nest.value], self.read.index or 0)
+        picture = self._nests[self.nest.value].picture(self.read.index or 0)
         self.picture.value = picture._repr_html_()
 
 
@@ -76,7 +75,7 @@ class StagePanel(Panel):
     def show(self, lowering: Lowering) -> None:
         self._lowering = lowering
         with self.viewer.hold_sync():
-            self.viewer.frame = viewing.frame(lowering._fn, lowering.stages)
+            self.viewer.frame = panes.frame(compilation_of(lowering))
             self.viewer.edition += 1
             if self.viewer.stage not in lowering:  # It was a pass of the learner's.
                 self.viewer.stage = "fused"
@@ -86,7 +85,7 @@ class StagePanel(Panel):
     def _show_stage(self, _change: object = None) -> None:
         with self.message.catching():
             stage = self._lowering[self.viewer.stage]
-            self.viewer.sheet = viewing.sheet(stage)
+            self.viewer.sheet = panes.sheet(compilation_of(self._lowering)[stage.name])
             if self.cells.selected_index is not None:
                 try:
                     self.maps.show(stage.nests)

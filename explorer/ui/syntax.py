@@ -15,9 +15,9 @@ from typing import Any
 
 import numpy as np
 
+from explorer.core.scalar.typing import DTYPES
 from explorer.errors import ExplorerError
 from explorer.graph.tracer import HANDLERS, METHODS
-from explorer.scalar.typing import DTYPES
 
 MODULES = ("np", "ex")
 NUMPY_NAMES = {"inf", "nan", "pi", "e", "newaxis", "s_", *DTYPES} | {

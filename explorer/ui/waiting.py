@@ -9,16 +9,19 @@ from collections.abc import Callable
 
 import ipywidgets as widgets
 
-from explorer import limits, running
-from explorer.arguments import bytes_needed
+from explorer import limits
+from explorer.api.lowering import Lowering, compilation_of
+from explorer.api.timing import TIMING_ROUNDS
+from explorer.checking.inputs import example_sizes
 from explorer.checking.report import Report
 from explorer.checking.shrinking import is_too_large_to_densify
 from explorer.checking.trials import WATCHER
+from explorer.compilation.record import Compilation
+from explorer.core.names import counted
 from explorer.draw import html
 from explorer.loops import interpret
-from explorer.lowering import Lowering
-from explorer.measure import TIMING_ROUNDS
-from explorer.names import counted
+from explorer.runtime import running
+from explorer.runtime.arguments import bytes_needed
 from explorer.ui.parts import Message, button, row, set_visible, styled
 
 PATIENCE_SECONDS = 5
@@ -26,21 +29,17 @@ COMPILED_STATEMENT, INTERPRETED_STATEMENT, BYTE = 1e-9, 3e-5, 2e-9
 CHECKED_INPUTS = 3
 
 
-def _statements(lowering: Lowering) -> int:
-    return interpret.work(lowering._loops("loops"), lowering._sizes(()))
-
-
-def _is_large_and_sparse(lowering: Lowering) -> bool:
-    """Trip counts say little about such a program, and check() takes a small instance of it."""
-    graph, sizes = lowering._traced.graph, lowering._sizes(())
-    return lowering._signature.is_sparse and is_too_large_to_densify(graph, sizes)
+def _statements(compilation: Compilation) -> int:
+    return interpret.work(compilation.loops, example_sizes(compilation.signature))
 
 
 def seconds_to_run(lowering: Lowering) -> float:
-    if _is_large_and_sparse(lowering):
-        return 0
-    size = bytes_needed(running.tensors_of(lowering._traced.graph), lowering._sizes(()))
-    return _statements(lowering) * COMPILED_STATEMENT + size * BYTE
+    compilation = compilation_of(lowering)
+    graph, sizes = compilation.traced.graph, example_sizes(compilation.signature)
+    if graph.signature.is_sparse and is_too_large_to_densify(graph, sizes):
+        return 0  # Trip counts say little about such a program, and check() takes a small one.
+    size = bytes_needed(running.tensors_of(graph), sizes)
+    return _statements(compilation) * COMPILED_STATEMENT + size * BYTE
 
 
 def seconds_to_time(lowering: Lowering) -> float:
@@ -53,10 +52,11 @@ def seconds_to_check(lowering: Lowering) -> float:
 
 def seconds_to_simulate(lowering: Lowering) -> float:
     """A dense program past the limit is refused at once, and a sparse one when it gets there."""
-    statements = _statements(lowering)
+    compilation = compilation_of(lowering)
+    statements = _statements(compilation)
     if statements > limits.SIMULATED_STATEMENTS:
-        entries = sum(getattr(example, "nnz", 0) for example in lowering._examples)
-        may_fit = lowering._signature.is_sparse and entries <= limits.SIMULATED_STATEMENTS
+        entries = sum(getattr(example, "nnz", 0) for example in compilation.traced.examples)
+        may_fit = compilation.signature.is_sparse and entries <= limits.SIMULATED_STATEMENTS
         statements = limits.SIMULATED_STATEMENTS if may_fit else 0
     return statements * INTERPRETED_STATEMENT
 

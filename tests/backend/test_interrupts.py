@@ -11,6 +11,7 @@ from jupyter_client import KernelManager
 from scripts import ROOT, printed_by
 
 import explorer as ex
+from explorer.api.lowering import compilation_of
 from explorer.backend.polling import with_polls
 
 COMPILERS = [name for name in ("gcc", "clang") if shutil.which(name)]
@@ -128,7 +129,7 @@ os._exit(0)
 def test_the_hot_loop_of_a_matmul_and_the_learners_c_have_no_test(size):
     square = ex.spec((size, size), "float32")
     low = ex.lower(lambda a, b: a @ b, square, square).optimize(threads=2)
-    compiled = with_polls(low["c"]._ir)
+    compiled = with_polls(compilation_of(low)["c"].ir)
     hot = compiled[: compiled.index(" += ")].rpartition("for (")[2]
     assert "_interrupted" in compiled and "_interrupted" not in hot + low.c
     compile_strictly(compiled, "-c", "-Wno-unused-variable")
@@ -136,7 +137,7 @@ def test_the_hot_loop_of_a_matmul_and_the_learners_c_have_no_test(size):
 
 def test_one_sweep_of_an_array_needs_no_test_but_a_loop_over_no_array_does():
     def polled(fn, size):
-        return with_polls(ex.lower(fn, ex.spec((size,), "float64"))["c"]._ir) is not None
+        return with_polls(compilation_of(ex.lower(fn, ex.spec((size,), "float64"))).c) is not None
 
     assert not polled(np.exp, "N") and not polled(np.sum, 10**8)
     assert polled(lambda x: np.sin(np.broadcast_to(x, (10**15,))).sum(), 1)
@@ -165,8 +166,9 @@ def test_jupyters_interrupt_stops_a_call_a_check_and_a_timing(tmp_path):
         assert run("from programs import *; kept = 7; low = ex.lower(endless, PAIR)") is None
         # check() runs NumPy first, so the function itself must end. Only its C does not.
         planted = (
-            "from dataclasses import replace; c = low['c']._ir; low['c']._ir = replace(c, lines="
-            "tuple(replace(x, text=x.text.replace('x[0] > 0', 'x[0] >= 0')) for x in c.lines))"
+            "from dataclasses import replace; from explorer.course.faults import planted; "
+            "low = planted(low, 'c', lambda c: replace(c, lines=tuple("
+            "replace(x, text=x.text.replace('x[0] > 0', 'x[0] >= 0')) for x in c.lines)))"
         )
         for before, call in [
             ("pass", "low(np.array([1, 0]))"),

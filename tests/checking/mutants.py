@@ -14,6 +14,7 @@ from dataclasses import replace
 import numpy as np
 
 import explorer as ex
+from explorer.api.lowering import compilation_of
 from explorer.rewriting import Apply, Const, Load, apply, each_expression
 
 SHAPES = [(1, 1), (1, 3), (3, 2), (5, 7), (32, 2), (2, 1000), (300, 300), (1, 2_000_000)]
@@ -184,7 +185,11 @@ FAULTS = {
 def mutant(low, rng):
     """One fault at one place, of a kind that the program has a place for."""
     for kind in rng.permutation(list(FAULTS)):
-        places = [(x.name, n) for x in low["fused"]._ir.nests for n in range(len(FAULTS[kind](x)))]
+        places = [
+            (x.name, n)
+            for x in compilation_of(low)["fused"].ir.nests
+            for n in range(len(FAULTS[kind](x)))
+        ]
         if places:
             name, n = places[rng.integers(len(places))]
 

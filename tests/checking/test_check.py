@@ -8,12 +8,13 @@ from helpers import integers
 
 import explorer as ex
 from explorer import pipeline
-from explorer.arguments import bind
+from explorer.api.lowering import compilation_of
 from explorer.backend.statements import Line
 from explorer.checking.compare import compare
 from explorer.checking.rounding import Tolerance
+from explorer.core.scalar.expr import Apply, Const, Load, rewrite
 from explorer.loops.ir import For, map_expressions, with_blocks
-from explorer.scalar.expr import Apply, Const, Load, rewrite
+from explorer.runtime.arguments import bind
 
 RNG = np.random.default_rng(0)
 ARRAYS = [RNG.standard_normal(shape).astype("float32") for shape in ((4, 4), (4, 4), (4,))]
@@ -176,7 +177,7 @@ def test_the_tolerance_stays_tight_in_deep_or_long_programs(fn, arrays):
     low = ex.lower(fn, *arrays)
     expected, tolerance = (
         np.asarray(fn(*arrays)),
-        Tolerance(low["graph"]._ir, bind(low._signature, arrays)),
+        Tolerance(compilation_of(low)["graph"].ir, bind(compilation_of(low).signature, arrays)),
     )
     assert compare([np.asarray(low(*arrays))], [expected], tolerance).status != "wrong"
     assert compare([expected * np.float32(1.2)], [expected], tolerance).status == "wrong"
@@ -185,7 +186,7 @@ def test_the_tolerance_stays_tight_in_deep_or_long_programs(fn, arrays):
 def test_ties_stay_ties_behind_exp():
     x = np.array([3, 7, 7, 1], "float32")
     low = ex.lower(lambda x: np.exp(x).argmax(), x)
-    tolerance = Tolerance(low["graph"]._ir, bind(low._signature, [x]))
+    tolerance = Tolerance(compilation_of(low)["graph"].ir, bind(compilation_of(low).signature, [x]))
     assert compare([np.array(2)], [np.array(1)], tolerance).status == "wrong"
 
 

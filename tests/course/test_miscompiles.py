@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import explorer as ex
+from explorer.api.lowering import compilation_of
 from explorer.course.miscompiles import gallery
 
 # The stage at fault, then NumPy's value and the wrong one on the solution's input.
@@ -28,7 +29,7 @@ def solution(name):
 
 
 def arguments(name):
-    inputs = gallery[name].lowering._signature.inputs
+    inputs = compilation_of(gallery[name].lowering).signature.inputs
     arrays = [np.array(solution(name)[x.name], x.dtype) for x in inputs]
     return [ex.sparse(a, x.format) if x.format else a for a, x in zip(arrays, inputs, strict=True)]
 
@@ -38,7 +39,7 @@ def test_check_names_the_stage_and_the_c_is_really_wrong(name):
     stage, right, wrong = KNOWN[name]
     low = gallery[name].lowering
     assert low.check(*arguments(name)).first_failure == stage
-    assert np.array_equal(low._fn(*map(np.asarray, arguments(name))), right)
+    assert np.array_equal(compilation_of(low).traced.fn(*map(np.asarray, arguments(name))), right)
     got = low["c"].run(*arguments(name))
     assert not np.array_equal(got, right) and (wrong is None or np.array_equal(got, wrong))
 
@@ -46,8 +47,8 @@ def test_check_names_the_stage_and_the_c_is_really_wrong(name):
 @pytest.mark.parametrize("name", gallery)
 def test_the_normal_path_is_right(name):
     faulty = gallery[name].lowering
-    donated = [0] if faulty._signature.donated else []
-    low = ex.lower(faulty._fn, *arguments(name), donate=donated)
+    donated = [0] if compilation_of(faulty).signature.donated else []
+    low = ex.lower(compilation_of(faulty).traced.fn, *arguments(name), donate=donated)
     low = low.reduce_by("unit", vector=8) if name == "winner" else low
     assert np.array_equal(low(*arguments(name)), KNOWN[name][1])
 

@@ -7,8 +7,8 @@ import pytest
 from helpers import integers
 
 import explorer as ex
-from explorer import viewing
-from explorer.draw import links
+from explorer.api.lowering import compilation_of
+from explorer.draw import links, panes
 from explorer.draw.diff import diff
 from explorer.draw.source import python_listing
 from explorer.errors import BrokenStage
@@ -25,7 +25,11 @@ def carrying(link, markup):
 
 
 def python_of(low):
-    return python_listing(low._fn, low._traced.graph)
+    return python_listing(compilation_of(low).traced.fn, compilation_of(low).traced.graph)
+
+
+def linked_c(low):
+    return panes.linked_listing(compilation_of(low)["c"])
 
 
 def scheduled():
@@ -36,12 +40,12 @@ def scheduled():
 def test_every_stage_links_to_the_python_and_each_line_is_what_it_says(name):
     low = scheduled() if name == "scheduled" else ex.examples[name]
     in_python = {link for _, own in linked(python_of(low)) for link in own}
-    for stage in low.stages:
-        sheet = viewing.sheet(stage)
+    for stage in compilation_of(low).results:
+        sheet = panes.sheet(stage)
         diagram = linked(re.search("<svg.*</svg>", sheet, re.DOTALL)[0])
-        lines = linked(viewing._listing(stage))
-        for nest in stage.nests:
-            for origin in nest._op.all_origins:
+        lines = linked(panes.linked_listing(stage))
+        for nest in stage.nests[0]:
+            for origin in nest.all_origins:
                 assert links.op(origin.value) in in_python
                 assert any(links.op(origin.value) in own for _, own in diagram)
         for text, own in lines:
@@ -70,7 +74,7 @@ def test_a_function_with_no_source_says_so():
 
 
 def test_the_c_remembers_loops_from_before_fusion_and_splitting():
-    c = viewing._listing(ex.examples.layer.split("j", 2)["c"])
+    c = linked_c(ex.examples.layer.split("j", 2))
     heads = carrying(links.loop("matmul0", "j"), c)
     assert [head.split()[2] for head in heads] == ["j_o", "j_i"]
     (line,) = carrying(links.access("add0", "b", False), c)
@@ -78,7 +82,7 @@ def test_the_c_remembers_loops_from_before_fusion_and_splitting():
 
 
 def test_a_sparse_tensor_and_its_loop_are_found_in_the_c():
-    c = viewing._listing(ex.examples.spmv["c"])
+    c = linked_c(ex.examples.spmv)
     assert any("a_values[" in line for line in carrying(links.tensor("a"), c))
     assert "a_pos1[i]" in carrying(links.loop("matmul0", "j"), c)[0]
 
@@ -93,7 +97,7 @@ def test_a_broken_stage_says_so_and_the_ones_before_it_show(monkeypatch, tmp_pat
     page = (tmp_path / "page.html").read_text()
     assert page.count("<svg") == len(low.stages) - 2
     assert "There is no C. The address &lt;b&gt; is lost." in page
-    assert "This stage cannot be built." in viewing.sheet(low["flat"])
+    assert "This stage cannot be built." in panes.sheet(compilation_of(low)["flat"])
 
 
 def test_a_diff_marks_the_words_that_changed_and_keeps_text_as_text():
@@ -106,5 +110,5 @@ def test_a_diff_marks_the_words_that_changed_and_keeps_text_as_text():
 
 def test_a_sequential_loop_belongs_to_the_call_of_loop():
     low = ex.examples.stencil
-    ((_, own),) = [x for x in linked(viewing._listing(low["c"])) if "t++" in x[0]]
+    ((_, own),) = [x for x in linked(linked_c(low)) if "t++" in x[0]]
     assert carrying(own[1], python_of(low))[0].startswith("ex.loop(")

@@ -10,8 +10,9 @@ from hypothesis import strategies as st
 from numpy.lib.stride_tricks import sliding_window_view
 
 import explorer as ex
+from explorer.api.lowering import compilation_of
+from explorer.core.scalar.table import TABLE
 from explorer.graph.tracer import HANDLERS
-from explorer.scalar.table import TABLE
 
 X = np.arange(16.0, dtype="float32").reshape(4, 4) - 5
 INDEX = np.array([2, -1, 2, 0])
@@ -91,7 +92,7 @@ def test_every_ufunc_has_its_at(name):
 
 def test_a_histogram_is_known_to_commute():
     low = ex.lower(program("np.add.at(y, i, 1)"), X, INDEX)
-    assert low["graph"]._ir.nodes[-1].form[-1].combiner.commutes
+    assert compilation_of(low)["graph"].ir.nodes[-1].form[-1].combiner.commutes
     assert low.check()
 
 

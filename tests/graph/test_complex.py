@@ -13,7 +13,7 @@ from sanitized import run_sanitized
 import explorer as ex
 from explorer.backend import expressions
 from explorer.checking.compare import compare
-from explorer.scalar.table import Libm
+from explorer.core.scalar.table import Libm
 from explorer.ui.playback import recorded
 
 COMPLEX = ["complex64", "complex128"]

@@ -6,7 +6,7 @@ import scipy.special
 from helpers import DTYPES, agrees, compile_strictly, in_numpy, same
 
 import explorer as ex
-from explorer.scalar.table import TABLE
+from explorer.core.scalar.table import TABLE
 
 FLOATS = [0, -0.0, 1, -1, 0.1, 0.5, -2.5, 3, -7, 100, 1e30, -1e-30, np.inf, -np.inf, np.nan]
 

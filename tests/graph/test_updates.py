@@ -6,6 +6,7 @@ import scipy.sparse
 from helpers import agrees, integers, same
 
 import explorer as ex
+from explorer.api.lowering import compilation_of
 from explorer.structured.ir import Role
 
 KEYS = [
@@ -62,7 +63,9 @@ def test_indices_from_data_wrap_and_are_checked():
 @pytest.mark.parametrize(("index", "role"), [(1, Role.OUTPUT), ([1, 1], Role.UPDATE)])
 def test_only_an_index_array_orders_the_loops(index, role):
     low = ex.lower(lambda x, i: ex.update(x, i, 0), integers(4, 5), np.array(index))
-    assert {loop.role for loop in low["graph"]._ir.nodes[-1].form[-1].loops} == {role}
+    assert {loop.role for loop in compilation_of(low)["graph"].ir.nodes[-1].form[-1].loops} == {
+        role
+    }
 
 
 @pytest.mark.parametrize("shape", [(), (1,), (5,), (2, 1), (1, 1, 2, 5), (2,), (2, 2, 5)])

@@ -4,8 +4,9 @@ from helpers import integers
 from schedules import random_schedule
 
 import explorer as ex
-from explorer.arguments import bind
+from explorer.api.lowering import compilation_of
 from explorer.loops import interpret
+from explorer.runtime.arguments import bind
 
 
 def matmul(m, k, n):
@@ -48,13 +49,9 @@ def test_a_skipped_update_costs_no_store():
 def test_counts_are_what_the_interpreter_really_does(seed):
     name = ["softmax", "conv", "layer", "cumsum"][seed % 4]
     low = random_schedule(np.random.default_rng(seed), ex.examples[name], 8)
-    loops, events = low["loops"]._ir, []
+    loops, events = compilation_of(low)["loops"].ir, []
     interpret.run(loops, bind(loops.signature, low.arguments), lambda *event: events.append(event))
-    kinds = [
-        kind
-        for kind, x, _ in events
-        if kind != "iteration" and loops.buffers[x].role != "accumulator"
-    ]
+    kinds = [kind for kind, x, _ in events if loops.buffers[x].role != "accumulator"]
     assert (low.cost().loads, low.cost().stores) == (kinds.count("read"), kinds.count("write"))
 
 

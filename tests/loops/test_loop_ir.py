@@ -5,20 +5,20 @@ import pytest
 from helpers import compile_strictly, integers
 
 import explorer as ex
-from explorer import running
 from explorer.backend.emit import emit
+from explorer.core.index.arithmetic import ZERO, as_index, loop_symbol
+from explorer.core.scalar.expr import INT64, const
+from explorer.core.scalar.typing import apply
+from explorer.core.signature import Call, Signature
 from explorer.draw.colours import AxisColours
 from explorer.draw.loops import loops_picture
 from explorer.draw.render import render
 from explorer.errors import BrokenStage
-from explorer.index.arithmetic import ZERO, as_index, loop_symbol
 from explorer.loops import interpret
 from explorer.loops.flatten import flatten
-from explorer.loops.ir import Alloc, Buffer, For, If, LoopProgram, Nest, Store, While
+from explorer.loops.ir import Alloc, Buffer, For, If, LoopProgram, Section, Store, While
 from explorer.loops.verify import verify
-from explorer.scalar.expr import INT64, const
-from explorer.scalar.typing import apply
-from explorer.signature import Call, Signature
+from explorer.runtime import running
 
 i, THREE = loop_symbol("i"), as_index(3)
 X, Y = Buffer("x", (THREE,), INT64, "input"), Buffer("y", (THREE,), INT64, "output")
@@ -27,7 +27,7 @@ CALL = Call({"x": np.array([1, 6, 27])}, {})
 
 
 def for_each(*body, stop=THREE):
-    nest = Nest("y", (), (For(i, ZERO, stop, body, "output"),))
+    nest = Section("y", (), (For(i, ZERO, stop, body, "output"),))
     return LoopProgram(Signature("f", (X,), (), ()), {"x": X, "y": Y, "n": N}, {}, (nest,), ("y",))
 
 
@@ -75,11 +75,11 @@ def test_the_verifier(program, words):
         verify(program)
 
 
-def test_the_interpreter_reports_every_event():
+def test_the_interpreter_reports_every_read_and_write():
     events = []
     interpret.run(for_each(Store(Y[i,], X[2 - i,])), CALL, lambda *event: events.append(event))
-    assert events[:3] == [("iteration", "i", (0,)), ("read", "x", (2,)), ("write", "y", (0,))]
-    assert len(events) == 9
+    assert events[:2] == [("read", "x", (2,)), ("write", "y", (0,))]
+    assert len(events) == 6
 
 
 def test_flattening_undoes_a_reshape_and_hoists():

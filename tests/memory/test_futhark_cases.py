@@ -5,11 +5,12 @@ import pytest
 from helpers import agrees, integers, same
 
 import explorer as ex
-from explorer.arguments import bind
+from explorer.api.lowering import compilation_of
 from explorer.loops import interpret
 from explorer.loops.lower import lower_to_loops
-from explorer.memory.conditions import Move
+from explorer.memory.conditions import Relocation
 from explorer.memory.records import Condition
+from explorer.runtime.arguments import bind
 
 both_ways = pytest.mark.parametrize("fuse", [True, False], ids=["fused", "unfused"])
 
@@ -30,12 +31,12 @@ def traffic(low):
 
 
 def homes(low):
-    plan = low["buffered"]._ir.memory
+    plan = compilation_of(low)["buffered"].ir.memory
     return {str(home) for home in (*plan.substitutions, *plan.aliases)}
 
 
 def failing(low, value):
-    verdicts = (v for v in low["buffered"]._ir.memory.verdicts if v.value == value)
+    verdicts = (v for v in compilation_of(low)["buffered"].ir.memory.verdicts if v.value == value)
     return [[c for c, objection in v.objections.items() if objection] for v in verdicts]
 
 
@@ -118,10 +119,13 @@ def test_a_reversal_into_itself_is_refused():
 
 
 def test_and_forced_in_place_it_is_wrong_and_the_verifier_says_so(monkeypatch):
-    monkeypatch.setattr(Move, "first_hazard", lambda *args: None)
+    monkeypatch.setattr(Relocation, "first_hazard", lambda *args: None)
     low = ex.lower(reversed_into_itself, y := np.array([1, 2, 3, 4]), donate=(0,))
     same(
-        interpret.run(lower_to_loops(low._plan.buffered), bind(low._signature, [y]))[0],
+        interpret.run(
+            lower_to_loops(compilation_of(low).plan.buffered),
+            bind(compilation_of(low).signature, [y]),
+        )[0],
         [4, 3, 3, 4],
     )
     assert low.check().first_failure == "buffered"

@@ -12,6 +12,7 @@ from test_futhark_cases import lowered, traffic
 from updating import random_updating
 
 import explorer as ex
+from explorer.api.lowering import compilation_of
 
 seeds = st.integers(0, 2**32)
 
@@ -261,7 +262,7 @@ def test_every_copy_that_remains_has_a_reason():
         return ex.update(x, 0, x[1]), x.T, x, x[k]
 
     low = ex.lower(fn, integers(3, 2), np.array([0, 0]))
-    copies = low["buffered"]._ir.memory.copies
+    copies = compilation_of(low)["buffered"].ir.memory.copies
     assert sum(copy.elements for copy in copies) == low.cost().copied
     assert all(f"because {copy.reason}" in low["buffered"].notes for copy in copies)
     assert "x is an argument, and is not donated" in low["buffered"].notes

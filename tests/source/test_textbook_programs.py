@@ -4,6 +4,7 @@ from sanitized import run_sanitized
 from textbook import PROGRAMS
 
 import explorer as ex
+from explorer.api.lowering import compilation_of
 from explorer.ui.playback import playable
 
 NEEDS_UNROLLING = {
@@ -32,7 +33,7 @@ def test_it_is_checked_drawn_played_counted_and_optimised(name, capfd, tmp_path)
     assert "cannot be built" not in (tmp_path / "stages.html").read_text()
     assert not capfd.readouterr().err  # Graphviz complains there.
     assert playable(low)[0].steps and low.cost().stores
-    assert all(copy.reason for copy in low._plan.buffered.memory.copies)
+    assert all(copy.reason for copy in compilation_of(low).plan.buffered.memory.copies)
     behaves(fn, *arguments, rtol=1e-9, low=low.optimize(), stages=["c"])
 
 

@@ -6,6 +6,7 @@ from sanitized import run_sanitized
 from test_sparse_programs import matches
 
 import explorer as ex
+from explorer.api.lowering import compilation_of
 from explorer.loops.ir import If, Prefetch, Store, While, buffers_used, statements
 
 
@@ -20,7 +21,7 @@ def matrix(seed, format="csr", shape=(5, 7)):
 
 
 def found(low, kind):
-    return [s for s in statements(low._loops("loops").body) if isinstance(s, kind)]
+    return [s for s in statements(compilation_of(low).loops.body) if isinstance(s, kind)]
 
 
 def sddmm(s, u, v):
@@ -71,7 +72,7 @@ def test_the_output_row_stays_in_registers():
         for s in found(matches(np.matmul, low, [a, x]), Store)
         if "_values" in " ".join(buffers_used(s))
     )
-    assert low._loops("loops").buffers[step.cell.tensor].role == "accumulator"
+    assert compilation_of(low).loops.buffers[step.cell.tensor].role == "accumulator"
 
 
 @pytest.mark.parametrize("out", [None, "csr"])

@@ -3,6 +3,7 @@ import pytest
 from helpers import compile_strictly, integers, same
 
 import explorer as ex
+from explorer.api.lowering import compilation_of
 from explorer.loops.ir import If, Store, While, statements
 
 VECTOR = ex.spec((8,), "int64", "compressed")
@@ -27,7 +28,7 @@ REVIEW = reduction(lambda x, a, b, c: x + a + b + c)
 def test_the_reviews_own_case():
     assert loops(REVIEW) == "while(abc) while(bc) while(ac) for(c) while(ab) for(b) for(a)"
     assert "2 reduction chains" in REVIEW["loops"].notes
-    whiles = [s for s in statements(REVIEW._loops("loops").body) if isinstance(s, While)]
+    whiles = [s for s in statements(compilation_of(REVIEW).loops.body) if isinstance(s, While)]
     updates = [
         [s for s in statements(w.body) if isinstance(s, Store) and s.cell.tensor == "map_reduce0"]
         for w in whiles

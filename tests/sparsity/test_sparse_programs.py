@@ -12,7 +12,8 @@ from sanitized import run_sanitized
 from schedules import random_schedule
 
 import explorer as ex
-from explorer.arguments import bind
+from explorer.api.lowering import compilation_of
+from explorer.runtime.arguments import bind
 
 
 def thin(rng, shape, dtype="int64"):
@@ -36,9 +37,10 @@ def assert_well_formed(array):
 
 def listed_cells(low, arrays):
     """What the C itself lists, before the caller sorts it."""
-    storage, made = low._loops("flat").sparse.storage, []
+    storage, made = compilation_of(low)["flat"].ir.sparse.storage, []
     storage.run(
-        bind(low._signature, arrays), lambda call: made.append(low._caller.kernel(call)) or made[-1]
+        bind(compilation_of(low).signature, arrays),
+        lambda call: made.append(low._caller.kernel(call)) or made[-1],
     )
     count, *coordinates, _ = made[-1]
     if storage.results[0].ends:
@@ -55,7 +57,7 @@ def matches(fn, low, arrays, rtol=0):
             assert_well_formed(got)
             got = got.to_dense()
         same(got, in_numpy(fn, *dense), rtol)
-    if low._signature.out_format:
+    if compilation_of(low).signature.out_format:
         cells = listed_cells(low, arrays)
         assert len(cells) == len(set(cells))
     return low

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import explorer as ex
-from explorer.draw.cells import map_picture, scatter_picture
+from explorer.draw.cells import scatter_picture
 
 SVG = "{http://www.w3.org/2000/svg}"
 
@@ -43,7 +43,7 @@ def nest_of(fn, *shapes):
 def test_each_iteration_shows_the_cell_that_numpy_reads(view, shape):
     labels = np.array([",".join(map(str, cell)) for cell in np.ndindex(shape)]).reshape(shape)
     read = np.ravel(view(labels)).tolist()
-    drawn = boxes(map_picture(nest_of(view, shape)))
+    drawn = boxes(nest_of(view, shape).picture())
     cells, iterations = drawn[: labels.size], drawn[labels.size :]
     assert [label for label, _, _ in iterations] == read
     assert {label for label, _, struck in cells if struck} == set(labels.flat) - set(read)
@@ -52,8 +52,8 @@ def test_each_iteration_shows_the_cell_that_numpy_reads(view, shape):
 
 def test_an_epilogues_read_is_outside_the_reduction():
     nest = ex.examples.layer.nests[0]
-    assert len(boxes(map_picture(nest, "b"))) == 5 + 4 * 5
-    assert len(boxes(map_picture(nest, "w"))) == 15 + 4 * 5 * 3
+    assert len(boxes(nest.picture("b"))) == 5 + 4 * 5
+    assert len(boxes(nest.picture("w"))) == 15 + 4 * 5 * 3
 
 
 @pytest.mark.parametrize("tail", ["guard", "peel"])
@@ -108,18 +108,18 @@ def test_a_hidden_formula_is_nowhere():
     ],
 )
 def test_what_cannot_be_drawn_gets_a_sentence(example, read, words):
-    picture = map_picture(ex.examples[example].nests[-1], read)
+    picture = ex.examples[example].nests[-1].picture(read)
     assert words in repr(picture) and words in picture._repr_html_() and words in picture.svg
 
 
 def test_an_unknown_read_lists_the_reads():
     with pytest.raises(ex.ShapeError, match=r"0 \(a\) or 1 \(b\)"):
-        map_picture(ex.examples.matmul.nests[0], "c")
+        ex.examples.matmul.nests[0].picture("c")
 
 
 def test_names_stay_text():
     low = ex.lower(lambda x: ex.name(x + 1, "<b>&").T, np.ones((2, 3)), fuse=False)
-    picture = map_picture(low.nests[-1])
+    picture = low.nests[-1].picture()
     assert "<b>&" in "".join(ElementTree.fromstring(picture.svg).itertext())
     assert "<b>" not in picture._repr_html_()
 

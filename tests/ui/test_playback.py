@@ -7,8 +7,21 @@ import pytest
 from helpers import integers, same
 
 import explorer as ex
+from explorer.api.lowering import compilation_of
+from explorer.checking.check import small_instance
 from explorer.draw.playback import playback
-from explorer.ui.playback import CACHES, PlaybackPanel, easy_arguments, playable, recorded
+from explorer.draw.stages import colours_of
+from explorer.ui import playback as playing
+from explorer.ui.playback import CACHES, PlaybackPanel, easy_arguments, playable
+
+
+def recorded(low):
+    return playing.recorded(compilation_of(low))
+
+
+def played(low):
+    """The steps that the browser is sent."""
+    return playback(recorded(low), CACHES, colours_of(compilation_of(low).traced))["steps"]
 
 
 def replayed(run):
@@ -16,7 +29,7 @@ def replayed(run):
     held = {name: {} for name in run.shapes}
     for value in run.given:
         held[value.given[0]][value.given[1]] = value
-    for step in run.steps:
+    for step in run.events:
         if hasattr(step.statement, "second"):
             a, b = step.statement.first, step.statement.second
             held[a], held[b] = held[b], held[a]
@@ -38,13 +51,13 @@ def made_from(value):
 
 @pytest.mark.parametrize("name", list(ex.examples))
 def test_every_example_plays_to_numpys_result(name):
-    low = ex.examples[name]
-    run, remark = playable(low)
-    low = low._small_instance() if remark else low
-    expected = low._fn(*(np.array(argument) for argument in easy_arguments(low)))
+    compilation = compilation_of(ex.examples[name])
+    run, remark = playable(compilation)
+    traced = (small_instance(compilation) if remark else compilation).traced
+    expected = traced.fn(*map(np.array, easy_arguments(traced)))
     if not run.program.sparse or not run.program.sparse.storage.sparse_results:
         same(result_of(run), expected[0] if isinstance(expected, tuple) else expected, rtol=1e-4)
-    assert json.loads(json.dumps(playback(run, CACHES, low._traced.colours)))["steps"]
+    assert json.loads(json.dumps(playback(run, CACHES, colours_of(traced))))["steps"]
 
 
 @pytest.mark.parametrize(
@@ -74,23 +87,25 @@ def test_a_cell_is_made_from_exactly_the_inputs_whose_nan_reaches_it(fn, schedul
 @pytest.mark.parametrize("name", ["matmul", "spmv", "stencil"])
 def test_the_misses_that_are_played_are_those_that_cost_counts(name):
     low = ex.examples[name]
-    touches = [touch for step in recorded(low).steps for touch in step.touches]
+    touches = [touch for step in played(low) for touch in step.get("touches", ())]
     for n, cache in enumerate(CACHES):
-        assert sum(touch.misses[n] for touch in touches) == low.cost(cache=cache).cache_misses
+        assert (
+            sum(misses >> n & 1 for _, _, misses in touches) == low.cost(cache=cache).cache_misses
+        )
 
 
 def test_lanes_step_together_and_a_forced_race_is_played_as_it_is_checked():
     low = ex.lower(lambda x: x.sum(0), x := integers(3, 4))
-    lanes = recorded(low.reorder("j", "i").vectorize("i")).steps
-    assert [sum(bool(touch.written) for touch in step.touches) for step in lanes] == [4] * 5
+    lanes = played(low.reorder("j", "i").vectorize("i"))
+    assert [sum(value >= 0 for _, value, _ in step["touches"]) for step in lanes] == [4] * 5
     racing = low.parallel("j", force=True)
     same(result_of(recorded(racing)), racing["scheduled"].run(x))
     assert not np.array_equal(result_of(recorded(racing)), x.sum(0))
 
 
 def test_a_bad_index_is_played_up_to_its_check():
-    run = recorded(ex.lower(lambda x, k: x[k], integers(3), np.array([0, 7])))
-    assert "is 7" in run.failure and len(run.steps) == 3
+    run = recorded(low := ex.lower(lambda x, k: x[k], integers(3), np.array([0, 7])))
+    assert "is 7" in run.failure.cause and len(played(low)) == 3
 
 
 def test_a_large_program_plays_a_small_instance_and_says_so():

@@ -4,25 +4,26 @@ import numpy as np
 import pytest
 
 import explorer as ex
+from explorer.api.lowering import compilation_of
 from explorer.ui import syntax
 from explorer.ui.palette import PALETTE
-from explorer.ui.program import Program, Value
+from explorer.ui.program import Draft, Variable
 from explorer.ui.syntax import BadEntry
 
 OPERANDS = [
-    Value("x", (5,), "int8"),
-    Value("x", ("M", 4), "float64"),
-    Value("x", (2, 3, 4), "bool"),
-    Value("x", (4, 1), "float32"),
+    Variable("x", (5,), "int8"),
+    Variable("x", ("M", 4), "float64"),
+    Variable("x", (2, 3, 4), "bool"),
+    Variable("x", (4, 1), "float32"),
 ]
 
 
 @pytest.mark.parametrize("operand", OPERANDS, ids=lambda value: value.type_text)
 @pytest.mark.parametrize("title", PALETTE)
 def test_defaults_suit_the_operand(title, operand):
-    program = PALETTE[title].applied(Program(inputs=(operand,)), {})
+    program = PALETTE[title].applied(Draft(inputs=(operand,)), {})
     low = program.lowering
-    expected = low._fn(*low.arguments)
+    expected = compilation_of(low).traced.fn(*low.arguments)
     results = expected if isinstance(expected, tuple) else (expected,)
     assert [value.dtype for value in program.values[-len(results) :]] == [r.dtype for r in results]
     np.testing.assert_allclose(low["fused"].run(*low.arguments), expected, rtol=1e-5, atol=1e-6)
@@ -30,15 +31,17 @@ def test_defaults_suit_the_operand(title, operand):
 
 @pytest.mark.parametrize("name", ex.examples)
 def test_gallery_entries_load_and_give_the_same_results(name):
-    original, loaded = ex.examples[name], Program.from_gallery(name).lowering
+    original, loaded = ex.examples[name], Draft.from_gallery(name).lowering
     assert loaded["fused"].text == original["fused"].text
     arguments = original.arguments
     dense = [x.to_dense() if hasattr(x, "to_dense") else x for x in arguments]
-    np.testing.assert_array_equal(loaded._fn(*dense), original._fn(*dense))
+    np.testing.assert_array_equal(
+        compilation_of(loaded).traced.fn(*dense), compilation_of(original).traced.fn(*dense)
+    )
 
 
 def test_the_python_shown_rebuilds_the_same_c(tmp_path):
-    program = PALETTE["generic: map_reduce of two"].applied(Program.from_gallery("softmax"), {})
+    program = PALETTE["generic: map_reduce of two"].applied(Draft.from_gallery("softmax"), {})
     script = tmp_path / "shown.py"
     script.write_text(program.source)
     namespace = {"__name__": "shown"}
@@ -48,7 +51,7 @@ def test_the_python_shown_rebuilds_the_same_c(tmp_path):
 
 
 def test_an_extent_that_no_input_can_have():
-    program = Program(inputs=(Value("x", (3, "N")),)).with_step("tail", "x[:, 1:]")
+    program = Draft(inputs=(Variable("x", (3, "N")),)).with_step("tail", "x[:, 1:]")
     assert program.values[-1].type_text == "float32[3, N - 1]"
     assert "np.stack([tail, tail]" in PALETTE["join: stack"].applied(program, {}).source
     with pytest.raises(BadEntry, match="would need an extent of N - 1"):
@@ -56,13 +59,13 @@ def test_an_extent_that_no_input_can_have():
 
 
 def test_every_unused_step_is_returned():
-    program = Program(inputs=(Value("x", (3,)),)).with_step("a", "x + 1").with_step("b", "x * 2")
+    program = Draft(inputs=(Variable("x", (3,)),)).with_step("a", "x + 1").with_step("b", "x * 2")
     a, b = program.lowering["graph"].run(np.float32([1, 2, 3]))
     assert (a.tolist(), b.tolist()) == ([2, 3, 4], [2, 4, 6])
 
 
 def test_a_lambdas_parameter_is_not_a_use_of_the_value_of_that_name():
-    program = Program(inputs=(Value("i", (3,)),))
+    program = Draft(inputs=(Variable("i", (3,)),))
     program = program.with_step("y", "ex.generate((2,), lambda i: i, 'int64')")
     assert program.without("i").names == ["y"]
 
@@ -103,7 +106,7 @@ def test_shapes(text, shape):
 
 
 def test_a_step_with_two_results():
-    start, top_k = Program(inputs=(Value("x", (4,)),)), PALETTE["reduce: top_k"]
+    start, top_k = Draft(inputs=(Variable("x", (4,)),)), PALETTE["reduce: top_k"]
     program = top_k.applied(start, {"largest": "False"}).with_step("y", "indices + 1")
     values, y = program.lowering(np.float32([3, 1, 4, 1]))
     assert (values.tolist(), y.tolist()) == ([1, 1], [2, 4])

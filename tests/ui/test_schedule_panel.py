@@ -7,6 +7,7 @@ import pytest
 from pasting import pasted
 
 import explorer as ex
+from explorer.api.lowering import compilation_of
 from explorer.ui import schedule_panel
 
 STEPS = {
@@ -250,7 +251,10 @@ def test_an_optimized_schedule_replays_one_step_at_a_time():
     assert app.lowering.script == whole and panel.replay.value == panel.replay.max > 3
     for steps in range(panel.replay.max + 1):
         panel.replay.value = steps
-        assert whole.startswith(app.lowering.script) and len(app.lowering._plan.steps) == steps
+        assert (
+            whole.startswith(app.lowering.script)
+            and len(compilation_of(app.lowering).steps) == steps
+        )
     assert np.array_equal(app.lowering(a, b), a @ b)
     panel.optimize.click()
     assert "no step to add" in said(panel.message) and app.lowering.script == whole

@@ -14,12 +14,12 @@ from typing import Any
 
 import numpy as np
 
+from explorer.core.names import counted, listed
+from explorer.core.scalar.expr import Array
 from explorer.course.cases import Case, smallest_first
 from explorer.course.exercise import Callee, Decorator, Verdict
 from explorer.course.kinds.written import Written, returns, stopped
 from explorer.errors import ExplorerError
-from explorer.names import counted, listed
-from explorer.scalar.expr import Array
 
 Slips = Sequence[tuple[Callee, str]]
 

@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
+from explorer.api.lowering import Lowering, lower
+from explorer.core.scalar.expr import Array
 from explorer.course.cases import Case
 from explorer.course.exercise import Callee, Decorator, Verdict
 from explorer.course.kinds.functions import Function, Slips
 from explorer.course.rules import Rule
 from explorer.graph.tracing import spec_of
-from explorer.lowering import Lowering, lower
-from explorer.scalar.expr import Array
 
 
 def program(
@@ -27,10 +27,10 @@ def program(
     hints: Sequence[str] = (),
 ) -> Decorator:
     """Like `function`, but the answer is lowered, and its dtype and the rules count too."""
-    return lambda solution: Program(solution, reference, cases, hints, slips, rules, donate)
+    return lambda solution: ProgramExercise(solution, reference, cases, hints, slips, rules, donate)
 
 
-class Program(Function):
+class ProgramExercise(Function):
     def __init__(
         self,
         solution: Callee,

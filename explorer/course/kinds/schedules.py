@@ -5,23 +5,23 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from functools import cached_property
 
+from explorer.api.lowering import Lowering, compilation_of
+from explorer.core.names import counted
 from explorer.course.exercise import Callee, Verdict
 from explorer.course.kinds.written import Written, returns, stopped
 from explorer.course.rules import Rule
 from explorer.errors import ExplorerError
-from explorer.lowering import Lowering
-from explorer.names import counted
 from explorer.schedule.explain import conflict_text
 
 
 def schedule(
     *, start: Callable[[], Lowering], rules: Sequence[Rule], hints: Sequence[str] = ()
-) -> Callable[[Callee], Schedule]:
+) -> Callable[[Callee], ScheduleExercise]:
     """Decorates the solution. An answer takes what `start` makes, and must satisfy the rules."""
-    return lambda solution: Schedule(solution, start, rules, hints)
+    return lambda solution: ScheduleExercise(solution, start, rules, hints)
 
 
-class Schedule(Written):
+class ScheduleExercise(Written):
     def __init__(
         self,
         solution: Callee,
@@ -53,11 +53,12 @@ class Schedule(Written):
             return Verdict("wrong", stopped(error, answer))
         if not isinstance(low, Lowering):
             return returns(low, "the lowering that its last step makes")
-        if low["fused"] is not self.start["fused"]:
+        compilation = compilation_of(low)
+        if not compilation.differs_only_in_schedule(compilation_of(self.start)):
             return Verdict("wrong", "It lowers a program of its own, and should schedule ours.")
-        for step in low._plan.steps:
-            if step.forced:
-                sentence = f"The step {step.call} is illegal. {conflict_text(step.forced)}."
+        for taken in compilation.schedule.history:
+            if taken.forced:
+                sentence = f"The step {taken.step} is illegal. {conflict_text(taken.forced)}."
                 return Verdict("wrong", sentence, low.script)
         if not (report := low.check(*low.arguments)):
             return Verdict("wrong", report.summary, low.script)
@@ -65,8 +66,8 @@ class Schedule(Written):
             if complaint := rule(low, low.arguments):
                 steps = (
                     low.script
-                    if low._plan.steps
+                    if compilation.steps
                     else "No step was applied. Each returns a new lowering."
                 )
                 return Verdict("wrong", f"The values are right, but {complaint}.", steps)
-        return Verdict("right", f"Right, in {counted(len(low._plan.steps), 'step')}.")
+        return Verdict("right", f"Right, in {counted(len(compilation.steps), 'step')}.")

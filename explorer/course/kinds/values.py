@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from explorer.core.names import listed
 from explorer.course.exercise import UNANSWERED, Callee, Decorator, Solved, Verdict
-from explorer.names import listed
 
 Nudge = Callable[[Any, Any], str | None]
 

@@ -8,9 +8,9 @@ import numpy as np
 
 import explorer as ex
 from explorer import course
+from explorer.api.lowering import compilation_of
 from explorer.course.cases import Case
 from explorer.course.rules import Rule
-from explorer.memory.records import BufferedProgram
 
 VECTORS = [(np.arange(1.0, n + 1) ** 2,) for n in (2, 3, 4, 7, 8)]
 
@@ -19,8 +19,7 @@ def _and_why(budget: Rule) -> Rule:
     """A budget whose complaint ends with why each copy stays, or else with what is stored."""
 
     def rule(low: ex.Lowering, case: Case) -> str | None:
-        program, complaint = low["buffered"]._ir, budget(low, case)
-        assert isinstance(program, BufferedProgram)
+        program, complaint = compilation_of(low).plan.buffered, budget(low, case)
         reasons = [f"The copy {x.name} stays, because {x.reason}" for x in program.memory.copies]
         stored = dict.fromkeys(name for nest in low.nests for name, _ in nest.writes if name != "x")
         reasons = reasons or [f"{name} has a buffer of its own" for name in stored]

@@ -7,6 +7,8 @@ import numpy as np
 
 import explorer as ex
 from explorer import course
+from explorer.api.lowering import compilation_of
+from explorer.schedule.steps import Parallel
 
 
 def _matmul(m: int, k: int, n: int) -> ex.Lowering:
@@ -93,7 +95,8 @@ def four_moves(low: Any) -> Any:
 
 
 def _one_thread(low: ex.Lowering, case: tuple[Any, ...]) -> str | None:
-    return "it uses threads, and should use lanes" if ".parallel(" in low.script else None
+    uses_threads = any(isinstance(step, Parallel) for step in compilation_of(low).steps)
+    return "it uses threads, and should use lanes" if uses_threads else None
 
 
 @course.schedule(

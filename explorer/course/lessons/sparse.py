@@ -8,7 +8,7 @@ import numpy as np
 
 import explorer as ex
 from explorer import course
-from explorer.names import listed
+from explorer.core.names import listed
 
 
 def _about_csc(question: str, answer: Any) -> str | None:

@@ -7,7 +7,7 @@ import numpy as np
 
 import explorer as ex
 from explorer.course.cases import Case
-from explorer.course.rewrites import Trial, rewrite
+from explorer.course.rewrites import PassTest, rewrite
 from explorer.course.rules import Rule
 from explorer.rewriting import Apply, Const, Slot, Var, apply, depends_on, each_expression
 
@@ -27,10 +27,10 @@ def _runs(op: str, most: int) -> Rule:
 
 @rewrite(
     trials=[
-        Trial(lambda x: x**3, [FLOATS], [_runs("power", 0)]),
-        Trial(lambda x: (x + 1) ** 3 - x**3, [INTEGERS], [_runs("power", 0)]),
-        Trial(lambda x: x**4 + x * 3, [FLOATS]),
-        Trial(lambda x: 3**x, [FLOATS]),
+        PassTest(lambda x: x**3, [FLOATS], [_runs("power", 0)]),
+        PassTest(lambda x: (x + 1) ** 3 - x**3, [INTEGERS], [_runs("power", 0)]),
+        PassTest(lambda x: x**4 + x * 3, [FLOATS]),
+        PassTest(lambda x: 3**x, [FLOATS]),
     ],
     hints=[
         'Print the nest\'s expression, as above. x ** 3 is Apply("power", [x, Const(3)]).',
@@ -50,14 +50,14 @@ def cubes(nest: Any) -> Any:
 
 @rewrite(
     trials=[
-        Trial(lambda x: x // 8, [INTEGERS], [_runs("floor_divide", 0)]),
-        Trial(lambda x: x % 4, [INTEGERS], [_runs("remainder", 0)]),
-        Trial(lambda x: x // 6 + x % 12, [INTEGERS]),
-        Trial(lambda x: x // -4 + x % -4, [INTEGERS]),
-        Trial(lambda x: x // 0 + x % 0, [INTEGERS]),
-        Trial(lambda x: 8 // x + x % x, [INTEGERS]),
-        Trial(lambda x: x // 2 + x % 2, [FLOATS]),
-        Trial(lambda x: x // 128, [INTEGERS.astype("uint8")], [_runs("floor_divide", 0)]),
+        PassTest(lambda x: x // 8, [INTEGERS], [_runs("floor_divide", 0)]),
+        PassTest(lambda x: x % 4, [INTEGERS], [_runs("remainder", 0)]),
+        PassTest(lambda x: x // 6 + x % 12, [INTEGERS]),
+        PassTest(lambda x: x // -4 + x % -4, [INTEGERS]),
+        PassTest(lambda x: x // 0 + x % 0, [INTEGERS]),
+        PassTest(lambda x: 8 // x + x % x, [INTEGERS]),
+        PassTest(lambda x: x // 2 + x % 2, [FLOATS]),
+        PassTest(lambda x: x // 128, [INTEGERS.astype("uint8")], [_runs("floor_divide", 0)]),
     ],
     hints=[
         'The ops are "floor_divide", "remainder", "right_shift" and "bitwise_and".',
@@ -89,15 +89,17 @@ def _from_five(x: Any, s: Any) -> Any:
 
 @rewrite(
     trials=[
-        Trial(lambda x, s: (x * s[:, None]).sum(1), [MATRIX, SCALES], [_runs("multiply", 3)]),
-        Trial(lambda x, s: (s[:, None] * x).sum(1) + 1, [MATRIX, SCALES], [_runs("multiply", 3)]),
-        Trial(lambda x, s: s @ x, [MATRIX, SCALES]),
-        Trial(lambda x, s: (x * s[:, None]).max(1), [MATRIX, SCALES]),
-        Trial(lambda x, s: (x * s[:, None]).max(1), [BYTES, BYTES[:, 0]]),
-        Trial(lambda x, s: (x * s[:, None]).sum(), [MATRIX, SCALES]),
-        Trial(_from_five, [MATRIX, SCALES]),
-        Trial(lambda x: np.cumsum(x * x, axis=1), [MATRIX]),
-        Trial(lambda x, s: (x * s[:, None]).sum(1), [MATRIX * 1.0, np.array([2, np.inf, 7])]),
+        PassTest(lambda x, s: (x * s[:, None]).sum(1), [MATRIX, SCALES], [_runs("multiply", 3)]),
+        PassTest(
+            lambda x, s: (s[:, None] * x).sum(1) + 1, [MATRIX, SCALES], [_runs("multiply", 3)]
+        ),
+        PassTest(lambda x, s: s @ x, [MATRIX, SCALES]),
+        PassTest(lambda x, s: (x * s[:, None]).max(1), [MATRIX, SCALES]),
+        PassTest(lambda x, s: (x * s[:, None]).max(1), [BYTES, BYTES[:, 0]]),
+        PassTest(lambda x, s: (x * s[:, None]).sum(), [MATRIX, SCALES]),
+        PassTest(_from_five, [MATRIX, SCALES]),
+        PassTest(lambda x: np.cumsum(x * x, axis=1), [MATRIX]),
+        PassTest(lambda x, s: (x * s[:, None]).sum(1), [MATRIX * 1.0, np.array([2, np.inf, 7])]),
     ],
     hints=[
         "Start from root_last. The step to match is acc + term * factor, and either operand of "

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from explorer.core.index.notation import shape_text
 from explorer.graph.build import called, separate, without_weakness
 from explorer.graph.ops.sequences import eye
 from explorer.graph.shapes import axis_of, rule
 from explorer.graph.symbolic import refuse
 from explorer.graph.tracer import implements
-from explorer.index.notation import shape_text
 
 
 @implements(np.cross)

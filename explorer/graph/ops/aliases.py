@@ -12,12 +12,12 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Any
 
+from explorer.core.signature import Tensor
 from explorer.graph import recording
-from explorer.graph.aliasing import Memory, Place, View
+from explorer.graph.aliasing import AliasedMemory, Place, View
 from explorer.graph.ops.indexing import select
 from explorer.graph.ops.updates import update, update_cells
 from explorer.graph.tracer import Tracer, implements
-from explorer.signature import Tensor
 
 
 @implements(Place)
@@ -98,5 +98,5 @@ def become(y: Tracer, result: Tracer) -> None:
     y.memory.note_write()
 
 
-def final_value(memory: Memory) -> Tensor:
+def final_value(memory: AliasedMemory) -> Tensor:
     return current_value(memory.whole)

@@ -15,6 +15,8 @@ from typing import Any
 import numpy as np
 import sympy
 
+from explorer.core.index.arithmetic import ZERO, Loaded, Subscripts, is_quasi_affine, map_loaded
+from explorer.core.index.sets import Space, constraints
 from explorer.errors import ShapeError
 from explorer.graph import recording
 from explorer.graph.aliasing import refuse_plain_target
@@ -27,8 +29,6 @@ from explorer.graph.ops.updates import update, update_at
 from explorer.graph.shapes import extents_of, require_broadcast
 from explorer.graph.symbolic import refuse
 from explorer.graph.tracer import OUT, Tracer, dispatch, implements
-from explorer.index.arithmetic import ZERO, Loaded, Subscripts, is_quasi_affine, map_loaded
-from explorer.index.sets import Space, constraints
 from explorer.structured.ir import loops_over, symbols_of
 
 

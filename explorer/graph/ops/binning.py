@@ -13,6 +13,18 @@ from typing import Any
 
 import numpy as np
 
+from explorer.core.index.arithmetic import (
+    ZERO,
+    Clamp,
+    Index,
+    Loaded,
+    Subscripts,
+    as_index,
+    loop_symbol,
+)
+from explorer.core.index.notation import shape_text
+from explorer.core.scalar import typing
+from explorer.core.scalar.expr import INT64, Var, const
 from explorer.graph import recording
 from explorer.graph.build import called, record, tensor_of, without_weakness
 from explorer.graph.forms import fill
@@ -24,10 +36,6 @@ from explorer.graph.ops.sequences import linspace
 from explorer.graph.shapes import extent_of, rule
 from explorer.graph.symbolic import Symbolic, refuse
 from explorer.graph.tracer import Tracer, implements
-from explorer.index.arithmetic import ZERO, Clamp, Index, Loaded, Subscripts, as_index, loop_symbol
-from explorer.index.notation import shape_text
-from explorer.scalar import typing
-from explorer.scalar.expr import INT64, Var, const
 from explorer.structured.ir import Check, Op, Role, loops_over, symbols_of
 
 BLOCK = 65_536

@@ -15,12 +15,12 @@ from typing import Any
 
 import numpy as np
 
+from explorer.core.scalar import typing
+from explorer.core.scalar.parts import from_parts
 from explorer.graph.build import called, tensor_of, without_weakness
 from explorer.graph.ops.elementwise import astype, elementwise
 from explorer.graph.symbolic import refuse
 from explorer.graph.tracer import Tracer, implements
-from explorer.scalar import typing
-from explorer.scalar.parts import from_parts
 
 
 def _part(function: Callable[..., Any], z: Tracer) -> Tracer:

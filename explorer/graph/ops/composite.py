@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from explorer.core.index.arithmetic import product
 from explorer.errors import ShapeError
 from explorer.graph.build import called, tensor_of, without_weakness
 from explorer.graph.integers import public
@@ -22,7 +23,6 @@ from explorer.graph.ops.reductions import mask_for
 from explorer.graph.shapes import axes_of, axis_of, rule
 from explorer.graph.symbolic import refuse
 from explorer.graph.tracer import Tracer, implements
-from explorer.index.arithmetic import product
 
 
 @implements(np.var)

@@ -15,17 +15,17 @@ from typing import Any
 
 import numpy as np
 
+from explorer.core.index.arithmetic import ZERO, Index, as_index, loop_symbol, product
+from explorer.core.index.notation import shape_text
+from explorer.core.names import listed, loop_names
+from explorer.core.scalar import typing
+from explorer.core.scalar.expr import Expr, InRange, const
 from explorer.errors import ShapeError
 from explorer.graph.build import called, holds_traced, record, without_weakness
 from explorer.graph.forms import fold
 from explorer.graph.shapes import axes_of, mismatch_remedy, rule
 from explorer.graph.symbolic import refuse
 from explorer.graph.tracer import Tracer, implements
-from explorer.index.arithmetic import ZERO, Index, as_index, loop_symbol, product
-from explorer.index.notation import shape_text
-from explorer.names import listed, loop_names
-from explorer.scalar import typing
-from explorer.scalar.expr import Expr, InRange, const
 from explorer.structured.ir import loops_over, symbols_of
 
 Labels = Sequence[Hashable]

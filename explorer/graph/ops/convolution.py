@@ -14,15 +14,15 @@ from typing import Any
 
 import numpy as np
 
+from explorer.core.index.arithmetic import ZERO, Clamp, FloorDiv, Index, Max, Min
+from explorer.core.index.simplify import simplify
+from explorer.core.scalar import typing
+from explorer.core.scalar.expr import Expr, InRange, const
 from explorer.graph import recording
 from explorer.graph.build import record, without_weakness
 from explorer.graph.forms import fold
 from explorer.graph.shapes import rule
 from explorer.graph.tracer import Tracer, implements
-from explorer.index.arithmetic import ZERO, Clamp, FloorDiv, Index, Max, Min
-from explorer.index.simplify import simplify
-from explorer.scalar import typing
-from explorer.scalar.expr import Expr, InRange, const
 from explorer.structured.ir import loops_over, symbols_of
 
 

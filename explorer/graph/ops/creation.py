@@ -14,6 +14,9 @@ from typing import Any
 import numpy as np
 
 from explorer import reference
+from explorer.core.index.arithmetic import Subscripts
+from explorer.core.scalar import typing
+from explorer.core.scalar.expr import Const, Expr
 from explorer.errors import ShapeError
 from explorer.graph import recording
 from explorer.graph.build import called, plain_array, record, separate, tensor_of
@@ -24,9 +27,6 @@ from explorer.graph.ops.generic import require_safe
 from explorer.graph.shapes import shape_of
 from explorer.graph.symbolic import Symbolic
 from explorer.graph.tracer import Tracer, implements
-from explorer.index.arithmetic import Subscripts
-from explorer.scalar import typing
-from explorer.scalar.expr import Const, Expr
 
 
 @implements(np.full)

@@ -13,6 +13,11 @@ from typing import Any
 import numpy as np
 
 from explorer import reference
+from explorer.core.index.arithmetic import loop_symbol
+from explorer.core.scalar import reducers, typing
+from explorer.core.scalar.expr import DType, Expr, Var, free_symbols, loads, replaced
+from explorer.core.scalar.reducers import State
+from explorer.core.scalar.typing import Number
 from explorer.errors import ShapeError
 from explorer.graph import recording
 from explorer.graph.build import record, without_weakness
@@ -21,12 +26,7 @@ from explorer.graph.forms import RESULT, reduction
 from explorer.graph.ops.reductions import Axes
 from explorer.graph.shapes import axes_of, extents_of
 from explorer.graph.symbolic import refuse
-from explorer.index.arithmetic import loop_symbol
 from explorer.reference.reducing import broken_law
-from explorer.scalar import reducers, typing
-from explorer.scalar.expr import DType, Expr, Var, free_symbols, loads, replaced
-from explorer.scalar.reducers import State
-from explorer.scalar.typing import Number
 from explorer.structured.ir import Write
 
 
@@ -46,42 +46,50 @@ class Reducer:
     commutative: bool = True
 
     def __post_init__(self) -> None:
-        if not self._start or not all(isinstance(x, Number | np.generic) for x in self._start):
+        starts = _as_tuple(self.identity)
+        if not starts or not all(isinstance(x, Number | np.generic) for x in starts):
             raise ShapeError(
                 f"The identity is {self.identity!r}.", "It must be a number, or a tuple of numbers."
             )
 
-    # The same functions, on states that are always tuples.
+
+@dataclass(frozen=True)
+class OnTuples:
+    """A reducer's functions, on states that are always tuples."""
+
+    given: Reducer
 
     @property
-    def _start(self) -> tuple[Any, ...]:
-        return _as_tuple(self.identity)
+    def start(self) -> tuple[Any, ...]:
+        return _as_tuple(self.given.identity)
 
     def _packed(self, state: Sequence[Any]) -> Any:
-        return tuple(state) if isinstance(self.identity, tuple | list) else state[0]
+        return tuple(state) if isinstance(self.given.identity, tuple | list) else state[0]
 
     def _unpacked(self, state: Any, what: str) -> tuple[Any, ...]:
-        if len(_as_tuple(state)) != len(self._start):
+        if len(_as_tuple(state)) != len(self.start):
             raise ShapeError(
-                f"{what} returns {len(_as_tuple(state))} values, not {len(self._start)}.",
+                f"{what} returns {len(_as_tuple(state))} values, not {len(self.start)}.",
                 "Return one for each slot of the state.",
             )
         return _as_tuple(state)
 
-    def _step(self, state: Sequence[Any], x: Any) -> tuple[Any, ...]:
+    def step(self, state: Sequence[Any], x: Any) -> tuple[Any, ...]:
         return self._unpacked(
-            call_with(self.step, [self._packed(state), x], "step", "(state, x)"), "step"
+            call_with(self.given.step, [self._packed(state), x], "step", "(state, x)"), "step"
         )
 
-    def _merge(self, a: Sequence[Any], b: Sequence[Any]) -> tuple[Any, ...]:
-        merged = call_with(self.merge, [self._packed(a), self._packed(b)], "merge", "two states")
+    def merge(self, a: Sequence[Any], b: Sequence[Any]) -> tuple[Any, ...]:
+        merged = call_with(
+            self.given.merge, [self._packed(a), self._packed(b)], "merge", "two states"
+        )
         return self._unpacked(merged, "merge")
 
-    def _finish(self, state: Sequence[Any]) -> Any:
+    def finish(self, state: Sequence[Any]) -> Any:
         packed = self._packed(state)
-        if self.finish is None:
+        if self.given.finish is None:
             return packed
-        return call_with(self.finish, [packed], "finish", "the state")
+        return call_with(self.given.finish, [packed], "finish", "the state")
 
 
 def _as_tuple(value: Any) -> tuple[Any, ...]:
@@ -94,20 +102,19 @@ def reduce(x: Any, reducer: Reducer, axis: Any = None) -> Any:
         raise ShapeError(
             f"{reducer!r} is not a reducer.", "Make one: ex.Reducer(identity, step, merge)."
         )
+    folding = OnTuples(reducer)
     if not recording.is_tracing():
         along = tuple(sorted(axes_of(axis, len(extents_of(x)))))
-        return reference.reduce(
-            np.asarray(x), reducer._start, reducer._step, reducer._finish, along
-        )
+        return reference.reduce(np.asarray(x), folding.start, folding.step, folding.finish, along)
 
     source = without_weakness(x)
     axes = Axes.of(source, axis, keepdims=False)
-    traced = _traced(reducer, source.dtype)
+    traced = _traced(folding, source.dtype)
     state = _variables("state", traced.identity)
-    finished = reducer._finish([Element(variable) for variable in state])
+    finished = folding.finish([Element(variable) for variable in state])
     values = [typing.cast(v, typing.common_dtype(v)) for v in map(operand_of, _as_tuple(finished))]
     _require_self_contained(values, state)
-    functions = reducer._start, reducer._step, reducer._merge, reducer._finish
+    functions = folding.start, folding.step, folding.merge, folding.finish
     if law := broken_law(*functions, reducer.commutative, source.dtype):
         raise ShapeError(*law)
 
@@ -139,26 +146,26 @@ def _require_self_contained(bodies: Sequence[Expr], parameters: State) -> None:
         )
 
 
-def _traced(reducer: Reducer, dtype: DType) -> reducers.Reducer:
+def _traced(folding: OnTuples, dtype: DType) -> reducers.ScalarReducer:
     """Call the learner's functions once, so that every later use is a substitution."""
     element = Var(loop_symbol("%x"), dtype)
-    starts = [operand_of(start) for start in reducer._start]
-    dtypes = settled_dtypes(starts, lambda state: reducer._step(state, Element(element)))
+    starts = [operand_of(start) for start in folding.start]
+    dtypes = settled_dtypes(starts, lambda state: folding.step(state, Element(element)))
     identity = tuple(map(typing.cast, starts, dtypes))
     a, b = _variables("a", identity), _variables("b", identity)
 
     def trees(values: Sequence[Any]) -> State:
         return tuple(map(typing.cast, map(operand_of, values), dtypes))
 
-    stepped = trees(reducer._step([Element(x) for x in a], Element(element)))
-    merged = trees(reducer._merge([Element(x) for x in a], [Element(x) for x in b]))
+    stepped = trees(folding.step([Element(x) for x in a], Element(element)))
+    merged = trees(folding.merge([Element(x) for x in a], [Element(x) for x in b]))
     _require_self_contained(stepped + merged, (*a, *b, element))
-    return reducers.Reducer(
+    return reducers.ScalarReducer(
         "custom",
         tuple(f"acc{n}" for n in range(len(a))) if len(a) > 1 else ("acc",),
         identity,
         lambda state, x, _: _applied(stepped, (*a, element), (*state, x)),
         lambda left, right: _applied(merged, a + b, left + right),
-        commutes=bool(reducer.commutative),
+        commutes=bool(folding.given.commutative),
         rounds=any(slot.kind in "fc" for slot in dtypes),
     )

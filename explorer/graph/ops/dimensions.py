@@ -15,12 +15,12 @@ from typing import Any
 
 import numpy as np
 
+from explorer.core.index.arithmetic import ZERO, Index, Loaded, Shape, Subscripts, as_index
+from explorer.core.index.notation import shape_text
 from explorer.errors import ShapeError
 from explorer.graph.ops.indexing import index_array
 from explorer.graph.shapes import rule
 from explorer.graph.tracer import Tracer
-from explorer.index.arithmetic import ZERO, Index, Loaded, Shape, Subscripts, as_index
-from explorer.index.notation import shape_text
 
 Axes = tuple[int, ...]
 

@@ -15,6 +15,11 @@ from typing import Any
 import numpy as np
 import sympy
 
+from explorer.core.index.arithmetic import ZERO, Subscripts
+from explorer.core.scalar import typing
+from explorer.core.scalar.expr import BOOL, INT64, Const, DType, Expr, Load
+from explorer.core.scalar.table import COMPARISONS
+from explorer.core.scalar.typing import Number, Operand, Weak
 from explorer.errors import DomainError
 from explorer.graph import recording
 from explorer.graph.build import record, tensor_of, without_weakness
@@ -24,11 +29,6 @@ from explorer.graph.ops.python_ints import is_one_integer, may_be_negative, requ
 from explorer.graph.shapes import broadcast_shapes, rule, stretched
 from explorer.graph.symbolic import refuse
 from explorer.graph.tracer import GENERAL_REMEDY, HANDLERS, REMEDIES, Tracer, dispatch, implements
-from explorer.index.arithmetic import ZERO, Subscripts
-from explorer.scalar import typing
-from explorer.scalar.expr import BOOL, INT64, Const, DType, Expr, Load
-from explorer.scalar.table import COMPARISONS
-from explorer.scalar.typing import Number, Operand, Weak
 from explorer.structured.ir import Check
 
 UFUNC_METHODS: dict[tuple[np.ufunc, str], Any] = {

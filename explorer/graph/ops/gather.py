@@ -13,6 +13,9 @@ from typing import Any
 import numpy as np
 
 from explorer import reference
+from explorer.core.index.arithmetic import Clamp, Index, Shape, Subscripts
+from explorer.core.index.notation import shape_text
+from explorer.core.scalar.expr import Expr
 from explorer.errors import ShapeError
 from explorer.graph import recording
 from explorer.graph.build import record, without_weakness
@@ -20,9 +23,6 @@ from explorer.graph.forms import fill
 from explorer.graph.ops.dimensions import GATHER_NAMES, parse, signed_indices
 from explorer.graph.ops.indexing import checked, index_array, wrapped
 from explorer.graph.shapes import axis_of, extents_of, rule, shape_of
-from explorer.index.arithmetic import Clamp, Index, Shape, Subscripts
-from explorer.index.notation import shape_text
-from explorer.scalar.expr import Expr
 
 
 def require_integers(indices: Any) -> None:

@@ -11,6 +11,12 @@ from dataclasses import replace
 from typing import Any
 
 from explorer import limits, reference
+from explorer.core.index.arithmetic import Shape, Subscripts, loop_symbol
+from explorer.core.index.notation import IndexNotation
+from explorer.core.scalar import typing
+from explorer.core.scalar.expr import DType, replaced
+from explorer.core.scalar.reducers import recognise
+from explorer.core.signature import Tensor
 from explorer.errors import ShapeError, UnsupportedError
 from explorer.graph import recording
 from explorer.graph.build import record, without_weakness
@@ -26,16 +32,10 @@ from explorer.graph.forms import RESULT, accumulator
 from explorer.graph.shapes import shape_of
 from explorer.graph.symbolic import Symbolic
 from explorer.graph.tracer import Tracer
-from explorer.index.arithmetic import Shape, Subscripts, loop_symbol
-from explorer.index.notation import IndexNotation
-from explorer.scalar import typing
-from explorer.scalar.expr import DType, replaced
-from explorer.scalar.reducers import recognise
-from explorer.signature import Tensor
 from explorer.structured.ir import (
     Combiner,
     Loop,
-    MapReduce,
+    Nest,
     Role,
     Slot,
     Write,
@@ -192,10 +192,10 @@ def _traced(
 
     monoid = recognise(stepped, acc)
     combiner = Combiner.of(monoid) if monoid else Combiner("custom", commutes=False)
-    nest = MapReduce(RESULT, loops, (Write(RESULT, cell, value),), (slot,), combiner)
+    nest = Nest(RESULT, loops, (Write(RESULT, cell, value),), (slot,), combiner)
     if nest.is_map:  # With no reduction loop, the combiner runs once, on init.
         once = replaced(value, {acc: replaced(stepped, {acc: slot.init})})
-        nest = MapReduce(RESULT, loops, (Write(RESULT, cell, once),))
+        nest = Nest(RESULT, loops, (Write(RESULT, cell, once),))
     _require_exact_cover(nest, Tensor("result", shape, value.dtype))
     for element in (*elements, *post_elements):  # Even a read that the combiner ignores.
         require_safe(replace(nest, slots=(Slot(acc, acc, element.expr),), writes=()))
@@ -207,7 +207,7 @@ def _traced(
     return record("map_reduce", None, arguments, {}, shape, nest)
 
 
-def _require_exact_cover(nest: MapReduce, result: Tensor) -> None:
+def _require_exact_cover(nest: Nest, result: Tensor) -> None:
     outside = recording.current().ranges
     cell = nest.writes[0].subscripts
     fault = escape(result, cell, ranges_inside(nest.loops, outside))
@@ -221,7 +221,7 @@ def _require_exact_cover(nest: MapReduce, result: Tensor) -> None:
         )
 
 
-def require_safe(nest: MapReduce) -> None:
+def require_safe(nest: Nest) -> None:
     """Refuse a read of the learner's that leaves its tensor."""
     trace = recording.current()
     names = trace.final_names()

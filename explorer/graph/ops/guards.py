@@ -12,6 +12,8 @@ from typing import Any
 
 import numpy as np
 
+from explorer.core.index.arithmetic import ZERO, Index
+from explorer.core.signature import Guard
 from explorer.errors import BeyondLimit, DomainError, ExplorerError
 from explorer.graph import recording
 from explorer.graph.build import record, tensor_of
@@ -19,8 +21,6 @@ from explorer.graph.forms import RESULT, fill
 from explorer.graph.integers import SymbolicInt
 from explorer.graph.origins import current_origin
 from explorer.graph.tracer import Tracer, implements
-from explorer.index.arithmetic import ZERO, Index
-from explorer.signature import Guard
 from explorer.structured.ir import Check
 
 

@@ -9,15 +9,15 @@ from __future__ import annotations
 
 from typing import Any
 
+from explorer.core.index.arithmetic import Held, Index, Progression
+from explorer.core.scalar.expr import IndexValue
+from explorer.core.signature import Requirement
 from explorer.graph import recording
 from explorer.graph.build import record, tensor_of
 from explorer.graph.forms import RESULT, fill
 from explorer.graph.origins import current_origin, variable_holding
 from explorer.graph.shapes import rule
 from explorer.graph.tracer import Tracer
-from explorer.index.arithmetic import Held, Index, Progression
-from explorer.scalar.expr import IndexValue
-from explorer.signature import Requirement
 from explorer.structured.ir import ANY_INTEGER, Bind
 
 

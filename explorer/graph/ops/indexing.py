@@ -17,6 +17,17 @@ from typing import Any
 import numpy as np
 import sympy
 
+from explorer.core.index.arithmetic import (
+    ONE,
+    ZERO,
+    Index,
+    Loaded,
+    Shape,
+    Subscripts,
+    Wrap,
+    is_quasi_affine,
+)
+from explorer.core.index.notation import shape_text
 from explorer.errors import ShapeError
 from explorer.graph import recording
 from explorer.graph.build import called, record, tensor_of, without_weakness
@@ -27,17 +38,6 @@ from explorer.graph.ops.slices import may_miss, position_of, run_of
 from explorer.graph.shapes import axis_of, broadcast_shapes, extent_of, stretched
 from explorer.graph.symbolic import Symbolic, refuse
 from explorer.graph.tracer import HANDLERS, SELECTIONS, Tracer, implements
-from explorer.index.arithmetic import (
-    ONE,
-    ZERO,
-    Index,
-    Loaded,
-    Shape,
-    Subscripts,
-    Wrap,
-    is_quasi_affine,
-)
-from explorer.index.notation import shape_text
 from explorer.structured.ir import Check
 
 

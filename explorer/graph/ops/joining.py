@@ -16,6 +16,10 @@ from typing import Any
 import numpy as np
 
 from explorer import limits
+from explorer.core.index.arithmetic import ZERO, Clamp, Index, Max, Min, Rem, Subscripts, as_index
+from explorer.core.index.notation import shape_text
+from explorer.core.scalar import typing
+from explorer.core.scalar.expr import Const, Expr, IfNonEmpty, InRange, const
 from explorer.errors import ShapeError, UnsupportedError
 from explorer.graph import recording
 from explorer.graph.build import record, without_weakness
@@ -24,10 +28,6 @@ from explorer.graph.forms import fill
 from explorer.graph.shapes import axis_of, mismatch_remedy, shape_of, symbolic_product
 from explorer.graph.symbolic import Symbolic, refuse
 from explorer.graph.tracer import Tracer, implements
-from explorer.index.arithmetic import ZERO, Clamp, Index, Max, Min, Rem, Subscripts, as_index
-from explorer.index.notation import shape_text
-from explorer.scalar import typing
-from explorer.scalar.expr import Const, Expr, IfNonEmpty, InRange, const
 
 PAD_MODES = ("constant", "edge", "reflect", "symmetric", "wrap")
 

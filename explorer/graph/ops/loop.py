@@ -11,6 +11,16 @@ from contextvars import ContextVar
 from typing import Any
 
 from explorer import limits, reference
+from explorer.core.index.arithmetic import (
+    ZERO,
+    Counter,
+    Index,
+    Progression,
+    as_index,
+    is_quasi_affine,
+)
+from explorer.core.names import counted
+from explorer.core.signature import Tensor
 from explorer.errors import ShapeError
 from explorer.graph import recording
 from explorer.graph.build import as_array, tensor_of, without_weakness
@@ -20,9 +30,6 @@ from explorer.graph.regions import RegionBuilder
 from explorer.graph.shapes import extent_of, extents_of
 from explorer.graph.symbolic import refuse
 from explorer.graph.tracer import Tracer
-from explorer.index.arithmetic import ZERO, Counter, Index, Progression, as_index, is_quasi_affine
-from explorer.names import counted
-from explorer.signature import Tensor
 from explorer.structured.regions import Flow
 
 Step = Callable[[Any, list[Any]], Sequence[Any]]

@@ -15,6 +15,8 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from explorer.core.scalar.expr import DType
+from explorer.core.scalar.reducers import monoid
 from explorer.errors import ShapeError
 from explorer.graph import recording
 from explorer.graph.build import tensor_of
@@ -33,8 +35,6 @@ from explorer.graph.tracer import (
     dispatch,
     implements,
 )
-from explorer.scalar.expr import DType
-from explorer.scalar.reducers import monoid
 
 REDUCTIONS = (np.sum, np.prod, np.mean, np.var, np.std, np.any, np.all)
 EXTREMES = {np.max: "max", np.amax: "max", np.min: "min", np.amin: "min"}

@@ -14,6 +14,8 @@ from typing import Any
 import numpy as np
 
 from explorer import limits, reference
+from explorer.core.index.arithmetic import as_index
+from explorer.core.scalar.reducers import ranking
 from explorer.errors import ShapeError, UnsupportedError
 from explorer.graph import recording
 from explorer.graph.build import record, without_weakness
@@ -21,8 +23,6 @@ from explorer.graph.forms import RESULT, reduction
 from explorer.graph.ops.reductions import Axes
 from explorer.graph.shapes import axis_of, extents_of
 from explorer.graph.tracer import Tracer, implements
-from explorer.index.arithmetic import as_index
-from explorer.scalar.reducers import ranking
 from explorer.structured.ir import Write
 
 

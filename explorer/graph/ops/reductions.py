@@ -14,6 +14,10 @@ from typing import Any
 
 import numpy as np
 
+from explorer.core.index.arithmetic import ONE, ZERO, Shape, Subscripts, product
+from explorer.core.scalar import typing
+from explorer.core.scalar.expr import FLOAT64, DType, IndexValue, Load, const
+from explorer.core.scalar.reducers import MONOIDS, State, monoid
 from explorer.graph import recording
 from explorer.graph.build import called, record, tensor_of, without_weakness
 from explorer.graph.elements import operand_of
@@ -21,10 +25,6 @@ from explorer.graph.forms import RESULT, fold, reduction
 from explorer.graph.ops.elementwise import must_fit
 from explorer.graph.shapes import axes_of, axis_of, require_broadcast, rule
 from explorer.graph.tracer import Tracer, implements
-from explorer.index.arithmetic import ONE, ZERO, Shape, Subscripts, product
-from explorer.scalar import typing
-from explorer.scalar.expr import FLOAT64, DType, IndexValue, Load, const
-from explorer.scalar.reducers import MONOIDS, State, monoid
 from explorer.structured.ir import Loop, Role, Write, loops_over, symbols_of
 
 

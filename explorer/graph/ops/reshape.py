@@ -13,15 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from explorer.errors import ShapeError
-from explorer.graph import recording
-from explorer.graph.build import separate, without_weakness
-from explorer.graph.integers import public
-from explorer.graph.ops.views import view
-from explorer.graph.shapes import extent_of, one_or_many, shape_of, symbolic_product
-from explorer.graph.symbolic import refuse
-from explorer.graph.tracer import Tracer, implements
-from explorer.index.arithmetic import (
+from explorer.core.index.arithmetic import (
     ZERO,
     FloorDiv,
     Shape,
@@ -31,9 +23,17 @@ from explorer.index.arithmetic import (
     linearize,
     product,
 )
-from explorer.index.notation import shape_text
-from explorer.index.ranges import Ranges
-from explorer.index.simplify import simplify
+from explorer.core.index.notation import shape_text
+from explorer.core.index.ranges import Ranges
+from explorer.core.index.simplify import simplify
+from explorer.errors import ShapeError
+from explorer.graph import recording
+from explorer.graph.build import separate, without_weakness
+from explorer.graph.integers import public
+from explorer.graph.ops.views import view
+from explorer.graph.shapes import extent_of, one_or_many, shape_of, symbolic_product
+from explorer.graph.symbolic import refuse
+from explorer.graph.tracer import Tracer, implements
 from explorer.structured.ir import loops_over, ranges_inside, symbols_of
 
 

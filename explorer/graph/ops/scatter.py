@@ -15,6 +15,11 @@ from typing import Any
 import numpy as np
 
 from explorer import reference
+from explorer.core.index.arithmetic import ZERO, Clamp, Index, Shape, Subscripts, loop_symbol
+from explorer.core.index.notation import shape_text
+from explorer.core.scalar import typing
+from explorer.core.scalar.expr import TRUE, Expr, InRange, Load, Var, replaced
+from explorer.core.scalar.reducers import recognise
 from explorer.errors import ShapeError
 from explorer.graph import recording
 from explorer.graph.build import record, without_weakness
@@ -26,12 +31,7 @@ from explorer.graph.ops.generic import require_safe
 from explorer.graph.ops.indexing import checked, index_array, wrapped
 from explorer.graph.shapes import axis_of, extents_of, rule
 from explorer.graph.tracer import Tracer
-from explorer.index.arithmetic import ZERO, Clamp, Index, Shape, Subscripts, loop_symbol
-from explorer.index.notation import shape_text
-from explorer.scalar import typing
-from explorer.scalar.expr import TRUE, Expr, InRange, Load, Var, replaced
-from explorer.scalar.reducers import recognise
-from explorer.structured.ir import Combiner, Loop, MapReduce, Role, Write, loops_over, symbols_of
+from explorer.structured.ir import Combiner, Loop, Nest, Role, Write, loops_over, symbols_of
 
 COMBINERS: dict[str, Callable[..., Any]] = {
     "replace": lambda current, update: update,
@@ -69,7 +69,7 @@ def _form(
     extents: Shape,
     combine: Any,
     target: Callable[[Subscripts], tuple[Subscripts, Expr]],
-) -> tuple[MapReduce, MapReduce]:
+) -> tuple[Nest, Nest]:
     """`target` gives an update's cell, and whether the update applies."""
     loops = loops_over((), extents, Role.UPDATE)
     cell, applies = target(symbols_of(loops))
@@ -78,7 +78,7 @@ def _form(
     combined = typing.cast(
         operand_of(_combiner(combine)(Element(current), Element(update))), x.dtype
     )
-    require_safe(MapReduce(RESULT, loops, (Write(RESULT, (), combined),)))
+    require_safe(Nest(RESULT, loops, (Write(RESULT, (), combined),)))
     name = combine if isinstance(combine, str) else "custom"
     return fill(x.extents, x.at), combining(loops, cell, name, current, combined, applies)
 
@@ -90,13 +90,13 @@ def combining(
     current: Var,
     combined: Expr,
     applies: Expr = TRUE,
-) -> MapReduce:
+) -> Nest:
     """The nest result[cell] = combined, in which `current` stands for what the cell holds."""
     held = Load(RESULT, cell, current.dtype)
     value = replaced(combined, {current: held})
     monoid = recognise(combined, current)
     combiner = Combiner(name, monoid is not None, monoid)
-    return MapReduce(RESULT, loops, (Write(RESULT, cell, value, applies),), combiner=combiner)
+    return Nest(RESULT, loops, (Write(RESULT, cell, value, applies),), combiner=combiner)
 
 
 def _meaning(definition: Callable[..., Any], combine: Any) -> Callable[..., Any] | None:

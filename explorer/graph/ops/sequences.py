@@ -12,6 +12,9 @@ from typing import Any
 
 import numpy as np
 
+from explorer.core.index.arithmetic import ZERO, FloorDiv, Max
+from explorer.core.index.ranges import Ranges
+from explorer.core.index.simplify import simplify
 from explorer.errors import ShapeError
 from explorer.graph.build import called, tensor_of, without_weakness
 from explorer.graph.integers import SymbolicInt, public
@@ -19,9 +22,6 @@ from explorer.graph.ops.creation import constant, generate
 from explorer.graph.shapes import extent_of, shape_of
 from explorer.graph.symbolic import Symbolic, refuse
 from explorer.graph.tracer import Tracer, implements
-from explorer.index.arithmetic import ZERO, FloorDiv, Max
-from explorer.index.ranges import Ranges
-from explorer.index.simplify import simplify
 
 
 @implements(np.arange)

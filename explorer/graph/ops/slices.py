@@ -23,17 +23,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from explorer.errors import BeyondLimit, OutOfBounds, ShapeError
-from explorer.graph import recording
-from explorer.graph.build import tensor_of
-from explorer.graph.dependence import literal_gap, require_not_an_argument
-from explorer.graph.integers import SymbolicInt, public
-from explorer.graph.ops.guards import fail_if
-from explorer.graph.ops.held import held, whole_number
-from explorer.graph.shapes import extent_of
-from explorer.graph.symbolic import refuse
-from explorer.graph.tracer import Tracer
-from explorer.index.arithmetic import (
+from explorer.core.index.arithmetic import (
     ONE,
     ZERO,
     Index,
@@ -47,12 +37,22 @@ from explorer.index.arithmetic import (
     is_quasi_affine,
     substitute,
 )
-from explorer.index.notation import IndexNotation
-from explorer.index.sets import counterexample, describe_point
-from explorer.index.simplify import simplify
+from explorer.core.index.notation import IndexNotation
+from explorer.core.index.sets import counterexample, describe_point
+from explorer.core.index.simplify import simplify
+from explorer.errors import BeyondLimit, OutOfBounds, ShapeError
+from explorer.graph import recording
+from explorer.graph.build import tensor_of
+from explorer.graph.dependence import literal_gap, require_not_an_argument
+from explorer.graph.integers import SymbolicInt, public
+from explorer.graph.ops.guards import fail_if
+from explorer.graph.ops.held import held, whole_number
+from explorer.graph.shapes import extent_of
+from explorer.graph.symbolic import refuse
+from explorer.graph.tracer import Tracer
 
 
-class Run(NamedTuple):
+class SliceRange(NamedTuple):
     """The cells start, start + step, … that a slice picks."""
 
     start: Index
@@ -88,7 +88,7 @@ def is_computed(end: Any) -> bool:
     return is_product or isinstance(end, Tracer)
 
 
-def run_of(key: slice, extent: Index) -> Run:
+def run_of(key: slice, extent: Index) -> SliceRange:
     if isinstance(key.step, Tracer):
         refuse(
             "A slice cannot step by a traced value.",
@@ -104,7 +104,9 @@ def run_of(key: slice, extent: Index) -> Run:
     if all(x is None or x.is_Integer for x in (extent, *ends)):
         begin, end = (None if x is None else int(x) for x in ends)
         cells = range(int(extent))[begin:end:step]
-        return Run(as_index(cells.start), step if len(cells) > 1 else 1, as_index(len(cells)))
+        return SliceRange(
+            as_index(cells.start), step if len(cells) > 1 else 1, as_index(len(cells))
+        )
     given = [end for end in ends if end is not None]
     if counters_in(extent, *given):
         return _moving_slice(ends, step, extent)
@@ -123,9 +125,9 @@ def run_of(key: slice, extent: Index) -> Run:
     start, stop = resolved(ends[0], first), resolved(ends[1], last)
     span = (stop - start) * (1 if step > 0 else -1)
     if recording.is_certain(-span):
-        return Run(ZERO, 1, ZERO)
+        return SliceRange(ZERO, 1, ZERO)
     recording.require(span, "This slice ends before it starts.")
-    return Run(start, step, simplify(ceil_div(span, abs(step)), recording.current().ranges))
+    return SliceRange(start, step, simplify(ceil_div(span, abs(step)), recording.current().ranges))
 
 
 def _moving_position(position: Index, extent: Index, axis: int) -> Index:
@@ -147,7 +149,7 @@ def _moving_position(position: Index, extent: Index, axis: int) -> Index:
     return _from_front(position, extent)
 
 
-def _moving_slice(ends: list[Index | None], step: int, extent: Index) -> Run:
+def _moving_slice(ends: list[Index | None], step: int, extent: Index) -> SliceRange:
     low, high = (ZERO, extent) if step > 0 else (-ONE, extent - 1)
 
     def clipped(end: Index | None, default: Index) -> Index:
@@ -155,10 +157,10 @@ def _moving_slice(ends: list[Index | None], step: int, extent: Index) -> Run:
 
     start, stop = map(clipped, ends, (low, high) if step > 0 else (high, low))
     span = greatest((stop - start) * (1 if step > 0 else -1), ZERO)
-    return Run(start, step, simplify(ceil_div(span, abs(step)), recording.current().ranges))
+    return SliceRange(start, step, simplify(ceil_div(span, abs(step)), recording.current().ranges))
 
 
-def _loaded_slice(first: Any, last: Any, step: int, extent: Index) -> Run:
+def _loaded_slice(first: Any, last: Any, step: int, extent: Index) -> SliceRange:
     """Each end is wrapped and clipped when the program runs, and is then a size."""
     low, high = (ZERO, extent) if step > 0 else (-ONE, extent - 1)
     require_not_an_argument(first, last)
@@ -180,10 +182,10 @@ def _loaded_slice(first: Any, last: Any, step: int, extent: Index) -> Run:
     else:
         start = high if first is None else clipped(first, "start", low, high)
         stop = low if last is None else clipped(last, "stop", low, start)
-    return Run(start, step, simplify(Progression(start, stop, step).length, trace.ranges))
+    return SliceRange(start, step, simplify(Progression(start, stop, step).length, trace.ranges))
 
 
-def _whole_window(start: Tracer, width: int, step: int, extent: Index) -> Run:
+def _whole_window(start: Tracer, width: int, step: int, extent: Index) -> SliceRange:
     """x[p:p + 3], with a length of 3 whatever p is. A window that is cut short is an error."""
     low, high = (ZERO, extent - width) if step > 0 else (as_index(-width), extent - 1)
     recording.require(high - low, f"A slice of {abs(width)} cells does not fit in its axis.")
@@ -195,7 +197,7 @@ def _whole_window(start: Tracer, width: int, step: int, extent: Index) -> Run:
         BeyondLimit,
     )
     length = Progression(ZERO, as_index(width), step).length
-    return Run(held(start, "start", Progression(low, high + 1)), step, length)
+    return SliceRange(held(start, "start", Progression(low, high + 1)), step, length)
 
 
 def _from_front(position: Index, extent: Index) -> Index:

@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from explorer.core.index.arithmetic import product
+from explorer.core.index.notation import shape_text
 from explorer.errors import ShapeError
 from explorer.graph import recording
 from explorer.graph.build import called, without_weakness
@@ -17,8 +19,6 @@ from explorer.graph.ops.elementwise import as_ufunc_result
 from explorer.graph.ops.guards import require_all
 from explorer.graph.shapes import axes_of, rule
 from explorer.graph.tracer import Tracer, implements
-from explorer.index.arithmetic import product
-from explorer.index.notation import shape_text
 
 
 @implements(np.average)

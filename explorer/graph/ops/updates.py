@@ -21,6 +21,10 @@ from typing import Any
 import numpy as np
 
 from explorer import reference
+from explorer.core.index.arithmetic import ONE, ZERO, Subscripts, loop_symbol
+from explorer.core.index.notation import shape_text
+from explorer.core.scalar import typing
+from explorer.core.scalar.expr import Const, DType, Expr, Var
 from explorer.errors import DomainError, ShapeError
 from explorer.graph import recording
 from explorer.graph.build import (
@@ -38,10 +42,6 @@ from explorer.graph.ops.scatter import combining
 from explorer.graph.shapes import require_broadcast, stretched
 from explorer.graph.symbolic import refuse
 from explorer.graph.tracer import Tracer
-from explorer.index.arithmetic import ONE, ZERO, Subscripts, loop_symbol
-from explorer.index.notation import shape_text
-from explorer.scalar import typing
-from explorer.scalar.expr import Const, DType, Expr, Var
 from explorer.structured.ir import Check, Op, Role, loops_over, symbols_of
 
 EXACT_WHEN_NARROWED = (np.add, np.subtract, np.multiply, np.maximum, np.minimum)

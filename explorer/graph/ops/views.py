@@ -17,6 +17,21 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view as numpy_sliding_window_view
 
 from explorer import limits
+from explorer.core.index.arithmetic import (
+    ONE,
+    ZERO,
+    FloorDiv,
+    Index,
+    Max,
+    Min,
+    Rem,
+    Subscripts,
+    Wrap,
+    product,
+)
+from explorer.core.index.notation import shape_text
+from explorer.core.index.simplify import simplify
+from explorer.core.scalar.expr import Expr
 from explorer.errors import ShapeError
 from explorer.graph import recording
 from explorer.graph.build import record, tensor_of, without_weakness
@@ -35,21 +50,6 @@ from explorer.graph.shapes import (
 )
 from explorer.graph.symbolic import refuse
 from explorer.graph.tracer import Tracer, implements
-from explorer.index.arithmetic import (
-    ONE,
-    ZERO,
-    FloorDiv,
-    Index,
-    Max,
-    Min,
-    Rem,
-    Subscripts,
-    Wrap,
-    product,
-)
-from explorer.index.notation import shape_text
-from explorer.index.simplify import simplify
-from explorer.scalar.expr import Expr
 
 COPYING = (np.copy, np.roll, np.tile, np.repeat)
 READ_ONLY = (np.broadcast_to, np.diagonal, numpy_sliding_window_view)

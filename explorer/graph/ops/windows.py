@@ -15,17 +15,17 @@ from typing import Any
 import numpy as np
 
 from explorer import reference
+from explorer.core.index.arithmetic import FloorDiv, Index, Shape, as_index, loop_symbol, product
+from explorer.core.index.notation import shape_text
+from explorer.core.index.simplify import simplify
+from explorer.core.scalar import typing
+from explorer.core.scalar.reducers import MONOIDS
 from explorer.errors import ShapeError
 from explorer.graph import recording
 from explorer.graph.build import called, record, without_weakness
 from explorer.graph.forms import fold
 from explorer.graph.shapes import extents_of
 from explorer.graph.tracer import Tracer
-from explorer.index.arithmetic import FloorDiv, Index, Shape, as_index, loop_symbol, product
-from explorer.index.notation import shape_text
-from explorer.index.simplify import simplify
-from explorer.scalar import typing
-from explorer.scalar.reducers import MONOIDS
 from explorer.structured.ir import Loop, loops_over, symbols_of
 
 Numbers = tuple[int, ...]

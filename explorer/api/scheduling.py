@@ -1,0 +1,172 @@
+"""The schedule steps, as methods of a `Lowering`.
+
+Each returns a new lowering, or raises `IllegalSchedule`. Each takes `nest=`, needed only where
+several nests have the loop, and `force=True`, which applies an order that is known to be wrong
+so that `check()` can show the damage.
+"""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from dataclasses import replace
+from typing import Literal, Self
+
+from explorer.api.nest import NestInfo
+from explorer.compilation.record import Compilation
+from explorer.draw.render import render
+from explorer.draw.schedule import conflict_picture
+from explorer.draw.stages import colours_of
+from explorer.errors import IllegalSchedule
+from explorer.schedule import steps
+
+Where = str | NestInfo | None
+
+
+def after_step(compilation: Compilation, step: steps.Step) -> Compilation:
+    """Take a step for a learner: a refusal comes with a diagram of the dependence."""
+    try:
+        return compilation.after(step)
+    except IllegalSchedule as error:
+        if error.conflict:
+            colours = colours_of(compilation.traced)
+            error.diagram = render(conflict_picture(str(step), error.conflict, colours))
+        raise
+
+
+class Schedulable(ABC):
+    _compilation: Compilation
+
+    @abstractmethod
+    def _of(self, compilation: Compilation) -> Self:
+        """The lowering that shows another compilation."""
+
+    def _take(self, step: steps.Step, nest: Where = None, force: bool = False) -> Self:
+        name = nest.name if isinstance(nest, NestInfo) else nest
+        return self._of(after_step(self._compilation, replace(step, nest=name, force=bool(force))))
+
+    @property
+    def script(self) -> str:
+        """The steps so far, as Python that repeats them on a variable named `low`."""
+        return steps.script(self._compilation.steps)
+
+    def split(
+        self,
+        loop: str,
+        factor: int,
+        tail: str = "guard",
+        *,
+        nest: Where = None,
+        force: bool = False,
+    ) -> Self:
+        """for i < 10   becomes   for i_o < 3, i_i < 4, with i = 4*i_o + i_i.
+
+        If the factor does not divide the extent, `tail="guard"` tests every iteration, and
+        `tail="peel"` runs the whole blocks untested and the rest in a loop of its own.
+        """
+        return self._take(steps.Split(loop, factor, tail), nest, force)
+
+    def reorder(self, *loops: str, nest: Where = None, force: bool = False) -> Self:
+        """for i, j, k   becomes, after reorder("k", "j"),   for i, k, j.
+
+        The named loops are permuted among the places that they hold.
+        """
+        return self._take(steps.Reorder(loops), nest, force)
+
+    def tile(
+        self, a: str, b: str, fa: int, fb: int, *, nest: Where = None, force: bool = False
+    ) -> Self:
+        """for i, j   becomes   for i_o, j_o, i_i, j_i: two splits and a reorder."""
+        return self._take(steps.Tile(a, b, fa, fb), nest, force)
+
+    def collapse(self, a: str, b: str, *, nest: Where = None, force: bool = False) -> Self:
+        """for i < 4, j < 6   becomes   for i_j < 24, with i = i_j // 6 and j = i_j % 6."""
+        return self._take(steps.Collapse(a, b), nest, force)
+
+    def reverse(self, loop: str, *, nest: Where = None, force: bool = False) -> Self:
+        """for i < n   stays, but every i inside becomes n - 1 - i."""
+        return self._take(steps.Reverse(loop), nest, force)
+
+    def unroll(self, loop: str, *, nest: Where = None, force: bool = False) -> Self:
+        """for i < 2: f(i)   becomes   f(0); f(1)."""
+        return self._take(steps.Unroll(loop), nest, force)
+
+    def vectorize(self, loop: str, *, nest: Where = None, force: bool = False) -> Self:
+        """for j < 8: y[j] += a * x[j]   becomes one statement on vectors of 8 lanes."""
+        return self._take(steps.Vectorize(loop), nest, force)
+
+    def parallel(
+        self, loop: str, *, threads: int | None = None, nest: Where = None, force: bool = False
+    ) -> Self:
+        """The loop's iterations are shared among OpenMP threads.
+
+        `threads` sets how many, for every parallel loop of the program. OpenMP chooses otherwise.
+        """
+        return self._take(steps.Parallel(loop, threads), nest, force)
+
+    def branchless(self, loop: str, *, nest: Where = None, force: bool = False) -> Self:
+        """if a_j == j: a_p += 1   becomes   a_p += (a_j == j), in a merge of sparse operands.
+
+        If every case of an innermost merge stores a value, all are computed and one is picked.
+        """
+        return self._take(steps.Branchless(loop), nest, force)
+
+    def prefetch(
+        self, loop: str, distance: int = 8, *, nest: Where = None, force: bool = False
+    ) -> Self:
+        """A loop over stored entries asks the cache for the dense rows of a later entry."""
+        return self._take(steps.LookAhead(loop, distance), nest, force)
+
+    def pack(self, operand: str, at: str, *, nest: Where = None, force: bool = False) -> Self:
+        """Each iteration of `at` first copies what it will read, in the order that it will."""
+        return self._take(steps.Pack(operand, at), nest, force)
+
+    def compute_at(
+        self, producer: str, loop: str, *, nest: Where = None, force: bool = False
+    ) -> Self:
+        """Each iteration of a consumer's loop first computes just the part that it needs.
+
+        Without `nest=`, the loop is that of the first nest that can hold all the readers.
+        """
+        return self._take(steps.ComputeAt(producer, loop), nest, force)
+
+    def inline(self, producer: str, *, nest: Where = None, force: bool = False) -> Self:
+        """The producer is never stored: every read of it computes it again."""
+        return self._take(steps.Inline(producer), nest, force)
+
+    def materialize(self, value: str, *, nest: Where = None, force: bool = False) -> Self:
+        """A value that was fused away gets a nest and a buffer of its own."""
+        return self._take(steps.Materialize(value), nest, force)
+
+    def reduce_by(
+        self,
+        routine: str,
+        *,
+        vector: int = 1,
+        workers: int = 1,
+        bounds: str = "mask",
+        compensated: bool = False,
+        nest: Where = None,
+        force: bool = False,
+    ) -> Self:
+        """Share a reduction among `vector` lanes and `workers` workers, as a GPU would.
+
+        "unit": a worker owns whole reductions. "plane": workers stride over the axis, and merge
+        left to right. "cube": the same, merging by a tree. A ragged tail is handled by "mask"
+        or by "branch". Each share is exactly a left fold, unless `compensated` lets a long sum
+        make up for its rounding, as it does with no routine.
+        """
+        return self._take(
+            steps.ReduceBy(routine, vector, workers, bounds, bool(compensated)), nest, force
+        )
+
+    def math(self, fma: bool | Literal["sums"] = False, exp: str = "libm") -> Self:
+        """Trade last bits for speed: fused multiply-adds, and exp as an inline "polynomial".
+
+        `fma="sums"` fuses only where a sum adds a product, and inside the polynomial. `fma=True`
+        lets the C compiler fuse any a * b + c, so that a * b - a * b need no longer be 0.
+        """
+        return self._take(steps.Math(fma, exp))
+
+    def miscompile(self, fault: str) -> Self:
+        """Make a known mistake on purpose, for teaching. `check()` should then catch it."""
+        return self._take(steps.Miscompile(fault))

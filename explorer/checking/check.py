@@ -1,0 +1,96 @@
+"""`low.check()`: choose the inputs and the instance, and have every stage examined on them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from explorer import limits
+from explorer.checking import inputs, shrinking
+from explorer.checking.report import Report
+from explorer.checking.rounding import Liberties
+from explorer.checking.trials import Examination
+from explorer.compilation.record import Compilation
+from explorer.compilation.results import PassResult
+from explorer.errors import ExplorerError, UnsupportedError
+from explorer.graph.ops.loop import few_trips
+
+
+def check(compilation: Compilation, arrays: Sequence[Any] = ()) -> Report:
+    """A program that is too large for NumPy, or that rounds too much, is also tried smaller."""
+    traced = compilation.traced
+    sizes = traced.bind(arrays).sizes if arrays else inputs.example_sizes(traced.signature)
+    if obstacle := shrinking.obstacle(traced.graph, sizes):
+        try:
+            return _check_a_small_instance(compilation, obstacle)
+        except UnsupportedError:
+            if shrinking.obstacle(traced.graph, sizes, limits.CHECKED_CALLS):
+                raise
+        return examine(compilation, arrays)[0]
+    report, is_blurred = examine(compilation, arrays)
+    if is_blurred and not arrays:
+        with suppress(ExplorerError):
+            if not (second := _check_a_small_instance(compilation, "Rounding hides too much")):
+                return second
+    return report
+
+
+def examine(
+    compilation: Compilation, arrays: Sequence[Any] = (), stages: Sequence[PassResult] = ()
+) -> tuple[Report, bool]:
+    """The report on these stages or on all, and whether rounding could have hidden a fault."""
+    traced, schedule = compilation.traced, compilation.schedule
+    is_compensated = all(routine.compensated for routine in schedule.routines.values())
+    liberties = Liberties(
+        fuses=bool(schedule.options.fma),
+        has_plain_sums=traced.signature.is_sparse or not is_compensated,
+    )
+    stages = stages or compilation.results
+    examination = Examination(traced.numpy_results, traced.graph, stages, liberties)
+    if arrays:
+        report = examination.run([("your input", traced.interface.flat(arrays))])
+    else:
+        block = compilation.plan.largest_block if schedule.history else 1
+        given = traced.graph, traced.examples, block
+        report = examination.run(inputs.cases(*given), inputs.further_cases(*given))
+    if report.ok and schedule.forced:
+        forced = "But an illegal step was forced, so other inputs or runs may go wrong."
+        report = replace(report, caveat=f"{forced} {report.caveat}".strip())
+    return report, examination.is_blurred
+
+
+def small_instance(compilation: Compilation) -> Compilation:
+    """The same function and schedule, with each large extent made small."""
+    traced = compilation.traced
+    return _on(
+        compilation, shrinking.small_arguments(traced.examples, traced.interface, traced.graph)
+    )
+
+
+def _on(compilation: Compilation, arguments: Sequence[Any]) -> Compilation:
+    other = compilation.redone(compilation.traced.on(arguments))
+    other.require_a_loop_order()
+    return other
+
+
+def _check_a_small_instance(compilation: Compilation, obstacle: str) -> Report:
+    """Where the function has its sizes written into it, only the trips can be cut."""
+    examples = compilation.traced.interface.nested(list(compilation.traced.examples))
+    failure = ""
+    with few_trips(shrinking.FEW_TRIPS):
+        for instance in (small_instance, partial(_on, arguments=examples)):
+            try:
+                small = instance(compilation)
+            except (ExplorerError, ValueError, LookupError, AssertionError) as error:
+                failure = failure or f"fails: {getattr(error, 'cause', error)}"
+                continue
+            graph = small.traced.graph
+            if not shrinking.obstacle(graph, inputs.example_sizes(graph.signature)):
+                return shrinking.said_of(examine(small)[0], graph, obstacle)
+    raise UnsupportedError(
+        f"{obstacle}, and a smaller instance {failure or 'is no better.'}",
+        "Take the function's sizes from its arguments, or lower it on small examples.",
+    )

@@ -1,0 +1,189 @@
+"""What every stage knows about a program: its tensors, its sizes and what they must satisfy."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from explorer.core.index.arithmetic import Index, Shape, Sizes, Symbol, concrete, product
+from explorer.core.index.notation import IndexNotation
+from explorer.core.index.ranges import Ranges, largest
+from explorer.core.scalar.expr import Array, DType, Load
+from explorer.core.storage.formats import Format, format_of
+from explorer.errors import DomainError, ExplorerError, Origin, OutOfBounds
+
+
+@dataclass(frozen=True)
+class Tensor:
+    name: str
+    shape: Shape
+    dtype: DType
+    format: Format | None = field(default=None, kw_only=True)
+
+    @property
+    def size(self) -> Index:
+        return product(self.shape)
+
+    @property
+    def room(self) -> Shape:
+        """The shape, or the largest that it gets if it changes from trip to trip of a loop."""
+        return largest(self.shape)
+
+    @property
+    def type_text(self) -> str:
+        dense = f"{self.dtype.name}[{IndexNotation().indices(self.shape)}]"
+        return f"{dense} {self.format}" if self.format else dense
+
+    def __getitem__(self, subscripts: Shape) -> Load:
+        return Load(self.name, tuple(subscripts), self.dtype)
+
+
+@dataclass(frozen=True)
+class SizeCondition:
+    """Something about the sizes that tracing relied on: `nonnegative >= 0`."""
+
+    nonnegative: Index
+    text: str
+    origin: Origin
+    cause: str = ""
+    """What goes wrong without it."""
+
+
+def ranges_under(conditions: Iterable[SizeCondition]) -> Ranges:
+    return Ranges().assuming(*(condition.nonnegative for condition in conditions))
+
+
+@dataclass(frozen=True)
+class Signature:
+    name: str
+    inputs: tuple[Tensor, ...]
+    sizes: tuple[Symbol, ...]
+    conditions: tuple[SizeCondition, ...]
+    out_format: Hashable = None
+    donated: tuple[str, ...] = ()
+    """The arguments that a call may overwrite."""
+    in_place: bool = True
+    written: tuple[str, ...] = ()
+    """The arguments that the function writes to. The first results are their final values."""
+    variables: frozenset[str] = frozenset()
+    """The tensors that are named after a variable which a region carries."""
+    counters: frozenset[str] = frozenset()
+    """The variables of the learner's for-loops. No loop of a nest is given one of these names."""
+
+    @cached_property
+    def overwritten(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys((*self.written, *self.donated)))
+
+    @property
+    def is_imperative(self) -> bool:
+        """Whether the learner's own loops, branches or writes to arguments are in the program."""
+        return bool(self.written or self.variables or self.counters)
+
+    def role_of(self, argument: str) -> str:
+        if argument in self.written:
+            return "written"
+        return "donated" if argument in self.donated else "input"
+
+    @property
+    def is_sparse(self) -> bool:
+        return self.out_format is not None or any(tensor.format for tensor in self.inputs)
+
+    def result_format(self, rank: int) -> Format | None:
+        return None if self.out_format is None or rank == 0 else format_of(self.out_format, rank)
+
+    @cached_property
+    def ranges(self) -> Ranges:
+        return ranges_under(self.conditions)
+
+
+@dataclass(frozen=True)
+class Requirement:
+    """Every element of a tensor must lie in low..high inclusive, or the run stops."""
+
+    low: Index
+    high: Index
+    subject: str
+    reason: str
+    origin: Origin
+    is_exact: bool = field(default=True, kw_only=True)
+    """Whether low and high are the bounds themselves, and not just the widest that they get."""
+
+    @property
+    def tests_a_flag(self) -> bool:
+        return isinstance(self, Guard) and self.is_flag
+
+    def violation(self, position: tuple[int, ...], value: int, sizes: Sizes) -> ExplorerError:
+        low, high = concrete((self.low, self.high), sizes)
+        place = f" at position {list(position)}" if position else ""
+        if self.subject != "index":
+            cause = f"The {self.subject}{place} is {value}, but {self.reason}."
+            return DomainError(cause, "Convert with .astype(np.float64) first.", self.origin)
+        if not self.is_exact:
+            cause = f"The index{place} is {value}, which is outside {self.reason} on that trip."
+            return OutOfBounds(cause, "np.clip can keep an index inside its axis.", self.origin)
+        return OutOfBounds(
+            f"The index{place} is {value}, which is outside {self.reason} of extent {high + 1}.",
+            f"Indices must be from {low} to {high}; np.clip can keep them there."
+            if low <= high
+            else "An empty axis has no cell to index.",
+            self.origin,
+        )
+
+    def enforce(self, values: Array, sizes: Sizes) -> None:
+        low, high = concrete((self.low, self.high), sizes)
+        for position in np.argwhere((values < low) | (values > high))[:1].tolist():
+            raise self.violation(tuple(position), int(values[tuple(position)]), sizes)
+
+
+@dataclass(frozen=True)
+class Guard(Requirement):
+    """A requirement with an error of its own, whose cause is `reason`.
+
+    In that, {value} and {position} are filled in.
+    """
+
+    error: type[ExplorerError]
+    remedy: str
+    is_flag: bool
+    """Whether it is a test that must be false, such as the one before a `raise`."""
+
+    def violation(self, position: tuple[int, ...], value: int, sizes: Sizes) -> ExplorerError:
+        cause = self.reason.replace("{value}", str(value))
+        return self.error(
+            cause.replace("{position}", str(list(position))), self.remedy, self.origin
+        )
+
+
+@dataclass(frozen=True)
+class Call:
+    """One run's arguments, checked against the signature, and the sizes that they imply."""
+
+    arrays: Mapping[str, Any]
+    sizes: Sizes
+
+
+@dataclass(frozen=True)
+class Decision:
+    """Something that a pass did or declined to do. Notes and pictures are made from these."""
+
+    subject: str
+    taken: bool
+    text: str
+
+
+class Log:
+    """What a pass has done, in order. A pass may come by the same thing often; it is said once."""
+
+    def __init__(self) -> None:
+        self._seen: dict[Decision, None] = {}
+
+    def add(self, text: str, subject: str = "") -> None:
+        self._seen[Decision(subject, True, text)] = None
+
+    @property
+    def decisions(self) -> tuple[Decision, ...]:
+        return tuple(self._seen)

@@ -1,0 +1,77 @@
+"""A schedule is a value: everything that the steps so far have chosen. It holds no program.
+
+Each pass reads the part that concerns it:
+
+    stored, inlined                     fused        which values keep a nest of their own
+    stored, kept, sites                 buffered     which values keep a buffer of their own
+    moves, sites, packs, routines       scheduled    each nest's loops, and what is made inside them
+
+The program is derived afresh after every step, so steps may come in any order: splitting a loop
+after a compute_at resizes the buffer. Nests are known here by their `anchor`, because the name that
+a learner sees can change when fusion does.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from explorer.memory.planning import Reservations
+from explorer.schedule.dependence import Conflict
+from explorer.schedule.moves import Move, Substitution
+from explorer.schedule.routines import Routine
+from explorer.schedule.steps import Miscompile, Mistake, Step
+from explorer.structured.ir import Nest, Options
+
+
+@dataclass(frozen=True)
+class Site:
+    """The top of one loop's body, where another nest can be computed."""
+
+    host: str
+    """The anchor of the nest that has the loop."""
+    loop: str
+
+
+@dataclass(frozen=True)
+class TakenStep:
+    """A step and what it did, for the scheduled stage to show."""
+
+    step: Step
+    notes: tuple[str, ...]
+    before: Nest | None = None
+    after: Nest | None = None
+    substitution: Substitution = field(default_factory=dict)
+    forced: Conflict | None = None
+    """The dependence that it breaks, if it was illegal and was taken anyway."""
+
+
+@dataclass(frozen=True, eq=False)
+class Schedule:
+    history: tuple[TakenStep, ...] = ()
+    stored: tuple[str, ...] = ()
+    inlined: tuple[str, ...] = ()
+    kept: tuple[str, ...] = ()
+    """Values and copies that a step named, and that in-place lowering must therefore leave."""
+    moves: Mapping[str, tuple[Move, ...]] = field(default_factory=dict)
+    sites: Mapping[str, Site] = field(default_factory=dict)
+    packs: tuple[tuple[str, Site], ...] = ()
+    routines: Mapping[str, Routine] = field(default_factory=dict)
+    options: Options = field(default_factory=Options)
+
+    @property
+    def steps(self) -> tuple[Step, ...]:
+        return tuple(taken.step for taken in self.history)
+
+    @property
+    def forced(self) -> list[TakenStep]:
+        return [taken for taken in self.history if taken.forced]
+
+    @property
+    def mistakes(self) -> list[Mistake]:
+        return [Mistake(step.fault) for step in self.steps if isinstance(step, Miscompile)]
+
+    @property
+    def reservations(self) -> Reservations:
+        hosts = tuple((guest, site.host) for guest, site in self.sites.items())
+        return Reservations(frozenset((*self.kept, *self.stored)), hosts)

@@ -1,0 +1,268 @@
+"""The steps of a schedule, as data.
+
+`low.split("j", 4, tail="peel")` makes `Split("j", 4, tail="peel")`, and printing that gives the
+call back. A step's fields are its method's arguments, so nothing ever has to parse Python.
+
+What each step means is in the docstring of its method, in `api/scheduling.py`. How it is carried
+out is in `taking`.
+"""
+
+from __future__ import annotations
+
+import json
+import operator
+from collections.abc import Sequence
+from dataclasses import MISSING, dataclass, fields, replace
+from enum import StrEnum
+from typing import Any, ClassVar, Literal, Self
+
+import numpy as np
+
+from explorer import limits
+from explorer.core.names import listed
+from explorer.errors import IllegalSchedule
+from explorer.schedule.routines import RoutineKind
+
+
+def whole_number(value: Any, what: str = "The factor", most: int = limits.SPLIT_FACTOR) -> int:
+    if not isinstance(value, int | np.integer) or not 1 <= value <= most:
+        raise IllegalSchedule(
+            f"{what} cannot be {value!r}.", f"Give a whole number from 1 to {most:,}."
+        )
+    return operator.index(value)
+
+
+def _literal(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False) if isinstance(value, str) else repr(value)
+
+
+def _require_one_of(value: Any, known: Sequence[str], complaint: str) -> None:
+    if not isinstance(value, str) or value not in known:
+        raise IllegalSchedule(complaint, f"Use {listed([_literal(x) for x in known], 'or')}.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Step:
+    method: ClassVar[str]
+    nest: str | None = None
+    """Which nest is meant, where several have the loop."""
+    force: bool = False
+    """Whether to take the step even if it is illegal."""
+
+    @property
+    def arguments(self) -> tuple[Any, ...]:
+        """The positional arguments of the call, which are the fields with no default."""
+        return tuple(getattr(self, x.name) for x in fields(self) if x.default is MISSING)
+
+    def checked(self) -> Self:
+        """Refuse arguments that no program could take. NumPy's numbers become Python's."""
+        for argument in (*self.arguments, self.nest):
+            if not isinstance(argument, str | int | np.integer | None):
+                raise IllegalSchedule(
+                    f"{self.method} takes names, not a {type(argument).__name__}.",
+                    'Name loops and values with text, as the diagrams do: "i", "w" or "exp0".',
+                )
+        return self
+
+    def __str__(self) -> str:
+        optional = (x for x in fields(self) if x.default is not MISSING)
+        keywords = (
+            f"{x.name}={_literal(getattr(self, x.name))}"
+            for x in sorted(optional, key=lambda x: bool(x.kw_only))
+            if getattr(self, x.name) != x.default
+        )
+        return f"{self.method}({', '.join([*map(_literal, self.arguments), *keywords])})"
+
+
+def script(steps: Sequence[Step], start: str = "low") -> str:
+    """Python that takes these steps: low.split("j", 4).unroll("j_i")."""
+    return ".".join([start, *map(str, steps)])
+
+
+@dataclass(frozen=True)
+class Split(Step):
+    method = "split"
+    loop: str
+    factor: int
+    tail: str = "guard"
+
+    def checked(self) -> Self:
+        factor = whole_number(self.factor)
+        _require_one_of(self.tail, ("guard", "peel"), f"There is no tail {self.tail!r}.")
+        return replace(super().checked(), factor=factor)
+
+
+@dataclass(frozen=True)
+class Reorder(Step):
+    method = "reorder"
+    loops: tuple[str, ...]
+
+    @property
+    def arguments(self) -> tuple[Any, ...]:
+        return self.loops
+
+    def checked(self) -> Self:
+        if not self.loops:
+            raise IllegalSchedule(
+                "reorder needs some loops.", 'Name them, outermost first: reorder("k", "j").'
+            )
+        return super().checked()
+
+
+@dataclass(frozen=True)
+class Tile(Step):
+    method = "tile"
+    a: str
+    b: str
+    fa: int
+    fb: int
+
+    def checked(self) -> Self:
+        fa, fb = whole_number(self.fa), whole_number(self.fb)
+        return replace(super().checked(), fa=fa, fb=fb)
+
+
+@dataclass(frozen=True)
+class Collapse(Step):
+    method = "collapse"
+    outer: str
+    inner: str
+
+
+@dataclass(frozen=True)
+class Reverse(Step):
+    method = "reverse"
+    loop: str
+
+
+@dataclass(frozen=True)
+class Unroll(Step):
+    method = "unroll"
+    loop: str
+
+
+@dataclass(frozen=True)
+class Vectorize(Step):
+    method = "vectorize"
+    loop: str
+
+
+@dataclass(frozen=True)
+class Parallel(Step):
+    method = "parallel"
+    loop: str
+    threads: int | None = None
+
+    def checked(self) -> Self:
+        given = self.threads
+        threads = None if given is None else whole_number(given, "threads", limits.THREADS)
+        return replace(super().checked(), threads=threads)
+
+
+@dataclass(frozen=True)
+class Branchless(Step):
+    method = "branchless"
+    loop: str
+
+
+@dataclass(frozen=True)
+class LookAhead(Step):
+    method = "prefetch"
+    loop: str
+    distance: int
+    USUAL_DISTANCE: ClassVar[int] = 8
+
+    def checked(self) -> Self:
+        distance = whole_number(self.distance, "The distance")
+        return replace(super().checked(), distance=distance)
+
+
+@dataclass(frozen=True)
+class Pack(Step):
+    method = "pack"
+    operand: str
+    at: str
+
+
+@dataclass(frozen=True)
+class ComputeAt(Step):
+    method = "compute_at"
+    producer: str
+    loop: str
+
+
+@dataclass(frozen=True)
+class Inline(Step):
+    method = "inline"
+    producer: str
+
+
+@dataclass(frozen=True)
+class Materialize(Step):
+    method = "materialize"
+    value: str
+
+
+@dataclass(frozen=True)
+class ReduceBy(Step):
+    method = "reduce_by"
+    routine: str
+    vector: int = 1
+    workers: int = 1
+    bounds: str = "mask"
+    compensated: bool = False
+
+    def checked(self) -> Self:
+        for value, known in ((self.routine, [*RoutineKind]), (self.bounds, ["mask", "branch"])):
+            _require_one_of(value, known, f"reduce_by does not know {value!r}.")
+        vector = whole_number(self.vector, "vector", limits.LANES)
+        workers = whole_number(self.workers, "workers", limits.WORKERS)
+        return replace(super().checked(), vector=vector, workers=workers)
+
+
+@dataclass(frozen=True)
+class Math(Step):
+    method = "math"
+    fma: bool | Literal["sums"] = False
+    exp: str = "libm"
+
+    def checked(self) -> Self:
+        fma = bool(self.fma) if isinstance(self.fma, np.bool_) else self.fma
+        is_known = isinstance(fma, bool) or (isinstance(fma, str) and fma == "sums")
+        if self.exp not in ("libm", "polynomial") or not is_known:
+            raise IllegalSchedule(
+                f"math does not know fma={fma!r} with exp={self.exp!r}.",
+                'fma is True, False or "sums", and exp is "libm" or "polynomial".',
+            )
+        return replace(self, fma=fma)
+
+
+class Mistake(StrEnum):
+    """The bugs that `miscompile` plants. No pass knows of them: see `compilation/mistakes.py`."""
+
+    OPEN_CHAIN = "open reduction chain"
+    UNTRACKED_ROLL = "untracked roll"
+
+    @property
+    def explanation(self) -> str:
+        if self is Mistake.OPEN_CHAIN:
+            return (
+                "A sparse reduction's scalar stays live across a while-loop, and then overwrites "
+                "what that loop added. This is the mistake that MLIR's review D97886 fixed. The "
+                "wrong number is our model of it: the review names no symptom."
+            )
+        return (
+            "In-place lowering forgets that a roll aliases its source, and may overwrite the "
+            "source while the roll still reads it. This is Futhark's bug 1460. As there, a "
+            "verifier stops it."
+        )
+
+
+@dataclass(frozen=True)
+class Miscompile(Step):
+    method = "miscompile"
+    fault: str
+
+    def checked(self) -> Self:
+        _require_one_of(self.fault, [*Mistake], f"There is no fault {self.fault!r}.")
+        return self

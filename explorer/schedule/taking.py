@@ -1,0 +1,94 @@
+"""What each step does: from a schedule and one more step to the next schedule, or a refusal."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from explorer.core.names import fresh, listed
+from explorer.schedule import launch, producers, steps
+from explorer.schedule.choices import Schedule
+from explorer.schedule.moves import Mark, Move
+from explorer.schedule.requests import Request
+from explorer.schedule.sparse_rules import chain_loop
+from explorer.structured.ir import Mode
+
+CHAIN_LANES = 8
+
+
+def take(request: Request) -> Schedule:
+    request = request.restoring()
+    move = request.move
+    match step := request.step:
+        case steps.Split(loop, factor, tail):
+            return move([loop], lambda x: [steps.Split(x, factor, tail)], f"split loop {loop}")
+        case steps.Reorder(loops):
+            action = f"reorder the loops to {', '.join(map(str, loops))}"
+            return move(loops, lambda *names: [steps.Reorder(names)], action)
+        case steps.Tile():
+            return _tile(request, step)
+        case steps.Collapse(a, b):
+            return move([a, b], lambda x, y: [steps.Collapse(x, y)], f"collapse {a} and {b}")
+        case steps.Reverse(loop):
+            return move([loop], lambda x: [steps.Reverse(x)], f"reverse loop {loop}")
+        case steps.Unroll(loop):
+            return move([loop], lambda x: [Mark(x, Mode.UNROLLED)], f"unroll loop {loop}")
+        case steps.Vectorize(loop):
+            return _vectorize(request, loop)
+        case steps.Parallel(loop, threads):
+            new = move([loop], lambda x: [Mark(x, Mode.PARALLEL)], f"run loop {loop} in parallel")
+            return replace(new, options=replace(new.options, threads=threads)) if threads else new
+        case steps.Branchless(loop):
+            return move([loop], lambda x: [steps.Branchless(x)], f"make loop {loop} branchless")
+        case steps.LookAhead(loop, distance):
+            return move([loop], lambda x: [steps.LookAhead(x, distance)], f"prefetch along {loop}")
+        case steps.Pack(operand, at):
+            return producers.pack(request.restoring(operand), operand, at)
+        case steps.ComputeAt(producer, loop):
+            return producers.compute_at(request, producer, loop)
+        case steps.Inline(producer):
+            return producers.inline(request, producer)
+        case steps.Materialize(value):
+            return producers.materialize(request, value)
+        case steps.ReduceBy():
+            return launch.reduce_by(request, step)
+        case steps.Math():
+            return _math(request, step)
+        case steps.Miscompile(fault):
+            warning = f"WRONG ON PURPOSE, for teaching. {steps.Mistake(fault).explanation}"
+            return request.finished(request.plan, None, [warning])
+    raise NotImplementedError(step)
+
+
+def _tile(request: Request, step: steps.Tile) -> Schedule:
+    loops = [step.a, step.b]
+    anchor = request.only(request.with_loops(loops), f"a loop {step.a}")
+    taken = {loop.name for loop in request.plan.order(anchor).op.loops}
+
+    def moves(a: str, b: str) -> list[Move]:
+        order = tuple(fresh(f"{name}_{part}", taken) for part in "oi" for name in (a, b))
+        return [steps.Split(a, step.fa), steps.Split(b, step.fb), steps.Reorder(order)]
+
+    return request.move(loops, moves, f"tile {listed(loops)}")
+
+
+def _vectorize(request: Request, loop: str) -> Schedule:
+    anchor = request.only(request.with_loops([loop]), f"a loop {loop}")
+    chain = chain_loop(request.shown(anchor), request.plan.layout.tensors)
+    if chain and chain.name == loop:
+        return launch.vector_chain(request, anchor, CHAIN_LANES)
+    return request.move([loop], lambda x: [Mark(x, Mode.VECTOR)], f"vectorize loop {loop}")
+
+
+def _math(request: Request, step: steps.Math) -> Schedule:
+    is_polynomial = step.exp == "polynomial"
+    options = replace(request.plan.schedule.options, fma=step.fma, polynomial_exp=is_polynomial)
+    notes = []
+    if step.fma == "sums":
+        notes.append("A sum may add each product unrounded, and so may the polynomial exp.")
+    elif step.fma:
+        notes.append("The C compiler may fuse a * b + c, which then rounds once and not twice.")
+    if is_polynomial:
+        notes.append("exp becomes a polynomial, which every lane of a vector can take at once.")
+    if not notes:
+        notes.append("Every op rounds as NumPy's does, and exp is libm's.")
+    return request.finished(request.changed(options=options), None, notes)
