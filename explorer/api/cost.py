@@ -11,7 +11,7 @@ import numpy as np
 from explorer import limits
 from explorer.core.index.arithmetic import Sizes, concrete
 from explorer.core.scalar.expr import Array
-from explorer.core.signature import Call
+from explorer.core.signature import Call, TensorRole
 from explorer.draw import html
 from explorer.errors import UnsupportedError
 from explorer.loops import interpret
@@ -90,12 +90,13 @@ class Cost:
     def temporary_bytes(self) -> int:
         """Memory that two temporaries use in turn is counted once."""
         buffers = shared(self._loops)[0].values()
-        return bytes_needed((b for b in buffers if b.role == "temporary"), self._sizes)
+        return bytes_needed((b for b in buffers if b.role is TensorRole.TEMPORARY), self._sizes)
 
     @property
     def accumulator_bytes(self) -> int:
         return bytes_needed(
-            (b for b in self._loops.buffers.values() if b.role == "accumulator"), self._sizes
+            (b for b in self._loops.buffers.values() if b.role is TensorRole.ACCUMULATOR),
+            self._sizes,
         )
 
     @cached_property

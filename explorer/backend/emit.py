@@ -16,6 +16,7 @@ from explorer import limits
 from explorer.backend.expressions import CNotation
 from explorer.backend.identifiers import LIBM, RESERVED_WITH_COMPLEX, comment, legal
 from explorer.backend.literals import c_literal, c_type
+from explorer.backend.multiply_add import FusedMacro
 from explorer.backend.statements import OUT_OF_MEMORY, Line, StatementWriter, indented
 from explorer.core.names import counted
 from explorer.core.scalar.expr import walk
@@ -128,7 +129,7 @@ class FileWriter:
             yield f"{name} is on the heap, because {why}."
         if self.c.helpers:
             yield f"Helpers do what C's operators do not: {', '.join(self.c.helpers)}."
-        if any(name.startswith("FMA_") for name in self.c.definitions):
+        if any(isinstance(text, FusedMacro) for text in self.c.definitions.values()):
             yield "An FMA macro rounds a * b + c once, where the processor can. Nothing else fuses."
         if self.program.options.fma is True:
             yield "A pragma lets the C compiler fuse multiply-adds, where the processor has them."
@@ -175,7 +176,7 @@ class FileWriter:
         names = self.c.identifiers
         rows = [(f"int64_t {names[size]}", "a size") for size in self.program.signature.sizes]
         for buffer in (self.program.buffers[name] for name in self.pointers):
-            constness = "" if buffer.role in ("output", "donated", "written") else "const "
+            constness = "" if buffer.role.is_returned else "const "
             pointer = "*" if buffer.name in self.writer.swapped else "*restrict "
             declaration = f"{constness}{c_type(buffer.dtype)} {pointer}{names[buffer.name]}"
             rows.append((declaration, f"{buffer.role}, {buffer.type_text}"))

@@ -111,7 +111,7 @@ class CNotation(Notation):
         return f"({text} != 0)" if symbol in self.masks else text
 
     def element(self, tensor: str, subscripts: Iterable[Index]) -> str:
-        is_pointer = self.buffers[tensor].is_given
+        is_pointer = self.buffers[tensor].role.is_given
         return super().element(tensor, subscripts or ((ZERO,) if is_pointer else ()))
 
     def literal(self, const: Const) -> str:

@@ -36,6 +36,10 @@ X86 = {
 """GCC's names for the instruction, by the bytes in a vector. -1 is all lanes, 4 usual rounding."""
 
 
+class FusedMacro(str):
+    """The C that defines one of these macros."""
+
+
 def factors_added(cell: Load, value: Expr) -> tuple[Expr, ...] | None:
     """The a and b of cell = cell + a * b, in floats."""
     match value:
@@ -48,7 +52,7 @@ def scalar_macro(name: str, c_type: str, dtype: DType) -> str:
     suffix = libm_suffix(dtype)
     parts = {"A": "(a)", "B": "(b)", "C": "(c)", "FUSED": f"__builtin_fma{suffix}(a, b, c)"}
     feature = f"__FP_FAST_FMA{suffix.upper()}"
-    return MACRO.substitute(parts, NAME=name, T=c_type, FEATURE=feature, REMARK="")
+    return FusedMacro(MACRO.substitute(parts, NAME=name, T=c_type, FEATURE=feature, REMARK=""))
 
 
 def vector_macro(name: str, vector: str, dtype: DType, width: int) -> str:
@@ -64,4 +68,4 @@ def vector_macro(name: str, vector: str, dtype: DType, width: int) -> str:
         fused = f"({{ const {vector} {named}; \\\n       ({vector}){{{lanes}}}; }})"
     parts = dict(zip("ABC", spread, strict=True), FUSED=fused)
     remark = " A number is spread over the lanes."
-    return MACRO.substitute(parts, NAME=name, T=vector, FEATURE=feature, REMARK=remark)
+    return FusedMacro(MACRO.substitute(parts, NAME=name, T=vector, FEATURE=feature, REMARK=remark))

@@ -6,7 +6,6 @@ function, or at the top of a parallel loop's body if each thread needs its own.
 
 from __future__ import annotations
 
-import re
 import textwrap
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -155,8 +154,7 @@ class StatementWriter:
 
     def declare(self, buffer: Buffer) -> str:
         """Each nest's accumulator is in a scope of its own, so all can be called acc."""
-        wanted = re.sub(r"_\d+$", "", buffer.name) if buffer.role == "accumulator" else buffer.name
-        return self.c.identifiers.declare(buffer.name, wanted)
+        return self.c.identifiers.declare(buffer.name, buffer.local_name or buffer.name)
 
     def block(self, block: Block) -> list[Line]:
         lines: list[Line] = []

@@ -22,7 +22,7 @@ from explorer.compilation.traced import Traced
 from explorer.core.index.arithmetic import Sizes, concrete, evaluator
 from explorer.core.index.sets import Space
 from explorer.core.scalar.expr import Array, DType
-from explorer.core.signature import Call, Guard, Signature, Tensor
+from explorer.core.signature import Call, Guard, InBounds, Signature, Tensor
 from explorer.core.storage.arrays import SparseArray
 from explorer.core.storage.formats import Format
 from explorer.core.storage.importing import sparse
@@ -93,7 +93,7 @@ def index_bounds(graph: Graph, sizes: Sizes) -> dict[str, int]:
     checked: dict[int, list[str]] = {}
     for check in (check for node in graph.nodes for check in node.checks):
         rule = check.requirement
-        if rule.subject == "index" and rule.high.free_symbols <= sizes.keys():
+        if isinstance(rule, InBounds) and rule.high.free_symbols <= sizes.keys():
             checked.setdefault(concrete((rule.high,), sizes)[0] + 1, []).append(check.tensor)
     longest_first = sorted(checked.items(), reverse=True)
     return {x: n for n, names in longest_first for x in ancestors(graph, names) & integers}
@@ -202,6 +202,7 @@ def further_cases(graph: Graph, examples: Sequence[Any], block: int) -> Iterator
     named: dict[str, Values] = {
         "values near the function's constants": kinds.near(_numbers_in(graph, examples)),
         "values near 1": kinds.nearly_all_ones,
+        "equal values": kinds.never_one,
         "positive values": kinds.positive,
         "values of another size": kinds.scaled,
         "values of many sizes": kinds.spread,

@@ -259,7 +259,8 @@ def _slack_of_sum(
 
     divisor = max(terms - 1, 1) if node.kind == "mean" else 1
     size = partial_sums = of(_magnitude)
-    is_sum = not node.kind.endswith("prod") and terms > 36
+    is_product = node.kind in ("prod", "cumprod")
+    is_sum = not is_product and terms > 36
     if is_sum:
         # Terms of mixed sign cancel as they go, so the partial sums stay well below `size`.
         scatter = np.sqrt(of(lambda x: _magnitude(x) ** 2) / divisor)
@@ -284,7 +285,7 @@ def _slack_of_sum(
 
     # A partial result can overflow or vanish in one order and not in another.
     is_open = ~(largest < floats.max)
-    if node.kind.endswith("prod"):
+    if is_product:
         is_open |= (
             of(lambda x: np.where(_magnitude(x) > 0, np.minimum(_magnitude(x), 1), 1)) < floats.tiny
         )

@@ -77,6 +77,11 @@ def nearly_all_ones(rng: np.random.Generator, shape: Shape, dtype: DType) -> Arr
     return _converted(values, dtype)
 
 
+def never_one(rng: np.random.Generator, shape: Shape, dtype: DType) -> Array:
+    """A product of these changes if any one factor is left out, however long it is."""
+    return np.full(shape, -1 if dtype.kind in "fc" else 3).astype(dtype)
+
+
 def nearly_all_zeros(rng: np.random.Generator, shape: Shape, dtype: DType) -> Array:
     values = np.zeros(shape)
     values.flat[rng.integers(max(values.size, 1), size=min(values.size, int(rng.integers(3))))] = 1

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, field
+from enum import StrEnum
 from functools import cached_property
 from typing import Any
 
@@ -15,6 +16,32 @@ from explorer.core.index.ranges import Ranges, largest
 from explorer.core.scalar.expr import Array, DType, Load
 from explorer.core.storage.formats import Format, format_of
 from explorer.errors import DomainError, ExplorerError, Origin, OutOfBounds
+
+
+class TensorRole(StrEnum):
+    INPUT = "input"
+    WRITTEN = "written"
+    """An argument that the function itself writes to."""
+    DONATED = "donated"
+    """An argument whose memory the compiler may reuse."""
+    CONSTANT = "constant"
+    OUTPUT = "output"
+    TEMPORARY = "temporary"
+    ACCUMULATOR = "accumulator"
+
+    @property
+    def is_read_only(self) -> bool:
+        return self in (TensorRole.INPUT, TensorRole.CONSTANT)
+
+    @property
+    def is_returned(self) -> bool:
+        """Whether the caller sees what the program stores in it."""
+        return self in (TensorRole.OUTPUT, TensorRole.DONATED, TensorRole.WRITTEN)
+
+    @property
+    def is_given(self) -> bool:
+        """Whether its memory exists before the program starts."""
+        return self.is_read_only or self.is_returned
 
 
 @dataclass(frozen=True)
@@ -83,10 +110,10 @@ class Signature:
         """Whether the learner's own loops, branches or writes to arguments are in the program."""
         return bool(self.written or self.variables or self.counters)
 
-    def role_of(self, argument: str) -> str:
+    def role_of(self, argument: str) -> TensorRole:
         if argument in self.written:
-            return "written"
-        return "donated" if argument in self.donated else "input"
+            return TensorRole.WRITTEN
+        return TensorRole.DONATED if argument in self.donated else TensorRole.INPUT
 
     @property
     def is_sparse(self) -> bool:
@@ -117,26 +144,35 @@ class Requirement:
         return isinstance(self, Guard) and self.is_flag
 
     def violation(self, position: tuple[int, ...], value: int, sizes: Sizes) -> ExplorerError:
-        low, high = concrete((self.low, self.high), sizes)
-        place = f" at position {list(position)}" if position else ""
-        if self.subject != "index":
-            cause = f"The {self.subject}{place} is {value}, but {self.reason}."
-            return DomainError(cause, "Convert with .astype(np.float64) first.", self.origin)
-        if not self.is_exact:
-            cause = f"The index{place} is {value}, which is outside {self.reason} on that trip."
-            return OutOfBounds(cause, "np.clip can keep an index inside its axis.", self.origin)
-        return OutOfBounds(
-            f"The index{place} is {value}, which is outside {self.reason} of extent {high + 1}.",
-            f"Indices must be from {low} to {high}; np.clip can keep them there."
-            if low <= high
-            else "An empty axis has no cell to index.",
-            self.origin,
-        )
+        cause = f"The {self.subject}{_at(position)} is {value}, but {self.reason}."
+        return DomainError(cause, "Convert with .astype(np.float64) first.", self.origin)
 
     def enforce(self, values: Array, sizes: Sizes) -> None:
         low, high = concrete((self.low, self.high), sizes)
         for position in np.argwhere((values < low) | (values > high))[:1].tolist():
             raise self.violation(tuple(position), int(values[tuple(position)]), sizes)
+
+
+def _at(position: tuple[int, ...]) -> str:
+    return f" at position {list(position)}" if position else ""
+
+
+class InBounds(Requirement):
+    """A requirement on indices. `reason` names the axis that they must lie inside."""
+
+    def violation(self, position: tuple[int, ...], value: int, sizes: Sizes) -> ExplorerError:
+        low, high = concrete((self.low, self.high), sizes)
+        outside = f"The index{_at(position)} is {value}, which is outside {self.reason}"
+        if not self.is_exact:
+            remedy = "np.clip can keep an index inside its axis."
+            return OutOfBounds(f"{outside} on that trip.", remedy, self.origin)
+        return OutOfBounds(
+            f"{outside} of extent {high + 1}.",
+            f"Indices must be from {low} to {high}; np.clip can keep them there."
+            if low <= high
+            else "An empty axis has no cell to index.",
+            self.origin,
+        )
 
 
 @dataclass(frozen=True)

@@ -10,18 +10,20 @@ import re
 from collections.abc import Iterable
 from functools import lru_cache
 
+from explorer.core.signature import TensorRole
+
 AXES = ("#0072B2", "#007A58", "#C44E00", "#A3478A", "#8A6A00", "#1F7F9C", "#5B4FC4", "#7A4B2A")
 INK = "#1B1F23"
 FAINT = "#5C636A"
 RULE = "#9AA1A9"
 ALARM = "#B3261E"
 ROLES = {
-    "input": "#F1F3F5",
-    "constant": "#F3EFFA",
-    "temporary": "#FFF6DB",
-    "output": "#E3F0FB",
-    "donated": "#E2F4EA",
-    "written": "#E2F4EA",
+    TensorRole.INPUT: "#F1F3F5",
+    TensorRole.CONSTANT: "#F3EFFA",
+    TensorRole.TEMPORARY: "#FFF6DB",
+    TensorRole.OUTPUT: "#E3F0FB",
+    TensorRole.DONATED: "#E2F4EA",
+    TensorRole.WRITTEN: "#E2F4EA",
 }
 
 

@@ -172,7 +172,7 @@ class MergeView:
         assert self.program.sparse
         step, storage = self.steps[number], self.program.sparse.storage
         groups = [[part.name for part in stored.parts] for stored in storage.inputs.values()]
-        is_given = {x: self.program.buffers[x].role in ("input", "constant") for x in step.memory}
+        is_given = {x: self.program.buffers[x].role.is_read_only for x in step.memory}
         stored = {name for group in groups for name in group}
         groups += [[x] for x in step.memory if is_given[x] and x not in stored]
         made = [[x] for x in step.memory if not is_given[x]]

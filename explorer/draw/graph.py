@@ -7,6 +7,7 @@ value goes back there from the bottom.
 from __future__ import annotations
 
 from explorer import limits
+from explorer.core.signature import TensorRole
 from explorer.draw import provenance
 from explorer.draw.colours import AxisColours
 from explorer.draw.model import (
@@ -55,7 +56,7 @@ class GraphView:
         for name, array in graph.constants.items():
             if name in used:
                 values = escape(shortened(constant_text(array), 44))
-                keys[name] = picture.add(card(self.tensors[name], "constant", values))
+                keys[name] = picture.add(card(self.tensors[name], TensorRole.CONSTANT, values))
         picture.frames = [x for x in self.block(graph.body) if isinstance(x, Cluster)]
         if picture.frames:
             picture.legend.append(LOOP_LEGEND)
@@ -70,7 +71,9 @@ class GraphView:
                 if position < len(graph.signature.written):
                     title = f"{escape(graph.signature.written[position])}, afterwards"
                 lines = [escape(self.tensors[name].type_text)]
-                result = picture.add(Card(title, lines, "output", provenance.of_tensor(name)))
+                result = picture.add(
+                    Card(title, lines, TensorRole.OUTPUT, provenance.of_tensor(name))
+                )
                 picture.edges.append(Edge(keys[name], result))
         return picture
 
@@ -99,7 +102,10 @@ class GraphView:
 
     def loop(self, loop: Region[Node]) -> Cluster:
         picture, keys = self.picture, self.keys
-        tops = {x: picture.add(card(self.tensors[x], "temporary", "carried")) for x in loop.carried}
+        tops = {
+            x: picture.add(card(self.tensors[x], TensorRole.TEMPORARY, "carried"))
+            for x in loop.carried
+        }
         entry = "first trip" if loop.flow.is_loop else "before"
         picture.edges += [Edge(keys[x], tops[x], "", entry) for x in tops if x in keys]
         tested = [keys[x] for x in loop.tested if x in keys and x not in tops]

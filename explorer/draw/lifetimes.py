@@ -117,11 +117,7 @@ class Chart:
 
     def loops(self) -> Iterator[tuple[int, int, str]]:
         """The first and last moment of each sequential loop, and its counter, outermost first."""
-        moments = self.program.memory.moments
-        counters = {loop.counter.name for loop in regions(self.program.memory.before.ops)}
-        for first, moment in enumerate(self.moments):
-            if (counter := moment.removeprefix("for ")) != moment and counter in counters:
-                yield first, moments.index(f"end {counter}", first), counter
+        return (loop for loop in self.program.memory.loops if loop[0] < len(self.moments))
 
     def legend(self) -> Iterator[str]:
         memory = self.program.memory

@@ -24,6 +24,10 @@ def op(value: str) -> str:
     return _link("op", value)
 
 
+def ops_among(links: Iterable[str]) -> Links:
+    return tuple(link for link in links if link.partition("-")[0] == "op")
+
+
 def tensor(name: str) -> str:
     return _link("tensor", name)
 

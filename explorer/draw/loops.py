@@ -19,7 +19,7 @@ from explorer.core.index.arithmetic import (
 from explorer.core.index.ranges import Ranges, over_all_trips
 from explorer.core.index.simplify import simplify
 from explorer.core.scalar.expr import TRUE, Load, loads
-from explorer.core.signature import Tensor
+from explorer.core.signature import Tensor, TensorRole
 from explorer.draw.colours import AxisColours
 from explorer.draw.model import Box, Markup, Picture, TextRow, coloured, escape
 from explorer.draw.nests import HEADING, Arrow, LoopView, NestView, View, nests_picture
@@ -83,7 +83,7 @@ class LoopsView:
         self.spell = spell
         self.links = Statements(program)
         self.has_own_loops = program.signature.is_imperative
-        scalars = (x.name for x in program.buffers.values() if not x.shape and not x.is_given)
+        scalars = (x.name for x in program.buffers.values() if not x.shape and not x.role.is_given)
         self.variables = set(scalars) if self.has_own_loops else set()
         """Single numbers among the learner's own loops, which get no card and no arrow."""
         self.contexts = {id(statement): context for statement, context in everywhere(program)}
@@ -99,7 +99,7 @@ class LoopsView:
                 else tensor
             )
 
-        def role_of(name: str) -> str:
+        def role_of(name: str) -> TensorRole:
             return program.buffers[name].role
 
         return nests_picture(

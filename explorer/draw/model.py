@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 from explorer.core.index.arithmetic import Counter, Index, Size, Symbol
 from explorer.core.names import counted
 from explorer.core.scalar.notation import Notation
-from explorer.core.signature import Tensor
+from explorer.core.signature import Tensor, TensorRole
 from explorer.draw.colours import AxisColours
 from explorer.draw.links import Links
 from explorer.draw.provenance import of_tensor
@@ -79,11 +79,11 @@ class Card:
 
     title: str
     lines: Sequence[str]
-    role: str
+    role: TensorRole
     links: Links = ()
 
 
-def card(tensor: Tensor, role: str, *remarks: str) -> Card:
+def card(tensor: Tensor, role: TensorRole, *remarks: str) -> Card:
     lines = [escape(tensor.type_text), *(remarks or [role])]
     return Card(escape(tensor.name), lines, role, of_tensor(tensor.name))
 

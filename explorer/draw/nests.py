@@ -13,7 +13,7 @@ from itertools import product, takewhile
 from typing import cast
 
 from explorer import limits
-from explorer.core.signature import Tensor
+from explorer.core.signature import Tensor, TensorRole
 from explorer.draw.links import Links
 from explorer.draw.model import Box, Cluster, Edge, Picture, TextRow, card, escape, shortened
 from explorer.draw.provenance import of_nest
@@ -176,7 +176,7 @@ class Dataflow:
 def nests_picture(
     views: Sequence[View],
     tensors: Mapping[str, Tensor],
-    role_of: Callable[[str], str],
+    role_of: Callable[[str], TensorRole],
     legend: list[str],
     describe: Callable[[Tensor], Tensor] = lambda tensor: tensor,
     hosts: Mapping[str, str] | None = None,
@@ -189,7 +189,7 @@ def nests_picture(
 
     def add_card(view: NestView, name: str, written: bool) -> str:
         others = flow.readers(view, name) if written else flow.sources(view, name)
-        lines = [role_of(name), *others]
+        lines = [str(role_of(name)), *others]
         lines = lines if flow.loops[view] else [", ".join(lines)]
         if name in view.tensors(not written):
             lines.append("the same memory that it reads" if written else "overwritten here")
@@ -215,7 +215,7 @@ def nests_picture(
     if not views:
         picture.legend = ["There are no loops: nothing is left to compute."]
         for name, tensor in tensors.items():
-            if role_of(name) in ("input", "donated", "written", "constant", "output"):
+            if role_of(name).is_given:
                 picture.add(card(describe(tensor), role_of(name)))
     return picture
 
@@ -224,7 +224,7 @@ def _collapsed(
     views: Sequence[View],
     flow: Dataflow,
     tensors: Mapping[str, Tensor],
-    role_of: Callable[[str], str],
+    role_of: Callable[[str], TensorRole],
 ) -> Picture:
     shown = min(len(flow.numbers), limits.DRAWN_NODES)
     total = len(flow.numbers)
@@ -251,7 +251,7 @@ def _collapsed(
             if view.name and name in sources and name not in view.tensors(written=False):
                 picture.edges.append(Edge(sources[name], nest, "", "then overwritten"))
             sources[name] = nest
-            if role_of(name) in ("output", "donated", "written") and last_writers[name] is view:
+            if role_of(name).is_returned and last_writers[name] is view:
                 picture.edges.append(Edge(nest, picture.add(card(tensors[name], role_of(name)))))
         return nest
 

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from explorer.core.scalar.expr import loads
+from explorer.core.signature import TensorRole
 from explorer.draw import links
 from explorer.draw.colours import AxisColours
 from explorer.loops.cache import Cache, Simulation
@@ -157,7 +158,7 @@ def playback(run: Run, caches: Sequence[Cache], colours: AxisColours) -> dict[st
     for statement, _ in encoder.lines:
         if isinstance(statement, Store):
             own = linked[id(statement)]
-            writers[statement.cell.tensor] = [own[0], *(x for x in own if x.startswith("op-"))]
+            writers[statement.cell.tensor] = [own[0], *links.ops_among(own)]
     buffers = [
         {
             "name": name,
@@ -165,8 +166,8 @@ def playback(run: Run, caches: Sequence[Cache], colours: AxisColours) -> dict[st
             "type": f"{buffer.dtype.name}{list(run.shapes[name])}",
             "shape": run.shapes[name],
             "start": encoder.starts[name],
-            "shown": buffer.is_given or name in used,
-            "inMemory": bool(buffer.shape) or buffer.role != "accumulator",
+            "shown": buffer.role.is_given or name in used,
+            "inMemory": bool(buffer.shape) or buffer.role is not TensorRole.ACCUMULATOR,
             "links": [links.tensor(name), *writers.get(name, ())],
         }
         for name, buffer in program.buffers.items()

@@ -15,6 +15,7 @@ from typing import Any
 
 from explorer.core.index.arithmetic import Symbol
 from explorer.core.scalar.expr import IndexValue, Load, free_symbols, loads
+from explorer.core.signature import TensorRole
 from explorer.draw import links
 from explorer.draw.links import Links
 from explorer.errors import Origin
@@ -61,8 +62,7 @@ def of_loops(op: Nest, loops: Sequence[Loop]) -> Links:
 
 def of_access(nest: str, tensor: str, writes: bool, within: Links) -> Links:
     """`within` is the links of the statement that makes it."""
-    ops = (link for link in within if link.startswith("op-"))
-    return links.access(nest, tensor, writes), links.tensor(tensor), *ops
+    return links.access(nest, tensor, writes), links.tensor(tensor), *links.ops_among(within)
 
 
 def of_clause(op: Nest, clause: Clause) -> Links:
@@ -118,7 +118,7 @@ class Statements:
         return *own, links.access(nest, whole, writes), links.tensor(whole)
 
     def _is_tensor(self, buffer: str) -> bool:
-        return self._program.buffers[buffer].role != "accumulator"
+        return self._program.buffers[buffer].role is not TensorRole.ACCUMULATOR
 
     def _block(self, block: ir.Block, nest: ir.Section, anchor: str) -> list[Origin]:
         """Backwards, so that a hoisted index belongs to the ops that use it."""

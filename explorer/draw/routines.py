@@ -18,6 +18,7 @@ from typing import Any
 import numpy as np
 
 from explorer.core.scalar.expr import Array
+from explorer.core.signature import TensorRole
 from explorer.draw.colours import AXES, FAINT, ROLES, tint
 from explorer.draw.grids import (
     BOX_HEIGHT,
@@ -123,7 +124,7 @@ class Fold:
                 for m in merges
             }
             yield label, boxes, [(c, m.into) for m in merges for c in (m.into, m.absorbed)]
-        yield "result", {0: Square(number(self.result), fill=ROLES["output"])}, [(0, 0)]
+        yield "result", {0: Square(number(self.result), fill=ROLES[TensorRole.OUTPUT])}, [(0, 0)]
 
     def _columns(self) -> Block:
         rows = list(self._rows())

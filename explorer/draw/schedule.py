@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from explorer.core.index.ranges import Ranges
 from explorer.core.index.sets import Point
+from explorer.core.signature import TensorRole
 from explorer.draw.colours import ALARM, AxisColours
 from explorer.draw.loops import loops_picture
 from explorer.draw.model import Box, Card, Edge, Markup, Picture, TextRow, escape
@@ -44,7 +45,7 @@ def _add_conflict(picture: Picture, conflict: Conflict, markup: Markup) -> list[
     held = (["held in acc until the loop ends"] if is_reduced else []) + (
         ["this row's acc"] if is_scan else []
     )
-    shared = picture.add(Card(cell, [sharing, *held], "temporary"))
+    shared = picture.add(Card(cell, [sharing, *held], TensorRole.TEMPORARY))
     harm = "updates at the same time" if conflict.at_once else "would update it first"
     if conflict.first_reads:
         harm = "overwrites it at the same time" if conflict.at_once else "would overwrite it first"

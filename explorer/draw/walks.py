@@ -16,6 +16,7 @@ import numpy as np
 
 from explorer import reference
 from explorer.core.scalar.expr import Array
+from explorer.core.signature import TensorRole
 from explorer.draw import html
 from explorer.draw.colours import ALARM, ROLES, tint
 from explorer.draw.grids import MOST_BOXES, CellPicture, Point, Square, grid, sheet
@@ -24,7 +25,7 @@ from explorer.graph.ops.dimensions import PROMISES
 from explorer.graph.ops.gather import gather
 from explorer.graph.ops.scatter import COMBINERS, scatter
 
-CURRENT, VISITED, TROUBLE = "#FFE9A8", ROLES["output"], tint(ALARM, 0.2)
+CURRENT, VISITED, TROUBLE = "#FFE9A8", ROLES[TensorRole.OUTPUT], tint(ALARM, 0.2)
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from numbers import Integral
 
 from explorer.core.index.arithmetic import concrete
-from explorer.core.signature import Call
+from explorer.core.signature import Call, TensorRole
 from explorer.errors import UnsupportedError
 from explorer.loops import interpret
 from explorer.loops.ir import LoopProgram, Statement, Swap
@@ -57,7 +57,7 @@ class Simulation:
         """Each buffer's address and its strides, in bytes."""
         address = 0
         for name, buffer in program.buffers.items():
-            if buffer.shape or buffer.role != "accumulator":
+            if buffer.shape or buffer.role is not TensorRole.ACCUMULATOR:
                 shape = shapes[name]
                 strides = [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
                 self.layout[name] = address, [stride * buffer.dtype.itemsize for stride in strides]

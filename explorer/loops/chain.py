@@ -23,8 +23,8 @@ from dataclasses import replace
 from explorer.core.index.arithmetic import ZERO, as_index, ceil_div, loop_symbol, substitute
 from explorer.core.names import fresh
 from explorer.core.scalar.expr import Expr, IndexValue, InRange, Load, Var, at, replaced
-from explorer.loops.ir import Alloc, Block, For, If, Let, Store, map_expressions
-from explorer.loops.nest_builder import NestBuilder, Scope
+from explorer.loops.ir import Block, For, If, Let, Store, map_expressions
+from explorer.loops.nest_builder import NestBuilder, Scope, declared
 from explorer.structured.ir import Loop, Mode, Nest
 from explorer.structured.queries import reducer_of
 
@@ -34,10 +34,12 @@ ACC = loop_symbol("acc")
 class Chain:
     """The scalars, or vectors, that stand in for the output's cells across some for-loops."""
 
-    def __init__(self, nest: NestBuilder, lanes: int, tile: Sequence[Loop], scope: Scope) -> None:
-        self.nest, self.lanes, self.tile, self.scope = nest, lanes, tile, scope
-        self.cells = [write.cell for write in nest.op.writes]
-        self.lane = loop_symbol(fresh("lane", nest.local_names))
+    def __init__(
+        self, builder: NestBuilder, lanes: int, tile: Sequence[Loop], scope: Scope
+    ) -> None:
+        self.builder, self.lanes, self.tile, self.scope = builder, lanes, tile, scope
+        self.cells = [write.cell for write in builder.op.writes]
+        self.lane = loop_symbol(fresh("lane", builder.local_names))
         self.scalars: list[Load] = []
 
     def each_lane(self, body: Block, purpose: str, mode: Mode = Mode.SERIAL) -> Block:
@@ -49,19 +51,18 @@ class Chain:
 
     def open(self) -> Block:
         """The scalars start from the cells, or the lanes of a vector from the identity."""
-        nest, is_vector = self.nest, self.lanes > 1
+        builder, is_vector = self.builder, self.lanes > 1
         spanned = [Loop(self.lane, as_index(self.lanes))] if is_vector else self.tile
-        self.scalars = [nest.accumulator(Var(ACC, cell.dtype), spanned) for cell in self.cells]
-        reducer = reducer_of(nest.op)
+        self.scalars = [builder.accumulator(Var(ACC, cell.dtype), spanned) for cell in self.cells]
+        reducer = reducer_of(builder.op)
         starts: Sequence[Expr] = reducer.identity if reducer and is_vector else self.cells
         block: Block = ()
         for scalar, start in zip(self.scalars, starts, strict=True):
-            store = (Store(scalar, start, nest.op.origins),)
-            block += (Alloc(scalar.tensor),)
+            store = (Store(scalar, start, builder.op.origins),)
             if is_vector:
-                block += self.each_lane(store, "identities", Mode.VECTOR)
+                block += declared([scalar], self.each_lane(store, "identities", Mode.VECTOR))
             else:
-                block += nest.for_each(self.tile, self.scope, store)
+                block += declared([scalar], builder.for_each(self.tile, self.scope, store))
         return block
 
     def into_scalars(self, op: Nest) -> Nest:
@@ -76,7 +77,7 @@ class Chain:
 
     def in_vectors(self, loop: For) -> For:
         """The same loop, taking a vector of entries at a time."""
-        block = loop_symbol(fresh("block", self.nest.local_names))
+        block = loop_symbol(fresh("block", self.builder.local_names))
         here = loop.start + self.lanes * block + self.lane
         known, body = {loop.symbol: here}, loop.body
         match body[0]:
@@ -93,13 +94,13 @@ class Chain:
         """Hand the scalars back to the cells. The lanes of a vector are merged into them."""
         if not self.is_open:
             return ()
-        nest = self.nest
+        builder = self.builder
         scalars, self.scalars = self.scalars, []
-        reducer = reducer_of(nest.op)
+        reducer = reducer_of(builder.op)
         if reducer and self.lanes > 1:
             merged = list(reducer.merge(tuple(self.cells), tuple(scalars)))
             return self.each_lane(
-                nest.assign(self.cells, merged, [], nest.op.origins), "horizontal merge"
+                builder.assign(self.cells, merged, [], builder.op.origins), "horizontal merge"
             )
-        stores = (Store(c, x, nest.op.origins) for c, x in zip(self.cells, scalars, strict=True))
-        return nest.for_each(self.tile, self.scope, tuple(stores))
+        stores = (Store(c, x, builder.op.origins) for c, x in zip(self.cells, scalars, strict=True))
+        return builder.for_each(self.tile, self.scope, tuple(stores))

@@ -13,11 +13,11 @@ from collections.abc import Container
 from functools import reduce
 
 from explorer.core.index.arithmetic import ZERO, Index, as_index, linearize, loop_symbol
-from explorer.core.names import fresh, loop_names
+from explorer.core.names import loop_names
 from explorer.core.scalar import typing
 from explorer.core.scalar.expr import BOOL, FALSE, INT64, Const, Expr, IndexValue, Load, at, const
 from explorer.core.signature import Requirement, Tensor
-from explorer.loops.ir import Alloc, Block, Buffer, Fail, For, If, Store
+from explorer.loops.ir import Alloc, Block, Buffer, Fail, For, If, Store, new_accumulator
 from explorer.structured.ir import Loop, Mode, symbols_of
 
 LONG_ROW = 4096
@@ -63,9 +63,8 @@ def _screened(
     block = loop_symbol("block")
     lane = loop_symbol("lane")
     whole = row.extent // lanes
-    flags = Buffer(fresh("bad", buffers), (lanes,), element.dtype, "accumulator")
-    found = Buffer(fresh("any_bad", buffers), (), BOOL, "accumulator")
-    buffers |= {flags.name: flags, found.name: found}
+    flags = new_accumulator(buffers, "bad", element.dtype, (lanes,))
+    found = new_accumulator(buffers, "any_bad", BOOL)
     flag, any_flag = flags[(lane,)], found[()]
 
     def each_lane(cell: Load, value: Expr, mode: Mode = Mode.VECTOR) -> For:

@@ -29,6 +29,7 @@ from explorer.core.index.arithmetic import (
 from explorer.core.index.ranges import Ranges
 from explorer.core.scalar.expr import Apply, Expr, InRange, Load, loads, walk
 from explorer.core.scalar.table import CAST
+from explorer.core.signature import TensorRole
 from explorer.loops.ir import (
     Context,
     Copy,
@@ -61,7 +62,10 @@ def count(
     program: LoopProgram, sizes: Sizes, times_run: Callable[[Statement, Context], int]
 ) -> Counts:
     def is_memory(access: Expr) -> bool:
-        return isinstance(access, Load) and program.buffers[access.tensor].role != "accumulator"
+        return (
+            isinstance(access, Load)
+            and program.buffers[access.tensor].role is not TensorRole.ACCUMULATOR
+        )
 
     def elements(name: str) -> int:
         return math.prod(concrete(program.buffers[name].shape, sizes))
@@ -74,7 +78,7 @@ def count(
             totals.update(dict.fromkeys(("loads", "stores", "copied"), moved))
         used = [program.buffers[name] for name in buffers_used(statement)]
         compensates = any(buffer.is_total for buffer in used)
-        if compensates and all(buffer.role == "accumulator" for buffer in used):
+        if compensates and all(buffer.role is TensorRole.ACCUMULATOR for buffer in used):
             continue  # Where a long sum makes its moves depends on the schedule, and flops do not.
         if loads(*evaluated(statement)) or isinstance(statement, Store | Let):
             times = 0 if isinstance(statement, Fail) else times_run(statement, context)

@@ -21,10 +21,10 @@ import sympy
 
 from explorer.core.index.arithmetic import (
     Index,
+    Offset,
     Symbol,
     linearize,
     loaded_in,
-    loop_symbol,
     row_major_strides,
 )
 from explorer.core.index.notation import IndexNotation
@@ -186,9 +186,9 @@ class Hoister:
             return address  # One multiplication reads better where it is.
         hoisted = homes[-1].hoisted
         if (tensor, fixed) not in hoisted:
-            name = fresh(f"{tensor}_base", self.reserved | self.taken)  # Printed first in a sum.
+            name = fresh(f"{tensor}_base", self.reserved | self.taken)
             self.taken.add(name)
-            hoisted[tensor, fixed] = loop_symbol(name)
+            hoisted[tensor, fixed] = Offset(name, integer=True)
             moved = f"{name} = {IndexNotation().index(fixed)}"
             self.notes.add(f"{moved} is hoisted out of loop {levels[-1].symbol.name}.")
         return address - fixed + hoisted[tensor, fixed]

@@ -29,31 +29,38 @@ from explorer.core.index.arithmetic import (
     Held,
     Index,
     Progression,
+    Shape,
     Symbol,
     depends_on_data,
 )
 from explorer.core.index.ranges import Ranges, over_all_trips
-from explorer.core.scalar.expr import TRUE, Array, Expr, IndexValue, Load, Var, loads
-from explorer.core.signature import Decision, Requirement, Signature, Tensor
+from explorer.core.names import fresh
+from explorer.core.scalar.expr import TRUE, Array, DType, Expr, IndexValue, Load, Var, loads
+from explorer.core.signature import Decision, Requirement, Signature, Tensor, TensorRole
 from explorer.errors import Origin
 from explorer.loops.stored import Storage
 from explorer.sparsity.lattice import Lattice, LatticePoint
 from explorer.structured.conditions import facts_where, negation
-from explorer.structured.ir import Mode, Options
+from explorer.structured.ir import Mode, Options, Role
 from explorer.structured.regions import guessed_if_unbounded
 
 
 @dataclass(frozen=True)
 class Buffer(Tensor):
-    role: str
-    """input, written, donated, constant, output, temporary or accumulator"""
+    role: TensorRole
     is_total: bool = False
     """Whether it is the accumulator that a long sum moves into."""
+    local_name: str = ""
+    """For an accumulator, its name before it was made unique: acc, for acc_2."""
 
-    @property
-    def is_given(self) -> bool:
-        """Whether it exists before the program starts."""
-        return self.role not in ("temporary", "accumulator")
+
+def new_accumulator(
+    buffers: dict[str, Buffer], wanted: str, dtype: DType, shape: Shape = ()
+) -> Buffer:
+    """Add an accumulator to the buffers, under a name that none of them has."""
+    name = fresh(wanted, buffers)
+    buffers[name] = Buffer(name, shape, dtype, TensorRole.ACCUMULATOR, local_name=wanted)
+    return buffers[name]
 
 
 @dataclass(frozen=True)
@@ -94,6 +101,8 @@ class For:
     step: int = 1
     condition: Expr = TRUE
     """Tested before each iteration. The loop ends early once it fails."""
+    role: Role | None = None
+    """For a dense loop of a nest, what it does there."""
 
     @property
     def range(self) -> Progression:

@@ -24,7 +24,7 @@ from explorer.core.scalar.exponential import POLYNOMIAL_EXP
 from explorer.core.scalar.expr import FALSE, INT64, TRUE, Apply, Expr, InRange, Var, rewrite
 from explorer.core.scalar.notation import Notation
 from explorer.core.scalar.simplify import simplified
-from explorer.core.signature import Log, Requirement, Signature, Tensor
+from explorer.core.signature import Log, Requirement, Signature, Tensor, TensorRole
 from explorer.loops.checks import check_loops
 from explorer.loops.ir import (
     Alloc,
@@ -67,7 +67,7 @@ class ProgramBuilder:
         }
         given = [part for stored in self.storage.inputs.values() for part in stored.parts]
         made = [part for stored in self.storage.sparse_results for part in stored.parts]
-        for role, parts in (("input", given), ("output", made)):
+        for role, parts in ((TensorRole.INPUT, given), (TensorRole.OUTPUT, made)):
             self.buffers |= {x.name: Buffer(x.name, x.shape, x.dtype, role) for x in parts}
         self.checks: list[tuple[Requirement, Tensor]] = []
         self.notes = Log()
@@ -78,7 +78,7 @@ class ProgramBuilder:
     def built(self) -> LoopProgram:
         program, signature = self.program, self.program.signature
         written = dict.fromkeys(name for op in program.ops for name in tensors_written(op))
-        body: Block = tuple(Alloc(x) for x in written if program.role_of(x) == "temporary")
+        body: Block = tuple(Alloc(x) for x in written if program.role_of(x) is TensorRole.TEMPORARY)
         body += self.block(program.ops, ())
         results: list[SparseResult | str] = []
         for result in self.storage.results:
@@ -105,10 +105,12 @@ class ProgramBuilder:
         )
 
     def is_returnable(self, name: str) -> bool:
-        return self.buffers[name].role in ("output", "donated", "written")
+        return self.buffers[name].role.is_returned
 
     def copy_of(self, result: str) -> Copy:
-        copy = replace(self.buffers[result], name=fresh("result", self.buffers), role="output")
+        copy = replace(
+            self.buffers[result], name=fresh("result", self.buffers), role=TensorRole.OUTPUT
+        )
         self.buffers[copy.name] = copy
         self.notes.add(f"No loop computes {copy.name}: it is a copy of {result}.", result)
         return Copy(result, copy.name)

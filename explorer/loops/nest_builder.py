@@ -39,7 +39,6 @@ from explorer.core.index.arithmetic import (
     Max,
     Min,
     Rem,
-    Shape,
     Symbol,
     as_index,
     linear_terms,
@@ -49,10 +48,9 @@ from explorer.core.index.arithmetic import (
 from explorer.core.index.notation import IndexNotation
 from explorer.core.index.ranges import Ranges
 from explorer.core.index.simplify import simplify
-from explorer.core.names import claim, fresh, listed
+from explorer.core.names import claim, listed
 from explorer.core.scalar.expr import (
     TRUE,
-    DType,
     Expr,
     InRange,
     Load,
@@ -78,6 +76,7 @@ from explorer.loops.ir import (
     Statement,
     Store,
     map_expressions,
+    new_accumulator,
 )
 from explorer.structured.ir import Loop, Mode, Nest, Role, ranges_inside, symbols_of
 from explorer.structured.queries import is_reduction, is_scan
@@ -104,6 +103,14 @@ class Scope:
 
 Inside = Callable[[Scope], Block]
 """Builds a loop's body, given what is known there. A peeled loop needs its body twice."""
+
+
+def declared(accumulators: Sequence[Load], start: Block) -> Block:
+    """Allocate the accumulators, and run `start`, which gives them their first values."""
+    allocs = [Alloc(cell.tensor) for cell in accumulators]
+    if len(start) == len(allocs) and all(isinstance(x, Store) for x in start):
+        return tuple(chain(*zip(allocs, start, strict=True)))  # In C: float acc = 0;
+    return (*allocs, *start)
 
 
 def _whole_vectors(loop: Statement) -> Iterator[Statement]:
@@ -197,12 +204,8 @@ class NestBuilder:
             every = f"{moves.period} iterations" if moves.period > 1 else "iteration"
             self.note_compensation(totals, f"every {every} of loop {moves.loop.name}")
 
-        allocs = [Alloc(cell.tensor) for cell in (*own, *totals.values())]
-        if not spanned and len(start) == len(allocs):  # Each scalar is set as it is declared.
-            opening = tuple(chain(*zip(allocs, start, strict=True)))
-        else:
-            every_cell = replace(scope, guards=())  # A spare cell does no harm, and needs no test.
-            opening = (*allocs, *self.for_each(spanned, every_cell, start))
+        every_cell = replace(scope, guards=())  # A spare cell does no harm, and needs no test.
+        opening = declared([*own, *totals.values()], self.for_each(spanned, every_cell, start))
         steps = self.loop(rest[0], scope, partial(self.produce, depth, own))
         if moves:
             del self.moves[moves.loop.symbol]
@@ -312,7 +315,8 @@ class NestBuilder:
         keeps_mode = loop.mode is Mode.PARALLEL or (start.is_Integer and stop.is_Integer)
         mode = loop.mode if keeps_mode else Mode.SERIAL
         inner = replace(scope, ranges=scope.ranges.within(loop.symbol, stop, start))
-        return (For(loop.symbol, start, stop, self.guarded(inner, inside), purpose, mode),)
+        body = self.guarded(inner, inside)
+        return (For(loop.symbol, start, stop, body, purpose, mode, role=loop.role),)
 
     def guarded(self, scope: Scope, inside: Inside) -> Block:
         """Test each guard as soon as all of its loops have begun."""
@@ -324,12 +328,8 @@ class NestBuilder:
     def accumulator(self, variable: Var, spanned: Sequence[Loop]) -> Load:
         """A new accumulator with a cell for each point of these loops, at the current point."""
         shape = tuple(loop.extent for loop in spanned)
-        return self.small_buffer(variable.symbol.name, variable.dtype, shape)[symbols_of(spanned)]
-
-    def small_buffer(self, wanted: str, dtype: DType, shape: Shape = ()) -> Buffer:
-        name = fresh(wanted, self.buffers)
-        self.buffers[name] = Buffer(name, shape, dtype, "accumulator")
-        return self.buffers[name]
+        buffer = new_accumulator(self.buffers, variable.symbol.name, variable.dtype, shape)
+        return buffer[symbols_of(spanned)]
 
     def epilogue(self, accumulators: list[Load]) -> Block:
         block: Block = ()

@@ -29,7 +29,7 @@ def in_blocks(loop: For, ranges: Ranges, notes: Log) -> For:
             counted, period = remainder.args
         case _:
             return loop
-    is_plain = loop.purpose.startswith(Role.REDUCTION) and loop.mode is Mode.SERIAL
+    is_plain = loop.role is Role.REDUCTION and loop.mode is Mode.SERIAL
     if not is_plain or (counted, loop.start, high) != (loop.symbol, ZERO, ONE):
         return loop
     used = free_symbols(*(x for one in statements(now_and_then) for x in evaluated(one)))

@@ -21,7 +21,7 @@ import numpy as np
 
 from explorer.core.scalar.evaluate import evaluate
 from explorer.core.scalar.expr import Const, Expr, free_symbols, loads, replaced, rewrite, unnamed
-from explorer.core.signature import Log
+from explorer.core.signature import Log, TensorRole
 from explorer.loops.ir import (
     Alloc,
     Block,
@@ -131,7 +131,7 @@ class Tidier:
 
     def is_only_tested(self, store: Store, uses: int) -> bool:
         name = store.cell.tensor
-        return self.buffers[name].role == "temporary" and self.uses[name] == uses
+        return self.buffers[name].role is TensorRole.TEMPORARY and self.uses[name] == uses
 
     def inlined(self, condition: Expr, store: Store, value: Expr) -> Expr:
         name = store.cell.tensor

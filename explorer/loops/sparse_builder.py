@@ -49,8 +49,8 @@ from explorer.core.scalar.zeros import is_zero, without
 from explorer.core.signature import Tensor
 from explorer.errors import UnsupportedError
 from explorer.loops.chain import Chain
-from explorer.loops.ir import Alloc, Block, For, If, Let, Statement, Store, While
-from explorer.loops.nest_builder import NestBuilder, Scope
+from explorer.loops.ir import Alloc, Block, For, If, Let, Statement, Store, While, new_accumulator
+from explorer.loops.nest_builder import NestBuilder, Scope, declared
 from explorer.loops.prefetching import prefetches
 from explorer.loops.stored import SparseInput
 from explorer.sparsity.lattice import NONE, Lattice, LatticePoint, Point, needs_while, points
@@ -170,12 +170,13 @@ class SparseBuilder(NestBuilder):
             return self.walking(depth, accumulators, scope)
         inside = self.changed(self.op, self.found)
         totals = {n: self.total_for(self.op.writes[n].cell, []) for n in slots}
-        inside.long_sum = long_sum = LongSum(self.small_buffer("terms", INT64)[()], totals)
+        inside.long_sum = long_sum = LongSum(
+            new_accumulator(self.buffers, "terms", INT64)[()], totals
+        )
         self.note_compensation(long_sum.beside(self.op), f"every {TERMS_PER_MOVE} terms")
-        block: Block = ()
-        for scalar in (*totals.values(), long_sum.terms):
-            block += Alloc(scalar.tensor), Store(scalar, const(0, scalar.dtype), self.op.origins)
-        block += inside.walking(depth, accumulators, scope)
+        scalars = [*totals.values(), long_sum.terms]
+        zeros = tuple(Store(x, const(0, x.dtype), self.op.origins) for x in scalars)
+        block = declared(scalars, zeros) + inside.walking(depth, accumulators, scope)
         return block + self.totals_added(long_sum.beside(self.op))
 
     def innermost(self, accumulators: list[Load]) -> Block:
@@ -291,7 +292,7 @@ class Merge:
         return block
 
     def start(self, read: Load | None, name: str, first: Index) -> Block:
-        self.places[read] = place = self.nest.small_buffer(name, INT64)[()]
+        self.places[read] = place = new_accumulator(self.nest.buffers, name, INT64)[()]
         return Alloc(place.tensor), Store(place, IndexValue(first))
 
     def position(self, read: Load | None) -> Index:
@@ -345,7 +346,7 @@ class Merge:
         if not (is_one_store and is_complete and self.loop is nest.loops[-1]):
             return ()
         bits = {read: 2**n for n, read in enumerate(here)}
-        table = nest.small_buffer("cases", write.value.dtype, (as_index(count),))
+        table = new_accumulator(nest.buffers, "cases", write.value.dtype, (as_index(count),))
         block: Block = (Alloc(table.name),)
         for case in cases:
             op = self.inside(self.op_at(case), case, here).as_dense()

@@ -31,8 +31,8 @@ from explorer.core.scalar.expr import (
 )
 from explorer.core.scalar.typing import apply, cast
 from explorer.core.scalar.zeros import is_zero, without
-from explorer.core.signature import Log, Tensor
-from explorer.loops.ir import Alloc, Block, Buffer, For, If, Let, Section, Store
+from explorer.core.signature import Log, Tensor, TensorRole
+from explorer.loops.ir import Alloc, Block, Buffer, For, If, Let, Section, Store, new_accumulator
 from explorer.loops.nest_builder import Scope
 from explorer.loops.sparse_builder import SparseBuilder, SparseContext
 from explorer.loops.stored import SparseResult, Storage
@@ -115,10 +115,10 @@ class Workspace(Appending):
         shape = tuple(tensor.shape[n] for n in self.axes)
 
         def buffer(wanted: str, extents: Subscripts, dtype: DType) -> Buffer:
+            if not extents:
+                return new_accumulator(self.buffers, wanted, dtype)
             name = fresh(wanted, self.buffers)
-            self.buffers[name] = Buffer(
-                name, extents, dtype, "temporary" if extents else "accumulator"
-            )
+            self.buffers[name] = Buffer(name, extents, dtype, TensorRole.TEMPORARY)
             return self.buffers[name]
 
         self.sums = buffer("workspace", shape, tensor.dtype)

@@ -27,7 +27,7 @@ from explorer.structured.verify import escapes
 
 
 def verify(program: LoopProgram) -> None:
-    given = {b.name for b in program.buffers.values() if b.is_given}
+    given = {b.name for b in program.buffers.values() if b.role.is_given}
     _check_scopes(program, program.body, {*given, *program.signature.sizes})
     if program.is_flat:
         return
@@ -64,7 +64,7 @@ def _check_scopes(program: LoopProgram, block: Block, outside: set[str | Symbol]
 
 def _check_store(program: LoopProgram, store: Store) -> None:
     buffer = program.buffers[store.cell.tensor]
-    if buffer.role in ("input", "constant"):
+    if buffer.role.is_read_only:
         raise BrokenStage(f"There is a store to the {buffer.role} {buffer.name}.")
     if store.value.dtype != buffer.dtype:
         raise BrokenStage(f"A {store.value.dtype} is stored in {buffer.name}, {buffer.type_text}.")

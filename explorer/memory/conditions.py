@@ -20,6 +20,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from explorer.core.scalar.expr import index_loads
+from explorer.core.signature import TensorRole
 from explorer.memory.candidates import Candidate, Kind
 from explorer.memory.hazards import Hazard, hazards
 from explorer.memory.homes import Home, Homes, moves_nothing
@@ -163,8 +164,8 @@ class Relocation:
     def unwritable(self) -> str | None:
         name = self.target.buffer.name
         return {
-            "input": f"{name} is an argument, and is not donated",
-            "constant": f"{name} is a constant",
+            TensorRole.INPUT: f"{name} is an argument, and is not donated",
+            TensorRole.CONSTANT: f"{name} is a constant",
         }.get(self.state.program.role_of(name))
 
     def unmovable(self) -> str | None:
@@ -175,7 +176,7 @@ class Relocation:
                 return f"a step of the schedule keeps {name} as it is"
         if self.old.buffer == self.target.buffer:
             return f"it moves cells from one place in {buffer} to another"
-        if program.role_of(buffer) in ("input", "constant", "donated", "written"):
+        if program.role_of(buffer) not in (TensorRole.OUTPUT, TensorRole.TEMPORARY):
             kind = "a constant" if buffer in program.constants else "an argument"
             return f"{value} is {kind}" if value == buffer else f"{value} lives in {buffer} already"
         if not self.old.is_whole:

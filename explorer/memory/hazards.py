@@ -23,19 +23,13 @@ from explorer.core.index.arithmetic import (
     ONE,
     ZERO,
     Counter,
-    Index,
-    Loaded,
     Progression,
-    Size,
-    Subscripts,
     as_index,
-    map_loaded,
-    substitute,
 )
 from explorer.core.index.notation import IndexNotation
+from explorer.core.index.pairs import Iteration, Pairs
 from explorer.core.index.ranges import Ranges
-from explorer.core.index.sets import Point, Set, Space, constraints, describe_point
-from explorer.core.index.simplify import simplify
+from explorer.core.index.sets import Point, Set, constraints, describe_point
 from explorer.memory.homes import Homes
 from explorer.memory.liveness import Access, Life, Timeline
 from explorer.structured.ir import Bind, Loop, symbols_of, tensors_written
@@ -94,38 +88,20 @@ def hazards(
                     yield hazard
 
 
-class Side:
-    """One of the two accesses, in variables of its own.
-
-    A `reloaded` tensor may be written between the two, so an index that this side loads from it
-    need not equal the one that the other side loads.
-    """
+class Side(Iteration):
+    """An iteration of one access's own loops, and of the sequential loops around it."""
 
     def __init__(self, loops: Sequence[Loop], scope: Scope, reloaded: Collection[str] = ()) -> None:
-        self.reloaded = reloaded
         held = (x.symbol for region in scope for x in region.body if isinstance(x, Bind))
         values = {t: t.range for t in (*(region.counter for region in scope), *held)}
         values |= {x.symbol: Progression(ZERO, x.extent) for x in loops}
-        self.names = {symbol: sympy.Dummy(symbol.name, integer=True) for symbol in values}
-        self.symbols = list(self.names.values())
+        super().__init__(values, reloaded)
+        self.domain = self.of(fact for symbol, own in values.items() for fact in own.facts(symbol))
         self.unseen = {region.counter for region in scope if region.flow is not Flow.FOR}
-        self.facts = [fact for symbol, own in values.items() for fact in own.facts(symbol)]
-
-    @property
-    def domain(self) -> list[Index]:
-        return self.of(self.facts)
-
-    def of(self, indices: Sequence[Index]) -> list[Index]:
-        def load(tensor: str, cell: Subscripts) -> Index:
-            unlike_any_name = f"{tensor}\0"
-            return Loaded.of(unlike_any_name if tensor in self.reloaded else tensor, cell)
-
-        return [map_loaded(substitute(index, self.names), load) for index in indices]
 
     def part_of(self, point: Point) -> Point:
-        return {
-            symbol: point[own] for symbol, own in self.names.items() if symbol not in self.unseen
-        }
+        """Without the counters of branches and while-loops, which the learner never wrote."""
+        return {x: n for x, n in super().part_of(point).items() if x not in self.unseen}
 
 
 def _common(a: Scope, b: Scope) -> Scope:
@@ -147,8 +123,7 @@ def _hazard(
 
     # Where: the cell of the shared buffer that each one touches.
     cell = homes[write.value].at(write.subscripts)
-    written = writer.of(cell)
-    wanted = reader.of(homes[read.value].at(read.subscripts))
+    wanted = homes[read.value].at(read.subscripts)
 
     # When: by trip, then by place in the program, then by iteration if both are in one nest.
     # If that nest's reads have no set order, the write may come first.
@@ -160,29 +135,25 @@ def _hazard(
     arms = write.scope[len(around) : len(around) + 1] + read.scope[len(around) : len(around) + 1]
     is_other_arm = len(arms) == 2 and arms[0].excludes(arms[1])
     place = read.time + 1 if is_other_arm else write.time
-    write_time = writer.of([*trips, as_index(place), *write_turn])
-    read_time = reader.of([*trips, as_index(read.time), *read_turn])
+    write_time = [*trips, as_index(place), *write_turn]
+    read_time = [*trips, as_index(read.time), *read_turn]
 
     known = [*constraints(outside), *writer.domain, *reader.domain]
     for side, scope in ((writer, write.scope), (reader, read.scope)):
         known += side.of(ranges_in_scope(scope, Ranges()).facts)
     update = Side(read.spared.loops if read.spared else (), ())
     replaced = reader.of(update.of(read.spared.writes[0].subscripts)) if read.spared else []
-    mentioned = [*known, *written, *wanted, *reader.of(update.domain), *replaced]
-    space = Space([*writer.symbols, *reader.symbols, *update.symbols], mentioned)
-    pairs: Set = space.nonnegative(*known, *replaced) & space.equal(written, wanted)
-    pairs &= space.precedes(write_time, read_time)
+    mentioned = [*known, *writer.of(cell), *reader.of([*wanted, *update.domain]), *replaced]
+    space = Pairs(writer, reader, [update], mentioned)
+    pairs: Set = space.nonnegative(*known, *replaced) & space.agree(cell, wanted)
+    pairs &= space.in_order(write_time, read_time)
     if read.spared:  # A cell that an update is about to replace is not really needed.
         hit = space.nonnegative(*reader.of(update.domain))
         hit &= space.equal(replaced, reader.of(symbols_of(read.loops)))
         pairs -= space.for_some(hit, update.symbols)
         pairs &= space.equal(update.symbols, [ZERO] * len(update.symbols))
-    if (point := space.smallest(pairs)) is None:
+    if (found := space.witness(pairs, cell)) is None:
         return None
-
-    sizes = {s: n for s, n in point.items() if isinstance(s, Size)}
-    written_at = writer.part_of(point)
-    where = [simplify(substitute(s, sizes | written_at), Ranges()) for s in cell]
-    text = IndexNotation().element(homes[write.value].buffer.name, where)
-    counters_last = dict(sorted(sizes.items(), key=lambda pair: isinstance(pair[0], Counter)))
-    return Hazard(write, read, written_at, reader.part_of(point), text, counters_last)
+    text = IndexNotation().element(homes[write.value].buffer.name, found.cell)
+    sizes = dict(sorted(found.sizes.items(), key=lambda pair: isinstance(pair[0], Counter)))
+    return Hazard(write, read, found.first, found.second, text, sizes)

@@ -13,7 +13,7 @@ from explorer.core.index.arithmetic import Rem, loaded_in, product
 from explorer.core.index.notation import IndexNotation
 from explorer.core.names import counted
 from explorer.core.scalar.expr import Load
-from explorer.core.signature import Decision
+from explorer.core.signature import Decision, TensorRole
 from explorer.memory.borders import trimmed
 from explorer.memory.conditions import Allocation
 from explorer.memory.homes import Home, at_home, coordinates, moves_nothing
@@ -28,7 +28,7 @@ from explorer.memory.records import (
 from explorer.structured.ir import Check, Nest, Op, Program, tensors_read
 from explorer.structured.naming import with_distinct_loops
 from explorer.structured.queries import only_reindexes, source_of
-from explorer.structured.regions import Body, Region, rewritten, scoped
+from explorer.structured.regions import Body, Flow, Region, rewritten, scoped
 
 
 def finished(
@@ -83,6 +83,13 @@ def finished(
         total_updates=tuple(total_updates),
         copies=(*copies, *_odd_trip_copies(ops, state), *_copied_results(program, results)),
         moments=tuple(state.timeline.moments),
+        loops=tuple(
+            sorted(
+                (times[0], times[-1], loop.counter.name)
+                for loop, times in state.timeline.loop_times.items()
+                if loop.flow is Flow.FOR
+            )
+        ),
         lifetimes=tuple(Lifetime(homes[life.value], life.born, life.last) for life in lives),
         fault=str(hazard) if hazard else None,
     )
@@ -107,7 +114,9 @@ def _named_after_results(state: Allocation) -> Allocation:
     for name in (*sorted(variables, key=lambda x: (len(x), x)), *program.results):
         old = homes[name].buffer.name
         role = program.role_of(old)
-        may_rename = role == "temporary" or (role == "output" and name not in program.results)
+        may_rename = role is TensorRole.TEMPORARY or (
+            role is TensorRole.OUTPUT and name not in program.results
+        )
         if may_rename and old not in named:
             named.add(name)
             residents[name] = residents.pop(old)
@@ -187,7 +196,7 @@ def _odd_trip_copies(ops: Body[Op], state: Allocation) -> Iterator[RemainingCopy
 
 def _copied_results(program: Program, results: Sequence[str]) -> Iterator[RemainingCopy]:
     for position, name in enumerate(results):
-        is_given = program.role_of(name) in ("input", "constant")
+        is_given = program.role_of(name).is_read_only
         if is_given or name in results[:position]:
             why = f"{name} is {'not ours to give away' if is_given else 'returned twice'}"
             title = f"Result {position}" if len(results) > 1 else "The result"

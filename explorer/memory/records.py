@@ -77,6 +77,8 @@ class MemoryPlan:
     """Those that replace every cell, and so start from no copy."""
     copies: tuple[RemainingCopy, ...]
     moments: tuple[str, ...]
+    loops: tuple[tuple[int, int, str], ...]
+    """The first and last moment of each counted loop, and its counter, outermost first."""
     lifetimes: tuple[Lifetime, ...]
     fault: str | None
     """What a second search for hazards finds, over the whole finished plan. It should be none."""

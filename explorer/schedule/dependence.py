@@ -19,12 +19,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import product
 
-import sympy
-
-from explorer.core.index.arithmetic import Index, Size, Subscripts, Symbol, loaded_in, substitute
+from explorer.core.index.arithmetic import Index, Subscripts, loaded_in, substitute
+from explorer.core.index.pairs import Iteration, Pairs
 from explorer.core.index.ranges import Ranges
-from explorer.core.index.sets import Point, Set, Space, constraints
-from explorer.core.index.simplify import simplify
+from explorer.core.index.sets import Point, Set, constraints
 from explorer.core.scalar.expr import Load, facts_of
 from explorer.schedule.moves import Substitution
 from explorer.structured.ir import Loop, Nest, ranges_inside, symbols_of
@@ -97,7 +95,7 @@ def reads_in_place(op: Nest) -> list[Load]:
     return [r for r in op.reads if r.tensor in op.outputs and (r.tensor, r.subscripts) != own]
 
 
-class Pairs:
+class Reordering:
     """All pairs of iterations of a nest, before and after one step.
 
     Each of the two iterations has its own copy of the old loop variables, in `olds`, and of the
@@ -109,35 +107,34 @@ class Pairs:
     ) -> None:
         self.before, self.after = before, after
         old, new = before.op.symbols, after.op.symbols
-        self.olds = [_copies(old), _copies(old)]
-        self.news = [_copies(new), _copies(new)]
+        self.olds = Iteration(old), Iteration(old)
+        self.news = Iteration(new), Iteration(new)
         known = constraints(ranges_inside(after.op.loops, outside))
         known += [fact for guard in after.op.guards for fact in guard.facts]
         ties = [substitute(symbol, substitution) for symbol in old]
         self.accesses = list(_accesses(before.op))
         touched = [x for access in self.accesses for x in (*access.subscripts, *access.facts)]
-        mentioned = [x for names in self.news for x in _renamed([*known, *ties], names)]
-        mentioned += [x for names in self.olds for x in _renamed(touched, names)]
-        symbols = [symbol for names in (*self.olds, *self.news) for symbol in names.values()]
-        self.space = space = Space(symbols, mentioned)
+        mentioned = [x for one in self.news for x in one.of([*known, *ties])]
+        mentioned += [x for one in self.olds for x in one.of(touched)]
+        self.pairs = pairs = Pairs(*self.olds, self.news, mentioned)
 
         # The pairs that matter: the program runs the first before the second, both are inside the
         # new loops, and each one's old and new coordinates are tied by the substitution.
-        self.ordered = space.precedes(*(_renamed(before.original, names) for names in self.olds))
-        for olds, news in zip(self.olds, self.news, strict=True):
-            self.ordered &= space.nonnegative(*_renamed(known, news))
-            self.ordered &= space.equal(list(olds.values()), _renamed(ties, news))
+        self.ordered = pairs.in_order(before.original, before.original)
+        for in_old, in_new in zip(self.olds, self.news, strict=True):
+            self.ordered &= pairs.nonnegative(*in_new.of(known))
+            self.ordered &= pairs.equal(in_old.symbols, in_new.of(ties))
 
-    def swapped(self, names: list[dict[Symbol, Symbol]]) -> Set:
+    def swapped(self, iterations: tuple[Iteration, Iteration]) -> Set:
         """Pairs whose second iteration comes first in these loops."""
-        first, second = (list(copy.values()) for copy in names)
-        return self.space.precedes(second, first)
+        first, second = iterations
+        return self.pairs.precedes(second.symbols, first.symbols)
 
-    def at_once(self, loops: Sequence[Loop], names: list[dict[Symbol, Symbol]]) -> Set:
+    def at_once(self, loops: Sequence[Loop], iterations: tuple[Iteration, Iteration]) -> Set:
         """Pairs that first differ in a loop whose iterations run together."""
-        a, b = (list(copy.values()) for copy in names)
-        return self.space.any_of(
-            self.space.equal(a[:depth], b[:depth]) - self.space.equal([a[depth]], [b[depth]])
+        a, b = (one.symbols for one in iterations)
+        return self.pairs.any_of(
+            self.pairs.equal(a[:depth], b[:depth]) - self.pairs.equal([a[depth]], [b[depth]])
             for depth, loop in enumerate(loops)
             if loop.mode.is_concurrent
         )
@@ -153,36 +150,21 @@ class Pairs:
 
     def smallest(self, disturbed: Set, at_once: bool, reads_only: bool = False) -> Conflict | None:
         """The first disturbed pair that shares a cell. `reads_only` leaves out two writes."""
-        first, second = self.olds
+        pairs = self.pairs
         for a, b in product(self.accesses, repeat=2):
             if a.tensor != b.tensor or not (a.writes or b.writes):
                 continue
             if reads_only and a.writes and b.writes:
                 continue
-            happen = self.space.nonnegative(*_renamed(a.facts, first), *_renamed(b.facts, second))
-            same_cell = self.space.equal(
-                _renamed(a.subscripts, first), _renamed(b.subscripts, second)
-            )
+            happen = pairs.nonnegative(*pairs.first.of(a.facts), *pairs.second.of(b.facts))
+            same_cell = pairs.agree(a.subscripts, b.subscripts)
             if not (a.writes and b.writes):  # A reduction stores only after all of its own reads.
                 outputs = symbols_of(self.before.op.write_loops)
-                same_cell -= self.space.equal(_renamed(outputs, first), _renamed(outputs, second))
-            point = self.space.smallest(self.ordered & disturbed & happen & same_cell)
-            if point is not None:
-                one, other = ({s: point[copy] for s, copy in names.items()} for names in self.olds)
-                sizes = {s: value for s, value in point.items() if isinstance(s, Size)}
-                cell = tuple(simplify(substitute(s, one | sizes), Ranges()) for s in a.subscripts)
-                return Conflict(
-                    self.before.op, one, other, a.tensor, cell, sizes, at_once, not a.writes
-                )
+                same_cell -= pairs.agree(outputs, outputs)
+            if found := pairs.witness(self.ordered & disturbed & happen & same_cell, a.subscripts):
+                where = found.first, found.second, a.tensor, found.cell, found.sizes
+                return Conflict(self.before.op, *where, at_once, first_reads=not a.writes)
         return None
-
-
-def _copies(symbols: Subscripts) -> dict[Symbol, Symbol]:
-    return {symbol: sympy.Dummy(symbol.name, integer=True) for symbol in symbols}
-
-
-def _renamed(indices: Sequence[Index], names: dict[Symbol, Symbol]) -> list[Index]:
-    return [substitute(index, names) for index in indices]
 
 
 def broken_in_place(op: Nest, order: Order, outside: Ranges) -> Conflict | None:
@@ -190,7 +172,7 @@ def broken_in_place(op: Nest, order: Order, outside: Ranges) -> Conflict | None:
     if not reads_in_place(op):
         return None
     substitution = dict(zip(op.symbols, order.original, strict=True))
-    pairs = Pairs(Order(op, op.symbols), order, substitution, outside)
+    pairs = Reordering(Order(op, op.symbols), order, substitution, outside)
     at_once = pairs.at_once(order.op.loops, pairs.news)
     return pairs.newly_swapped(reads_only=True) or pairs.smallest(at_once, True, reads_only=True)
 
@@ -214,7 +196,7 @@ def judge(
     """
     if keeps_order and not any(loop.mode.is_concurrent for loop in after.op.loops):
         return None, False
-    pairs = Pairs(before, after, substitution, outside)
+    pairs = Reordering(before, after, substitution, outside)
     swapped = None if keeps_order else pairs.newly_swapped()
     if may_swap(after.op):  # Two updates may swap, but not a read and the write that destroys it.
         overwritten = swapped and pairs.newly_swapped(reads_only=True)

@@ -27,6 +27,7 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable
 from dataclasses import replace
+from enum import StrEnum
 
 import sympy
 
@@ -49,8 +50,12 @@ from explorer.structured.queries import (
 from explorer.structured.regions import leaves, regions, rewritten
 from explorer.structured.siblings import merge_siblings
 
-TOO_BIG = f"the merged body would have more than {limits.FUSED_SCALAR_OPS} scalar ops"
-TOO_TANGLED = "the composed index map would be too long to read"
+
+class Excess(StrEnum):
+    """How a merged nest can be too large."""
+
+    BODY = f"the merged body would have more than {limits.FUSED_SCALAR_OPS} scalar ops"
+    INDEX = "the composed index map would be too long to read"
 
 
 def fuse(program: Program, stored: Collection[str] = ()) -> Program:
@@ -133,8 +138,8 @@ def _too_large(op: Nest) -> str | None:
     for index in indices_in(op):
         terms = 1 if index.is_Atom else len(list(sympy.preorder_traversal(index)))
         if terms > limits.FUSED_INDEX_TERMS:
-            return TOO_TANGLED
-    return TOO_BIG if count_ops(*op.expressions) > limits.FUSED_SCALAR_OPS else None
+            return Excess.INDEX
+    return Excess.BODY if count_ops(*op.expressions) > limits.FUSED_SCALAR_OPS else None
 
 
 class Fusion:
@@ -212,7 +217,7 @@ class Fusion:
             if isinstance(merged, Nest) and not refusal:
                 merged = self.absorbed(producer, merged)
                 refusal = _too_large(merged)
-            if refusal == TOO_BIG and only_reindexes(producer):
+            if refusal is Excess.BODY and only_reindexes(producer):
                 refusal = None  # The reader was that big already.
             if refusal:
                 self.decline(name, f"{reader} does not read through {name}", refusal)

@@ -54,7 +54,7 @@ from explorer.core.scalar.expr import (
 )
 from explorer.core.scalar.reducers import ScalarReducer
 from explorer.core.scalar.simplify import simplified
-from explorer.core.signature import Decision, Requirement, Signature, Tensor
+from explorer.core.signature import Decision, Requirement, Signature, Tensor, TensorRole
 from explorer.errors import Origin, UnsupportedError
 from explorer.structured.regions import Body, Region, leaves, needed, regions, scoped
 
@@ -399,12 +399,12 @@ class Program:
         ops = ((op, scope) for op, scope in scoped(self.ops) if not isinstance(op, Region))
         return {op.name: tuple(loop.name for loop in scope) for op, scope in ops}
 
-    def role_of(self, tensor: str) -> str:
+    def role_of(self, tensor: str) -> TensorRole:
         if any(tensor == argument.name for argument in self.signature.inputs):
             return self.signature.role_of(tensor)
         if tensor in self.constants:
-            return "constant"
-        return "output" if tensor in self.results else "temporary"
+            return TensorRole.CONSTANT
+        return TensorRole.OUTPUT if tensor in self.results else TensorRole.TEMPORARY
 
     def pruned(self) -> Program:
         """Without the ops and tensors that no result and no check depends on."""

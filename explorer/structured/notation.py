@@ -120,7 +120,8 @@ def text(program: Program, handover: str = HANDOVER) -> str:
 def _nest_lines(op: Nest, program: Program) -> Iterator[str]:
     notation = Notation()
     outputs = ", ".join(f"{name}: {program.tensors[name].type_text}" for name in op.outputs)
-    is_elsewhere = not op.name.startswith(op.outputs)  # It writes in another value's buffer.
+    computed = {op.name, *(origin.value for origin in op.origins)}
+    is_elsewhere = computed.isdisjoint(op.outputs)  # It writes in another value's buffer.
     remark = f"    # {op.name}" if is_elsewhere else ""
     yield f"{outputs} = map_reduce{remark}"
     guards = [("where", notation.value(guard)) for guard in op.guards]

@@ -94,6 +94,16 @@ def test_a_product_that_vanishes_vouches_for_none_of_its_factors(limit):
     assert low.with_pass(moved).check().first_failure == "moved"
 
 
+@pytest.mark.parametrize("length", range(1000, 1006))
+def test_a_long_product_that_leaves_out_one_factor_is_caught(length):
+    def one_short(nest):
+        *outer, last = nest.loops
+        return replace(nest, loops=(*outer, replace(last, extent=last.extent - 1)))
+
+    low = ex.lower(lambda x: x.prod(1), floats(1, length))
+    assert low.with_pass(one_short).check().first_failure == "one_short"
+
+
 def test_a_maximum_vouches_only_for_the_cell_that_it_keeps():
     def drowned(x, y):
         return ex.update(np.maximum(x, y - 5), np.s_[:, 0], y[:, -1] * 40).max()

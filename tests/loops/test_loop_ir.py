@@ -9,7 +9,7 @@ from explorer.backend.emit import emit
 from explorer.core.index.arithmetic import ZERO, as_index, loop_symbol
 from explorer.core.scalar.expr import INT64, const
 from explorer.core.scalar.typing import apply
-from explorer.core.signature import Call, Signature
+from explorer.core.signature import Call, Signature, TensorRole
 from explorer.draw.colours import AxisColours
 from explorer.draw.loops import loops_picture
 from explorer.draw.render import render
@@ -21,8 +21,11 @@ from explorer.loops.verify import verify
 from explorer.runtime import running
 
 i, THREE = loop_symbol("i"), as_index(3)
-X, Y = Buffer("x", (THREE,), INT64, "input"), Buffer("y", (THREE,), INT64, "output")
-N = Buffer("n", (), INT64, "accumulator")
+X, Y = (
+    Buffer("x", (THREE,), INT64, TensorRole.INPUT),
+    Buffer("y", (THREE,), INT64, TensorRole.OUTPUT),
+)
+N = Buffer("n", (), INT64, TensorRole.ACCUMULATOR)
 CALL = Call({"x": np.array([1, 6, 27])}, {})
 
 

@@ -83,6 +83,10 @@ class Held(Counter):
     """An integer that was read from data, such as the end of a slice. Only its range is known."""
 
 
+class Offset(sympy.Symbol):
+    """The part of an address that a loop does not change. It is printed first: x_base + k."""
+
+
 def counters_in(*indices: Index) -> list[Counter]:
     """The counters that these depend on, directly or through a range, outermost first."""
     direct = {s for index in indices for s in index.free_symbols if isinstance(s, Counter)}

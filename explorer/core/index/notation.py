@@ -17,6 +17,7 @@ from explorer.core.index.arithmetic import (
     Index,
     IndexFunction,
     Loaded,
+    Offset,
     Rem,
     Symbol,
     linear_terms,
@@ -44,7 +45,7 @@ def bracket(printed: Printed, needed: int) -> str:
 
 
 def _place_in_sum(term: Index, factor: int) -> tuple[object, ...]:
-    is_offset = term.is_Symbol and term.name.endswith("_base")
+    is_offset = isinstance(term, Offset)
     return factor < 0, not is_offset, not term.is_Mul, -abs(factor), sympy.default_sort_key(term)
 
 

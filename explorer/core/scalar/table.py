@@ -354,6 +354,7 @@ ROWS = [
 TABLE = {row.name: row for row in ROWS}
 
 COMPARISONS = ("less", "less_equal", "greater", "greater_equal", "equal", "not_equal")
+LOGICAL = ("logical_and", "logical_or", "logical_xor", "logical_not")
 
 # Two ops have no row: cast(x), and select(condition, a, b), which evaluates both a and b.
 CAST = "cast"

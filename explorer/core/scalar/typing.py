@@ -29,7 +29,7 @@ from explorer.core.scalar.expr import (
     Expr,
     const,
 )
-from explorer.core.scalar.table import CAST, COMPARISONS, SELECT, TABLE, Unchanged
+from explorer.core.scalar.table import CAST, COMPARISONS, LOGICAL, SELECT, TABLE, Unchanged
 from explorer.errors import DomainError, UnsupportedError
 
 DTYPES = (
@@ -216,7 +216,7 @@ def apply(name: str, *operands: Operand) -> Expr:
     *inputs, result = loop_dtypes(name, operands)
     if name in COMPARISONS and all(dtype.kind in "iu" for dtype in inputs):
         return _compare_integers(name, operands, inputs)
-    if name.startswith("logical_"):
+    if name in LOGICAL:
         inputs = [BOOL] * len(inputs)
     converted = tuple(cast(x, dtype) for x, dtype in zip(operands, inputs, strict=True))
     if name == "square":

@@ -23,13 +23,13 @@ def _clamping(index: int) -> list[int]:
 
 
 def _about_a_rule(question: str, cells: Any) -> str:
-    if question.startswith("scatter"):
+    if question == "scatter [7, 8] at -1":
         if len(cells) != 4:
             return "Give all four cells of x."
         return "Work out start + offset for the 7 and for the 8. Each is judged on its own."
-    if question.startswith("gather"):
-        return "Give two neighbouring cells. It is the start that moves, until both fit."
-    return "This is NumPy's rule. Where does a negative index count from?"
+    if question == "x[[-1, 0]]":
+        return "This is NumPy's rule. Where does a negative index count from?"
+    return "Give two neighbouring cells. It is the start that moves, until both fit."
 
 
 @course.prediction(

@@ -29,13 +29,13 @@ def _and_why(budget: Rule) -> Rule:
 
 
 def _about_copies(question: str, answer: Any) -> str | None:
-    if "update" in question:
-        return "List the cell that each of the three trips reads, and the one that it writes."
-    if "max" in question:
+    if question == "x - x.max()":
         return "The maximum is a nest of its own. Is anything overwritten before it has finished?"
-    if "[" in question:
+    if question in ("x - x[0]", "x - x[-1]"):
         return "Every trip reads that one cell afresh. Which trip overwrites it?"
-    return "Which cells does trip i read, and has any of them been written by then?"
+    if question == "x * x + 1":
+        return "Which cells does trip i read, and has any of them been written by then?"
+    return "List the cell that each of the three trips reads, and the one that it writes."
 
 
 @course.prediction(

@@ -29,15 +29,16 @@ def _is_legal(step: Callable[[], ex.Lowering]) -> bool:
 
 
 def _about_steps(question: str, answer: Any) -> str | None:
-    if "parallel" in question:
-        return "Which cell do two different values of j_o add to?"
-    if "vectorize" in question:
-        return "Do two lanes share an accumulator? Does each row still go from left to right?"
-    return {
-        "sums": "This changes the order of one row's additions. Is any but the last total stored?",
-        "scan": "Write down the order in which j now comes. What does y[i, 0] get?",
-        "put": "Suppose that all the bins are equal. Which store is last, before and after?",
-    }[question.partition(":")[0]]
+    match question:
+        case "sums: split j by 2, parallel j_o":
+            return "Which cell do two different values of j_o add to?"
+        case "sums: split j by 2, reorder to j_i, j_o":
+            return "This reorders one row's additions. Is any but the last total stored?"
+        case "scan: reorder to j, i, then vectorize i":
+            return "Do two lanes share an accumulator? Does each row still go from left to right?"
+        case "scan: split j by 2, reverse j_i":
+            return "Write down the order in which j now comes. What does y[i, 0] get?"
+    return "Suppose that all the bins are equal. Which store is last, before and after?"
 
 
 @course.prediction(

@@ -16,11 +16,11 @@ def _matmul(m: int, k: int, n: int) -> ex.Lowering:
 
 
 def _about_the_split(question: str, answer: Any) -> str:
-    if question.startswith("extents"):
+    if question == "extents of j_o and j_i":
         return "Give a pair, j_o first. With a guard, the blocks must cover all ten values of j."
-    if question.startswith("j_o"):
+    if question == "j_o and j_i when j is 6":
         return "Give a pair, j_o first. Both count from 0, and 4*j_o + j_i must come to 6."
-    if question.startswith("times"):
+    if question == "times that the guard fails":
         return "Which loops lie outside the guard, and so repeat it? Which lie inside?"
     return "The order is then i, j_o, k, j_i. How many sums are unfinished while k runs?"
 

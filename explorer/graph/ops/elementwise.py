@@ -18,7 +18,7 @@ import sympy
 from explorer.core.index.arithmetic import ZERO, Subscripts
 from explorer.core.scalar import typing
 from explorer.core.scalar.expr import BOOL, INT64, Const, DType, Expr, Load
-from explorer.core.scalar.table import COMPARISONS
+from explorer.core.scalar.table import COMPARISONS, LOGICAL
 from explorer.core.scalar.typing import Number, Operand, Weak
 from explorer.errors import DomainError
 from explorer.graph import recording
@@ -135,7 +135,7 @@ def _for_result_dtype(name: str, inputs: Sequence[Any], wanted: DType) -> Sequen
     arguments = [as_argument(x) for x in inputs]
     operands = [_any_element(x) for x in arguments]
     *dtypes, _ = typing.loop_dtypes(name, operands, wanted)
-    if wanted == BOOL and (name in COMPARISONS or name.startswith("logical_")):
+    if wanted == BOOL and name in (*COMPARISONS, *LOGICAL):
         return inputs  # They give bools anyway, and compare integers by value.
     return [_converted(x, dtype) for x, dtype in zip(arguments, dtypes, strict=True)]
 

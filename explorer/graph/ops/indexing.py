@@ -28,13 +28,15 @@ from explorer.core.index.arithmetic import (
     is_quasi_affine,
 )
 from explorer.core.index.notation import shape_text
+from explorer.core.signature import InBounds
 from explorer.errors import ShapeError
 from explorer.graph import recording
 from explorer.graph.build import called, record, tensor_of, without_weakness
 from explorer.graph.elements import Element, subscript_of
-from explorer.graph.forms import fill, require_values
+from explorer.graph.forms import RESULT, fill
 from explorer.graph.integers import SymbolicInt
 from explorer.graph.ops.slices import may_miss, position_of, run_of
+from explorer.graph.origins import current_origin
 from explorer.graph.shapes import axis_of, broadcast_shapes, extent_of, stretched
 from explorer.graph.symbolic import Symbolic, refuse
 from explorer.graph.tracer import HANDLERS, SELECTIONS, Tracer, implements
@@ -58,7 +60,8 @@ def index_array(value: Any) -> Tracer:
 
 def checked(index: Tracer, x: Tracer, axis: int) -> Check:
     extent = x.extents[axis]
-    return require_values(index.tensor.name, -extent, extent - 1, "index", f"axis {axis}")
+    rule = InBounds(-extent, extent - 1, "index", f"axis {axis}", current_origin())
+    return Check(RESULT, index.tensor.name, rule)
 
 
 def wrapped(index: Tracer, subscripts: Subscripts, extent: Index) -> Index:
