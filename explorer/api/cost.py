@@ -131,12 +131,14 @@ class Cost:
     def _updates_applied(self, name: str) -> int:
         applied = 0
 
-        def count_applied(op: Nest, evaluator: Evaluator) -> None:
+        def count_applied(nest: Nest, evaluator: Evaluator) -> None:
             nonlocal applied
-            extents = concrete(tuple(loop.extent for loop in op.loops), evaluator.env)
-            if op.name == name and 0 not in extents:
-                evaluator.env.update(zip(op.symbols, np.indices(extents, sparse=True), strict=True))
-                applied += int(np.broadcast_to(evaluator.value(op.writes[0].when), extents).sum())
+            extents = concrete(tuple(loop.extent for loop in nest.loops), evaluator.env)
+            if nest.name == name and 0 not in extents:
+                evaluator.env.update(
+                    zip(nest.symbols, np.indices(extents, sparse=True), strict=True)
+                )
+                applied += int(np.broadcast_to(evaluator.value(nest.writes[0].when), extents).sum())
 
         evaluate.run(self._values, self._run(), count_applied)
         return applied

@@ -5,7 +5,7 @@
     SELECT_F32X8(holds, a, b)    a in the lanes where a comparison holds, and b in the others
     FMA_F32X8(a, b, c)           a * b + c, rounded once
 
-`scalar/exponential.py` explains the exp.
+`core/scalar/exponential.py` explains the exp.
 """
 
 from __future__ import annotations

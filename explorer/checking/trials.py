@@ -234,8 +234,8 @@ class Record:
 
 def require_small_enough(graph: Graph, call: Call) -> None:
     require_memory(graph.tensors.values(), call.sizes)
-    starts = (op for node in graph.nodes for op in node.nests if op.name != node.name)
-    iterations = work(graph.form, call.sizes, free={op.name for op in starts})[1]
+    starts = (nest for node in graph.nodes for nest in node.nests if nest.name != node.name)
+    iterations = work(graph.form, call.sizes, free={nest.name for nest in starts})[1]
     if iterations > limits.CHECKED_ITERATIONS:
         raise UnsupportedError(
             f"This takes {iterations:.0e} iterations a run, past the limit of "

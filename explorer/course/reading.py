@@ -10,6 +10,17 @@ from explorer.draw import html
 from explorer.errors import ExplorerError
 
 PACKAGE = Path(__file__).parent.parent
+MOVED = {
+    **{x: f"core/{x}" for x in ("index/", "scalar/", "storage/", "names.py", "signature.py")},
+    **{x: f"runtime/{x}" for x in ("arguments.py", "calling.py", "running.py")},
+    **{x: f"api/{x}" for x in ("lowering.py", "memory_report.py", "nest.py", "scheduling.py")},
+    "stage.py": "api/stage.py",
+    "measure.py": "api/cost.py",
+    "viewing.py": "draw/panes.py",
+    "loops/events.py": "runtime/recorder.py",
+    "structured/repeat.py": "structured/regions.py",
+}
+"""Paths that a learner's saved notebook may hold, and where those files are now."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -62,6 +73,8 @@ class Table:
 def source(path: str) -> Listing:
     """A file of the installed compiler, such as "structured/fusion.py"."""
     files = {file.relative_to(PACKAGE).as_posix(): file for file in PACKAGE.rglob("*.py")}
+    moved = {x.replace(new, old, 1): x for old, new in MOVED.items() for x in files if new in x}
+    path = path if path in files else moved.get(path, path)
     if path not in files:
         raise ExplorerError(
             f"The compiler has no file {path!r}.",

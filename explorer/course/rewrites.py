@@ -57,8 +57,11 @@ class Rewriting(Written):
 
 def _falls_short(stage: PassResult, complaint: str) -> Verdict:
     """A pattern is written against the trees, so those are the evidence."""
-    ops, _ = stage.nests
-    trees = [*(s.step for op in ops for s in op.slots), *(w.value for op in ops for w in op.writes)]
+    nests, _ = stage.nests
+    trees = [
+        *(s.step for nest in nests for s in nest.slots),
+        *(w.value for nest in nests for w in nest.writes),
+    ]
     listing = "\n".join(repr(without_names(tree)) for tree in trees)
     if stage.ir.decisions:
         return Verdict("wrong", f"The values are right, but {complaint}.", listing)

@@ -40,9 +40,9 @@ def _trips(low: Lowering, case: Case, together: bool) -> int:
     compilation = compilation_of(low)
     program, sizes = compilation.program("scheduled", Program), compilation.traced.bind(case).sizes
 
-    def trips(op: Nest) -> int:
+    def trips(nest: Nest) -> int:
         total = 1
-        for loop in reversed(op.loops):
+        for loop in reversed(nest.loops):
             (extent,) = concrete((loop.extent,), sizes)
             total += sum(map(trips, loop.producers))
             total *= min(extent, 1) if together and loop.mode.is_concurrent else extent

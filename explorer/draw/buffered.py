@@ -31,9 +31,9 @@ def buffered_picture(program: BufferedProgram, colours: AxisColours) -> Picture:
     homes = [TextRow(" → ".join(home.sides(markup))) for home in memory.substitutions]
     gone = [
         TextRow(
-            f"<s>{escape(shortened(clauses(op)[-1].text(Notation()), 58))}</s>", escape(op.name)
+            f"<s>{escape(shortened(clauses(nest)[-1].text(Notation()), 58))}</s>", escape(nest.name)
         )
-        for op in removed_nests(program)
+        for nest in removed_nests(program)
     ]
     staying = [
         TextRow(

@@ -99,11 +99,11 @@ class MapNotation(Notation):
 
     times = "·"
 
-    def __init__(self, op: Nest, colours: AxisColours) -> None:
+    def __init__(self, nest: Nest, colours: AxisColours) -> None:
         self._loops = {
             loop.symbol: f'<b style="color:{colours.of(loop.name) or "inherit"}"'
-            f"{links.attribute([links.loop(op.name, loop.name)])}>{escape(loop.name)}</b>"
-            for loop in op.loops
+            f"{links.attribute([links.loop(nest.name, loop.name)])}>{escape(loop.name)}</b>"
+            for loop in nest.loops
         }
 
     def sign(self, text: str) -> str:
@@ -122,29 +122,29 @@ class MapNotation(Notation):
 
 def index_maps(nests: Sequence[Nest], colours: AxisColours) -> str:
     """One row for each access: reads (i, j, k) ↦ x[i, k]."""
-    rows = "".join(row for op in nests for row in _map_rows(op, MapNotation(op, colours)))
+    rows = "".join(row for nest in nests for row in _map_rows(nest, MapNotation(nest, colours)))
     return f'<div class="lv-code">{rows}</div>' if rows else "<p>There are no loops.</p>"
 
 
-def _map_rows(op: Nest, notation: MapNotation) -> Iterator[str]:
-    in_steps = step_reads(op)
+def _map_rows(nest: Nest, notation: MapNotation) -> Iterator[str]:
+    in_steps = step_reads(nest)
 
     def row(cell: Load, writes: bool) -> str:
-        origins = op.step_origins if cell in in_steps and not writes else op.origins
-        own = provenance.of_access(op.name, cell.tensor, writes, provenance.of_ops(origins))
-        point = notation.indices(loop.symbol for loop in loops_around(op, cell))
+        origins = nest.step_origins if cell in in_steps and not writes else nest.origins
+        own = provenance.of_access(nest.name, cell.tensor, writes, provenance.of_ops(origins))
+        point = notation.indices(loop.symbol for loop in loops_around(nest, cell))
         verb = "writes" if writes else "reads "
         return (
             f"<div{links.attribute(own)}>  <i>{verb}</i> ({point}) ↦ {notation.value(cell)}</div>"
         )
 
     bounds = ", ".join(
-        f"<span{links.attribute(provenance.of_loops(op, [loop]))}>"
+        f"<span{links.attribute(provenance.of_loops(nest, [loop]))}>"
         f"{notation.symbol(loop.symbol)} &lt; {notation.index(loop.extent)}</span>"
-        for loop in op.loops
+        for loop in nest.loops
     )
-    own = links.attribute(provenance.of_nest(op.name, op.all_origins))
-    yield f"<div><b{own}>{escape(op.name)}</b>: {bounds or 'no loops'}</div>"
-    yield from (f"<div>  <i>where </i> {notation.value(guard)}</div>" for guard in op.guards)
-    yield from (row(read, False) for read in op.reads)
-    yield from (row(write.cell, True) for write in op.writes)
+    own = links.attribute(provenance.of_nest(nest.name, nest.all_origins))
+    yield f"<div><b{own}>{escape(nest.name)}</b>: {bounds or 'no loops'}</div>"
+    yield from (f"<div>  <i>where </i> {notation.value(guard)}</div>" for guard in nest.guards)
+    yield from (row(read, False) for read in nest.reads)
+    yield from (row(write.cell, True) for write in nest.writes)

@@ -123,7 +123,7 @@ class LoopsView:
                 elif isinstance(statement, Section) and statement.is_region:
                     yield from self.views(statement.body)
                 elif isinstance(statement, Section | Copy):
-                    yield self.nest(statement)
+                    yield self.nest_view(statement)
 
     def region(self, region: Region) -> Iterator[LoopView]:
         reads = self.accesses(region, HEADING, set())
@@ -165,7 +165,7 @@ class LoopsView:
             for name, remark, writes in ends
         ]
 
-    def nest(self, nest: Section | Copy) -> NestView:
+    def nest_view(self, nest: Section | Copy) -> NestView:
         if isinstance(nest, Copy):
             accesses = self.copy_accesses(nest, "p1")
             return NestView(

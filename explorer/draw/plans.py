@@ -43,8 +43,8 @@ Pair = tuple[PlanLine | None, PlanLine | None]
 
 
 def removed_nests(program: BufferedProgram) -> list[Nest]:
-    left = {op.name for op in program.nests}
-    return [op for op in program.memory.before.nests if op.name not in left]
+    left = {nest.name for nest in program.nests}
+    return [nest for nest in program.memory.before.nests if nest.name not in left]
 
 
 def _lines(ops: Body[Op], depth: int = 0) -> Iterator[PlanLine]:
@@ -66,7 +66,7 @@ def _lines(ops: Body[Op], depth: int = 0) -> Iterator[PlanLine]:
 class PlanListing:
     def __init__(self, program: BufferedProgram, colours: AxisColours) -> None:
         self.colours, self.tensors = colours, {*program.tensors, *program.memory.before.tensors}
-        self.removed = {op.name for op in removed_nests(program)}
+        self.removed = {nest.name for nest in removed_nests(program)}
         self.before, self.after = (
             [*_lines(x.ops), PlanLine(("return", ""), 0, f"return {', '.join(x.results)}")]
             for x in (program.memory.before, program)

@@ -55,9 +55,9 @@ def of_check(check: Check) -> Links:
     return _of_statement(check.name, ops, [(check.tensor, False)])
 
 
-def of_loops(op: Nest, loops: Sequence[Loop]) -> Links:
-    origins = op.step_origins if all(loop.carries for loop in loops) else op.all_origins
-    return *(links.loop(op.name, loop.name) for loop in loops), *of_ops(origins)
+def of_loops(nest: Nest, loops: Sequence[Loop]) -> Links:
+    origins = nest.step_origins if all(loop.carries for loop in loops) else nest.all_origins
+    return *(links.loop(nest.name, loop.name) for loop in loops), *of_ops(origins)
 
 
 def of_access(nest: str, tensor: str, writes: bool, within: Links) -> Links:
@@ -65,12 +65,12 @@ def of_access(nest: str, tensor: str, writes: bool, within: Links) -> Links:
     return links.access(nest, tensor, writes), links.tensor(tensor), *links.ops_among(within)
 
 
-def of_clause(op: Nest, clause: Clause) -> Links:
+def of_clause(nest: Nest, clause: Clause) -> Links:
     written = [clause.target] if isinstance(clause.target, Load) else []
     targets = [IndexValue(s) for cell in written for s in cell.subscripts]
     uses = [(read.tensor, False) for read in loads(clause.when, clause.value, *targets)]
     return _of_statement(
-        op.name, of_ops(clause.origins), uses + [(x.tensor, True) for x in written]
+        nest.name, of_ops(clause.origins), uses + [(x.tensor, True) for x in written]
     )
 
 

@@ -19,11 +19,11 @@ from explorer.structured.notation import clauses
 
 def _iteration(conflict: Conflict, point: Point, remark: str, markup: Markup) -> Box:
     """One iteration, with its own numbers in the statement that touches the cell."""
-    instance = conflict.op.substituted(point | conflict.sizes).simplified(Ranges())
+    instance = conflict.nest.substituted(point | conflict.sizes).simplified(Ranges())
     lines = [c for c in clauses(instance) if c.part != "init"]
     steps = (
         [c for c in lines if c.part == "combine"]
-        if conflict.tensor == conflict.op.name and instance.slots
+        if conflict.tensor == conflict.nest.name and instance.slots
         else lines
     )
     title = ", ".join(f"{markup.symbol(symbol)} = {value}" for symbol, value in point.items())
@@ -39,9 +39,11 @@ def _add_conflict(picture: Picture, conflict: Conflict, markup: Markup) -> list[
     sharing = "shared if the indices collide" if conflict.depends_on_data else "shared by both"
     cell = markup.element(conflict.tensor, conflict.cell)
     is_reduced = (
-        conflict.op.slots and conflict.tensor in conflict.op.outputs and not conflict.first_reads
+        conflict.nest.slots
+        and conflict.tensor in conflict.nest.outputs
+        and not conflict.first_reads
     )
-    is_scan = conflict.tensor not in conflict.op.outputs
+    is_scan = conflict.tensor not in conflict.nest.outputs
     held = (["held in acc until the loop ends"] if is_reduced else []) + (
         ["this row's acc"] if is_scan else []
     )
@@ -61,7 +63,8 @@ def conflict_picture(call: str, conflict: Conflict, colours: AxisColours) -> Pic
     broken = "run them at once" if conflict.at_once else "swap them"
     picture = Picture(
         [
-            f"Two iterations of {escape(conflict.op.name)} depend on each other through one cell.",
+            f"Two iterations of {escape(conflict.nest.name)} depend on each other "
+            "through one cell.",
             f"{escape(call)} would {broken}.",
         ]
     )

@@ -70,15 +70,15 @@ def _character(access: Load, loops: tuple[Loop, ...], markup: Markup) -> str:
     return "; ".join(words)
 
 
-def _view(op: Nest, markup: Markup) -> NestView:
+def _view(nest: Nest, markup: Markup) -> NestView:
     def bounds(loops: list[Loop] | tuple[Loop, ...]) -> str:
         return ", ".join(f"{markup.symbol(x.symbol)} &lt; {markup.index(x.extent)}" for x in loops)
 
-    view = NestView(op.name, op.all_origins, bounds(op.loops) or "no loops")
+    view = NestView(nest.name, nest.all_origins, bounds(nest.loops) or "no loops")
 
     def row(clause: Clause) -> TextRow:
-        port, own = view.new_port(), provenance.of_clause(op, clause)
-        loops = op.loops if clause.part == "combine" else op.write_loops
+        port, own = view.new_port(), provenance.of_clause(nest, clause)
+        loops = nest.loops if clause.part == "combine" else nest.write_loops
         written = [clause.target] if isinstance(clause.target, Load) else []
         targets = [IndexValue(s) for cell in written for s in cell.subscripts]
         for cell in (*loads(clause.when, clause.value, *targets), *written):
@@ -89,20 +89,20 @@ def _view(op: Nest, markup: Markup) -> NestView:
                 point = markup.indices(x.symbol for x in loops)
                 label = f"({point}) ↦ [{markup.indices(cell.subscripts)}]"
                 remark = _character(cell, loops, markup)
-                links = provenance.of_access(op.name, cell.tensor, is_write, own)
+                links = provenance.of_access(nest.name, cell.tensor, is_write, own)
                 view.accesses.append(Arrow(cell.tensor, port, label, remark, is_write, links))
         return TextRow(clause.text(markup), "" if clause.part == "body" else clause.part, port, own)
 
     def around(role: Role, children: list[Box | TextRow]) -> list[Box | TextRow]:
-        loops = [loop for loop in op.loops if loop.role is role]
+        loops = [loop for loop in nest.loops if loop.role is role]
         if not loops:
             return children
-        law = f": {escape(op.combiner.name)}" if op.combiner and role is not Role.OUTPUT else ""
+        law = f": {escape(nest.combiner.name)}" if nest.combiner and role is not Role.OUTPUT else ""
         colour = markup.colours.of(loops[0].name)
-        own = provenance.of_loops(op, loops)
+        own = provenance.of_loops(nest, loops)
         return [Box(f"for {bounds(loops)}", ORDER[role] + law, children, colour, links=own)]
 
-    rows = [(clause.part, row(clause)) for clause in clauses(op)]
+    rows = [(clause.part, row(clause)) for clause in clauses(nest)]
     init: list[Box | TextRow] = [r for part, r in rows if part == "init"]
     steps = around(Role.REDUCTION, [r for part, r in rows if part == "combine"])
     rest = [r for part, r in rows if part not in ("init", "combine")]

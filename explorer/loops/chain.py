@@ -38,7 +38,7 @@ class Chain:
         self, builder: NestBuilder, lanes: int, tile: Sequence[Loop], scope: Scope
     ) -> None:
         self.builder, self.lanes, self.tile, self.scope = builder, lanes, tile, scope
-        self.cells = [write.cell for write in builder.op.writes]
+        self.cells = [write.cell for write in builder.nest.writes]
         self.lane = loop_symbol(fresh("lane", builder.local_names))
         self.scalars: list[Load] = []
 
@@ -54,24 +54,24 @@ class Chain:
         builder, is_vector = self.builder, self.lanes > 1
         spanned = [Loop(self.lane, as_index(self.lanes))] if is_vector else self.tile
         self.scalars = [builder.accumulator(Var(ACC, cell.dtype), spanned) for cell in self.cells]
-        reducer = reducer_of(builder.op)
+        reducer = reducer_of(builder.nest)
         starts: Sequence[Expr] = reducer.identity if reducer and is_vector else self.cells
         block: Block = ()
         for scalar, start in zip(self.scalars, starts, strict=True):
-            store = (Store(scalar, start, builder.op.origins),)
+            store = (Store(scalar, start, builder.nest.origins),)
             if is_vector:
                 block += declared([scalar], self.each_lane(store, "identities", Mode.VECTOR))
             else:
                 block += declared([scalar], builder.for_each(self.tile, self.scope, store))
         return block
 
-    def into_scalars(self, op: Nest) -> Nest:
+    def into_scalars(self, nest: Nest) -> Nest:
         """The statement, updating the scalars and not the cells."""
         standing_in: dict[Expr, Load] = dict(zip(self.cells, self.scalars, strict=True))
-        op = op.mapped(lambda expr: replaced(expr, standing_in))
-        writes = zip(op.writes, self.scalars, strict=True)
+        nest = nest.mapped(lambda expr: replaced(expr, standing_in))
+        writes = zip(nest.writes, self.scalars, strict=True)
         return replace(
-            op,
+            nest,
             writes=tuple(replace(w, tensor=s.tensor, subscripts=s.subscripts) for w, s in writes),
         )
 
@@ -96,11 +96,13 @@ class Chain:
             return ()
         builder = self.builder
         scalars, self.scalars = self.scalars, []
-        reducer = reducer_of(builder.op)
+        reducer = reducer_of(builder.nest)
         if reducer and self.lanes > 1:
             merged = list(reducer.merge(tuple(self.cells), tuple(scalars)))
             return self.each_lane(
-                builder.assign(self.cells, merged, [], builder.op.origins), "horizontal merge"
+                builder.assign(self.cells, merged, [], builder.nest.origins), "horizontal merge"
             )
-        stores = (Store(c, x, builder.op.origins) for c, x in zip(self.cells, scalars, strict=True))
+        stores = (
+            Store(c, x, builder.nest.origins) for c, x in zip(self.cells, scalars, strict=True)
+        )
         return builder.for_each(self.tile, self.scope, tuple(stores))

@@ -188,22 +188,22 @@ class ProgramBuilder:
         )
         return Section(check.name, (check.requirement.origin,), body)
 
-    def map_reduce(self, op: Nest, scope: Scope) -> Section:
+    def map_reduce(self, nest: Nest, scope: Scope) -> Section:
         def iterations(loops: Iterable[Loop]) -> Index:
             return most_trips(scope) * product(largest(tuple(loop.extent for loop in loops)))
 
         program = self.program
-        self.iterations += sum(iterations(nest.loops) for nest in op.with_producers())
-        if not is_sparse_nest(op, program.tensors):
+        self.iterations += sum(iterations(x.loops) for x in nest.with_producers())
+        if not is_sparse_nest(nest, program.tensors):
             counters = {loop.counter.name for loop in scope}
-            builder = NestBuilder(op, self.buffers, self.notes, counters)
-            return builder.nest(program.signature.ranges)
-        nest, lattices = sparse_nest(op, program, self.storage, self.buffers, self.notes)
+            builder = NestBuilder(nest, self.buffers, self.notes, counters)
+            return builder.section(program.signature.ranges)
+        section, lattices = sparse_nest(nest, program, self.storage, self.buffers, self.notes)
         self.lattices += lattices
         skipping = {lattice.loop for lattice in lattices if () not in lattice.points}
-        always = (loop for loop in op.loops if loop.name not in skipping)
-        self.least_iterations.append((op.name, iterations(always)))
-        return nest
+        always = (loop for loop in nest.loops if loop.name not in skipping)
+        self.least_iterations.append((nest.name, iterations(always)))
+        return section
 
 
 def _if_and_else(first: Statement, second: Statement) -> Statement:
@@ -225,7 +225,9 @@ def _storage(program: Program) -> Storage:
     taken = {*program.tensors, *(size.name for size in program.signature.sizes)}
     inputs = {t.name: SparseInput.of(t, taken) for t in program.signature.inputs if t.format}
     results = (program.tensors[name] for name in program.results)
-    ascending = {op.outputs[0] for op in program.nests if appends_in_order(op, program.tensors)}
+    ascending = {
+        nest.outputs[0] for nest in program.nests if appends_in_order(nest, program.tensors)
+    }
     stored = (
         SparseResult.of(t, taken, t.name in ascending) if t.format else t.name for t in results
     )

@@ -132,32 +132,32 @@ def _whole_vectors(loop: Statement) -> Iterator[Statement]:
 class NestBuilder:
     def __init__(
         self,
-        op: Nest,
+        nest: Nest,
         buffers: dict[str, Buffer],
         notes: Log,
         outer_names: set[str],
     ) -> None:
-        self.op = op
+        self.nest = nest
         self.buffers = buffers
         self.notes = notes
-        self.local_names = outer_names | {loop.name for loop in op.loops}
-        self.loops = sorted(op.loops, key=lambda loop: loop.mode is Mode.VECTOR)
+        self.local_names = outer_names | {loop.name for loop in nest.loops}
+        self.loops = sorted(nest.loops, key=lambda loop: loop.mode is Mode.VECTOR)
         """In the op's order, except that a vector loop goes innermost."""
-        self.is_scan = is_scan(op)
-        self.reduces = is_reduction(op)
+        self.is_scan = is_scan(nest)
+        self.reduces = is_reduction(nest)
         self.moves: dict[Symbol, Inside] = {}
         """For a loop of a long sum, the statements that come first in its body."""
 
     def note(self, text: str) -> None:
-        self.notes.add(text, self.op.name)
+        self.notes.add(text, self.nest.name)
 
-    def nest(self, outside: Ranges) -> Section:
-        op, scope = self.op, Scope(outside, self.op.guards)
-        if not op.slots:
-            cell = "update" if op.is_update else "cell"
-            self.note(f"{op.name} needs no accumulator: it stores once for each {cell}.")
+    def section(self, outside: Ranges) -> Section:
+        nest, scope = self.nest, Scope(outside, self.nest.guards)
+        if not nest.slots:
+            cell = "update" if nest.is_update else "cell"
+            self.note(f"{nest.name} needs no accumulator: it stores once for each {cell}.")
         body = self.guarded(scope, lambda inside: self.from_loop(0, [], inside))
-        return Section(op.name, op.all_origins, body)
+        return Section(nest.name, nest.all_origins, body)
 
     def from_loop(self, depth: int, accumulators: list[Load], scope: Scope) -> Block:
         """The loops from this depth in."""
@@ -171,10 +171,10 @@ class NestBuilder:
 
     def innermost(self, accumulators: list[Load]) -> Block:
         """One step of the combiner. A map or a scan also stores here."""
-        op = self.op
-        steps = [slot.step for slot in op.slots]
-        block = self.assign(accumulators, steps, accumulators, op.step_origins)
-        if self.is_scan or not op.slots:
+        nest = self.nest
+        steps = [slot.step for slot in nest.slots]
+        block = self.assign(accumulators, steps, accumulators, nest.step_origins)
+        if self.is_scan or not nest.slots:
             block += self.epilogue(accumulators)
         if not self.reduces:
             return block
@@ -184,21 +184,21 @@ class NestBuilder:
 
     def accumulating(self, depth: int, outer: list[Load], scope: Scope) -> Block:
         """A run of reduction loops begins here, and so do its accumulators."""
-        op, rest = self.op, self.loops[depth:]
+        nest, rest = self.nest, self.loops[depth:]
         spanned = [loop for loop in rest if not loop.carries]
-        own = [self.accumulator(slot.variable, spanned) for slot in op.slots]
+        own = [self.accumulator(slot.variable, spanned) for slot in nest.slots]
         if outer:  # A later run: it borrows some cells of the earlier one's accumulators.
-            start = self.assign(own, list(outer), [], op.step_origins)
-            finish = self.assign(outer, list(own), [], op.step_origins)
+            start = self.assign(own, list(outer), [], nest.step_origins)
+            finish = self.assign(outer, list(own), [], nest.step_origins)
         else:
-            start = self.assign(own, [slot.init for slot in op.slots], own, op.step_origins)
+            start = self.assign(own, [slot.init for slot in nest.slots], own, nest.step_origins)
             finish = () if self.is_scan else self.epilogue(own)
             self.note_accumulators(own, rest)
 
         totals: dict[Load, Load] = {}
-        if moves := compensation(op, rest):
-            totals = {own[n]: self.total_for(own[n], spanned) for n in compensated_slots(op)}
-            start += tuple(Store(x, const(0, x.dtype), op.step_origins) for x in totals.values())
+        if moves := compensation(nest, rest):
+            totals = {own[n]: self.total_for(own[n], spanned) for n in compensated_slots(nest)}
+            start += tuple(Store(x, const(0, x.dtype), nest.step_origins) for x in totals.values())
             finish = self.totals_added(totals) + finish
             self.moves[moves.loop.symbol] = partial(self.moves_when_due, moves, totals, spanned)
             every = f"{moves.period} iterations" if moves.period > 1 else "iteration"
@@ -229,29 +229,29 @@ class NestBuilder:
         for acc, total in totals.items():
             moved = Var(loop_symbol(self.new_name("moved")), total.dtype)
             block += (
-                Let(moved, apply("add", total, acc), self.op.step_origins),
-                Store(acc, left_behind(acc, total, moved), self.op.step_origins),
-                Store(total, moved, self.op.step_origins),
+                Let(moved, apply("add", total, acc), self.nest.step_origins),
+                Store(acc, left_behind(acc, total, moved), self.nest.step_origins),
+                Store(total, moved, self.nest.step_origins),
             )
         return block
 
     def totals_added(self, totals: dict[Load, Load]) -> Block:
-        origins = self.op.step_origins
+        origins = self.nest.step_origins
         return tuple(Store(acc, apply("add", acc, total), origins) for acc, total in totals.items())
 
     def note_compensation(self, totals: dict[Load, Load], how_often: str) -> None:
         names = listed([total.tensor for total in totals.values()])
         self.note(
-            f"{self.op.name} can be a long sum, so it is compensated: {how_often}, it moves what "
+            f"{self.nest.name} can be a long sum, so it is compensated: {how_often}, it moves what "
             f"it has added into {names}, and keeps what that rounds away."
         )
 
     def note_accumulators(self, cells: list[Load], loops: list[Loop]) -> None:
         trips = IndexNotation().index(product(loop.extent for loop in loops if loop.carries))
-        times = f"up to {trips}" if self.op.guards else trips
+        times = f"up to {trips}" if self.nest.guards else trips
         stores = "after every step" if self.is_scan else "when that loop ends"
         self.note(
-            f"{self.op.name} starts {listed([cell.tensor for cell in cells])} "
+            f"{self.nest.name} starts {listed([cell.tensor for cell in cells])} "
             f"just outside loop {loops[0].name}, updates it {times} times, and stores {stores}."
         )
 
@@ -261,7 +261,7 @@ class NestBuilder:
         block: Block = moves(scope) if moves else ()
         for producer in self.loops[depth].producers:
             builder = NestBuilder(producer, self.buffers, self.notes, self.local_names)
-            block += (*map(Alloc, producer.outputs), builder.nest(scope.ranges))
+            block += (*map(Alloc, producer.outputs), builder.section(scope.ranges))
         return block + self.from_loop(depth + 1, accumulators, scope)
 
     def for_each(self, loops: Sequence[Loop], scope: Scope, body: Block) -> Block:
@@ -309,8 +309,8 @@ class NestBuilder:
         if loop.peeled and start == stop:
             return ()
         purpose = str(loop.role)
-        if self.op.combiner and loop.role is not Role.OUTPUT:
-            purpose += f": {self.op.combiner.name}"
+        if self.nest.combiner and loop.role is not Role.OUTPUT:
+            purpose += f": {self.nest.combiner.name}"
         # A vector or an unrolled loop needs literal bounds, which a tail may not have.
         keeps_mode = loop.mode is Mode.PARALLEL or (start.is_Integer and stop.is_Integer)
         mode = loop.mode if keeps_mode else Mode.SERIAL
@@ -333,9 +333,9 @@ class NestBuilder:
 
     def epilogue(self, accumulators: list[Load]) -> Block:
         block: Block = ()
-        for when, run in groupby(self.op.writes, key=lambda write: write.when):
+        for when, run in groupby(self.nest.writes, key=lambda write: write.when):
             cells, values = zip(*((write.cell, write.value) for write in run), strict=True)
-            stores = self.assign(list(cells), list(values), accumulators, self.op.origins)
+            stores = self.assign(list(cells), list(values), accumulators, self.nest.origins)
             block += stores if when is TRUE else (If(when, stores),)
         return block
 
@@ -350,7 +350,7 @@ class NestBuilder:
         origins: tuple[Origin, ...],
     ) -> Block:
         """Store the values in the cells, all at once. The slots' variables read `accumulators`."""
-        variables = (slot.variable for slot in self.op.slots)
+        variables = (slot.variable for slot in self.nest.slots)
         current: dict[Expr, Expr] = dict(zip(variables, accumulators, strict=False))
 
         def in_memory(value: Expr) -> Expr:

@@ -25,16 +25,16 @@ MOST_LINES = 8
 
 
 def prefetches(
-    op: Nest, depth: int, ahead: Symbol, tensors: Mapping[str, Tensor]
+    nest: Nest, depth: int, ahead: Symbol, tensors: Mapping[str, Tensor]
 ) -> Iterator[Prefetch]:
     """For the reads that the loop at this depth moves, and that stay in one row further in."""
-    index, nests = op.loops[depth].symbol, list(op.with_producers())
-    made = {name for nest in nests for name in nest.outputs}
-    known = set(op.symbols[: depth + 1])
-    for nest in nests:
-        inner: list[Loop] = [loop for loop in nest.loops if loop.symbol not in known]
+    index, nests = nest.loops[depth].symbol, list(nest.with_producers())
+    made = {name for one in nests for name in one.outputs}
+    known = set(nest.symbols[: depth + 1])
+    for one in nests:
+        inner: list[Loop] = [loop for loop in one.loops if loop.symbol not in known]
         unknown = {symbol for x in nests for symbol in x.symbols} - known
-        for read in nest.reads:
+        for read in one.reads:
             if read.tensor in made or tensors[read.tensor].format:
                 continue
             moves = any(s.has(index) for s in read.subscripts)

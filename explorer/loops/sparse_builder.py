@@ -99,9 +99,9 @@ class LongSum:
     totals: Mapping[int, Load]
     """By the position of the write that each belongs to."""
 
-    def beside(self, op: Nest) -> dict[Load, Load]:
+    def beside(self, nest: Nest) -> dict[Load, Load]:
         """Each total, under the cell or the scalar that this statement adds to."""
-        return {op.writes[n].cell: total for n, total in self.totals.items()}
+        return {nest.writes[n].cell: total for n, total in self.totals.items()}
 
 
 def _index_let(symbol: Symbol, index: Index) -> Let:
@@ -120,11 +120,11 @@ class SparseBuilder(NestBuilder):
     """For each sparse read: how many of its levels are behind it, and the position reached."""
     long_sum: LongSum | None = None
 
-    def changed(self, op: Nest, found: Mapping[Load, tuple[int, Index]]) -> Self:
+    def changed(self, nest: Nest, found: Mapping[Load, tuple[int, Index]]) -> Self:
         """The builder for one branch, with that branch's own statement."""
         branch = copy(self)
-        branch.op = op
-        branch.found = {read: place for read, place in found.items() if read in op.reads}
+        branch.nest = nest
+        branch.found = {read: place for read, place in found.items() if read in nest.reads}
         branch.local_names = set(self.local_names)
         return branch
 
@@ -160,24 +160,24 @@ class SparseBuilder(NestBuilder):
             if level < len(read.subscripts):
                 return None
             values[read] = self.walk.inputs[read.tensor].values[(position,)]
-        return self.op.with_reads(lambda read: values.get(read, read))
+        return self.nest.with_reads(lambda read: values.get(read, read))
 
     def from_loop(self, depth: int, accumulators: list[Load], scope: Scope) -> Block:
         rest = self.loops[depth:]
         is_one_cell = all(loop.role is Role.UPDATE for loop in rest)
-        slots = compensated_slots(self.op) if is_one_cell and not self.long_sum else ()
+        slots = compensated_slots(self.nest) if is_one_cell and not self.long_sum else ()
         if not slots or most_terms(rest) <= SHORT_SUM:
             return self.walking(depth, accumulators, scope)
-        inside = self.changed(self.op, self.found)
-        totals = {n: self.total_for(self.op.writes[n].cell, []) for n in slots}
+        inside = self.changed(self.nest, self.found)
+        totals = {n: self.total_for(self.nest.writes[n].cell, []) for n in slots}
         inside.long_sum = long_sum = LongSum(
             new_accumulator(self.buffers, "terms", INT64)[()], totals
         )
-        self.note_compensation(long_sum.beside(self.op), f"every {TERMS_PER_MOVE} terms")
+        self.note_compensation(long_sum.beside(self.nest), f"every {TERMS_PER_MOVE} terms")
         scalars = [*totals.values(), long_sum.terms]
-        zeros = tuple(Store(x, const(0, x.dtype), self.op.origins) for x in scalars)
+        zeros = tuple(Store(x, const(0, x.dtype), self.nest.origins) for x in scalars)
         block = declared(scalars, zeros) + inside.walking(depth, accumulators, scope)
-        return block + self.totals_added(long_sum.beside(self.op))
+        return block + self.totals_added(long_sum.beside(self.nest))
 
     def innermost(self, accumulators: list[Load]) -> Block:
         block = super().innermost(accumulators)
@@ -185,27 +185,29 @@ class SparseBuilder(NestBuilder):
             return block
         terms = self.long_sum.terms
         count = Loaded.of(terms.tensor, [])
-        moves = (*self.moves_into(self.long_sum.beside(self.op)), Store(terms, const(0, INT64)))
+        moves = (*self.moves_into(self.long_sum.beside(self.nest)), Store(terms, const(0, INT64)))
         is_due = _test("equal", count, as_index(TERMS_PER_MOVE))
         return (*block, Store(terms, IndexValue(count + 1)), If(is_due, moves))
 
     def walking(self, depth: int, accumulators: list[Load], scope: Scope) -> Block:
         """A merge if some operand is compressed along this loop, and otherwise a dense loop."""
-        if op := self.as_dense():
-            return super(SparseBuilder, self.changed(op, {})).from_loop(depth, accumulators, scope)
+        if nest := self.as_dense():
+            return super(SparseBuilder, self.changed(nest, {})).from_loop(
+                depth, accumulators, scope
+            )
         loop = self.loops[depth]
         if cursors := self.cursors(loop):
             return Merge(self, depth, scope, cursors).loops()
         return self.loop(loop, scope, lambda inside: self.produce(depth, [], inside))
 
     def without(self, absent: set[Load]) -> Nest:
-        totals = [write.cell for write in self.op.writes]
-        return self.op.mapped(lambda expr: without(expr, absent, totals))
+        totals = [write.cell for write in self.nest.writes]
+        return self.nest.mapped(lambda expr: without(expr, absent, totals))
 
-    def does_nothing(self, op: Nest) -> bool:
+    def does_nothing(self, nest: Nest) -> bool:
         return all(
             unnamed(write.value) is write.cell or (self.walk.skips_zero and is_zero(write.value))
-            for write in op.writes
+            for write in nest.writes
         )
 
     def may_chain(self) -> bool:
@@ -216,13 +218,15 @@ class Merge:
     """The loops for one index, over the operands that are compressed along it."""
 
     def __init__(
-        self, nest: SparseBuilder, depth: int, scope: Scope, cursors: dict[Load, Cursor]
+        self, builder: SparseBuilder, depth: int, scope: Scope, cursors: dict[Load, Cursor]
     ) -> None:
-        self.nest, self.depth, self.cursors = nest, depth, cursors
-        self.loop = loop = nest.loops[depth]
+        self.builder, self.depth, self.cursors = builder, depth, cursors
+        self.loop = loop = builder.loops[depth]
         self.scope = replace(scope, ranges=scope.ranges.within(loop.symbol, loop.extent))
-        roots = [write.value for write in nest.op.writes]
-        self.points = points(roots, list(cursors), lambda p: not nest.does_nothing(self.op_at(p)))
+        roots = [write.value for write in builder.nest.writes]
+        self.points = points(
+            roots, list(cursors), lambda p: not builder.does_nothing(self.op_at(p))
+        )
         self.has_counter = NONE in self.points
         """Whether a coordinate with no entry matters too, so that every one must be visited."""
         self.places: dict[Load | None, Load] = {}
@@ -230,7 +234,7 @@ class Merge:
 
     def op_at(self, point: Point) -> Nest:
         """The statement where just these operands have an entry."""
-        return self.nest.without(set(self.cursors) - point)
+        return self.builder.without(set(self.cursors) - point)
 
     def operands(self, point: Point) -> list[Load]:
         return [read for read in self.cursors if read in point]
@@ -254,7 +258,7 @@ class Merge:
             else:
                 if chain and not chain.is_open:
                     block += chain.open()
-                    self.nest.walk.chains += 1
+                    self.builder.walk.chains += 1
                 block += (self.for_loop(point, chain),)
         if chain:
             block += chain.close()
@@ -262,11 +266,11 @@ class Merge:
 
     def chain(self) -> Chain | None:
         """There is one if this loop reduces, and only a register tile is inside it."""
-        nest = self.nest
-        tile = nest.loops[self.depth + 1 :]
+        builder = self.builder
+        tile = builder.loops[self.depth + 1 :]
         fits = all(x.role is Role.OUTPUT and x.mode in (Mode.UNROLLED, Mode.VECTOR) for x in tile)
-        if fits and self.loop.role is Role.UPDATE and nest.may_chain():
-            return Chain(nest, 1 if tile else self.loop.lanes, tile, self.scope)
+        if fits and self.loop.role is Role.UPDATE and builder.may_chain():
+            return Chain(builder, 1 if tile else self.loop.lanes, tile, self.scope)
         return None
 
     def record(self) -> None:
@@ -278,8 +282,10 @@ class Merge:
 
         labels = tuple(map(self.labels, self.points))
         statements = tuple(map(statement, self.points))
-        lattice = Lattice(self.nest.op.name, self.loop.name, labels, statements)
-        known = self.nest.walk.lattices  # An inner loop has one for each branch: keep the fullest.
+        lattice = Lattice(self.builder.nest.name, self.loop.name, labels, statements)
+        known = (
+            self.builder.walk.lattices
+        )  # An inner loop has one for each branch: keep the fullest.
         if lattice.loop not in known or len(lattice.points) > len(known[lattice.loop].points):
             known[lattice.loop] = lattice
 
@@ -292,7 +298,7 @@ class Merge:
         return block
 
     def start(self, read: Load | None, name: str, first: Index) -> Block:
-        self.places[read] = place = new_accumulator(self.nest.buffers, name, INT64)[()]
+        self.places[read] = place = new_accumulator(self.builder.buffers, name, INT64)[()]
         return Alloc(place.tensor), Store(place, IndexValue(first))
 
     def position(self, read: Load | None) -> Index:
@@ -301,10 +307,10 @@ class Merge:
             return Loaded.of(self.places[read].tensor, [])
         return ZERO if read is None else self.cursors[read].start
 
-    def inside(self, op: Nest, point: Point, positions: Mapping[Load, Index]) -> SparseBuilder:
+    def inside(self, nest: Nest, point: Point, positions: Mapping[Load, Index]) -> SparseBuilder:
         """A builder for what follows once these operands are a level further down."""
-        reached = {read: (self.nest.located(read)[0] + 1, positions[read]) for read in point}
-        return self.nest.changed(op, {**self.nest.found, **reached})
+        reached = {read: (self.builder.located(read)[0] + 1, positions[read]) for read in point}
+        return self.builder.changed(nest, {**self.builder.found, **reached})
 
     def body(self, inner: SparseBuilder) -> Block:
         return inner.guarded(self.scope, lambda inside: inner.produce(self.depth, [], inside))
@@ -313,16 +319,16 @@ class Merge:
         self,
         point: Point,
         positions: Mapping[Load, Index],
-        change: Callable[[Nest], Nest] = lambda op: op,
+        change: Callable[[Nest], Nest] = lambda nest: nest,
     ) -> Block:
         """The statement of one point, with the loops inside it, at these positions."""
-        nest = self.nest
-        nest.walk.branches += 1
-        if nest.walk.branches > limits.SPARSE_BRANCHES:
+        builder = self.builder
+        builder.walk.branches += 1
+        if builder.walk.branches > limits.SPARSE_BRANCHES:
             raise UnsupportedError(
-                f"{nest.op.name} needs over {limits.SPARSE_BRANCHES:,} branches, the limit.",
+                f"{builder.nest.name} needs over {limits.SPARSE_BRANCHES:,} branches, the limit.",
                 "Use fewer sparse operands, or fewer compressed levels.",
-                nest.op.origin,
+                builder.nest.origin,
             )
         return self.body(self.inside(change(self.op_at(point)), point, positions))
 
@@ -337,29 +343,31 @@ class Merge:
 
     def picked(self, here: Mapping[Load, Index], flags: Mapping[Load, Symbol]) -> Block:
         """Every case, then a store of the right one. Empty unless each case is just one store."""
-        nest = self.nest
+        builder = self.builder
         cases = [point for point in self.points if point <= set(here)]
-        write, *others = nest.op.writes
+        write, *others = builder.nest.writes
         count = 2 ** len(here)
-        is_one_store = not (others or nest.op.slots or self.loop.producers) and write.when is TRUE
+        is_one_store = (
+            not (others or builder.nest.slots or self.loop.producers) and write.when is TRUE
+        )
         is_complete = len(cases) == (count if self.has_counter else count - 1)
-        if not (is_one_store and is_complete and self.loop is nest.loops[-1]):
+        if not (is_one_store and is_complete and self.loop is builder.loops[-1]):
             return ()
         bits = {read: 2**n for n, read in enumerate(here)}
-        table = new_accumulator(nest.buffers, "cases", write.value.dtype, (as_index(count),))
+        table = new_accumulator(builder.buffers, "cases", write.value.dtype, (as_index(count),))
         block: Block = (Alloc(table.name),)
         for case in cases:
-            op = self.inside(self.op_at(case), case, here).as_dense()
-            assert op
+            nest = self.inside(self.op_at(case), case, here).as_dense()
+            assert nest
             cell = table[(as_index(sum(bits[read] for read in case)),)]
-            block += nest.assign([cell], [op.writes[0].value], [], op.origins)
+            block += builder.assign([cell], [nest.writes[0].value], [], nest.origins)
         chosen = replace(write, value=table[(sum(bits[r] * flags[r] for r in here),)])
-        return block + self.body(nest.changed(replace(nest.op, writes=(chosen,)), {}))
+        return block + self.body(builder.changed(replace(builder.nest, writes=(chosen,)), {}))
 
     def variables(self, reads: Iterable[Load], suffix: str) -> dict[Load, Symbol]:
         """A new variable for each operand, such as a_j and b_j."""
         wanted = {read: f"{self.cursors[read].label}_{suffix}" for read in reads}
-        return {read: loop_symbol(self.nest.new_name(name)) for read, name in wanted.items()}
+        return {read: loop_symbol(self.builder.new_name(name)) for read, name in wanted.items()}
 
     def while_loop(self, point: Point) -> While:
         """Find the next coordinate, do what the operands that are there call for, and move on."""
@@ -409,7 +417,7 @@ class Merge:
 
     def release(self, variables: Iterable[Symbol]) -> None:
         """Their loop has ended, so the next loop may use the same names."""
-        self.nest.local_names -= {symbol.name for symbol in variables}
+        self.builder.local_names -= {symbol.name for symbol in variables}
 
     def for_loop(self, point: Point, chain: Chain | None) -> For:
         """The rest of one operand's entries, or at the empty point the rest of the axis."""
@@ -422,7 +430,7 @@ class Merge:
         else:
             (read,) = point
             cursor = self.cursors[read]
-            has_cursor = f"{cursor.label}_p" in self.nest.buffers
+            has_cursor = f"{cursor.label}_p" in self.builder.buffers
             position = self.variables([read], "q" if has_cursor else "p")[read]
             body = (_index_let(index, cursor.coordinate(position)),)
             if not is_vector:
@@ -438,8 +446,10 @@ class Merge:
     def look_ahead(self, point: Point, cursor: Cursor, position: Index) -> Block:
         if not self.loop.ahead:
             return ()
-        nest, later = self.nest, position + self.loop.ahead
-        index = loop_symbol(fresh(f"{self.loop.name}_ahead", nest.local_names))
-        hints = dict.fromkeys(prefetches(self.op_at(point), self.depth, index, nest.walk.tensors))
+        builder, later = self.builder, position + self.loop.ahead
+        index = loop_symbol(fresh(f"{self.loop.name}_ahead", builder.local_names))
+        hints = dict.fromkeys(
+            prefetches(self.op_at(point), self.depth, index, builder.walk.tensors)
+        )
         body: Block = (_index_let(index, cursor.coordinate(later)), *hints)
         return (If(_test("less", later, cursor.end), body),) if hints else ()

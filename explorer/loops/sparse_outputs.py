@@ -57,18 +57,18 @@ def _filled(tensor: Tensor, value: Expr) -> Block:
     return block
 
 
-def _in_memory(op: Nest, cells: list[Load]) -> Nest:
+def _in_memory(nest: Nest, cells: list[Load]) -> Nest:
     """The reduction as updates of the cells themselves, so that its loops can be in any order."""
-    held: dict[Expr, Load] = dict(zip((slot.variable for slot in op.slots), cells, strict=True))
-    steps = (replaced(slot.step, held) for slot in op.slots)
+    held: dict[Expr, Load] = dict(zip((slot.variable for slot in nest.slots), cells, strict=True))
+    steps = (replaced(slot.step, held) for slot in nest.slots)
     return replace(
-        op,
-        loops=tuple(replace(x, role=Role.UPDATE) if x.carries else x for x in op.loops),
+        nest,
+        loops=tuple(replace(x, role=Role.UPDATE) if x.carries else x for x in nest.loops),
         slots=(),
         writes=tuple(
             Write(c.tensor, c.subscripts, step) for c, step in zip(cells, steps, strict=True)
         ),
-        origins=op.all_origins,
+        origins=nest.all_origins,
     )
 
 
@@ -91,13 +91,13 @@ class Appending(SparseBuilder):
         if result.ends and result.tensor.format:
             row = cell[result.tensor.format.order[0]]
             stores.insert(0, Store(result.ends[(row,)], IndexValue(count + 1)))
-        entry = (*stores, *self.assign([result.values[(count,)]], [value], [], self.op.origins))
+        entry = (*stores, *self.assign([result.values[(count,)]], [value], [], self.nest.origins))
         return If(InRange(count, None, result.capacity), entry), _incremented(result.count[()])
 
     def epilogue(self, accumulators: list[Load]) -> Block:
-        (write,) = self.op.writes
+        (write,) = self.nest.writes
         held: dict[Expr, Load] = dict(
-            zip((s.variable for s in self.op.slots), accumulators, strict=True)
+            zip((s.variable for s in self.nest.slots), accumulators, strict=True)
         )
         entry = self.append(write.subscripts, replaced(write.value, held))
         return entry if write.when is TRUE else (If(write.when, entry),)
@@ -106,11 +106,11 @@ class Appending(SparseBuilder):
 class Workspace(Appending):
     """The workspace spans the output axes that the loops inside the first reduction loop reach."""
 
-    def prepare(self, op: Nest) -> Block:
-        self.cell = op.writes[0].subscripts
-        self.first = len(op.loops) - len(op.inner_loops)
-        self.axes = [n for n, s in enumerate(self.cell) if s.has(*symbols_of(op.inner_loops))]
-        self.total, self.finished = op.slots[0].variable, op.writes[0].value
+    def prepare(self, nest: Nest) -> Block:
+        self.cell = nest.writes[0].subscripts
+        self.first = len(nest.loops) - len(nest.inner_loops)
+        self.axes = [n for n, s in enumerate(self.cell) if s.has(*symbols_of(nest.inner_loops))]
+        self.total, self.finished = nest.slots[0].variable, nest.writes[0].value
         tensor = replace(self.result.tensor, dtype=self.total.dtype)
         shape = tuple(tensor.shape[n] for n in self.axes)
 
@@ -125,8 +125,8 @@ class Workspace(Appending):
         self.seen = buffer("seen", shape, BOOL)
         self.lists = [buffer(f"touched{n}", (self.sums.size,), INT64) for n in self.axes]
         self.touched = buffer("touched", (), INT64)[()]
-        self.op = _in_memory(op, [self.sums[tuple(self.cell[n] for n in self.axes)]])
-        self.loops = list(self.op.loops)
+        self.nest = _in_memory(nest, [self.sums[tuple(self.cell[n] for n in self.axes)]])
+        self.loops = list(self.nest.loops)
         allocs = (Alloc(x.name) for x in (self.sums, self.seen, *self.lists))
         return (*allocs, *_filled(self.sums, const(0, tensor.dtype)), *_filled(self.seen, FALSE))
 
@@ -134,7 +134,7 @@ class Workspace(Appending):
         return False
 
     def epilogue(self, accumulators: list[Load]) -> Block:
-        (write,) = self.op.writes
+        (write,) = self.nest.writes
         count = Loaded.of(self.touched.tensor, [])
         noted = [
             Store(x[(count,)], IndexValue(s))
@@ -144,7 +144,7 @@ class Workspace(Appending):
         first_visit = If(
             apply("logical_not", seen), (Store(seen, TRUE), *noted, _incremented(self.touched))
         )
-        return (first_visit, *self.assign([write.cell], [write.value], [], self.op.origins))
+        return (first_visit, *self.assign([write.cell], [write.value], [], self.nest.origins))
 
     def from_loop(self, depth: int, accumulators: list[Load], scope: Scope) -> Block:
         loops = super().from_loop(depth, accumulators, scope)
@@ -168,68 +168,68 @@ class Workspace(Appending):
 
 
 def _for_dense_result(
-    op: Nest, in_memory: bool, skips_zero: bool, buffers: dict[str, Buffer], notes: Log
+    nest: Nest, in_memory: bool, skips_zero: bool, buffers: dict[str, Buffer], notes: Log
 ) -> tuple[SparseBuilder, Block]:
     """The builder, and the loops that give the cells that it never visits their values."""
     opening: Block = ()
     if in_memory:
-        for name, slot in zip(op.outputs, op.slots, strict=False):
+        for name, slot in zip(nest.outputs, nest.slots, strict=False):
             opening += _filled(buffers[name], slot.init)
-        op = _in_memory(op, [write.cell for write in op.writes])
+        nest = _in_memory(nest, [write.cell for write in nest.writes])
     elif skips_zero:
-        for name in op.outputs:
+        for name in nest.outputs:
             opening += _filled(buffers[name], const(0, buffers[name].dtype))
-    return SparseBuilder(op, buffers, notes, set()), opening
+    return SparseBuilder(nest, buffers, notes, set()), opening
 
 
 def _for_sparse_result(
-    op: Nest, in_memory: bool, result: SparseResult, buffers: dict[str, Buffer], notes: Log
+    nest: Nest, in_memory: bool, result: SparseResult, buffers: dict[str, Buffer], notes: Log
 ) -> tuple[SparseBuilder, Block]:
     """The builder, and the statements that start its list of entries empty."""
-    builder = (Workspace if in_memory else Appending)(op, buffers, notes, set())
+    builder = (Workspace if in_memory else Appending)(nest, buffers, notes, set())
     builder.result = result
     opening: Block = (Store(result.count[()], const(0, INT64)),)
     if result.ends:
         opening += _filled(result.ends, const(0, INT64))
     how = "appends each cell once"
     if isinstance(builder, Workspace):
-        opening += builder.prepare(op)
+        opening += builder.prepare(nest)
         how += f" through the workspace {builder.sums.type_text}"
     order = "already in the order of" if result.is_ascending else "and the caller sorts them into"
-    builder.note(f"{op.name} {how}, {order} {result.tensor.format}.")
+    builder.note(f"{nest.name} {how}, {order} {result.tensor.format}.")
     return builder, opening
 
 
 def sparse_nest(
-    op: Nest, program: Program, storage: Storage, buffers: dict[str, Buffer], notes: Log
+    nest: Nest, program: Program, storage: Storage, buffers: dict[str, Buffer], notes: Log
 ) -> tuple[Section, list[Lattice]]:
-    reads = list(sparse_reads(op, program.tensors))
-    in_memory = folds_sparse(op, program.tensors)
+    reads = list(sparse_reads(nest, program.tensors))
+    in_memory = folds_sparse(nest, program.tensors)
     skips_zero = (
-        not in_memory and all(is_zero(without(w.value, reads)) for w in op.writes) and bool(reads)
+        not in_memory and all(is_zero(without(w.value, reads)) for w in nest.writes) and bool(reads)
     )
-    result = next((x for x in storage.sparse_results if x.tensor.name in op.outputs), None)
+    result = next((x for x in storage.sparse_results if x.tensor.name in nest.outputs), None)
     if result:
-        builder, opening = _for_sparse_result(op, in_memory, result, buffers, notes)
+        builder, opening = _for_sparse_result(nest, in_memory, result, buffers, notes)
     else:
-        builder, opening = _for_dense_result(op, in_memory, skips_zero, buffers, notes)
+        builder, opening = _for_dense_result(nest, in_memory, skips_zero, buffers, notes)
 
     taken: set[str] = set()
     labels = {read: claim(read.tensor, taken) for read in reads}
     walk = SparseContext(program.tensors, storage.inputs, labels, skips_zero)
-    builder.walk, builder.reduces = walk, is_reduction(op)
+    builder.walk, builder.reduces = walk, is_reduction(nest)
     builder.found = dict.fromkeys(reads, (0, ZERO))
-    scope = Scope(program.signature.ranges, op.guards)
+    scope = Scope(program.signature.ranges, nest.guards)
     body = builder.guarded(scope, lambda inside: builder.from_loop(0, [], inside))
 
     lattices = list(walk.lattices.values())
     for lattice in lattices:
         loops = listed(lattice.loops) or "no loop, since no entry matters"
-        note = f"{op.name} walks {lattice.loop} with {loops}."
+        note = f"{nest.name} walks {lattice.loop} with {loops}."
         if () in lattice.points:
             note += " An absent entry still has an effect, so every coordinate is visited."
         builder.note(note)
     if walk.chains:
         chains = counted(walk.chains, "reduction chain")
-        builder.note(f"{op.name} keeps its running value in {chains}.")
-    return Section(op.name, op.all_origins, opening + body, is_sparse=True), lattices
+        builder.note(f"{nest.name} keeps its running value in {chains}.")
+    return Section(nest.name, nest.all_origins, opening + body, is_sparse=True), lattices

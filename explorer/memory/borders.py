@@ -20,8 +20,8 @@ from explorer.structured.ir import Nest, ranges_inside
 from explorer.structured.queries import source_of, writes_in_order
 
 
-def size_of(*ops: Nest) -> int:
-    return sum(math.prod(typical(loop.extent) for loop in op.loops) for op in ops)
+def size_of(*nests: Nest) -> int:
+    return sum(math.prod(typical(loop.extent) for loop in nest.loops) for nest in nests)
 
 
 def _box(update: Nest) -> list[tuple[Index, Index]] | None:

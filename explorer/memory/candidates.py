@@ -40,32 +40,32 @@ class Candidate:
     """Where cell (i, j, …) of the value would be in the destination, if that can be said."""
 
 
-def candidate(op: Nest, timeline: Timeline, handovers: Collection[str]) -> Candidate | None:
-    source = source_of(op)
-    target = op.writes[0].cell
+def candidate(nest: Nest, timeline: Timeline, handovers: Collection[str]) -> Candidate | None:
+    source = source_of(nest)
+    target = nest.writes[0].cell
     tensors = timeline.program.tensors
     if source is None or any(map(loaded_in, source.subscripts)):
         return None
 
     def moving(kind: Kind, value: Load, destination: Load) -> Candidate:
-        point = inverse(value.subscripts, tensors[value.tensor].shape, op.loops)
+        point = inverse(value.subscripts, tensors[value.tensor].shape, nest.loops)
         place = None
         if point is not None:
             place = tuple(substitute(s, point) for s in destination.subscripts)
-        return Candidate(kind, op, value.tensor, destination.tensor, place)
+        return Candidate(kind, nest, value.tensor, destination.tensor, place)
 
-    if op.name in handovers:
+    if nest.name in handovers:
         return moving(Kind.HAND_OVER, source, target)
-    if op.is_update:
-        return moving(Kind.FORWARD, source, target) if overwrites(op) else None
-    if not writes_in_order(op):
+    if nest.is_update:
+        return moving(Kind.FORWARD, source, target) if overwrites(nest) else None
+    if not writes_in_order(nest):
         return None
     shape = tensors[target.tensor].shape
-    is_whole = tensors[source.tensor].shape == shape and source.subscripts == op.symbols
+    is_whole = tensors[source.tensor].shape == shape and source.subscripts == nest.symbols
     is_start = len(timeline.lives[target.tensor]) > 1
     return moving(Kind.CONSUME if is_whole and is_start else Kind.VIEW, target, source)
 
 
 def candidates(timeline: Timeline, handovers: Collection[str]) -> list[Candidate]:
-    found = filter(None, (candidate(op, timeline, handovers) for op in timeline.nests.values()))
+    found = filter(None, (candidate(nest, timeline, handovers) for nest in timeline.nests.values()))
     return sorted(found, key=lambda one: (one.kind, -len(timeline.scopes[one.copy.name])))

@@ -115,12 +115,12 @@ class Handovers:
     def distance(self, argument: str, result: str) -> int:
         """0 for the argument itself, 1 for an update of it, 2 for a value made from it, or 3."""
         updates, computed = {argument}, {argument}
-        for op in self.program.nests:
-            source = source_of(op)
-            if source and source.tensor in updates and not op.is_update:
-                updates.update(op.outputs)
-            if computed.intersection(tensors_read(op)):
-                computed.update(op.outputs)
+        for nest in self.program.nests:
+            source = source_of(nest)
+            if source and source.tensor in updates and not nest.is_update:
+                updates.update(nest.outputs)
+            if computed.intersection(tensors_read(nest)):
+                computed.update(nest.outputs)
         for loop in reversed(regions(self.program.ops)):
             computed.update(x for x, value in loop.carried.items() if value in computed)
         for distance, relatives in enumerate([{argument}, updates, computed]):

@@ -76,7 +76,7 @@ class Home:
 Homes = Mapping[str, Home]
 
 
-def at_home(op: Nest, homes: Homes, outside: Ranges) -> Nest:
+def at_home(nest: Nest, homes: Homes, outside: Ranges) -> Nest:
     """Index substitution: the nest, with every access going to the value's home."""
 
     def moved(access: Load) -> Load:
@@ -85,23 +85,23 @@ def at_home(op: Nest, homes: Homes, outside: Ranges) -> Nest:
         cell = replace(home, subscripts=loaded).at(access.subscripts)
         return Load(home.buffer.name, cell, access.dtype)
 
-    names = (*(read.tensor for read in op.reads), *op.outputs)
+    names = (*(read.tensor for read in nest.reads), *nest.outputs)
     if all(homes[name].buffer.name == name for name in names):
-        return op
-    op = op.with_reads(moved)
-    cells = ((write, moved(write.cell)) for write in op.writes)
+        return nest
+    nest = nest.with_reads(moved)
+    cells = ((write, moved(write.cell)) for write in nest.writes)
     writes = tuple(replace(w, tensor=cell.tensor, subscripts=cell.subscripts) for w, cell in cells)
-    return replace(op, writes=writes).simplified(outside)
+    return replace(nest, writes=writes).simplified(outside)
 
 
-def moves_nothing(op: Nest, homes: Homes, outside: Ranges) -> bool:
+def moves_nothing(nest: Nest, homes: Homes, outside: Ranges) -> bool:
     """Whether it has become y[k, j] = y[k, j]."""
-    source, target = source_of(op), op.writes[0]
+    source, target = source_of(nest), nest.writes[0]
     if source is None or homes[source.tensor].buffer != homes[target.tensor].buffer:
         return False
     read = homes[source.tensor].at(source.subscripts)
     written = homes[target.tensor].at(target.subscripts)
-    ranges = ranges_inside(op.loops, outside)
+    ranges = ranges_inside(nest.loops, outside)
     differences = (simplify(a - b, ranges) for a, b in zip(read, written, strict=True))
     gaps = [gap for gap in differences if gap != 0]
     if not all(gap.has(Rem, Wrap) for gap in gaps):

@@ -77,8 +77,8 @@ class Timeline:
         self.loop_times: dict[Region[Op], range] = {}
         self.lives: dict[str, list[Life]] = defaultdict(list)
         self.writes: dict[str, list[Access]] = defaultdict(list)
-        self.nests = {op.name: op for op in program.nests}
-        self.updates = {op.outputs[0]: op for op in self.nests.values() if op.is_update}
+        self.nests = {nest.name: nest for nest in program.nests}
+        self.updates = {nest.outputs[0]: nest for nest in self.nests.values() if nest.is_update}
 
         self.begin([*(tensor.name for tensor in program.signature.inputs), *program.constants], ())
         self.block(program.ops, ())
@@ -115,7 +115,7 @@ class Timeline:
             if isinstance(op, Check):
                 self.read_whole(op.name, op.tensor, scope)
             else:
-                self.nest(op, scope)
+                self.note_accesses(op, scope)
 
     def loop(self, loop: Region[Op], scope: Scope) -> None:
         inside = (*scope, loop)
@@ -135,37 +135,37 @@ class Timeline:
         self.begin(list(loop.carried), scope)
         self.loop_times[loop] = range(start, self.now + 1)
 
-    def nest(self, op: Nest, scope: Scope) -> None:
-        access = partial(Access, op.name, self.now, scope)
-        for value, subscripts, loops, is_ordered, spared in self.reads_of(op):
-            read = access(value, subscripts, loops, op, is_ordered, spared)
+    def note_accesses(self, nest: Nest, scope: Scope) -> None:
+        access = partial(Access, nest.name, self.now, scope)
+        for value, subscripts, loops, is_ordered, spared in self.reads_of(nest):
+            read = access(value, subscripts, loops, nest, is_ordered, spared)
             self.lives[value][-1].reads.append(read)
-        if op.is_update and self.lives[op.outputs[0]]:
-            self.read_whole(op.name, op.outputs[0], scope, self.spared(op))
-        for write in op.writes:
-            written = access(write.tensor, write.subscripts, op.write_loops, op)
+        if nest.is_update and self.lives[nest.outputs[0]]:
+            self.read_whole(nest.name, nest.outputs[0], scope, self.spared(nest))
+        for write in nest.writes:
+            written = access(write.tensor, write.subscripts, nest.write_loops, nest)
             self.writes[write.tensor].append(written)
-        self.begin(op.outputs, scope)
+        self.begin(nest.outputs, scope)
 
-    def spared(self, op: Nest) -> Nest | None:
+    def spared(self, nest: Nest) -> Nest | None:
         """The update of this nest's result, if it replaces cells without looking at them."""
-        update = self.updates.get(op.outputs[0])
+        update = self.updates.get(nest.outputs[0])
         return update if update and overwrites(update) else None
 
-    def reads_of(self, op: Nest) -> list[Pattern]:
-        if op.name in self.patterns and self.patterns[op.name][0] is op:
-            return self.patterns[op.name][1]
-        is_plain = len(op.writes) == 1 and not is_sparse_nest(op, self.program.tensors)
-        source = source_of(op)
-        is_start = source and not op.is_update and not any(map(loaded_in, source.subscripts))
-        spared = self.spared(op) if is_start else None
+    def reads_of(self, nest: Nest) -> list[Pattern]:
+        if nest.name in self.patterns and self.patterns[nest.name][0] is nest:
+            return self.patterns[nest.name][1]
+        is_plain = len(nest.writes) == 1 and not is_sparse_nest(nest, self.program.tensors)
+        source = source_of(nest)
+        is_start = source and not nest.is_update and not any(map(loaded_in, source.subscripts))
+        spared = self.spared(nest) if is_start else None
         found = []
-        for read in op.reads:
+        for read in nest.reads:
             # A schedule that is forced must not be able to turn a checked index into another.
-            is_ordered = is_plain and not uses_as_index(op, read.tensor)
-            loops = loops_around(op, read)
+            is_ordered = is_plain and not uses_as_index(nest, read.tensor)
+            loops = loops_around(nest, read)
             found.append(Pattern(read.tensor, read.subscripts, loops, is_ordered, spared))
-        self.patterns[op.name] = op, found
+        self.patterns[nest.name] = nest, found
         return found
 
     def postponed(self, read: Access) -> Access:

@@ -133,11 +133,11 @@ def _aliases(state: Allocation) -> Iterator[Home]:
         if len(state.timeline.lives[x]) > 1 or state.housemates(x)[1:]
     }
     unfused = program.unfused or program
-    for op in filter(only_reindexes, unfused.nests):
-        source, name = op.writes[0].value, op.outputs[0]
+    for nest in filter(only_reindexes, unfused.nests):
+        source, name = nest.writes[0].value, nest.outputs[0]
         if isinstance(source, Load) and source.tensor in known and name not in state.homes:
             view, viewed = unfused.tensors[name], known[source.tensor]
-            own = op.substituted(dict(zip(op.symbols, coordinates(view.shape), strict=True)))
+            own = nest.substituted(dict(zip(nest.symbols, coordinates(view.shape), strict=True)))
             cell = viewed.at(own.reads[-1].subscripts)
             known[name] = Home.of(view, viewed.buffer, cell, program.signature.ranges)
             yield known[name]
@@ -150,15 +150,15 @@ def _refusal(verdict: CopyVerdict) -> str:
     return verdict.objections[Condition.MOVABLE] or str(verdict.objection)
 
 
-def _why(op: Nest, fused: Program, state: Allocation) -> str:
+def _why(nest: Nest, fused: Program, state: Allocation) -> str:
     """For a copy that was no candidate."""
-    source = source_of(op)
-    name = op.outputs[0]
+    source = source_of(nest)
+    name = nest.outputs[0]
     program = state.program
     assert source
-    if not op.is_map or any(map(loaded_in, source.subscripts)):
+    if not nest.is_map or any(map(loaded_in, source.subscripts)):
         return "only the data says which cells it moves"
-    if not program.signature.in_place and (op.is_update or op.name != name):
+    if not program.signature.in_place and (nest.is_update or nest.name != name):
         return "in_place=False was given"
     if name in program.signature.written:
         return f"the caller must find the final value in {name}"

@@ -54,10 +54,10 @@ class Planner:
         handovers = Handovers(lean) if self.total_updates else self.written_out
 
         # A nest that is computed inside another needs its own buffer, and its operands until then.
-        nests = {op.anchor: op for op in program.nests}
+        nests = {nest.anchor: nest for nest in program.nests}
         guests = [(nests[guest], host) for guest, host in reservations.hosts if guest in nests]
-        hosts = {op.name: nests[host].name if host in nests else host for op, host in guests}
-        kept = reservations.kept | {name for op, _ in guests for name in op.outputs}
+        hosts = {nest.name: nests[host].name if host in nests else host for nest, host in guests}
+        kept = reservations.kept | {name for nest, _ in guests for name in nest.outputs}
 
         homes = {name: Home.own(tensor) for name, tensor in handovers.program.tensors.items()}
         residents = {name: (name,) for name in homes}

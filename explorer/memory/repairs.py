@@ -44,10 +44,10 @@ Item = Op | Region[Op]
 def without_dead_starts(program: Program) -> tuple[Program, list[str]]:
     """An update of every cell need not start from a copy. Also gives those updates' names."""
 
-    def covers(op: Nest) -> bool:
-        shape, cell = program.tensors[op.outputs[0]].shape, op.writes[0].subscripts
-        same_size = {x.extent for x in op.loops} | {1} == {*shape, 1}
-        return same_size and gap(op.loops, cell, shape, program.signature.ranges) is None
+    def covers(nest: Nest) -> bool:
+        shape, cell = program.tensors[nest.outputs[0]].shape, nest.writes[0].subscripts
+        same_size = {x.extent for x in nest.loops} | {1} == {*shape, 1}
+        return same_size and gap(nest.loops, cell, shape, program.signature.ranges) is None
 
     total = {op.outputs: op.name for op in program.nests if overwrites(op) and covers(op)}
     if not total or not program.signature.in_place:

@@ -22,9 +22,9 @@ def verify_consumption(program: BufferedProgram) -> None:
 def verify(program: BufferedProgram) -> None:
     verify_consumption(program)
     shared = {home.buffer.name for home in program.memory.substitutions}
-    for op, outside in nests_with_ranges(program):
-        if shared.isdisjoint((*tensors_used(op), *op.outputs)):
+    for nest, outside in nests_with_ranges(program):
+        if shared.isdisjoint((*tensors_used(nest), *nest.outputs)):
             continue
-        for expr, ranges in op.accesses(outside):
+        for expr, ranges in nest.accesses(outside):
             for fault in escapes(expr, ranges, program.tensors):
-                raise BrokenStage(f"{op.name} is unsafe: {fault}.")
+                raise BrokenStage(f"{nest.name} is unsafe: {fault}.")

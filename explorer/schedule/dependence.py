@@ -33,12 +33,12 @@ from explorer.structured.queries import is_scan
 class Order:
     """A nest, and where each of its iterations stood before any schedule."""
 
-    op: Nest
+    nest: Nest
     original: Subscripts
 
-    def after(self, op: Nest, substitution: Substitution) -> Order:
+    def after(self, nest: Nest, substitution: Substitution) -> Order:
         """The same iterations, in the loops of a nest that a move has rewritten."""
-        return Order(op, tuple(substitute(index, substitution) for index in self.original))
+        return Order(nest, tuple(substitute(index, substitution) for index in self.original))
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ class CellAccess:
 class Conflict:
     """Two iterations of `op`, in the order that the program needs, and the cell they share."""
 
-    op: Nest
+    nest: Nest
     first: Point
     second: Point
     tensor: str
@@ -70,29 +70,29 @@ class Conflict:
         return any(map(loaded_in, self.cell))
 
 
-def _accesses(op: Nest) -> Iterator[CellAccess]:
+def _accesses(nest: Nest) -> Iterator[CellAccess]:
     """Every access to something that the nest writes.
 
     A reduction's accumulator is named by the cell that it ends up in, and a scan's by its row.
     """
-    if is_scan(op):
-        scanning = [loop.symbol for loop in op.loops if loop.carries]
-        row = tuple(s for s in op.writes[0].subscripts if not s.has(*scanning))
-        if len(row) != len(op.writes[0].subscripts) - 1:
-            row = tuple(loop.symbol for loop in op.loops if not loop.carries)
-        yield CellAccess(op.slots[0].variable.symbol.name, row, writes=True)
-    reads = reads_in_place(op)
-    one_will_do = op.slots and not reads  # All the slots take their steps together.
-    for write in op.writes[:1] if one_will_do else op.writes:
+    if is_scan(nest):
+        scanning = [loop.symbol for loop in nest.loops if loop.carries]
+        row = tuple(s for s in nest.writes[0].subscripts if not s.has(*scanning))
+        if len(row) != len(nest.writes[0].subscripts) - 1:
+            row = tuple(loop.symbol for loop in nest.loops if not loop.carries)
+        yield CellAccess(nest.slots[0].variable.symbol.name, row, writes=True)
+    reads = reads_in_place(nest)
+    one_will_do = nest.slots and not reads  # All the slots take their steps together.
+    for write in nest.writes[:1] if one_will_do else nest.writes:
         yield CellAccess(write.tensor, write.subscripts, True, tuple(facts_of(write.when)))
     for read in reads:
         yield CellAccess(read.tensor, read.subscripts, writes=False)
 
 
-def reads_in_place(op: Nest) -> list[Load]:
+def reads_in_place(nest: Nest) -> list[Load]:
     """The reads of cells that another iteration may overwrite."""
-    own = op.writes[0].tensor, op.writes[0].subscripts
-    return [r for r in op.reads if r.tensor in op.outputs and (r.tensor, r.subscripts) != own]
+    own = nest.writes[0].tensor, nest.writes[0].subscripts
+    return [r for r in nest.reads if r.tensor in nest.outputs and (r.tensor, r.subscripts) != own]
 
 
 class Reordering:
@@ -106,13 +106,13 @@ class Reordering:
         self, before: Order, after: Order, substitution: Substitution, outside: Ranges
     ) -> None:
         self.before, self.after = before, after
-        old, new = before.op.symbols, after.op.symbols
+        old, new = before.nest.symbols, after.nest.symbols
         self.olds = Iteration(old), Iteration(old)
         self.news = Iteration(new), Iteration(new)
-        known = constraints(ranges_inside(after.op.loops, outside))
-        known += [fact for guard in after.op.guards for fact in guard.facts]
+        known = constraints(ranges_inside(after.nest.loops, outside))
+        known += [fact for guard in after.nest.guards for fact in guard.facts]
         ties = [substitute(symbol, substitution) for symbol in old]
-        self.accesses = list(_accesses(before.op))
+        self.accesses = list(_accesses(before.nest))
         touched = [x for access in self.accesses for x in (*access.subscripts, *access.facts)]
         mentioned = [x for one in self.news for x in one.of([*known, *ties])]
         mentioned += [x for one in self.olds for x in one.of(touched)]
@@ -144,8 +144,8 @@ class Reordering:
         return self.smallest(disturbed, at_once=False, reads_only=reads_only)
 
     def newly_at_once(self) -> Conflict | None:
-        now = self.at_once(self.after.op.loops, self.news)
-        earlier = self.at_once(self.before.op.loops, self.olds)
+        now = self.at_once(self.after.nest.loops, self.news)
+        earlier = self.at_once(self.before.nest.loops, self.olds)
         return self.smallest(now - earlier, at_once=True)
 
     def smallest(self, disturbed: Set, at_once: bool, reads_only: bool = False) -> Conflict | None:
@@ -159,27 +159,27 @@ class Reordering:
             happen = pairs.nonnegative(*pairs.first.of(a.facts), *pairs.second.of(b.facts))
             same_cell = pairs.agree(a.subscripts, b.subscripts)
             if not (a.writes and b.writes):  # A reduction stores only after all of its own reads.
-                outputs = symbols_of(self.before.op.write_loops)
+                outputs = symbols_of(self.before.nest.write_loops)
                 same_cell -= pairs.agree(outputs, outputs)
             if found := pairs.witness(self.ordered & disturbed & happen & same_cell, a.subscripts):
                 where = found.first, found.second, a.tensor, found.cell, found.sizes
-                return Conflict(self.before.op, *where, at_once, first_reads=not a.writes)
+                return Conflict(self.before.nest, *where, at_once, first_reads=not a.writes)
         return None
 
 
-def broken_in_place(op: Nest, order: Order, outside: Ranges) -> Conflict | None:
+def broken_in_place(nest: Nest, order: Order, outside: Ranges) -> Conflict | None:
     """An old value that all the moves so far, taken as one, overwrite before it is read."""
-    if not reads_in_place(op):
+    if not reads_in_place(nest):
         return None
-    substitution = dict(zip(op.symbols, order.original, strict=True))
-    pairs = Reordering(Order(op, op.symbols), order, substitution, outside)
-    at_once = pairs.at_once(order.op.loops, pairs.news)
+    substitution = dict(zip(nest.symbols, order.original, strict=True))
+    pairs = Reordering(Order(nest, nest.symbols), order, substitution, outside)
+    at_once = pairs.at_once(order.nest.loops, pairs.news)
     return pairs.newly_swapped(reads_only=True) or pairs.smallest(at_once, True, reads_only=True)
 
 
-def may_swap(op: Nest) -> bool:
+def may_swap(nest: Nest) -> bool:
     """A scan stores its partial results, so even a sum must keep its order there."""
-    return op.combiner is not None and op.combiner.commutes and not is_scan(op)
+    return nest.combiner is not None and nest.combiner.commutes and not is_scan(nest)
 
 
 def judge(
@@ -194,11 +194,11 @@ def judge(
     What an earlier, forced step broke is not held against this one. A step that
     `keeps_order`, as a split does, can only make iterations run at once.
     """
-    if keeps_order and not any(loop.mode.is_concurrent for loop in after.op.loops):
+    if keeps_order and not any(loop.mode.is_concurrent for loop in after.nest.loops):
         return None, False
     pairs = Reordering(before, after, substitution, outside)
     swapped = None if keeps_order else pairs.newly_swapped()
-    if may_swap(after.op):  # Two updates may swap, but not a read and the write that destroys it.
+    if may_swap(after.nest):  # Two updates may swap, but not a read and the write that destroys it.
         overwritten = swapped and pairs.newly_swapped(reads_only=True)
         return pairs.newly_at_once() or overwritten, swapped is not None
     return pairs.newly_at_once() or swapped, False

@@ -35,8 +35,8 @@ def substitution_text(substitution: Substitution, notation: IndexNotation) -> st
 def conflict_text(conflict: Conflict) -> str:
     pair = f"Iterations {describe_point(conflict.first)} and {describe_point(conflict.second)}"
     cell = IndexNotation().element(conflict.tensor, conflict.cell)
-    is_stored = any(write.tensor == conflict.tensor for write in conflict.op.writes)
-    cell = cell if is_stored else f"{cell}, the running total of {conflict.op.name}"
+    is_stored = any(write.tensor == conflict.tensor for write in conflict.nest.writes)
+    cell = cell if is_stored else f"{cell}, the running total of {conflict.nest.name}"
     when = f" when {describe_point(conflict.sizes)[1:-1]}" if conflict.sizes else ""
     if conflict.first_reads:
         first = describe_point(conflict.first)
@@ -53,20 +53,20 @@ def _consequence(conflict: Conflict) -> str:
         return f"{harm} read the new value instead of the old."
     if conflict.at_once:
         return "Run at once, one update would be lost."
-    if is_scan(conflict.op):
+    if is_scan(conflict.nest):
         return "They would swap, but the second stores a total that must include the first."
-    if conflict.op.combiner and conflict.op.combiner.name == "replace":
+    if conflict.nest.combiner and conflict.nest.combiner.name == "replace":
         return "They would swap, and it is the last write that stays."
     return "They would swap, and the combiner is not known to commute."
 
 
 def _remedy(conflict: Conflict, order: Order, outside: Ranges) -> str:
-    op = order.op
+    nest = order.nest
 
     def is_free(loop: Loop) -> bool:
         if loop.extent == 1 or loop.mode.is_concurrent:
             return False
-        marked = apply_move(op, Mark(loop.name, Mode.PARALLEL), outside)
+        marked = apply_move(nest, Mark(loop.name, Mode.PARALLEL), outside)
         broken, _ = judge(order, order.after(*marked), {}, outside, keeps_order=True)
         return broken is None
 
@@ -76,22 +76,22 @@ def _remedy(conflict: Conflict, order: Order, outside: Ranges) -> str:
             f"They differ in {listed(carrying)}. Choose an order that keeps the first before the "
             "second; splitting always does."
         )
-    elif free := [loop.name for loop in op.loops if is_free(loop)]:
+    elif free := [loop.name for loop in nest.loops if is_free(loop)]:
         remedy = f"Use {listed(free, 'or')} instead, whose iterations share no cell."
     else:
         remedy = "Every loop of this nest carries such a dependence, so leave them serial."
     if conflict.first_reads:
         remedy += " With in_place=False the nest has a buffer of its own, and any order is safe."
-    elif conflict.at_once and may_swap(op) and op.slots:
+    elif conflict.at_once and may_swap(nest) and nest.slots:
         remedy += " Or give each lane or worker an accumulator of its own, with reduce_by."
     return remedy
 
 
 def refusal(action: str, conflict: Conflict, order: Order, outside: Ranges) -> IllegalSchedule:
-    op = order.op
-    origin = op.step_origins[-1] if op.slots else op.origins[-1]
+    nest = order.nest
+    origin = nest.step_origins[-1] if nest.slots else nest.origins[-1]
     error = IllegalSchedule(
-        f"Cannot {action} in {op.name} ({origin}).\n"
+        f"Cannot {action} in {nest.name} ({origin}).\n"
         f"{conflict_text(conflict)}. {_consequence(conflict)}",
         f"{_remedy(conflict, order, outside)}\nTo see the damage in check(), add force=True.",
     )
@@ -151,14 +151,14 @@ def changes(
     if before is None or after is None:
         return
 
-    def loops(op: Nest) -> str:
-        modes = (f"{loop.mode} " if loop.mode is not Mode.SERIAL else "" for loop in op.loops)
+    def loops(nest: Nest) -> str:
+        modes = (f"{loop.mode} " if loop.mode is not Mode.SERIAL else "" for loop in nest.loops)
         return ", ".join(
-            mode + notation.symbol(s) for mode, s in zip(modes, op.symbols, strict=True)
+            mode + notation.symbol(s) for mode, s in zip(modes, nest.symbols, strict=True)
         )
 
     pairs = [("loops", loops(before), loops(after))]
-    old, new = ([notation.value(read) for read in op.reads] for op in (before, after))
+    old, new = ([notation.value(read) for read in nest.reads] for nest in (before, after))
     if len(old) == len(new):
         pairs += [("read", a, b) for a, b in zip(old, new, strict=True)]
     else:

@@ -38,40 +38,40 @@ class Launch:
     anchor: str
 
     @property
-    def op(self) -> Nest:
-        return self.plan.order(self.anchor).op
+    def nest(self) -> Nest:
+        return self.plan.order(self.anchor).nest
 
     @property
     def is_sparse(self) -> bool:
-        return is_sparse_nest(self.op, self.plan.unscheduled.tensors)
+        return is_sparse_nest(self.nest, self.plan.unscheduled.tensors)
 
     def move(self, move: Move) -> list[Loop]:
         """Apply it, and return the loops that it made."""
-        old = self.op.symbols
+        old = self.nest.symbols
         self.plan = self.plan.moved(self.anchor, move)
-        return [loop for loop in self.op.loops if loop.symbol not in old]
+        return [loop for loop in self.nest.loops if loop.symbol not in old]
 
     def one_axis(self) -> Loop:
         """Bring the reduction loops innermost, as one serial loop."""
-        for loop in (x for x in self.op.loops if x.carries and x.mode is not Mode.SERIAL):
+        for loop in (x for x in self.nest.loops if x.carries and x.mode is not Mode.SERIAL):
             self.move(Mark(loop.name, Mode.SERIAL))
-        self.move(Reorder(tuple(x.name for x in sorted(self.op.loops, key=lambda x: x.carries))))
-        while len(inner := self.op.inner_loops) > 1:
+        self.move(Reorder(tuple(x.name for x in sorted(self.nest.loops, key=lambda x: x.carries))))
+        while len(inner := self.nest.inner_loops) > 1:
             self.move(Collapse(inner[0].name, inner[1].name))
-        return self.op.loops[-1]
+        return self.nest.loops[-1]
 
     def strides(self, loop: Loop) -> list[Index]:
         """How far each of the combiner's reads moves for one step of a loop, if it moves."""
-        op, program = self.op, self.plan.unscheduled
-        ranges = ranges_inside([x for x in op.loops if x.extent != 1], program.signature.ranges)
-        reads = step_reads(op)
+        nest, program = self.nest, self.plan.unscheduled
+        ranges = ranges_inside([x for x in nest.loops if x.extent != 1], program.signature.ranges)
+        reads = step_reads(nest)
         steps = (stride(read, loop.symbol, program.tensors, ranges) for read in reads)
         return [step for step in steps if step != 0]
 
     def hold(self, outputs: Loop, axis: Loop, count: int) -> tuple[Loop, Loop]:
         """Take `count` outputs at a time, as a vector inside the reduction."""
         groups, members = self.move(Split(outputs.name, count))
-        others = [x.name for x in self.op.loops if x.symbol not in (members.symbol, axis.symbol)]
+        others = [x.name for x in self.nest.loops if x.symbol not in (members.symbol, axis.symbol)]
         self.move(Reorder((*others, axis.name, members.name)))
         self.move(Mark(members.name, Mode.VECTOR))
         return groups, members
@@ -80,7 +80,7 @@ class Launch:
         self, kind: RoutineKind, axis: Loop, vector: int, workers: int
     ) -> tuple[int, list[str]]:
         """How many lanes lie along the axis, and notes on what was done with the outputs."""
-        outputs = [loop for loop in self.op.loops if not loop.carries and not self.is_sparse]
+        outputs = [loop for loop in self.nest.loops if not loop.carries and not self.is_sparse]
         strides, notes = self.strides(axis), []
         lanes = vector
         write_count = 1
@@ -89,7 +89,7 @@ class Launch:
             contiguous = [x for x in outputs if set(self.strides(x)) == {1}]
             units, members = self.hold((contiguous or outputs)[-1], axis, vector)
             far = next(s for s in strides if s != 1)
-            varies = far.has(*self.op.symbols)
+            varies = far.has(*self.nest.symbols)
             layout = "is not contiguous" if varies else f"has stride {IndexNotation().index(far)}"
             lanes = 1
             notes.append(
@@ -123,10 +123,10 @@ class Launch:
             idle = f" That leaves {workers - 1} idle." if workers > 1 else ""
             yield f"One worker does all the work, so there is no idle check.{idle}"
             return
-        guards = len(self.op.guards)
+        guards = len(self.nest.guards)
         launches, worker = self.move(Split(units.name, workers))
         check = "No worker is idle, so there is no idle check."
-        if len(self.op.guards) > guards:
+        if len(self.nest.guards) > guards:
             idle = IndexNotation().index(launches.extent * workers - units.extent)
             check = f"The idle check is the guard on it, which stops the last {idle}."
         yield f"Loop {worker.name} is the {workers} workers. {check}"
@@ -135,9 +135,9 @@ class Launch:
         """Striding takes elements out of order, exactly as this split and reorder would."""
         outside = self.plan.signature.ranges
         before = self.plan.order(self.anchor)
-        op, substitution = apply_move(before.op, Split(axis.name, shares), outside)
-        parts = [loop.name for loop in op.loops if loop.symbol not in before.op.symbols]
-        strided = apply_move(op, Reorder(tuple(reversed(parts))), outside)[0]
+        nest, substitution = apply_move(before.nest, Split(axis.name, shares), outside)
+        parts = [loop.name for loop in nest.loops if loop.symbol not in before.nest.symbols]
+        strided = apply_move(nest, Reorder(tuple(reversed(parts))), outside)[0]
         return judge(before, before.after(strided, substitution), substitution, outside)[0]
 
 
@@ -171,33 +171,33 @@ def vector_chain(request: Request, anchor: str, lanes: int) -> Schedule:
 
 def reduce_by(request: Request, step: ReduceBy) -> Schedule:
     kind, vector, workers = RoutineKind(step.routine), step.vector, step.workers
-    nest = _chosen_nest(request)
-    launch = Launch(request.plan, nest)
+    anchor = _chosen_nest(request)
+    launch = Launch(request.plan, anchor)
     if launch.is_sparse:
         if (kind, workers) != (RoutineKind.UNIT, 1):
             raise IllegalSchedule(
-                f"Workers cannot stride over the entries of {launch.op.name}: a merge finds each "
+                f"Workers cannot stride over the entries of {launch.nest.name}: a merge finds each "
                 "entry from the one before.",
                 'Use reduce_by("unit", vector=8), and parallel on a dense outer loop.',
             )
-        if folds_sparse(launch.op, request.plan.unscheduled.tensors):
+        if folds_sparse(launch.nest, request.plan.unscheduled.tensors):
             if step.compensated:
                 raise IllegalSchedule(
-                    f"A vector of entries of {launch.op.name} cannot be compensated.",
+                    f"A vector of entries of {launch.nest.name} cannot be compensated.",
                     "Leave out reduce_by: a long sparse sum is compensated without it.",
                 )
-            return vector_chain(request, nest, vector)
+            return vector_chain(request, anchor, vector)
     axis = launch.one_axis()
     sharing = 1 if kind is RoutineKind.UNIT else workers
-    order = launch.plan.order(nest)
+    order = launch.plan.order(anchor)
     # Asked before the outputs are moved, and so for both numbers of lanes that the axis may get.
     conflicts = {lanes: launch.conflict(axis, lanes * sharing) for lanes in {1, vector}}
     lanes, notes = launch.share_outputs(kind, axis, vector, workers)
-    op = launch.op
+    nest = launch.nest
     routine = Routine(kind, sharing, lanes, step.bounds == "mask", step.compensated)
     conflict = conflicts[lanes]
 
-    reducer = reducer_of(op)
+    reducer = reducer_of(nest)
     if conflict and not (step.force and reducer):
         error = refusal(
             f"share loop {axis.name} among {lanes * sharing} workers and lanes",
@@ -208,32 +208,35 @@ def reduce_by(request: Request, step: ReduceBy) -> Schedule:
         error.remedy = 'Striding needs a reducer that commutes. reduce_by("unit") keeps the order.'
         raise error
     if lanes * sharing > 1:
-        _require_mergeable(op)
+        _require_mergeable(nest)
         notes += _describe_axis(routine, axis, bool(reducer and reducer.rounds))
     elif kind is not RoutineKind.UNIT:
         notes.append("With one worker there is nothing to merge.")
-    if not step.compensated and compensation(op, op.inner_loops):
+    if not step.compensated and compensation(nest, nest.inner_loops):
         notes.append(
             "Each share is exactly a left fold. With compensated=True a long one stays accurate."
         )
     if conflict:
         notes.append(f"Forced, although it is illegal. {conflict_text(conflict)}.")
     moved = launch.plan.schedule
-    plan = request.replan(replace(moved, routines={**moved.routines, nest: routine}))
-    position = {axis.symbol: plan.layout.positions[nest]} if nest in plan.layout.positions else {}
-    return request.finished(plan, nest, notes, substitution=position, forced=conflict)
+    plan = request.replan(replace(moved, routines={**moved.routines, anchor: routine}))
+    position = (
+        {axis.symbol: plan.layout.positions[anchor]} if anchor in plan.layout.positions else {}
+    )
+    return request.finished(plan, anchor, notes, substitution=position, forced=conflict)
 
 
-def _require_mergeable(op: Nest) -> None:
-    if not reducer_of(op):
+def _require_mergeable(nest: Nest) -> None:
+    if not reducer_of(nest):
         raise IllegalSchedule(
-            f"Cannot share out {op.name}: its combiner has no merge.",
+            f"Cannot share out {nest.name}: its combiner has no merge.",
             "Write it as an ex.Reducer, which has a merge.",
-            op.step_origins[-1],
+            nest.step_origins[-1],
         )
-    if len(op.slots) > limits.MERGED_SLOTS:
+    if len(nest.slots) > limits.MERGED_SLOTS:
         raise IllegalSchedule(
-            f"{op.name} has {len(op.slots)} slots to merge; the limit is {limits.MERGED_SLOTS}.",
+            f"{nest.name} has {len(nest.slots)} slots to merge; "
+            f"the limit is {limits.MERGED_SLOTS}.",
             'Use a smaller k, or reduce_by("unit").',
         )
 

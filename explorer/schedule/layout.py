@@ -34,9 +34,9 @@ class Layout:
 
     def __init__(self, program: Program, schedule: Schedule) -> None:
         self.program, self.schedule = program, schedule
-        self.unscheduled = {op.anchor: op for op in program.nests}
+        self.unscheduled = {nest.anchor: nest for nest in program.nests}
         self.tensors: dict[str, Tensor] = dict(program.tensors)
-        self.ops: dict[str, Nest] = {}
+        self.nests: dict[str, Nest] = {}
         self.sites: dict[str, tuple[str, int]] = {}
         self.history: dict[str, list[tuple[Nest, Substitution]]] = {}
         """Each nest as it is placed, and then after each of its moves."""
@@ -44,10 +44,10 @@ class Layout:
         """For each nest with a routine, which element a step, a worker and a lane take."""
         self.own_names: dict[str, dict[str, str]] = {}
         """For each nest, the name that its moves know each of its loops by."""
-        for name, op in reversed(self.unscheduled.items()):
-            self.place(name, op)
-        for name, op in self.ops.items():
-            _check_modes(op, self.around(name))
+        for name, nest in reversed(self.unscheduled.items()):
+            self.place(name, nest)
+        for name, nest in self.nests.items():
+            _check_modes(nest, self.around(name))
 
     def depth(self, site: Site) -> int:
         return list(self.own_names[site.host].values()).index(site.loop)
@@ -58,14 +58,14 @@ class Layout:
 
     def around(self, name: str) -> list[Loop]:
         return [
-            loop for host, depth in self.path(name) for loop in self.ops[host].loops[: depth + 1]
+            loop for host, depth in self.path(name) for loop in self.nests[host].loops[: depth + 1]
         ]
 
-    def place(self, name: str, op: Nest) -> None:
+    def place(self, name: str, nest: Nest) -> None:
         site = self.schedule.sites.get(name)
-        if site and site.host in self.ops:
+        if site and site.host in self.nests:
             self.sites[name] = site.host, self.depth(site)
-        self.ops[name] = op = self.moved(name, op)
+        self.nests[name] = nest = self.moved(name, nest)
 
         for operand, at in self.schedule.packs:
             if at.host == name and operand in self.tensors:
@@ -73,18 +73,18 @@ class Layout:
 
         routine = self.schedule.routines.get(name)
         if routine and not routine.compensated:
-            self.ops[name] = uncompensated(self.ops[name])
-        if routine and folds_sparse(op, self.tensors):
+            self.nests[name] = uncompensated(self.nests[name])
+        if routine and folds_sparse(nest, self.tensors):
             if any(site.host == name for site in self.all_sites):
                 raise IllegalSchedule(
-                    f"Nothing can be made inside {op.name} while its chain is vectorised.",
+                    f"Nothing can be made inside {nest.name} while its chain is vectorised.",
                     "Choose one or the other.",
                 )
-            self.ops[name] = with_vector_chain(self.ops[name], routine.lanes, self.tensors)
+            self.nests[name] = with_vector_chain(self.nests[name], routine.lanes, self.tensors)
         elif routine and routine.workers * routine.lanes > 1:
             self.share_out(name, routine)
 
-    def moved(self, name: str, op: Nest) -> Nest:
+    def moved(self, name: str, nest: Nest) -> Nest:
         """The nest, shrunk to what its site needs, and then after all of its moves."""
         outside = self.program.signature.ranges
         around = self.around(name)
@@ -92,26 +92,26 @@ class Layout:
         # The loops around it may have the same names as its own, so they go in disguise.
         disguise = {loop.symbol: sympy.Dummy(loop.name, integer=True) for loop in around}
         if around:
-            windows = self.windows(name, op, ranges_inside(around, outside))
+            windows = self.windows(name, nest, ranges_inside(around, outside))
             for loop, window in windows.items():
                 windows[loop] = replace(window, start=substitute(window.start, disguise))
-            op = placement.shrunk(op, windows)
+            nest = placement.shrunk(nest, windows)
             disguised = [replace(loop, symbol=disguise[loop.symbol]) for loop in around]
             outside = ranges_inside(disguised, outside)
-            inside = ranges_inside(op.loops, outside)
-            doubtful = (guard for guard in op.guards if simplified(guard, inside) is not TRUE)
-            op = replace(op, guards=tuple(doubtful))
+            inside = ranges_inside(nest.loops, outside)
+            doubtful = (guard for guard in nest.guards if simplified(guard, inside) is not TRUE)
+            nest = replace(nest, guards=tuple(doubtful))
 
-        self.history[name] = [(op, {})]
+        self.history[name] = [(nest, {})]
         for move in self.schedule.moves.get(name, ()):
-            op, substitution = apply_move(op, move, outside)
-            self.history[name].append((op, substitution))
+            nest, substitution = apply_move(nest, move, outside)
+            self.history[name].append((nest, substitution))
 
-        renamed = _distinct_symbols(op, around)
+        renamed = _distinct_symbols(nest, around)
         self.own_names[name] = {new.name: old.name for old, new in renamed.items()}
         undisguised = {dummy: symbol for symbol, dummy in disguise.items()}
-        op = op.simplified(outside).substituted(renamed | undisguised)
-        return replace(op, loops=tuple(replace(x, symbol=renamed[x.symbol]) for x in op.loops))
+        nest = nest.simplified(outside).substituted(renamed | undisguised)
+        return replace(nest, loops=tuple(replace(x, symbol=renamed[x.symbol]) for x in nest.loops))
 
     @property
     def all_sites(self) -> list[Site]:
@@ -124,25 +124,25 @@ class Layout:
 
     def share_out(self, host: str, routine: Routine) -> None:
         outside = ranges_inside(self.around(host), self.program.signature.ranges)
-        rewriter = RoutineBuilder(self.ops[host], routine, outside, self.new_name)
-        self.ops[host] = op = rewriter.rewritten()
-        self.positions[host] = rewriter.position
-        depth = len(op.loops) - len(op.inner_loops) - 1
+        builder = RoutineBuilder(self.nests[host], routine, outside, self.new_name)
+        self.nests[host] = nest = builder.rewritten()
+        self.positions[host] = builder.position
+        depth = len(nest.loops) - len(nest.inner_loops) - 1
         own = self.own_names[host]
-        shown = {rewriter.axis.name: op.inner_loops[0].name}
+        shown = {builder.axis.name: nest.inner_loops[0].name}
         self.own_names[host] = {shown.get(loop, loop): known for loop, known in own.items()}
-        if any(x.host == host and self.depth(x) >= len(rewriter.outer) for x in self.all_sites):
+        if any(x.host == host and self.depth(x) >= len(builder.outer) for x in self.all_sites):
             raise IllegalSchedule(
-                f"Nothing can be made inside the reduction of {op.name}: a routine owns it.",
+                f"Nothing can be made inside the reduction of {nest.name}: a routine owns it.",
                 "Pack or compute it at one of the loops further out.",
             )
-        for nest, tensors in rewriter.nests:
+        for part, tensors in builder.nests:
             self.tensors |= {tensor.name: tensor for tensor in tensors}
-            self.ops[nest.name], self.sites[nest.name] = nest, (host, depth)
+            self.nests[part.name], self.sites[part.name] = part, (host, depth)
 
     def pack(self, operand: str, host: str, depth: int) -> None:
-        self.ops[host], copies = placement.packed(
-            self.ops[host], depth, self.tensors[operand], self.new_name
+        self.nests[host], copies = placement.packed(
+            self.nests[host], depth, self.tensors[operand], self.new_name
         )
         for copy, tensor in copies:
             packs = [x for x in tensors_read(copy) if x not in self.program.tensors]
@@ -154,19 +154,19 @@ class Layout:
                 )
             self.tensors[tensor.name] = tensor
             self.sites[copy.name] = host, depth
-            self.ops[copy.name] = copy.simplified(self.program.signature.ranges)
+            self.nests[copy.name] = copy.simplified(self.program.signature.ranges)
 
     def windows(self, name: str, producer: Nest, outside: Ranges) -> dict[Loop, placement.Window]:
         """Shrink the producer's tensors to what their readers need, and re-aim the reads."""
         cells = {write.tensor: write.subscripts for write in producer.writes}
-        readers = [x for x, op in self.ops.items() if cells.keys() & set(tensors_read(op))]
+        readers = [x for x, nest in self.nests.items() if cells.keys() & set(tensors_read(nest))]
         reads = [
             (
                 dict(zip(cells[read.tensor], read.subscripts, strict=True)),
                 self.loops_between(name, x, read.tensor),
             )
             for x in readers
-            for read in self.ops[x].reads
+            for read in self.nests[x].reads
             if read.tensor in cells
         ]
         windows = {
@@ -184,7 +184,7 @@ class Layout:
             self.tensors[tensor] = replace(self.tensors[tensor], shape=tuple(w.size for w in box))
             starts[tensor] = tuple(window.start for window in box)
         for reader in readers:
-            self.ops[reader] = self.ops[reader].with_reads(placement.relative_to(starts))
+            self.nests[reader] = self.nests[reader].with_reads(placement.relative_to(starts))
         return windows
 
     def loops_between(self, producer: str, reader: str, tensor: str) -> list[Loop]:
@@ -192,42 +192,42 @@ class Layout:
         host, depth = self.sites[producer]
         if reader == host:
             is_inside = all(
-                r.tensor != tensor for r in placement.part_outside(self.ops[host], depth).reads
+                r.tensor != tensor for r in placement.part_outside(self.nests[host], depth).reads
             )
         else:
             is_inside = any(nest == host and at >= depth for nest, at in self.path(reader))
         if not is_inside:
-            loop = self.ops[host].loops[depth].name
+            loop = self.nests[host].loops[depth].name
             who = (
-                f"the init or the epilogue of {self.ops[host].name}"
+                f"the init or the epilogue of {self.nests[host].name}"
                 if reader == host
-                else self.ops[reader].name
+                else self.nests[reader].name
             )
             raise IllegalSchedule(
                 f"Cannot compute {tensor} inside loop {loop}: {who} reads it outside that loop.",
                 "Choose a loop that is around every reader.",
             )
-        return [*self.around(reader), *self.ops[reader].loops][len(self.around(producer)) :]
+        return [*self.around(reader), *self.nests[reader].loops][len(self.around(producer)) :]
 
     def assembled(self, name: str) -> Nest:
         """The nest, with whatever is made inside its loops hung on them in program order."""
 
         def made_at(depth: int) -> tuple[Nest, ...]:
-            order = dict.fromkeys((*self.unscheduled, *self.ops))
+            order = dict.fromkeys((*self.unscheduled, *self.nests))
             inside = [x for x in order if self.sites.get(x) == (name, depth)]
             return tuple(map(self.assembled, inside))
 
-        loops = self.ops[name].loops
+        loops = self.nests[name].loops
         return replace(
-            self.ops[name],
+            self.nests[name],
             loops=tuple(replace(x, producers=made_at(n)) for n, x in enumerate(loops)),
         )
 
 
-def _distinct_symbols(op: Nest, around: list[Loop]) -> dict[Symbol, Symbol]:
+def _distinct_symbols(nest: Nest, around: list[Loop]) -> dict[Symbol, Symbol]:
     """Inside another loop i, a nest's own i becomes i2."""
     outer = {loop.name for loop in around}
-    taken = outer | {loop.name for loop in op.loops}
+    taken = outer | {loop.name for loop in nest.loops}
 
     def distinct(name: str) -> Symbol:
         if name in outer:
@@ -235,13 +235,13 @@ def _distinct_symbols(op: Nest, around: list[Loop]) -> dict[Symbol, Symbol]:
             taken.add(name)
         return loop_symbol(name)
 
-    return {loop.symbol: distinct(loop.name) for loop in op.loops}
+    return {loop.symbol: distinct(loop.name) for loop in nest.loops}
 
 
-def _check_modes(op: Nest, around: list[Loop]) -> None:
+def _check_modes(nest: Nest, around: list[Loop]) -> None:
     """What vector and unrolled loops need, if C is to be written for them."""
     copies = 1
-    for loop in (*around, *op.loops):
+    for loop in (*around, *nest.loops):
         if loop.mode in (Mode.VECTOR, Mode.UNROLLED):
             verb, most = (
                 ("vectorize", limits.LANES)
@@ -260,19 +260,19 @@ def _check_modes(op: Nest, around: list[Loop]) -> None:
             copies *= 2
     if copies > limits.UNROLLED_COPIES:
         raise IllegalSchedule(
-            f"Unrolling and peeling would write the body of {op.name} {copies:,} times, past the "
+            f"Unrolling and peeling would write the body of {nest.name} {copies:,} times, past the "
             f"limit of {limits.UNROLLED_COPIES}.",
             "Unroll fewer or shorter loops.",
         )
-    vectors = [loop.name for loop in op.loops if loop.mode is Mode.VECTOR]
+    vectors = [loop.name for loop in nest.loops if loop.mode is Mode.VECTOR]
     if len(vectors) > 1:
         raise IllegalSchedule(
-            f"{op.name} cannot have two vector loops, {vectors[0]} and {vectors[1]}.",
+            f"{nest.name} cannot have two vector loops, {vectors[0]} and {vectors[1]}.",
             "Unroll one of them instead, or collapse them first.",
         )
     for loop in around:
         if loop.mode is Mode.VECTOR:
             raise IllegalSchedule(
-                f"{op.name} cannot be made inside the vector loop {loop.name}.",
+                f"{nest.name} cannot be made inside the vector loop {loop.name}.",
                 "Choose a loop outside it.",
             )

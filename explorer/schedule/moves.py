@@ -47,65 +47,67 @@ Move: TypeAlias = Split | Reorder | Collapse | Reverse | Mark | Branchless | Loo
 Substitution: TypeAlias = Mapping[Symbol, Index]
 
 
-def apply_move(op: Nest, move: Move, outside: Ranges) -> tuple[Nest, Substitution]:
-    loops = {loop.name: loop for loop in op.loops}
+def apply_move(nest: Nest, move: Move, outside: Ranges) -> tuple[Nest, Substitution]:
+    loops = {loop.name: loop for loop in nest.loops}
     match move:
         case Split():
-            return _split(op, loops[move.loop], move.factor, move.tail == "peel", outside)
+            return _split(nest, loops[move.loop], move.factor, move.tail == "peel", outside)
         case Collapse():
-            return _collapse(op, loops[move.outer], loops[move.inner], outside)
+            return _collapse(nest, loops[move.outer], loops[move.inner], outside)
         case Reverse():
             loop = loops[move.loop]
             backwards = {loop.symbol: loop.extent - 1 - loop.symbol}
-            return _rewritten(op, [loop], [loop], backwards, outside)
+            return _rewritten(nest, [loop], [loop], backwards, outside)
         case Mark():
             marked = replace(loops[move.loop], mode=move.mode)
-            return _rewritten(op, [loops[move.loop]], [marked], {}, outside)
+            return _rewritten(nest, [loops[move.loop]], [marked], {}, outside)
         case Branchless():
             marked = replace(loops[move.loop], branchless=True)
-            return _rewritten(op, [loops[move.loop]], [marked], {}, outside)
+            return _rewritten(nest, [loops[move.loop]], [marked], {}, outside)
         case LookAhead():
             marked = replace(loops[move.loop], ahead=move.distance)
-            return _rewritten(op, [loops[move.loop]], [marked], {}, outside)
+            return _rewritten(nest, [loops[move.loop]], [marked], {}, outside)
         case Reorder():
             named = (loops[name] for name in move.loops)
-            order = tuple(next(named) if loop.name in move.loops else loop for loop in op.loops)
-            return replace(op, loops=order), {}
+            order = tuple(next(named) if loop.name in move.loops else loop for loop in nest.loops)
+            return replace(nest, loops=order), {}
 
 
 def _rewritten(
-    op: Nest, old: list[Loop], new: list[Loop], substitution: Substitution, outside: Ranges
+    nest: Nest, old: list[Loop], new: list[Loop], substitution: Substitution, outside: Ranges
 ) -> tuple[Nest, Substitution]:
     """The op with the `new` loops in the place of the `old`, and the substitution applied."""
-    place = op.loops.index(old[0])
-    loops = (*op.loops[:place], *new, *op.loops[place + len(old) :])
-    return replace(op.substituted(substitution), loops=loops).simplified(outside), substitution
+    place = nest.loops.index(old[0])
+    loops = (*nest.loops[:place], *new, *nest.loops[place + len(old) :])
+    return replace(nest.substituted(substitution), loops=loops).simplified(outside), substitution
 
 
-def _new_symbol(op: Nest, name: str) -> Symbol:
-    return loop_symbol(fresh(name, {loop.name for loop in op.loops}))
+def _new_symbol(nest: Nest, name: str) -> Symbol:
+    return loop_symbol(fresh(name, {loop.name for loop in nest.loops}))
 
 
 def _split(
-    op: Nest, loop: Loop, factor: int, peel: bool, outside: Ranges
+    nest: Nest, loop: Loop, factor: int, peel: bool, outside: Ranges
 ) -> tuple[Nest, Substitution]:
     """If the factor does not divide the extent, the last block runs past it and needs a guard."""
     blocks = simplify(ceil_div(loop.extent, factor), outside)
-    outer = Loop(_new_symbol(op, f"{loop.name}_o"), blocks, loop.role, peeled=peel)
-    inner = Loop(_new_symbol(op, f"{loop.name}_i"), as_index(factor), loop.role, peeled=loop.peeled)
+    outer = Loop(_new_symbol(nest, f"{loop.name}_o"), blocks, loop.role, peeled=peel)
+    inner = Loop(
+        _new_symbol(nest, f"{loop.name}_i"), as_index(factor), loop.role, peeled=loop.peeled
+    )
     if loop.mode is Mode.PARALLEL:  # Threads take whole blocks. Lanes and copies stay inside one.
         outer = replace(outer, mode=loop.mode)
     else:
         inner = replace(inner, mode=loop.mode)
     if blocks * factor != loop.extent:
-        op = replace(op, guards=(*op.guards, InRange(loop.symbol, None, loop.extent)))
+        nest = replace(nest, guards=(*nest.guards, InRange(loop.symbol, None, loop.extent)))
     substitution = {loop.symbol: factor * outer.symbol + inner.symbol}
-    return _rewritten(op, [loop], [outer, inner], substitution, outside)
+    return _rewritten(nest, [loop], [outer, inner], substitution, outside)
 
 
-def _collapse(op: Nest, outer: Loop, inner: Loop, outside: Ranges) -> tuple[Nest, Substitution]:
+def _collapse(nest: Nest, outer: Loop, inner: Loop, outside: Ranges) -> tuple[Nest, Substitution]:
     cannot = f"Cannot collapse {outer.name} and {inner.name}"
-    if op.loops.index(inner) != op.loops.index(outer) + 1:
+    if nest.loops.index(inner) != nest.loops.index(outer) + 1:
         raise IllegalSchedule(
             f"{cannot}: {inner.name} is not directly inside {outer.name}.",
             "Name the outer loop first, or reorder them first.",
@@ -122,11 +124,14 @@ def _collapse(op: Nest, outer: Loop, inner: Loop, outside: Ranges) -> tuple[Nest
         )
     mode = outer.mode if outer.mode is Mode.PARALLEL else Mode.SERIAL
     both = Loop(
-        _new_symbol(op, f"{outer.name}_{inner.name}"), outer.extent * inner.extent, outer.role, mode
+        _new_symbol(nest, f"{outer.name}_{inner.name}"),
+        outer.extent * inner.extent,
+        outer.role,
+        mode,
     )
     width = max(inner.extent, 1)
     substitution = {
         outer.symbol: FloorDiv(both.symbol, width),
         inner.symbol: Rem(both.symbol, width),
     }
-    return _rewritten(op, [outer, inner], [both], substitution, outside)
+    return _rewritten(nest, [outer, inner], [both], substitution, outside)

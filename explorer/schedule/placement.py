@@ -90,11 +90,11 @@ def shrinkable(producer: Nest) -> list[Loop]:
 
 def shrunk(producer: Nest, windows: Mapping[Loop, Window]) -> Nest:
     """The producer, making only the windows. A guard stops one that hangs over the edge."""
-    op = producer.substituted({x.symbol: kept.start + x.symbol for x, kept in windows.items()})
-    writes = zip(op.writes, producer.writes, strict=True)
+    nest = producer.substituted({x.symbol: kept.start + x.symbol for x, kept in windows.items()})
+    writes = zip(nest.writes, producer.writes, strict=True)
     return replace(
-        op,
-        loops=tuple(replace(x, extent=windows[x].size) if x in windows else x for x in op.loops),
+        nest,
+        loops=tuple(replace(x, extent=windows[x].size) if x in windows else x for x in nest.loops),
         guards=tuple(InRange(kept.start + x.symbol, ZERO, x.extent) for x, kept in windows.items()),
         writes=tuple(replace(new, subscripts=old.subscripts) for new, old in writes),
     )
@@ -113,37 +113,37 @@ def relative_to(starts: Mapping[str, Subscripts]) -> Callable[[Load], Expr]:
     return shifted
 
 
-def encloses_everything(op: Nest, depth: int) -> bool:
+def encloses_everything(nest: Nest, depth: int) -> bool:
     """Whether the init and the epilogue are inside this loop too, and not just the steps."""
-    return not any(loop.carries for loop in op.loops[: depth + 1])
+    return not any(loop.carries for loop in nest.loops[: depth + 1])
 
 
-def part_inside(op: Nest, depth: int) -> Nest:
+def part_inside(nest: Nest, depth: int) -> Nest:
     """The op without the expressions that are evaluated outside one of its loops."""
-    if encloses_everything(op, depth):
-        return op
-    return replace(op, writes=(), slots=tuple(replace(s, init=s.variable) for s in op.slots))
+    if encloses_everything(nest, depth):
+        return nest
+    return replace(nest, writes=(), slots=tuple(replace(s, init=s.variable) for s in nest.slots))
 
 
-def part_outside(op: Nest, depth: int) -> Nest:
+def part_outside(nest: Nest, depth: int) -> Nest:
     """The op with only the expressions that are evaluated outside one of its loops."""
-    if encloses_everything(op, depth):
-        return replace(op, writes=(), slots=())
-    return replace(op, slots=tuple(replace(slot, step=slot.variable) for slot in op.slots))
+    if encloses_everything(nest, depth):
+        return replace(nest, writes=(), slots=())
+    return replace(nest, slots=tuple(replace(slot, step=slot.variable) for slot in nest.slots))
 
 
 def packed(
-    op: Nest, depth: int, operand: Tensor, new_name: Callable[[str], str]
+    nest: Nest, depth: int, operand: Tensor, new_name: Callable[[str], str]
 ) -> tuple[Nest, list[tuple[Nest, Tensor]]]:
     """The op reading from packs, and the copies that fill them: one for each map."""
-    inside, at = part_inside(op, depth), op.loops[depth].name
+    inside, at = part_inside(nest, depth), nest.loops[depth].name
     reads = [read for read in inside.reads if read.tensor == operand.name]
     cannot = f"Cannot pack {operand.name} at {at}"
     if not reads:
         raise IllegalSchedule(
             f"{cannot}: nothing inside that loop reads it.", "Choose a loop further out."
         )
-    if any(write.tensor == operand.name for write in op.writes):
+    if any(write.tensor == operand.name for write in nest.writes):
         raise IllegalSchedule(f"{cannot}: the nest also writes it.", "Pack one of its inputs.")
     if operand.format:
         raise IllegalSchedule(f"{cannot}: its entries are packed already.", "Pack a dense operand.")
@@ -154,28 +154,28 @@ def packed(
     copies: dict[Subscripts, tuple[Nest, Tensor]] = {}
     for read in reads:
         copies[read.subscripts] = _copy(
-            op, depth, operand[read.subscripts], new_name(f"{operand.name}_packed")
+            nest, depth, operand[read.subscripts], new_name(f"{operand.name}_packed")
         )
 
     def from_pack(read: Load) -> Expr:
         is_packed = read.tensor == operand.name and read.subscripts in copies
         return copies[read.subscripts][0].writes[0].cell if is_packed else read
 
-    changed = op.with_reads(from_pack)
-    if not encloses_everything(op, depth):
+    changed = nest.with_reads(from_pack)
+    if not encloses_everything(nest, depth):
         slots = tuple(
-            replace(old, step=new.step) for old, new in zip(op.slots, changed.slots, strict=True)
+            replace(old, step=new.step) for old, new in zip(nest.slots, changed.slots, strict=True)
         )
-        changed = replace(op, slots=slots)
+        changed = replace(nest, slots=slots)
     return changed, list(copies.values())
 
 
-def _copy(op: Nest, depth: int, read: Load, name: str) -> tuple[Nest, Tensor]:
+def _copy(nest: Nest, depth: int, read: Load, name: str) -> tuple[Nest, Tensor]:
     """The nest that fills a pack, and the pack. It has an axis for each inner loop of the read."""
-    inner = set(op.symbols[depth + 1 :])
+    inner = set(nest.symbols[depth + 1 :])
     used = free_symbols(read) & inner
-    for _ in op.guards:  # A guard that a used loop is in brings its other loops along.
-        for guard in op.guards:
+    for _ in nest.guards:  # A guard that a used loop is in brings its other loops along.
+        for guard in nest.guards:
             if free_symbols(guard) & used:
                 used |= free_symbols(guard) & inner
 
@@ -183,14 +183,14 @@ def _copy(op: Nest, depth: int, read: Load, name: str) -> tuple[Nest, Tensor]:
         mode = Mode.VECTOR if loop.mode is Mode.VECTOR else Mode.SERIAL
         return Loop(loop.symbol, loop.extent, mode=mode, peeled=loop.peeled)
 
-    loops = tuple(copying(loop) for loop in op.loops if loop.symbol in used)
-    guards = tuple(guard for guard in op.guards if free_symbols(guard) & used)
+    loops = tuple(copying(loop) for loop in nest.loops if loop.symbol in used)
+    guards = tuple(guard for guard in nest.guards if free_symbols(guard) & used)
     # If a loop that the read ignores is empty, the read may have no cell to stand on.
     guards += tuple(
         InRange(x.extent, ONE, None)
-        for x in op.loops[depth + 1 :]
+        for x in nest.loops[depth + 1 :]
         if x.symbol not in used and not x.extent.is_positive
     )
     write = Write(name, tuple(loop.symbol for loop in loops), read)
-    copy = Nest(name, loops, (write,), origins=op.step_origins or op.origins, guards=guards)
+    copy = Nest(name, loops, (write,), origins=nest.step_origins or nest.origins, guards=guards)
     return copy, Tensor(name, tuple(loop.extent for loop in loops), read.dtype)

@@ -54,7 +54,7 @@ class Plan:
     @cached_property
     def nests(self) -> dict[str, Nest]:
         """The unscheduled nests, by anchor."""
-        return {op.anchor: op for op in self.unscheduled.nests}
+        return {nest.anchor: nest for nest in self.unscheduled.nests}
 
     @property
     def values(self) -> Program:
@@ -63,13 +63,13 @@ class Plan:
 
     @cached_property
     def value_nests(self) -> dict[str, Nest]:
-        return {op.anchor: op for op in self.values.nests}
+        return {nest.anchor: nest for nest in self.values.nests}
 
     @cached_property
     def sampled(self) -> dict[str, Site]:
         """The sites that a sparse program has before any step."""
         found = sampled(self.unscheduled, self.schedule.stored)
-        return {op.anchor: Site(host.anchor, loop.name) for op, host, loop in found}
+        return {nest.anchor: Site(host.anchor, loop.name) for nest, host, loop in found}
 
     @property
     def placed(self) -> dict[str, Site]:
@@ -96,8 +96,8 @@ class Plan:
         """
         old = self.schedule
         moves = {**old.moves, anchor: (*old.moves.get(anchor, ()), move)}
-        before = [loop.name for loop in self.order(anchor).op.loops]
-        now = [x.name for x in _after(self.nests[anchor], moves[anchor], self.signature).op.loops]
+        before = [loop.name for loop in self.order(anchor).nest.loops]
+        now = [x.name for x in _after(self.nests[anchor], moves[anchor], self.signature).nest.loops]
         made = [name for name in now if name not in before]
 
         def followed(site: Site) -> Site:
@@ -142,11 +142,11 @@ class Plan:
 
 
 @lru_cache(maxsize=256)
-def _after(op: Nest, moves: tuple[Move, ...], signature: Signature) -> Order:
+def _after(nest: Nest, moves: tuple[Move, ...], signature: Signature) -> Order:
     if not moves:
-        return Order(op, op.symbols)
-    order = _after(op, moves[:-1], signature)
-    return order.after(*apply_move(order.op, moves[-1], signature.ranges))
+        return Order(nest, nest.symbols)
+    order = _after(nest, moves[:-1], signature)
+    return order.after(*apply_move(order.nest, moves[-1], signature.ranges))
 
 
 _arranged = lru_cache(maxsize=32)(arrange)

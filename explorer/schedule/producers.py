@@ -109,57 +109,59 @@ def _moved_into(request: Request, nest: str, host: str, loop: str) -> Schedule:
 
 def inline(request: Request, producer: str) -> Schedule:
     old = request.plan
-    nest = request.named(producer, "producer")
-    name = old.nests[nest].name
-    if producer not in (name, nest):
+    anchor = request.named(producer, "producer")
+    name = old.nests[anchor].name
+    if producer not in (name, anchor):
         return request.finished(old, None, [f"{producer} is already part of {name}."])
-    _require_private(old, nest, "inline")
+    _require_private(old, anchor, "inline")
     values = old.value_nests
-    op, readers = values[nest], _readers(old, nest)
-    if not op.is_map or not writes_in_order(op):
+    nest, readers = values[anchor], _readers(old, anchor)
+    if not nest.is_map or not writes_in_order(nest):
         raise IllegalSchedule(
-            f"Cannot inline {op.name}: one cell of it is not one expression, because it has "
-            f"{'a write map' if op.is_map else 'loops'} of its own.",
-            f'Make it inside a consumer\'s loop instead: compute_at("{op.name}", loop).',
-            op.origin,
+            f"Cannot inline {nest.name}: one cell of it is not one expression, because it has "
+            f"{'a write map' if nest.is_map else 'loops'} of its own.",
+            f'Make it inside a consumer\'s loop instead: compute_at("{nest.name}", loop).',
+            nest.origin,
         )
-    if any(uses_as_index(values[reader], op.name) for reader in readers):
+    if any(uses_as_index(values[reader], nest.name) for reader in readers):
         raise IllegalSchedule(
-            f"Cannot inline {op.name}: a subscript can only load from a stored tensor.",
+            f"Cannot inline {nest.name}: a subscript can only load from a stored tensor.",
             "Use compute_at.",
         )
-    remaining = _forgetting(old.schedule, nest, name)
-    plan = request.replan(replace(remaining, inlined=(*remaining.inlined, op.name)))
+    remaining = _forgetting(old.schedule, anchor, name)
+    plan = request.replan(replace(remaining, inlined=(*remaining.inlined, nest.name)))
     if any(count_ops(*x.expressions) > limits.INLINED_SCALAR_OPS for x in plan.nests.values()):
         raise IllegalSchedule(
-            f"Inlining {op.name} would make a body of more than {limits.INLINED_SCALAR_OPS:,} "
+            f"Inlining {nest.name} would make a body of more than {limits.INLINED_SCALAR_OPS:,} "
             "scalar ops, which is the limit.",
             "Use compute_at.",
         )
     users = listed([values[reader].name for reader in readers])
-    notes = [f"{op.name} is no longer stored: every read of it in {users} computes it again."]
+    notes = [f"{nest.name} is no longer stored: every read of it in {users} computes it again."]
     before = old.schedule
     if (remaining.moves, remaining.sites, remaining.packs) != (
         before.moves,
         before.sites,
         before.packs,
     ):
-        notes.append(f"The earlier steps on {op.name} no longer apply.")
+        notes.append(f"The earlier steps on {nest.name} no longer apply.")
     return request.finished(plan, readers[-1], notes)
 
 
 def materialize(request: Request, value: str) -> Schedule:
     old = request.plan
-    values = [op.name for op in request.unfused.nests]
+    values = [nest.name for nest in request.unfused.nests]
     if value not in values:
         raise IllegalSchedule(
             f"No op computes {value!r}.", f"The values are {listed(values) or 'none'}."
         )
-    if any(op.outputs == (value,) for op in old.nests.values()):
+    if any(nest.outputs == (value,) for nest in old.nests.values()):
         return request.finished(old, None, [f"{value} is stored already."])
     inlined = tuple(name for name in old.schedule.inlined if name != value)
     plan = request.changed(stored=(*old.schedule.stored, value), inlined=inlined)
-    reader = next((nest for nest, op in plan.nests.items() if value in tensors_read(op)), None)
+    reader = next(
+        (anchor for anchor, nest in plan.nests.items() if value in tensors_read(nest)), None
+    )
     try:
         return request.finished(plan, reader, [f"{value} gets a nest and a buffer of its own."])
     except IllegalSchedule as error:
@@ -168,31 +170,31 @@ def materialize(request: Request, value: str) -> Schedule:
         ) from None
 
 
-def _readers(plan: Plan, nest: str) -> list[str]:
+def _readers(plan: Plan, anchor: str) -> list[str]:
     nests = plan.value_nests
-    outputs = set(nests[nest].outputs)
-    return [x for x, op in nests.items() if x != nest and outputs & set(tensors_read(op))]
+    outputs = set(nests[anchor].outputs)
+    return [x for x, nest in nests.items() if x != anchor and outputs & set(tensors_read(nest))]
 
 
-def _downstream(plan: Plan, nest: str) -> set[str]:
+def _downstream(plan: Plan, anchor: str) -> set[str]:
     """The anchors of the nest's readers, of their readers, and so on."""
-    reached = {nest}
+    reached = {anchor}
     for name in plan.value_nests:
         if name in reached:
             reached.update(_readers(plan, name))
-    return reached - {nest}
+    return reached - {anchor}
 
 
-def _require_private(plan: Plan, nest: str, verb: str) -> None:
+def _require_private(plan: Plan, anchor: str, verb: str) -> None:
     """Refuse to move or inline a nest whose whole output is needed for anything but reading."""
-    if nest not in plan.value_nests:
+    if anchor not in plan.value_nests:
         raise IllegalSchedule(
-            f"Cannot {verb} {nest}: it sets a value aside, or hands one over, just there.",
+            f"Cannot {verb} {anchor}: it sets a value aside, or hands one over, just there.",
             "Leave it as a nest of its own.",
         )
-    program, op = plan.values, plan.value_nests[nest]
+    program, nest = plan.values, plan.value_nests[anchor]
     updated = [other.name for other in program.nests if other.is_update]
-    walked = op.outputs if is_sparse_nest(op, program.tensors) else ()
+    walked = nest.outputs if is_sparse_nest(nest, program.tensors) else ()
     obstacles = {
         "it is a result, so all of it must be stored": program.results,
         "a scatter or an update may change any of its cells": updated,
@@ -200,10 +202,10 @@ def _require_private(plan: Plan, nest: str, verb: str) -> None:
         "a sparse nest walks all of its entries": walked,
         "all of it is checked first": [check.tensor for check in program.checks],
     }
-    for tensor, (obstacle, tensors) in product(op.outputs, obstacles.items()):
+    for tensor, (obstacle, tensors) in product(nest.outputs, obstacles.items()):
         if tensor in tensors:
             cause = f"Cannot {verb} {tensor}: {obstacle}."
-            raise IllegalSchedule(cause, "Leave it as a nest of its own.", op.origin)
+            raise IllegalSchedule(cause, "Leave it as a nest of its own.", nest.origin)
 
 
 def _forgetting(schedule: Schedule, anchor: str, tensor: str) -> Schedule:

@@ -40,7 +40,7 @@ class Request:
 
     def shown(self, anchor: str) -> Nest:
         """The nest as the learner sees it, after every step so far."""
-        return self.plan.layout.ops[anchor]
+        return self.plan.layout.nests[anchor]
 
     def named(self, wanted: object, what: str) -> str:
         """The anchor of the nest of this name, or of the one that this value was fused into."""
@@ -48,17 +48,17 @@ class Request:
         for verdict in memory.verdicts:
             if verdict.copy == wanted and verdict.copy in memory.removed:
                 return self.named(verdict.value, what)
-        exact = [name for name, op in nests.items() if op.name == wanted]
+        exact = [name for name, nest in nests.items() if nest.name == wanted]
         fused = [
-            name for name, op in nests.items() if any(o.value == wanted for o in op.all_origins)
+            name for name, nest in nests.items() if any(o.value == wanted for o in nest.all_origins)
         ]
-        if not exact and not fused and wanted in self.plan.layout.ops:
+        if not exact and not fused and wanted in self.plan.layout.nests:
             raise IllegalSchedule(
                 f"{wanted} belongs to a pack or a routine, and takes no steps of its own.",
                 "Schedule the nest that it is inside.",
             )
         if not exact and len(fused) != 1:
-            names = listed([op.name for op in nests.values()]) or "none"
+            names = listed([nest.name for nest in nests.values()]) or "none"
             raise IllegalSchedule(f"There is no {what} {wanted!r}.", f"The nests are {names}.")
         return (exact or fused)[0]
 
@@ -79,8 +79,8 @@ class Request:
             self.require_no_counter(loops)
             missing = [repr(x) for x in loops if not any(x in list(own) for own in known.values())]
             existing = (
-                f"{op.name} has {listed([loop.name for loop in op.loops]) or 'none'}"
-                for op in map(self.shown, names)
+                f"{nest.name} has {listed([loop.name for loop in nest.loops]) or 'none'}"
+                for nest in map(self.shown, names)
             )
             raise IllegalSchedule(
                 f"There is no loop {listed(missing, 'or')}."
@@ -107,10 +107,12 @@ class Request:
         counted if there is another. So in `ex.update(x, 0, v * 2)`, loop i is that of `v * 2`.
         """
         values = self.plan.buffered.memory.before
-        started = {x for op in values.nests if op.is_update for x in op.outputs}
+        started = {x for nest in values.nests if nest.is_update for x in nest.outputs}
         started |= {x for loop in regions(values.ops) for x in loop.carried}
         started |= set(values.signature.overwritten)
-        minor = {op.name for op in values.nests if not op.is_update and op.outputs[0] in started}
+        minor = {
+            nest.name for nest in values.nests if not nest.is_update and nest.outputs[0] in started
+        }
         minor |= {
             x.name
             for x in map(self.shown, candidates)
@@ -138,7 +140,7 @@ class Request:
         forced: Conflict | None = None,
     ) -> Schedule:
         """The plan's schedule, with this step recorded as its last."""
-        before, after = (p.layout.ops.get(nest or "") for p in (self.plan, plan))
+        before, after = (p.layout.nests.get(nest or "") for p in (self.plan, plan))
         if not forced and not plan.schedule.forced:
             self.require_old_values_read_first(plan)
         known = {*(copy.name for copy in self.plan.buffered.memory.copies), *plan.schedule.stored}
@@ -155,9 +157,9 @@ class Request:
         """
         outside = plan.signature.ranges
         for name in (name for name in plan.schedule.moves if name in plan.nests):
-            op = plan.nests[name]
-            if conflict := broken_in_place(op, plan.order(name), outside):
-                error = refusal(f"apply {self.step}", conflict, Order(op, op.symbols), outside)
+            nest = plan.nests[name]
+            if conflict := broken_in_place(nest, plan.order(name), outside):
+                error = refusal(f"apply {self.step}", conflict, Order(nest, nest.symbols), outside)
                 error.remedy = "With in_place=False the nest keeps a buffer of its own."
                 raise error
 
@@ -169,38 +171,38 @@ class Request:
         `moves` is called with the names that the nest itself has for the loops. `action` is what a
         refusal says cannot be done.
         """
-        nest = self.only(self.with_loops(loops), f"a loop {loops[0]}")
-        names = [self.own(nest, loop) for loop in loops]
+        anchor = self.only(self.with_loops(loops), f"a loop {loops[0]}")
+        names = [self.own(anchor, loop) for loop in loops]
         if len(set(names)) < len(names):
             raise IllegalSchedule(f"{self.step} names one loop twice.", "Name each loop once.")
         outside, plan = self.plan.signature.ranges, self.plan
-        before = after = plan.order(nest)
-        if nest in plan.layout.positions and any(
-            x.carries and x.name in names for x in before.op.loops
+        before = after = plan.order(anchor)
+        if anchor in plan.layout.positions and any(
+            x.carries and x.name in names for x in before.nest.loops
         ):
             raise IllegalSchedule(
-                f"Cannot {action}: the routine of {before.op.name} fixes the order there.",
+                f"Cannot {action}: the routine of {before.nest.name} fixes the order there.",
                 "Schedule its output loops.",
             )
         substitution: Substitution = {}
         made = tuple(moves(*names))
         for move in made:
-            op, replaced = apply_move(after.op, move, outside)
-            plan = plan.moved(nest, move)
-            after = after.after(op, replaced)
+            nest, replaced = apply_move(after.nest, move, outside)
+            plan = plan.moved(anchor, move)
+            after = after.after(nest, replaced)
             substitution = {**substitution, **replaced}
-        if len(after.op.loops) > limits.LOOPS:
+        if len(after.nest.loops) > limits.LOOPS:
             raise IllegalSchedule(f"A nest may have at most {limits.LOOPS} loops.", "Split less.")
-        require_walkable(before.op, after.op, self.plan.unscheduled.tensors, action)
+        require_walkable(before.nest, after.nest, self.plan.unscheduled.tensors, action)
         keeps_order = not any(isinstance(move, Reorder | Reverse) for move in made)
         conflict, regroups = judge(before, after, substitution, outside, keeps_order)
         if conflict and not self.step.force:
             raise refusal(action, conflict, before, outside)
         # Inside another loop the nest is smaller, and it is that form which the learner sees.
-        (start, _), *placed = plan.layout.history[nest][-len(made) - 1 :]
+        (start, _), *placed = plan.layout.history[anchor][-len(made) - 1 :]
         substitution = {old: new for _, replaced in placed for old, new in replaced.items()}
         notes = describe(made, start, placed[-1][0], substitution, regroups, conflict)
-        return self.finished(plan, nest, notes, substitution=substitution, forced=conflict)
+        return self.finished(plan, anchor, notes, substitution=substitution, forced=conflict)
 
     def restoring(self, operand: str | None = None) -> Request:
         """Bring back a copy that in-place lowering removed, or a value that it moved, if the step

@@ -92,21 +92,21 @@ Shares = Callable[[Index, Index], State]
 """The stored state of a worker and a lane."""
 
 
-def in_ascending_order(op: Nest, axis: Loop) -> tuple[Slot, Slot] | None:
+def in_ascending_order(nest: Nest, axis: Loop) -> tuple[Slot, Slot] | None:
     """An argmax, as one lane can do it. Its positions only go up, so it need not compare them.
 
     It starts at its own first position. Those are kept in 32 bits where they fit, so that as many
     of them as of float32 values go in a vector.
     """
-    reducer = reducer_of(op)
+    reducer = reducer_of(nest)
     if reducer is None or reducer.replaces is None:
         return None
-    match [unnamed(slot.step) for slot in op.slots]:
+    match [unnamed(slot.step) for slot in nest.slots]:
         # The two steps are select(wins, x, best) and select(wins, index, position).
         case [Apply(operands=(_, x, _)), Apply(operands=(_, IndexValue(index), _))]:
             if index != axis.symbol:
                 return None
-            best, position = op.slots
+            best, position = nest.slots
             fits = axis.extent.is_Integer and axis.extent < 2**30
             here = cast(IndexValue(index), np.dtype("int32" if fits else "int64"))
             held = Var(position.variable.symbol, here.dtype)
@@ -122,23 +122,23 @@ class RoutineBuilder:
     """Turns one reduction into the nests of its routine."""
 
     def __init__(
-        self, op: Nest, routine: Routine, outside: Ranges, new_name: Callable[[str], str]
+        self, nest: Nest, routine: Routine, outside: Ranges, new_name: Callable[[str], str]
     ) -> None:
-        reducer = reducer_of(op)
+        reducer = reducer_of(nest)
         assert reducer
-        self.op, self.routine, self.outside, self.new_name = op, routine, outside, new_name
+        self.nest, self.routine, self.outside, self.new_name = nest, routine, outside, new_name
         self.reducer = reducer
-        self.axis, *self.held = op.inner_loops
+        self.axis, *self.held = nest.inner_loops
         """`held` are the output loops inside the reduction, whose cells are under way together."""
-        self.outer = op.loops[: -len(op.inner_loops)]
+        self.outer = nest.loops[: -len(nest.inner_loops)]
         if any(loop.carries for loop in self.held):
-            raise IllegalSchedule(f"The routine of {op.name} needs a single reduction loop.")
-        self.taken = {*(loop.name for loop in op.loops), *(s.name for s in outside.spans)}
+            raise IllegalSchedule(f"The routine of {nest.name} needs a single reduction loop.")
+        self.taken = {*(loop.name for loop in nest.loops), *(s.name for s in outside.spans)}
         names = (fresh(name, self.taken) for name in LOOP_NAMES)
         self.worker, self.step, self.lane = map(loop_symbol, names)
-        self.axis_guards = [g for g in op.guards if self.axis.symbol in free_symbols(g)]
-        self.other_guards = [g for g in op.guards if g not in self.axis_guards]
-        self.variables: State = tuple(slot.variable for slot in op.slots)
+        self.axis_guards = [g for g in nest.guards if self.axis.symbol in free_symbols(g)]
+        self.other_guards = [g for g in nest.guards if g not in self.axis_guards]
+        self.variables: State = tuple(slot.variable for slot in nest.slots)
         self.nests: list[tuple[Nest, list[Tensor]]] = []
 
     def rewritten(self) -> Nest:
@@ -162,13 +162,15 @@ class RoutineBuilder:
             last = Loop(self.worker, as_index(count), Role.REDUCTION)
             share = self.worker, ZERO
         merged = self.reducer.merge(self.variables, shares(*share))
-        slots = (replace(slot, step=step) for slot, step in zip(self.op.slots, merged, strict=True))
+        slots = (
+            replace(slot, step=step) for slot, step in zip(self.nest.slots, merged, strict=True)
+        )
 
         # The other nests are made inside a loop, so a whole-array reduction gets one of one trip.
         outer = self.outer or (Loop(loop_symbol(fresh("result", self.taken)), ONE),)
         inner = (last, *self.held)
         guards = self.needed([*self.other_guards, self.is_busy(*share)], inner)
-        return replace(self.op, loops=(*outer, *inner), slots=tuple(slots), guards=guards)
+        return replace(self.nest, loops=(*outer, *inner), slots=tuple(slots), guards=guards)
 
     def is_busy(self, worker: Index, lane: Index) -> InRange:
         """Whether this share has any element."""
@@ -210,7 +212,7 @@ class RoutineBuilder:
 
         shape = tuple(loop.extent for loop in outputs)
         tensors, writes = [], []
-        for slot, value in zip(self.op.slots, state, strict=True):  # A tensor for each slot.
+        for slot, value in zip(self.nest.slots, state, strict=True):  # A tensor for each slot.
             wanted = f"{label}_{slot.variable.symbol.name}" if len(state) > 1 else label
             tensors.append(Tensor(self.new_name(wanted), shape, value.dtype))
             writes.append(Write(tensors[-1].name, symbols_of(outputs), value))
@@ -220,9 +222,9 @@ class RoutineBuilder:
             tuple(loops),
             tuple(writes),
             slots,
-            combiner=self.op.combiner if slots else None,
-            origins=self.op.step_origins,
-            step_origins=self.op.step_origins,
+            combiner=self.nest.combiner if slots else None,
+            origins=self.nest.step_origins,
+            step_origins=self.nest.step_origins,
             guards=self.needed([*on_held, *guards], loops),
         )
         known = ranges_inside([loop for loop in self.outer if loop.extent != 1], self.outside)
@@ -271,16 +273,18 @@ class RoutineBuilder:
 
     def slots_of_a_share(self) -> Sequence[Slot]:
         """A share starts from the identity. The op's own init is used once, in the last merge."""
-        if self.routine.lanes > 1 and (simpler := in_ascending_order(self.op, self.axis)):
+        if self.routine.lanes > 1 and (simpler := in_ascending_order(self.nest, self.axis)):
             return simpler
-        pairs = zip(self.op.slots, self.reducer.identity, strict=True)
+        pairs = zip(self.nest.slots, self.reducer.identity, strict=True)
         return [replace(slot, init=identity) for slot, identity in pairs]
 
     def merge_workers(self, shares: Shares) -> Shares:
         """Left to right, in all the lanes at once."""
         folding = [Loop(self.worker, as_index(self.routine.workers), Role.REDUCTION)]
         steps = self.reducer.merge(self.variables, shares(self.worker, self.lane))
-        slots = tuple(map(Slot, (x.variable for x in self.op.slots), self.reducer.identity, steps))
+        slots = tuple(
+            map(Slot, (x.variable for x in self.nest.slots), self.reducer.identity, steps)
+        )
         return self.stored(
             "merged", 1, self.variables, folding, slots, [self.is_busy(self.worker, self.lane)]
         )

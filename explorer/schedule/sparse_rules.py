@@ -52,26 +52,26 @@ def require_walkable(before: Nest, after: Nest, tensors: Mapping[str, Tensor], a
         )
 
 
-def chain_loop(op: Nest, tensors: Mapping[str, Tensor]) -> Loop | None:
+def chain_loop(nest: Nest, tensors: Mapping[str, Tensor]) -> Loop | None:
     """The innermost loop, if it reduces over stored entries into a dense result."""
-    is_dense = not any(tensors[name].format for name in op.outputs)
-    if op.loops and is_dense and folds_sparse(op, tensors):
-        last = op.loops[-1]
-        return last if last.carries and last.symbol in walked(op, tensors) else None
+    is_dense = not any(tensors[name].format for name in nest.outputs)
+    if nest.loops and is_dense and folds_sparse(nest, tensors):
+        last = nest.loops[-1]
+        return last if last.carries and last.symbol in walked(nest, tensors) else None
     return None
 
 
-def with_vector_chain(op: Nest, lanes: int, tensors: Mapping[str, Tensor]) -> Nest:
-    loop, reducer = chain_loop(op, tensors), reducer_of(op)
-    if loop is None or any(x.mode is Mode.VECTOR for x in op.loops):
+def with_vector_chain(nest: Nest, lanes: int, tensors: Mapping[str, Tensor]) -> Nest:
+    loop, reducer = chain_loop(nest, tensors), reducer_of(nest)
+    if loop is None or any(x.mode is Mode.VECTOR for x in nest.loops):
         raise IllegalSchedule(
-            f"{op.name} has no reduction chain to vectorise: that needs an innermost loop that "
+            f"{nest.name} has no reduction chain to vectorise: that needs an innermost loop that "
             "reduces over stored entries into a dense result.",
             "Split and vectorize one of its dense loops instead.",
         )
     if not reducer or not reducer.commutes or reducer.name == "custom":
         raise IllegalSchedule(
-            f"Cannot vectorise the chain of {op.name}: its lanes would need a built-in merge.",
+            f"Cannot vectorise the chain of {nest.name}: its lanes would need a built-in merge.",
             "Leave it scalar.",
         )
-    return replace(op, loops=(*op.loops[:-1], replace(loop, lanes=lanes)))
+    return replace(nest, loops=(*nest.loops[:-1], replace(loop, lanes=lanes)))

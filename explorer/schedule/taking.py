@@ -62,7 +62,7 @@ def take(request: Request) -> Schedule:
 def _tile(request: Request, step: steps.Tile) -> Schedule:
     loops = [step.a, step.b]
     anchor = request.only(request.with_loops(loops), f"a loop {step.a}")
-    taken = {loop.name for loop in request.plan.order(anchor).op.loops}
+    taken = {loop.name for loop in request.plan.order(anchor).nest.loops}
 
     def moves(a: str, b: str) -> list[Move]:
         order = tuple(fresh(f"{name}_{part}", taken) for part in "oi" for name in (a, b))

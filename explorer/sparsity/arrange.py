@@ -90,15 +90,15 @@ class Arranger:
             )
         return self.dense_copies[name]
 
-    def obstacle(self, op: Nest, read: Load) -> str | None:
+    def obstacle(self, nest: Nest, read: Load) -> str | None:
         """Why this read cannot walk the stored entries."""
-        if op.is_update or is_scan(op):
-            return f"{op.name} must take every element in order"
-        lazy = loads(*(node for node in walk(*op.expressions) if isinstance(node, IfNonEmpty)))
-        is_indirect = any(map(loaded_in, read.subscripts)) or uses_as_index(op, read.tensor)
-        in_init = read in loads(*(slot.init for slot in op.slots))
+        if nest.is_update or is_scan(nest):
+            return f"{nest.name} must take every element in order"
+        lazy = loads(*(node for node in walk(*nest.expressions) if isinstance(node, IfNonEmpty)))
+        is_indirect = any(map(loaded_in, read.subscripts)) or uses_as_index(nest, read.tensor)
+        in_init = read in loads(*(slot.init for slot in nest.slots))
         is_plain = not (is_indirect or in_init or read in lazy)
-        if is_plain and can_walk(op, read, self.tensors[read.tensor]):
+        if is_plain and can_walk(nest, read, self.tensors[read.tensor]):
             return None
         return f"{Notation().value(read)} does not walk each compressed level with a whole loop"
 
@@ -117,48 +117,52 @@ class Arranger:
         else:
             yield from self.without_epilogue(op)
 
-    def reading_copies(self, op: Nest) -> Nest:
+    def reading_copies(self, nest: Nest) -> Nest:
         """The op, with each read that cannot walk its levels going to a dense copy."""
         copies = {}
-        for read in sparse_reads(op, self.tensors):
-            if why := self.obstacle(op, read):
+        for read in sparse_reads(nest, self.tensors):
+            if why := self.obstacle(nest, read):
                 copies[read.tensor, read.subscripts] = self.dense_copy(read.tensor, why)
 
         def redirected(read: Load) -> Load:
             return replace(read, tensor=copies.get((read.tensor, read.subscripts), read.tensor))
 
-        return op.with_reads(redirected)
+        return nest.with_reads(redirected)
 
-    def without_epilogue(self, op: Nest) -> Iterator[Op]:
+    def without_epilogue(self, nest: Nest) -> Iterator[Op]:
         """A nest that stores the bare totals, and then the epilogue as a map over them."""
-        outputs = op.write_loops
+        outputs = nest.write_loops
         shape = tuple(loop.extent for loop in outputs)
         cell = symbols_of(outputs)
         totals: dict[Expr, Load] = {}
-        for slot in op.slots:
-            like = replace(self.tensors[op.outputs[0]], shape=shape, dtype=slot.variable.dtype)
-            total = self.new_tensor(f"{op.name}_{slot.variable.symbol.name}", like)
+        for slot in nest.slots:
+            like = replace(self.tensors[nest.outputs[0]], shape=shape, dtype=slot.variable.dtype)
+            total = self.new_tensor(f"{nest.name}_{slot.variable.symbol.name}", like)
             totals[slot.variable] = total[cell]
         writes = tuple(Write(total.tensor, cell, variable) for variable, total in totals.items())
         name = writes[0].tensor
-        origins = (*op.step_origins[:-1], replace(op.step_origins[-1], value=name))
-        yield replace(op, name=name, writes=writes, origins=op.step_origins, step_origins=origins)
-        epilogue = Nest(op.name, outputs, op.writes, origins=op.origins or op.step_origins)
+        origins = (*nest.step_origins[:-1], replace(nest.step_origins[-1], value=name))
+        yield replace(
+            nest, name=name, writes=writes, origins=nest.step_origins, step_origins=origins
+        )
+        epilogue = Nest(nest.name, outputs, nest.writes, origins=nest.origins or nest.step_origins)
         yield from self.walkable(epilogue.mapped(lambda e: replaced(e, totals)))
         self.notes.append(
-            f"{op.name} accumulates in the dense {listed([write.tensor for write in writes])}, "
+            f"{nest.name} accumulates in the dense {listed([write.tensor for write in writes])}, "
             "and its epilogue follows as a nest of its own, because some cells may get no entry."
         )
 
-    def finishes_on_append(self, op: Nest) -> bool:
+    def finishes_on_append(self, nest: Nest) -> bool:
         """An epilogue that needs only the total, and keeps 0 at 0, can be applied to each entry."""
-        total, value = op.slots[0].variable, op.writes[0].value
-        is_local = not loads(value) and free_symbols(value).isdisjoint(op.symbols)
+        total, value = nest.slots[0].variable, nest.writes[0].value
+        is_local = not loads(value) and free_symbols(value).isdisjoint(nest.symbols)
         is_wanted = (
-            op.name in self.program.results and self.wanted_format(op.name) and len(op.slots) == 1
+            nest.name in self.program.results
+            and self.wanted_format(nest.name)
+            and len(nest.slots) == 1
         )
         return bool(
-            is_wanted and is_local and is_zero(without(value, [total])) and self.can_append(op)
+            is_wanted and is_local and is_zero(without(value, [total])) and self.can_append(nest)
         )
 
     def wanted_format(self, name: str) -> Format | None:
@@ -185,31 +189,31 @@ class Arranger:
             self.notes.append(f"{name} is made dense, and then its non-zero cells are kept.")
         return result.name
 
-    def can_append(self, op: Nest) -> bool:
+    def can_append(self, nest: Nest) -> bool:
         """It is sparse, it makes one result that nothing reads, and a cell with no entry is 0."""
-        name = op.outputs[0]
+        name = nest.outputs[0]
         is_read = any(name in tensors_read(other) for other in leaves(self.program.ops))
-        is_read = is_read or op.is_update or bool(self.program.scopes.get(op.name))
-        if is_read or self.program.results.count(name) > 1 or len(op.writes) > 1:
+        is_read = is_read or nest.is_update or bool(self.program.scopes.get(nest.name))
+        if is_read or self.program.results.count(name) > 1 or len(nest.writes) > 1:
             return False
-        starts_at_zero = not folds_sparse(op, self.tensors) or is_zero(op.slots[0].init)
-        return bool(sparse_reads(op, self.tensors)) and starts_at_zero
+        starts_at_zero = not folds_sparse(nest, self.tensors) or is_zero(nest.slots[0].init)
+        return bool(sparse_reads(nest, self.tensors)) and starts_at_zero
 
-    def ordered(self, op: Nest) -> Nest:
-        reads = sparse_reads(op, self.tensors)
+    def ordered(self, nest: Nest) -> Nest:
+        reads = sparse_reads(nest, self.tensors)
         if len(reads) > limits.SPARSE_OPERANDS:
             raise UnsupportedError(
-                f"{op.name} has {len(reads)} sparse operands, and the limit is "
+                f"{nest.name} has {len(reads)} sparse operands, and the limit is "
                 f"{limits.SPARSE_OPERANDS}: n of them can need 2ⁿ - 1 loops.",
                 "Combine some first, in a lowering of their own with out_format=.",
-                op.origin,
+                nest.origin,
             )
         if not reads:
-            return op
-        op = in_sparse_order(op, self.tensors)
+            return nest
+        nest = in_sparse_order(nest, self.tensors)
         reasons = dict.fromkeys(
-            f"{n.outer} is outside {n.inner} because {n.reason}" for n in needs(op, self.tensors)
+            f"{n.outer} is outside {n.inner} because {n.reason}" for n in needs(nest, self.tensors)
         )
-        order = f"{op.name} has the loop order {', '.join(loop.name for loop in op.loops)}"
+        order = f"{nest.name} has the loop order {', '.join(loop.name for loop in nest.loops)}"
         self.notes.append(f"{order}: {'; '.join(reasons)}." if reasons else f"{order}.")
-        return op
+        return nest

@@ -41,53 +41,53 @@ class Cycle(UnsupportedError):
     cycle: tuple[Need, ...] = ()
 
 
-def sparse_reads(op: Nest, tensors: Mapping[str, Tensor]) -> dict[Load, Format]:
-    formats = ((read, tensors[read.tensor].format) for read in op.reads)
+def sparse_reads(nest: Nest, tensors: Mapping[str, Tensor]) -> dict[Load, Format]:
+    formats = ((read, tensors[read.tensor].format) for read in nest.reads)
     return {read: format for read, format in formats if format}
 
 
-def is_sparse_nest(op: Nest, tensors: Mapping[str, Tensor]) -> bool:
-    return bool(sparse_reads(op, tensors)) or any(tensors[name].format for name in op.outputs)
+def is_sparse_nest(nest: Nest, tensors: Mapping[str, Tensor]) -> bool:
+    return bool(sparse_reads(nest, tensors)) or any(tensors[name].format for name in nest.outputs)
 
 
-def folds_sparse(op: Nest, tensors: Mapping[str, Tensor]) -> bool:
+def folds_sparse(nest: Nest, tensors: Mapping[str, Tensor]) -> bool:
     """Whether its combiner reads a sparse tensor, and not just its epilogue."""
-    return any(tensors[read.tensor].format for read in step_reads(op))
+    return any(tensors[read.tensor].format for read in step_reads(nest))
 
 
-def appends_in_order(op: Nest, tensors: Mapping[str, Tensor]) -> bool:
+def appends_in_order(nest: Nest, tensors: Mapping[str, Tensor]) -> bool:
     """Whether its output loops are the levels of its sparse result, outermost first."""
-    format, cell = tensors[op.outputs[0]].format, op.writes[0].subscripts
-    if not format or folds_sparse(op, tensors):
+    format, cell = tensors[nest.outputs[0]].format, nest.writes[0].subscripts
+    if not format or folds_sparse(nest, tensors):
         return False
-    return [cell[axis] for axis in format.order] == [x.symbol for x in op.loops if not x.carries]
+    return [cell[axis] for axis in format.order] == [x.symbol for x in nest.loops if not x.carries]
 
 
-def walked(op: Nest, tensors: Mapping[str, Tensor]) -> dict[Symbol, Load]:
+def walked(nest: Nest, tensors: Mapping[str, Tensor]) -> dict[Symbol, Load]:
     """The loops that walk a compressed level, each with the first read that makes it so."""
     return {
         read.subscripts[format.order[level]]: read
-        for read, format in reversed(sparse_reads(op, tensors).items())
+        for read, format in reversed(sparse_reads(nest, tensors).items())
         for level in format.compressed
     }
 
 
-def sampling_loop(op: Nest, read: Load, tensors: Mapping[str, Tensor]) -> Loop | None:
+def sampling_loop(nest: Nest, read: Load, tensors: Mapping[str, Tensor]) -> Loop | None:
     """The loop over stored entries that needs another cell of a dense read in each iteration.
 
     In s[i, j] * p[i, j] with s in CSR, that is j for p.
     """
     depth = len(read.subscripts)
-    if not 0 < depth <= len(op.loops) or set(read.subscripts) != set(op.symbols[:depth]):
+    if not 0 < depth <= len(nest.loops) or set(read.subscripts) != set(nest.symbols[:depth]):
         return None
-    loop = op.loops[depth - 1]
-    return loop if loop.symbol in walked(op, tensors) else None
+    loop = nest.loops[depth - 1]
+    return loop if loop.symbol in walked(nest, tensors) else None
 
 
-def can_walk(op: Nest, read: Load, tensor: Tensor) -> bool:
+def can_walk(nest: Nest, read: Load, tensor: Tensor) -> bool:
     """Each compressed level must be one whole loop of its own. Dense levels take any subscript."""
     assert tensor.format
-    extents = {loop.symbol: loop.extent for loop in op.loops}
+    extents = {loop.symbol: loop.extent for loop in nest.loops}
     for level in tensor.format.compressed:
         *above, axis = tensor.format.order[: level + 1]
         symbol = read.subscripts[axis]
@@ -98,67 +98,69 @@ def can_walk(op: Nest, read: Load, tensor: Tensor) -> bool:
     return True
 
 
-def needs(op: Nest, tensors: Mapping[str, Tensor]) -> Iterator[Need]:
-    for read, format in sparse_reads(op, tensors).items():
+def needs(nest: Nest, tensors: Mapping[str, Tensor]) -> Iterator[Need]:
+    for read, format in sparse_reads(nest, tensors).items():
         by_level = [read.subscripts[axis] for axis in format.order]
         for level in format.compressed:  # Whatever picks its parent must be outside it.
-            for outer in op.symbols:
+            for outer in nest.symbols:
                 if any(above.has(outer) for above in by_level[:level]):
                     reason = f"{Notation().value(read)} is {format}"
                     yield Need(outer, by_level[level], reason, read)
-    reducing = [loop.symbol for loop in op.loops if loop.carries]
-    if not folds_sparse(op, tensors):
-        for sampled in walked(op, tensors):
+    reducing = [loop.symbol for loop in nest.loops if loop.carries]
+    if not folds_sparse(nest, tensors):
+        for sampled in walked(nest, tensors):
             yield from (Need(sampled, k, "only stored entries are reduced") for k in reducing)
-    elif op.combiner and not op.combiner.commutes:
+    elif nest.combiner and not nest.combiner.commutes:
         yield from (Need(a, b, "the combiner does not commute") for a, b in pairwise(reducing))
 
 
-def in_sparse_order(op: Nest, tensors: Mapping[str, Tensor]) -> Nest:
+def in_sparse_order(nest: Nest, tensors: Mapping[str, Tensor]) -> Nest:
     """The op, with its loops in an order that meets every need.
 
     Of the loops that could come next, take one that leads to a compressed level, so that the
     dense loops end up innermost.
     """
-    required = list(needs(op, tensors))
-    graph = TopologicalSorter({s: [n.outer for n in required if n.inner == s] for s in op.symbols})
+    required = list(needs(nest, tensors))
+    graph = TopologicalSorter(
+        {s: [n.outer for n in required if n.inner == s] for s in nest.symbols}
+    )
     try:
         graph.prepare()
     except CycleError as error:
-        raise _explained(op, tensors, required, error.args[1]) from None
-    leading = {*walked(op, tensors), *(need.outer for need in required)}
+        raise _explained(nest, tensors, required, error.args[1]) from None
+    leading = {*walked(nest, tensors), *(need.outer for need in required)}
     order: list[Symbol] = []
     ready: list[Symbol] = []
     while graph.is_active():
         ready = sorted(
-            [*ready, *graph.get_ready()], key=lambda s: (s not in leading, op.symbols.index(s))
+            [*ready, *graph.get_ready()], key=lambda s: (s not in leading, nest.symbols.index(s))
         )
         order.append(ready.pop(0))
         graph.done(order[-1])
-    return replace(op, loops=tuple(op.loops[op.symbols.index(symbol)] for symbol in order))
+    return replace(nest, loops=tuple(nest.loops[nest.symbols.index(symbol)] for symbol in order))
 
 
 def _explained(
-    op: Nest, tensors: Mapping[str, Tensor], required: list[Need], loops: list[Symbol]
+    nest: Nest, tensors: Mapping[str, Tensor], required: list[Need], loops: list[Symbol]
 ) -> Cycle:
     """The error, which suggests another level order for the last operand in the cycle."""
     cycle = [next(n for n in required if (n.outer, n.inner) == pair) for pair in pairwise(loops)]
-    culprit = max((need.read for need in cycle if need.read), key=op.reads.index)
+    culprit = max((need.read for need in cycle if need.read), key=nest.reads.index)
     format = tensors[culprit.tensor].format
     assert format
     others = [n for n in required if n.read is not culprit]
-    depth = {s: sum(n.inner == s for n in others) for s in op.symbols}
+    depth = {s: sum(n.inner == s for n in others) for s in nest.symbols}
     order = tuple(sorted(format.order, key=lambda axis: depth.get(culprit.subscripts[axis], 0)))
     converted = Format(format.levels, order)
     spelled = f'"{converted}"' if "," not in repr(converted) else f"{format.levels}, order={order}"
-    twice = sum(read.tensor == culprit.tensor for read in op.reads) > 1
+    twice = sum(read.tensor == culprit.tensor for read in nest.reads) > 1
     error = Cycle(
-        f"No order of the loops suits every sparse operand of {op.name}: "
+        f"No order of the loops suits every sparse operand of {nest.name}: "
         + "; ".join(f"{n.reason}, so {n.outer} must be outside {n.inner}" for n in cycle)
         + ".",
         f"For {Notation().value(culprit)}, pass ex.sparse({culprit.tensor}, {spelled})"
         + (" as one more argument." if twice else " instead."),
-        op.origin,
+        nest.origin,
     )
     error.needs, error.cycle = tuple(required), tuple(cycle)
     return error

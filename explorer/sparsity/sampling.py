@@ -20,18 +20,22 @@ def sampled(program: Program, stored: Collection[str]) -> Iterator[tuple[Nest, N
         return
     nests = program.nests
     needed_whole = {*program.results, *(check.tensor for check in program.checks), *stored}
-    writers = Counter(name for op in nests for name in op.outputs)
+    writers = Counter(name for nest in nests for name in nest.outputs)
     overwritten = {name for name, count in writers.items() if count > 1}
     overwritten |= {*program.signature.overwritten, *program.carried}
-    for op in nests:
-        if op.is_update or is_sparse_nest(op, program.tensors) or needed_whole & set(op.outputs):
+    for nest in nests:
+        if (
+            nest.is_update
+            or is_sparse_nest(nest, program.tensors)
+            or needed_whole & set(nest.outputs)
+        ):
             continue
-        uses = [(host, x) for host in nests for x in host.reads if x.tensor in op.outputs]
-        if len(uses) != 1 or uses[0][1].tensor != op.name:
+        uses = [(host, x) for host in nests for x in host.reads if x.tensor in nest.outputs]
+        if len(uses) != 1 or uses[0][1].tensor != nest.name:
             continue
         ((host, read),) = uses
         loop = sampling_loop(host, read, program.tensors)
-        can_wait = overwritten.isdisjoint((*tensors_read(op), *op.outputs))
-        same_trip = program.scopes[op.name] == program.scopes[host.name]
+        can_wait = overwritten.isdisjoint((*tensors_read(nest), *nest.outputs))
+        same_trip = program.scopes[nest.name] == program.scopes[host.name]
         if loop and can_wait and same_trip and not host.is_update:
-            yield op, host, loop
+            yield nest, host, loop

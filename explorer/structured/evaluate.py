@@ -55,14 +55,14 @@ class Evaluator:
             self.env.update(zip((loop.symbol for loop in loops), point, strict=True))
             yield
 
-    def reduction_steps(self, op: Nest) -> Iterator[None]:
+    def reduction_steps(self, nest: Nest) -> Iterator[None]:
         """The iterations of the reduction loops. Between them, a long sum makes its moves."""
-        loops = [loop for loop in op.loops if loop.role is Role.REDUCTION]
-        moves = compensation(op, loops)
+        loops = [loop for loop in nest.loops if loop.role is Role.REDUCTION]
+        moves = compensation(nest, loops)
         if not moves:
             yield from self.iterations(loops)
             return
-        sums = [op.slots[n].variable for n in compensated_slots(op)]
+        sums = [nest.slots[n].variable for n in compensated_slots(nest)]
         totals = {acc: Var(loop_symbol(f"total of {acc.symbol.name}"), acc.dtype) for acc in sums}
         self.env.update({total.symbol: total.dtype.type(0) for total in totals.values()})
         depth = loops.index(moves.loop) + 1
@@ -76,21 +76,21 @@ class Evaluator:
         for acc, total in totals.items():
             self.env[acc.symbol] = self.env[acc.symbol] + self.env[total.symbol]
 
-    def run(self, op: Nest) -> None:
-        at_once = [loop for loop in op.loops if loop.role is Role.OUTPUT]
+    def run(self, nest: Nest) -> None:
+        at_once = [loop for loop in nest.loops if loop.role is Role.OUTPUT]
         extents = concrete(tuple(loop.extent for loop in at_once), self.env)
         if 0 in extents:
             return
         grid = np.indices(extents, sparse=True)
         self.env.update(zip((loop.symbol for loop in at_once), grid, strict=True))
 
-        variables = [slot.variable.symbol for slot in op.slots]
-        self.env.update(zip(variables, [self.value(slot.init) for slot in op.slots], strict=True))
-        for _ in self.iterations([loop for loop in op.write_loops if loop not in at_once]):
-            for _ in self.reduction_steps(op):
-                stepped = [self.value(slot.step) for slot in op.slots]
+        variables = [slot.variable.symbol for slot in nest.slots]
+        self.env.update(zip(variables, [self.value(slot.init) for slot in nest.slots], strict=True))
+        for _ in self.iterations([loop for loop in nest.write_loops if loop not in at_once]):
+            for _ in self.reduction_steps(nest):
+                stepped = [self.value(slot.step) for slot in nest.slots]
                 self.env.update(zip(variables, stepped, strict=True))
-            for write in op.writes:
+            for write in nest.writes:
                 if evaluate(write.when, self.env):
                     cell = tuple(evaluator(s)(self.env) for s in write.subscripts)
                     self.write(write.tensor, cell, self.value(write.value))

@@ -127,19 +127,19 @@ def inlined_everywhere(producer: Nest, program: Program) -> Program:
 def inline(program: Program, names: Iterable[str]) -> Program:
     """Inline the values that a schedule asks for."""
     for name in names:
-        for producer in [op for op in program.nests if op.name == name]:
+        for producer in [nest for nest in program.nests if nest.name == name]:
             done = Decision(name, True, f"{name} is inlined everywhere, because the schedule asks.")
             others = (x for x in program.decisions if x.taken or x.subject != name)
             program = replace(inlined_everywhere(producer, program), decisions=(*others, done))
     return program
 
 
-def _too_large(op: Nest) -> str | None:
-    for index in indices_in(op):
+def _too_large(nest: Nest) -> str | None:
+    for index in indices_in(nest):
         terms = 1 if index.is_Atom else len(list(sympy.preorder_traversal(index)))
         if terms > limits.FUSED_INDEX_TERMS:
             return Excess.INDEX
-    return Excess.BODY if count_ops(*op.expressions) > limits.FUSED_SCALAR_OPS else None
+    return Excess.BODY if count_ops(*nest.expressions) > limits.FUSED_SCALAR_OPS else None
 
 
 class Fusion:
@@ -225,11 +225,11 @@ class Fusion:
                 self.accept(name, f"Rule 1: {reader} reads through {name}, which {why}")
                 self.put(merged)
 
-    def stays_sparse(self, op: Nest) -> bool:
+    def stays_sparse(self, nest: Nest) -> bool:
         """Storing such a map would turn a sparse tensor into a dense one, so it never pays."""
-        sparse = [read for read in op.reads if self.program.tensors[read.tensor].format]
-        is_candidate = bool(sparse) and op.is_map and writes_in_order(op)
-        return is_candidate and is_zero(without(op.writes[0].value, sparse))
+        sparse = [read for read in nest.reads if self.program.tensors[read.tensor].format]
+        is_candidate = bool(sparse) and nest.is_map and writes_in_order(nest)
+        return is_candidate and is_zero(without(nest.writes[0].value, sparse))
 
     def drop_unread(self) -> None:
         for name in reversed(list(self.ops)):
@@ -316,12 +316,12 @@ class Fusion:
             return f"it is read as {access}, and {again}"
         return None
 
-    def finishes(self, op: Nest) -> str | None:
+    def finishes(self, nest: Nest) -> str | None:
         """A reduction that would take this map as its epilogue."""
-        for tensor in tensors_read(op):
+        for tensor in tensors_read(nest):
             earlier = self.producer(tensor)
-            if earlier and earlier.slots and self.sole_consumer(earlier) is op:
-                return None if isinstance(self.as_epilogue(earlier, op), str) else earlier.name
+            if earlier and earlier.slots and self.sole_consumer(earlier) is nest:
+                return None if isinstance(self.as_epilogue(earlier, nest), str) else earlier.name
         return None
 
     def sink(self, name: str) -> None:

@@ -250,17 +250,19 @@ class Nest:
         return self.mapped(lambda e: replace_loads(e, change), lambda x: replace_loaded(x, change))
 
     def renamed(self, names: Mapping[str, str]) -> Nest:
-        op = self.with_reads(lambda read: replace(read, tensor=names.get(read.tensor, read.tensor)))
-        writes = tuple(replace(w, tensor=names.get(w.tensor, w.tensor)) for w in op.writes)
-        return replace(op, writes=writes)
+        nest = self.with_reads(
+            lambda read: replace(read, tensor=names.get(read.tensor, read.tensor))
+        )
+        writes = tuple(replace(w, tensor=names.get(w.tensor, w.tensor)) for w in nest.writes)
+        return replace(nest, writes=writes)
 
     def simplified(self, outside: Ranges) -> Nest:
         """Loops of one iteration keep their variable, so that every map stays readable."""
         ranges = ranges_inside([loop for loop in self.write_loops if loop.extent != 1], outside)
         in_steps = ranges_inside([loop for loop in self.loops if loop.extent != 1], outside)
-        op = self.mapped(lambda e: simplified(e, ranges), lambda x: simplify(x, ranges))
-        slots = tuple(replace(slot, step=simplified(slot.step, in_steps)) for slot in op.slots)
-        return replace(op, slots=slots)
+        nest = self.mapped(lambda e: simplified(e, ranges), lambda x: simplify(x, ranges))
+        slots = tuple(replace(slot, step=simplified(slot.step, in_steps)) for slot in nest.slots)
+        return replace(nest, slots=slots)
 
 
 @lru_cache(maxsize=1024)

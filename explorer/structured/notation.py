@@ -47,26 +47,26 @@ class Clause:
         return notation.assignment(self.target, self.value) + guard
 
 
-def clauses(op: Nest) -> list[Clause]:
-    taken = {loop.name for loop in op.loops} | {slot.variable.symbol.name for slot in op.slots}
-    taken |= {t.name for t in counters_in(*free_symbols(*op.expressions))}
+def clauses(nest: Nest) -> list[Clause]:
+    taken = {loop.name for loop in nest.loops} | {slot.variable.symbol.name for slot in nest.slots}
+    taken |= {t.name for t in counters_in(*free_symbols(*nest.expressions))}
 
     new_name = partial(claim, taken=taken)
 
-    found = [Clause("init", slot.variable, slot.init, op.step_origins) for slot in op.slots]
-    definitions, steps = share([slot.step for slot in op.slots], new_name)
-    assigned = [*definitions, *zip((slot.variable for slot in op.slots), steps, strict=True)]
-    found += [Clause("combine", target, value, op.step_origins) for target, value in assigned]
+    found = [Clause("init", slot.variable, slot.init, nest.step_origins) for slot in nest.slots]
+    definitions, steps = share([slot.step for slot in nest.slots], new_name)
+    assigned = [*definitions, *zip((slot.variable for slot in nest.slots), steps, strict=True)]
+    found += [Clause("combine", target, value, nest.step_origins) for target, value in assigned]
 
-    part = "update" if op.is_update else "epilogue" if op.slots else "body"
-    definitions, values = share([write.value for write in op.writes], new_name)
-    found += [Clause(part, target, value, op.origins) for target, value in definitions]
-    for write, value in zip(op.writes, values, strict=True):
-        found.append(Clause(part, write.cell, value, op.origins, write.when))
+    part = "update" if nest.is_update else "epilogue" if nest.slots else "body"
+    definitions, values = share([write.value for write in nest.writes], new_name)
+    found += [Clause(part, target, value, nest.origins) for target, value in definitions]
+    for write, value in zip(nest.writes, values, strict=True):
+        found.append(Clause(part, write.cell, value, nest.origins, write.when))
     return found
 
 
-def loops_text(op: Nest, notation: Notation) -> list[tuple[str, str]]:
+def loops_text(nest: Nest, notation: Notation) -> list[tuple[str, str]]:
     """The loops in runs of one role: [("output", "i < 4, j < 5"), ("reduction", "k < 3")]."""
 
     def bound(loop: Loop) -> str:
@@ -79,7 +79,7 @@ def loops_text(op: Nest, notation: Notation) -> list[tuple[str, str]]:
         text = f"{notation.symbol(loop.symbol)} {notation.sign('<')} {notation.index(loop.extent)}"
         return " ".join([text, *(f"({mark})" for mark, applies in marks.items() if applies)])
 
-    runs = groupby(op.loops, key=lambda loop: loop.role)
+    runs = groupby(nest.loops, key=lambda loop: loop.role)
     return [(role, ", ".join(map(bound, run))) for role, run in runs]
 
 
@@ -117,35 +117,37 @@ def text(program: Program, handover: str = HANDOVER) -> str:
     return "\n".join([*lines, f"  return {', '.join(program.results)}"])
 
 
-def _nest_lines(op: Nest, program: Program) -> Iterator[str]:
+def _nest_lines(nest: Nest, program: Program) -> Iterator[str]:
     notation = Notation()
-    outputs = ", ".join(f"{name}: {program.tensors[name].type_text}" for name in op.outputs)
-    computed = {op.name, *(origin.value for origin in op.origins)}
-    is_elsewhere = computed.isdisjoint(op.outputs)  # It writes in another value's buffer.
-    remark = f"    # {op.name}" if is_elsewhere else ""
+    outputs = ", ".join(f"{name}: {program.tensors[name].type_text}" for name in nest.outputs)
+    computed = {nest.name, *(origin.value for origin in nest.origins)}
+    is_elsewhere = computed.isdisjoint(nest.outputs)  # It writes in another value's buffer.
+    remark = f"    # {nest.name}" if is_elsewhere else ""
     yield f"{outputs} = map_reduce{remark}"
-    guards = [("where", notation.value(guard)) for guard in op.guards]
-    yield from (f"  {label:<10} {row}" for label, row in loops_text(op, notation) + guards)
-    for loop in op.loops:
+    guards = [("where", notation.value(guard)) for guard in nest.guards]
+    yield from (f"  {label:<10} {row}" for label, row in loops_text(nest, notation) + guards)
+    for loop in nest.loops:
         for producer in loop.producers:
             yield f"  at {loop.name}"
             yield from (f"    {row}" for row in _nest_lines(producer, program))
-    yield from (f"  {clause.part:<10} {clause.text(notation)}" for clause in clauses(op))
+    yield from (f"  {clause.part:<10} {clause.text(notation)}" for clause in clauses(nest))
 
 
-def maps_latex(op: Nest) -> str:
+def maps_latex(nest: Nest) -> str:
     """One aligned row for each access: (i, j, k) ↦ x[i, k]."""
     notation = LatexIndexNotation()
 
     def row(verb: str, cell: Load) -> str:
-        point = notation.indices(loop.symbol for loop in loops_around(op, cell))
+        point = notation.indices(loop.symbol for loop in loops_around(nest, cell))
         return (
             rf"\text{{{verb}}} & ({point}) \mapsto {notation.element(cell.tensor, cell.subscripts)}"
         )
 
-    rows = [row("reads", read) for read in op.reads] + [row("writes", w.cell) for w in op.writes]
+    rows = [row("reads", read) for read in nest.reads] + [
+        row("writes", w.cell) for w in nest.writes
+    ]
     bounds = r",\; ".join(
-        rf"0 \le {notation.symbol(x.symbol)} \lt {notation.index(x.extent)}" for x in op.loops
+        rf"0 \le {notation.symbol(x.symbol)} \lt {notation.index(x.extent)}" for x in nest.loops
     )
 
     def where(guard: InRange) -> str:
@@ -153,15 +155,17 @@ def maps_latex(op: Nest) -> str:
         high = "" if guard.high is None else rf" \lt {notation.index(guard.high)}"
         return rf"\text{{where}} & {low}{notation.index(guard.index)}{high}"
 
-    body = r" \\ ".join([f"{notation.name(op.name)}: & {bounds}", *map(where, op.guards), *rows])
+    body = r" \\ ".join(
+        [f"{notation.name(nest.name)}: & {bounds}", *map(where, nest.guards), *rows]
+    )
     return rf"\begin{{array}}{{rl}} {body} \end{{array}}"
 
 
-def maps_text(op: Nest) -> str:
+def maps_text(nest: Nest) -> str:
     notation = Notation()
-    rows = [f"  where  {notation.value(guard)}" for guard in op.guards]
-    rows += [f"  reads  {notation.value(read)}" for read in op.reads]
-    rows += [f"  writes {notation.value(write.cell)}" for write in op.writes]
+    rows = [f"  where  {notation.value(guard)}" for guard in nest.guards]
+    rows += [f"  reads  {notation.value(read)}" for read in nest.reads]
+    rows += [f"  writes {notation.value(write.cell)}" for write in nest.writes]
     return "\n".join(
-        [f"{op.name}: {', '.join(text for _, text in loops_text(op, notation))}", *rows]
+        [f"{nest.name}: {', '.join(text for _, text in loops_text(nest, notation))}", *rows]
     )

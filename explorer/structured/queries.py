@@ -25,59 +25,61 @@ from explorer.core.scalar.reducers import ScalarReducer
 from explorer.structured.ir import Loop, Nest, Role
 
 
-def is_scan(op: Nest) -> bool:
-    return any(loop.role is Role.SCAN for loop in op.loops)
+def is_scan(nest: Nest) -> bool:
+    return any(loop.role is Role.SCAN for loop in nest.loops)
 
 
-def is_reduction(op: Nest) -> bool:
-    return any(loop.role is Role.REDUCTION for loop in op.loops)
+def is_reduction(nest: Nest) -> bool:
+    return any(loop.role is Role.REDUCTION for loop in nest.loops)
 
 
-def reducer_of(op: Nest) -> ScalarReducer | None:
+def reducer_of(nest: Nest) -> ScalarReducer | None:
     """Its combiner's identity and merge, where those are known."""
-    return op.combiner.reducer if op.combiner else None
+    return nest.combiner.reducer if nest.combiner else None
 
 
-def step_reads(op: Nest) -> list[Load]:
+def step_reads(nest: Nest) -> list[Load]:
     """The reads that the combiner makes, as against the init and the epilogue."""
-    return loads(*(slot.step for slot in op.slots))
+    return loads(*(slot.step for slot in nest.slots))
 
 
-def loops_around(op: Nest, access: Load) -> tuple[Loop, ...]:
+def loops_around(nest: Nest, access: Load) -> tuple[Loop, ...]:
     """The domain of an access's index map: the reduction loops count only inside the combiner."""
-    return op.loops if access in step_reads(op) else op.write_loops
+    return nest.loops if access in step_reads(nest) else nest.write_loops
 
 
-def writes_in_order(op: Nest) -> bool:
+def writes_in_order(nest: Nest) -> bool:
     """Whether the write map is the identity."""
-    return len(op.writes) == 1 and op.writes[0].subscripts == op.symbols
+    return len(nest.writes) == 1 and nest.writes[0].subscripts == nest.symbols
 
 
-def only_reindexes(op: Nest) -> bool:
+def only_reindexes(nest: Nest) -> bool:
     """Whether each cell is just another tensor's cell, a constant or a coordinate."""
-    value = op.writes[0].value
+    value = nest.writes[0].value
     copies = isinstance(value, Load) and not any(map(loaded_in, value.subscripts))
-    return op.is_map and writes_in_order(op) and (copies or isinstance(value, Const | IndexValue))
+    return (
+        nest.is_map and writes_in_order(nest) and (copies or isinstance(value, Const | IndexValue))
+    )
 
 
-def indices_in(op: Nest) -> list[Index]:
+def indices_in(nest: Nest) -> list[Index]:
     """Every index expression in it, the subscripts of its writes included."""
-    in_body = [index for node in walk(*op.expressions) for index in own_indices(node)]
-    return in_body + [s for write in op.writes for s in write.subscripts]
+    in_body = [index for node in walk(*nest.expressions) for index in own_indices(node)]
+    return in_body + [s for write in nest.writes for s in write.subscripts]
 
 
-def uses_as_index(op: Nest, tensor: str) -> bool:
-    return any(read.tensor == tensor for read in index_loads(indices_in(op)))
+def uses_as_index(nest: Nest, tensor: str) -> bool:
+    return any(read.tensor == tensor for read in index_loads(indices_in(nest)))
 
 
-def source_of(op: Nest) -> Load | None:
+def source_of(nest: Nest) -> Load | None:
     """What the nest copies, if that is all that it does."""
-    value = unnamed(op.writes[0].value)
-    is_plain = len(op.writes) == 1 and not op.slots and op.writes[0].when is TRUE
+    value = unnamed(nest.writes[0].value)
+    is_plain = len(nest.writes) == 1 and not nest.slots and nest.writes[0].when is TRUE
     return value if is_plain and isinstance(value, Load) else None
 
 
-def overwrites(op: Nest) -> bool:
+def overwrites(nest: Nest) -> bool:
     """Whether it is an update that is sure to replace each cell that it names, once."""
-    is_blind = all(read.tensor not in op.outputs for read in op.reads)
-    return op.is_update and op.is_map and is_blind and op.writes[0].when is TRUE
+    is_blind = all(read.tensor not in nest.outputs for read in nest.reads)
+    return nest.is_update and nest.is_map and is_blind and nest.writes[0].when is TRUE

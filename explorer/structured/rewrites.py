@@ -70,17 +70,17 @@ class Rewrite:
             decisions.append(Decision(name, True, f"Nothing reads {name} now, so it is dropped."))
         return replace(result, decisions=tuple(decisions))
 
-    def _applied(self, op: Nest, program: Program) -> Nest:
-        plain = op.mapped(without_names)
+    def _applied(self, nest: Nest, program: Program) -> Nest:
+        plain = nest.mapped(without_names)
         try:
             new = self.function(plain)
             if new is None or new == plain:
-                return op
-            return _with_names_of(op, _vetted(new, plain, program))
+                return nest
+            return _with_names_of(nest, _vetted(new, plain, program))
         except Exception as error:
-            raise BrokenStage(self._complaint(op, error)) from error
+            raise BrokenStage(self._complaint(nest, error)) from error
 
-    def _complaint(self, op: Nest, error: Exception) -> str:
+    def _complaint(self, nest: Nest, error: Exception) -> str:
         file = getattr(getattr(self.function, "__code__", None), "co_filename", None)
         lines = [x.lineno for x in traceback.extract_tb(error.__traceback__) if x.filename == file]
         where = f", at line {lines[-1]}" if lines else ""
@@ -89,7 +89,7 @@ class Rewrite:
             said += ' Build an op with apply("add", a, b), and alter a node with replace.'
         if isinstance(error, ExplorerError):
             said = f"{error.cause} {error.remedy}".strip()
-        return f"The pass {self.name} fails on {op.name}{where}. {said}"
+        return f"The pass {self.name} fails on {nest.name}{where}. {said}"
 
 
 def without_names(root: Expr) -> Expr:
@@ -116,27 +116,27 @@ def _vetted(new: Any, old: Nest, program: Program) -> Nest:
     )
     known, tensors = set(walk(*old.expressions)), program.tensors
     loops = tuple(x if x in old.loops else replace(x, extent=imported(x.extent)) for x in new.loops)
-    op = replace(old, loops=loops, slots=tuple(new.slots), writes=tuple(new.writes)).mapped(
+    nest = replace(old, loops=loops, slots=tuple(new.slots), writes=tuple(new.writes)).mapped(
         lambda root: rewrite(root, lambda x: x if x in known else _typed(x, tensors)), imported
     )
-    _require(op.outputs == old.outputs, f"The nest must still write {listed(old.outputs)}.")
+    _require(nest.outputs == old.outputs, f"The nest must still write {listed(old.outputs)}.")
     _require(
-        op.is_update or all(write.when is TRUE for write in op.writes),
+        nest.is_update or all(write.when is TRUE for write in nest.writes),
         "A write cannot be made conditional, because every cell needs a value.",
         'Choose between two values with apply("select", condition, a, b).',
     )
-    for slot in op.slots:
+    for slot in nest.slots:
         for part in (slot.init, slot.step):
             _require(
                 part.dtype == slot.variable.dtype,
                 f"The accumulator is {slot.variable.dtype}, but is given {part.dtype}.",
             )
-    _check_scopes(op, old)
-    _check_loops(op, old, program.signature.ranges)
-    if op.slots != old.slots:  # Any of the learner's ops may have moved to the epilogue.
-        behind_steps = (old.step_origins or old.origins) if op.slots else ()
-        op = replace(op, origins=old.all_origins, step_origins=behind_steps)
-    return replace(op, combiner=_combiner(op, old))
+    _check_scopes(nest, old)
+    _check_loops(nest, old, program.signature.ranges)
+    if nest.slots != old.slots:  # Any of the learner's ops may have moved to the epilogue.
+        behind_steps = (old.step_origins or old.origins) if nest.slots else ()
+        nest = replace(nest, origins=old.all_origins, step_origins=behind_steps)
+    return replace(nest, combiner=_combiner(nest, old))
 
 
 def _typed(node: Any, tensors: Mapping[str, Tensor]) -> Expr:
@@ -179,27 +179,29 @@ def applied(op: str, *operands: Any) -> Expr:
         raise ExplorerError(error.cause, CONVERTING) from error
 
 
-def _check_loops(op: Nest, old: Nest, sizes: Ranges) -> None:
-    if op.loops != old.loops:
-        kinds = [loop.role is not Role.OUTPUT for loop in op.loops]
+def _check_loops(nest: Nest, old: Nest, sizes: Ranges) -> None:
+    if nest.loops != old.loops:
+        kinds = [loop.role is not Role.OUTPUT for loop in nest.loops]
         roles = {loop.symbol: loop.role for loop in old.loops}
-        plain = tuple(Loop(x.symbol, x.extent, roles.get(x.symbol, x.role)) for x in op.loops)
+        plain = tuple(Loop(x.symbol, x.extent, roles.get(x.symbol, x.role)) for x in nest.loops)
         _require(
-            op.loops == plain and kinds == sorted(kinds) and len(set(op.symbols)) == len(op.loops),
+            nest.loops == plain
+            and kinds == sorted(kinds)
+            and len(set(nest.symbols)) == len(nest.loops),
             "Each loop must appear once and keep its role, with the output loops first.",
             "Leave the order and the mode of loops to a schedule.",
         )
-    for loop in (loop for loop in op.loops if loop not in old.loops):
+    for loop in (loop for loop in nest.loops if loop not in old.loops):
         if (point := counterexample(sizes, loop.extent)) is not None:
             where = f" where {describe_point(point)}" if point else ""
             raise ExplorerError(f"Loop {loop.name} has a negative extent{where}.")
     _require(
-        bool(op.slots) == any(loop.carries for loop in op.loops),
+        bool(nest.slots) == any(loop.carries for loop in nest.loops),
         "A nest has an accumulator if, and only if, it has a reduction loop.",
     )
 
 
-def _check_scopes(op: Nest, old: Nest) -> None:
+def _check_scopes(new: Nest, old: Nest) -> None:
     def used(nest: Nest) -> set[Symbol]:
         cells = (write.cell for write in nest.writes)
         extents = (IndexValue(loop.extent) for loop in nest.loops)
@@ -214,26 +216,26 @@ def _check_scopes(op: Nest, old: Nest) -> None:
         for stray in sorted(map(str, free_symbols(*roots) - {*visible, *sizes})):
             raise ExplorerError(f"{what} uses {stray}, which is not defined there.")
 
-    outputs = symbols_of([loop for loop in op.loops if not loop.carries])
-    written = [part for write in op.writes for part in (write.cell, write.value, write.when)]
-    within("A loop's extent", [IndexValue(loop.extent) for loop in op.loops])
-    within("The init", [slot.init for slot in op.slots], *outputs)
-    within("The step", [slot.step for slot in op.slots], *op.symbols, *accumulators(op))
-    within("The epilogue", written, *symbols_of(op.write_loops), *accumulators(op))
+    outputs = symbols_of([loop for loop in new.loops if not loop.carries])
+    written = [part for write in new.writes for part in (write.cell, write.value, write.when)]
+    within("A loop's extent", [IndexValue(loop.extent) for loop in new.loops])
+    within("The init", [slot.init for slot in new.slots], *outputs)
+    within("The step", [slot.step for slot in new.slots], *new.symbols, *accumulators(new))
+    within("The epilogue", written, *symbols_of(new.write_loops), *accumulators(new))
 
 
-def _combiner(op: Nest, old: Nest) -> Combiner | None:
+def _combiner(nest: Nest, old: Nest) -> Combiner | None:
     """What was known of the old steps, such as that they commute, need not hold for the new."""
     if old.combiner and old.is_update:
-        write, *others = op.writes
-        reads_one_cell = [x for x in op.reads if x.tensor == write.tensor] == [write.cell]
+        write, *others = nest.writes
+        reads_one_cell = [x for x in nest.reads if x.tensor == write.tensor] == [write.cell]
         same = recognise(write.value, write.cell) if reads_one_cell and not others else None
         return Combiner(old.combiner.name, same is not None, same)
-    if not op.slots:
+    if not nest.slots:
         return None
-    if op.slots == old.slots:
+    if nest.slots == old.slots:
         return old.combiner
-    monoid = len(op.slots) == 1 and recognise(op.slots[0].step, op.slots[0].variable)
+    monoid = len(nest.slots) == 1 and recognise(nest.slots[0].step, nest.slots[0].variable)
     known = reducer_of(old)
     if monoid and known and (known.name, known.identity) == (monoid.name, monoid.identity):
         return old.combiner  # A sum of other terms is compensated as the old one was.

@@ -64,15 +64,15 @@ def merge_siblings(ops: Body[Op], stored: Collection[str], decisions: list[Decis
     return tuple(op for op in places if op)
 
 
-def _family(op: Nest) -> Hashable:
+def _family(nest: Nest) -> Hashable:
     """Equal for reductions with the same loops and the same reads. None for any other op."""
-    reads = frozenset(step_reads(op))
-    return (op.loops, reads) if is_reduction(op) and reads and reducer_of(op) else None
+    reads = frozenset(step_reads(nest))
+    return (nest.loops, reads) if is_reduction(nest) and reads and reducer_of(nest) else None
 
 
-def _guards(earlier: Op | Region[Op], op: Nest) -> bool:
+def _guards(earlier: Op | Region[Op], nest: Nest) -> bool:
     """Whether the op may rely on it, for a size or for an index that is in range."""
-    has_loaded_index = any(map(loaded_in, indices_in(op)))
+    has_loaded_index = any(map(loaded_in, indices_in(nest)))
     return isinstance(earlier, Bind) or (isinstance(earlier, Check) and has_loaded_index)
 
 

@@ -43,16 +43,18 @@ class Compensation:
     period: int
 
 
-def compensated_slots(op: Nest) -> tuple[int, ...]:
+def compensated_slots(nest: Nest) -> tuple[int, ...]:
     """The positions of the slots that are NumPy's sums of floats. A cumsum is a left fold there."""
-    reducer = reducer_of(op)
-    return reducer.compensated if reducer and not is_scan(op) else ()
+    reducer = reducer_of(nest)
+    return reducer.compensated if reducer and not is_scan(nest) else ()
 
 
-def uncompensated(op: Nest) -> Nest:
+def uncompensated(nest: Nest) -> Nest:
     """The op with each accumulator as a plain left fold, however long."""
-    reducer = reducer_of(op)
-    return replace(op, combiner=Combiner.of(replace(reducer, compensated=()))) if reducer else op
+    reducer = reducer_of(nest)
+    return (
+        replace(nest, combiner=Combiner.of(replace(reducer, compensated=()))) if reducer else nest
+    )
 
 
 def left_behind(accumulator: Expr, total: Expr, moved: Expr) -> Expr:
@@ -71,16 +73,16 @@ def most_terms(loops: Sequence[Loop]) -> float:
     return terms
 
 
-def compensation(op: Nest, loops: Sequence[Loop]) -> Compensation | None:
+def compensation(nest: Nest, loops: Sequence[Loop]) -> Compensation | None:
     """When to move, if the accumulator that starts just outside these loops takes a long sum.
 
     Reduction loops that follow an output loop have an accumulator of their own. If that one is
     compensated, all of its terms reach this one as a single term.
     """
-    if not compensated_slots(op) or any(x.carries and x.mode.is_concurrent for x in loops):
+    if not compensated_slots(nest) or any(x.carries and x.mode.is_concurrent for x in loops):
         return None
     short, per_move = SHORT_SUM, TERMS_PER_MOVE
-    if _is_matrix_product(op):
+    if _is_matrix_product(nest):
         short = per_move = TERMS_OF_A_MATRIX_PRODUCT
 
     found, terms = None, 1.0
@@ -99,8 +101,8 @@ def compensation(op: Nest, loops: Sequence[Loop]) -> Compensation | None:
     return found
 
 
-def _is_matrix_product(op: Nest) -> bool:
+def _is_matrix_product(nest: Nest) -> bool:
     """Whether two of its reads each follow an output loop that the other ignores."""
-    outputs = {loop.symbol for loop in op.loops if loop.role is Role.OUTPUT and loop.extent != 1}
-    followed = [free_symbols(read) & outputs for read in step_reads(op)]
+    outputs = {loop.symbol for loop in nest.loops if loop.role is Role.OUTPUT and loop.extent != 1}
+    followed = [free_symbols(read) & outputs for read in step_reads(nest)]
     return any(a - b and b - a for a, b in permutations(followed, 2))

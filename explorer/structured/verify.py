@@ -95,9 +95,11 @@ def gap(
     return None if point is None else f"no iteration writes cell {[point[c] for c in coordinates]}"
 
 
-def write_fault(op: Nest, cells: Sequence[Subscripts], shape: Shape, outside: Ranges) -> str | None:
+def write_fault(
+    nest: Nest, cells: Sequence[Subscripts], shape: Shape, outside: Ranges
+) -> str | None:
     """Why the op's writes to one tensor do not fill it exactly once, if they do not."""
-    loops, subscripts = op.write_loops, cells[0]
+    loops, subscripts = nest.write_loops, cells[0]
     if len(cells) > 1:  # Cells 0, 1, 2, … of one axis are as good as a loop over it.
         axis = next((n for n, s in enumerate(subscripts) if s != cells[1][n]), 0)
         if list(cells) != [
@@ -109,7 +111,7 @@ def write_fault(op: Nest, cells: Sequence[Subscripts], shape: Shape, outside: Ra
             (*loops, slot),
             (*subscripts[:axis], slot.symbol, *subscripts[axis + 1 :]),
         )
-    for loop in op.loops:
+    for loop in nest.loops:
         if loop.role is Role.REDUCTION and any(s.has(loop.symbol) for s in subscripts):
             return f"it depends on the reduction loop {loop.name}"
     moving = [(loop.symbol, loop.extent) for loop in loops if loop.extent != 1]
@@ -118,15 +120,15 @@ def write_fault(op: Nest, cells: Sequence[Subscripts], shape: Shape, outside: Ra
     return collision(loops, subscripts, outside) or gap(loops, subscripts, shape, outside)
 
 
-def faults(op: Nest, tensors: Mapping[str, Tensor], outside: Ranges) -> Iterator[str]:
-    for write in op.writes:
+def faults(nest: Nest, tensors: Mapping[str, Tensor], outside: Ranges) -> Iterator[str]:
+    for write in nest.writes:
         tensor = tensors[write.tensor]
         if write.value.dtype != tensor.dtype:
             yield f"it stores {write.value.dtype} in {tensor.name}, which is {tensor.type_text}"
-    for name in () if op.is_update else op.outputs:
-        cells = [write.subscripts for write in op.writes if write.tensor == name]
-        yield from filter(None, [write_fault(op, cells, tensors[name].shape, outside)])
-    for expr, ranges in op.accesses(outside):
+    for name in () if nest.is_update else nest.outputs:
+        cells = [write.subscripts for write in nest.writes if write.tensor == name]
+        yield from filter(None, [write_fault(nest, cells, tensors[name].shape, outside)])
+    for expr, ranges in nest.accesses(outside):
         yield from escapes(expr, ranges, tensors)
 
 
@@ -141,9 +143,9 @@ def verify(program: Program) -> None:
     defined = {argument.name for argument in program.signature.inputs} | set(program.constants)
     if found := first_undefined(program.ops, defined, tensors_used, tensors_written):
         raise BrokenStage(f"{found[0].name} reads {found[1]} before anything has written it.")
-    for op, ranges in nests_with_ranges(program):
-        for fault in faults(op, program.tensors, ranges):
-            raise BrokenStage(f"{op.name} is unsafe: {fault}.")
+    for nest, ranges in nests_with_ranges(program):
+        for fault in faults(nest, program.tensors, ranges):
+            raise BrokenStage(f"{nest.name} is unsafe: {fault}.")
     for name in program.results:
         if name not in defined:
             raise BrokenStage(f"Nothing writes the result {name}.")

@@ -59,9 +59,9 @@ def optimize(compilation: Compilation, target: Target) -> Compilation:
     for name in (name for name in plan.nests if name in chosen and name in compilation.plan.nests):
         for recipe in SPARSE if name in walking else DENSE:
             with suppress(Unsuited, IllegalSchedule):
-                nest = Tuner(compilation, name, target)
-                recipe(nest)
-                compilation = nest.compilation
+                tuner = Tuner(compilation, name, target)
+                recipe(tuner)
+                compilation = tuner.compilation
                 break
     return compilation
 
@@ -72,8 +72,8 @@ def _uses(op: str, kinds: str, roots: Sequence[Expr]) -> bool:
 
 def _with_fast_math(compilation: Compilation) -> Compilation:
     nests = compilation.plan.nests.values()
-    has_exp = _uses("exp", "f", [expr for op in nests for expr in op.expressions])
-    has_products = _uses("multiply", "fc", [slot.step for op in nests for slot in op.slots])
+    has_exp = _uses("exp", "f", [expr for nest in nests for expr in nest.expressions])
+    has_products = _uses("multiply", "fc", [slot.step for nest in nests for slot in nest.slots])
     is_chosen = any(isinstance(step, Math) for step in compilation.schedule.steps)
     if is_chosen or not (has_exp or has_products):
         return compilation

@@ -21,16 +21,16 @@ from explorer.tuning.tuner import iterations
 
 
 def _work(plan: Plan, nests: Collection[str]) -> int:
-    return sum(iterations([*plan.layout.around(x), *plan.layout.ops[x].loops]) for x in nests)
+    return sum(iterations([*plan.layout.around(x), *plan.layout.nests[x].loops]) for x in nests)
 
 
 def fuse_rows(compilation: Compilation, free: Collection[str]) -> Compilation:
     """`free` are the nests that may be moved, or be moved into."""
     for host in reversed(list(compilation.plan.nests)):
-        op = compilation.plan.nests[host]
-        moving = [loop for loop in op.loops if loop.extent != 1]
+        nest = compilation.plan.nests[host]
+        moving = [loop for loop in nest.loops if loop.extent != 1]
         rows = [loop for loop in moving[:-1] if not loop.carries]
-        if host in free and host not in compilation.plan.placed and not op.is_update:
+        if host in free and host not in compilation.plan.placed and not nest.is_update:
             attempts = (_gathered(compilation, host, loop, free) for loop in reversed(rows))
             compilation = max([compilation, *attempts], key=lambda one: len(one.schedule.sites))
     return compilation
@@ -42,11 +42,11 @@ def _gathered(
     """Each producer that can be made inside the loop with none of its cells made twice."""
     values, host_name = compilation.plan.value_nests, compilation.plan.nests[host].name
     wanted = set(tensors_read(values[host])) if host in values else set()
-    for name, op in reversed(values.items()):
-        if name not in free or name in compilation.plan.placed or wanted.isdisjoint(op.outputs):
+    for name, nest in reversed(values.items()):
+        if name not in free or name in compilation.plan.placed or wanted.isdisjoint(nest.outputs):
             continue
         with suppress(IllegalSchedule):
-            trial = compilation.after(ComputeAt(op.name, loop.name, nest=host_name))
+            trial = compilation.after(ComputeAt(nest.name, loop.name, nest=host_name))
             moved = trial.schedule.sites.keys() - compilation.schedule.sites.keys()
             before, after = compilation.plan, trial.plan
             adds_copies = len(after.buffered.memory.copies) > len(before.buffered.memory.copies)

@@ -24,75 +24,79 @@ TILE_WIDTH, TILE_LENGTH = 8, 256
 """Rows a power of two apart share one set of the cache, which holds only about 8 lines."""
 
 
-def _is_contiguous(nest: Tuner, loop: Loop) -> bool:
+def _is_contiguous(tuner: Tuner, loop: Loop) -> bool:
     """Whether at least half of the reads that it moves go to the next cell."""
-    strides = [nest.stride(read, loop) for read in nest.moved_by(loop)]
+    strides = [tuner.stride(read, loop) for read in tuner.moved_by(loop)]
     return 2 * strides.count(1) >= len(strides)
 
 
-def lanes_along_the_reduction(nest: Tuner) -> None:
-    last, length = nest.folds[-1:], iterations(nest.folds)
-    if not last or last[0].role is not Role.REDUCTION or length < 2 * nest.lanes:
+def lanes_along_the_reduction(tuner: Tuner) -> None:
+    last, length = tuner.folds[-1:], iterations(tuner.folds)
+    if not last or last[0].role is not Role.REDUCTION or length < 2 * tuner.lanes:
         raise Unsuited
-    if not _is_contiguous(nest, last[0]) or not nest.op.combiner or not nest.op.combiner.commutes:
-        raise Unsuited
-    if len(nest.op.slots) > ACCUMULATORS:
-        raise Unsuited
-    is_one_run = len(nest.folds) == 1 or typical(last[0].extent) % nest.lanes == 0
-    if not is_one_run and any(
-        nest.stride(x, nest.folds[-2]) != last[0].extent for x in nest.streamed
+    if (
+        not _is_contiguous(tuner, last[0])
+        or not tuner.nest.combiner
+        or not tuner.nest.combiner.commutes
     ):
         raise Unsuited
-    nest.share_among_threads()
-    lanes = nest.lanes_for(in_ascending_order(nest.op, last[0]) or nest.op.slots)
-    fitting = min(ACCUMULATORS, nest.target.registers // 2 // len(nest.op.slots))
+    if len(tuner.nest.slots) > ACCUMULATORS:
+        raise Unsuited
+    is_one_run = len(tuner.folds) == 1 or typical(last[0].extent) % tuner.lanes == 0
+    if not is_one_run and any(
+        tuner.stride(x, tuner.folds[-2]) != last[0].extent for x in tuner.streamed
+    ):
+        raise Unsuited
+    tuner.share_among_threads()
+    lanes = tuner.lanes_for(in_ascending_order(tuner.nest, last[0]) or tuner.nest.slots)
+    fitting = min(ACCUMULATORS, tuner.target.registers // 2 // len(tuner.nest.slots))
     workers = fitting if length >= 4 * ACCUMULATORS * lanes else 1
     routine = "cube" if workers > 1 else "plane"
-    nest.reduce_by(routine, lanes, workers)
+    tuner.reduce_by(routine, lanes, workers)
 
 
-def lanes_along_the_outputs(nest: Tuner) -> None:
-    written = (loop for loop in nest.outputs if nest.stride(nest.written, loop) == 1)
-    last = next((loop for loop in written if _is_contiguous(nest, loop)), None)
-    if last is None or any(loop.role is Role.UPDATE for loop in nest.moving):
+def lanes_along_the_outputs(tuner: Tuner) -> None:
+    written = (loop for loop in tuner.outputs if tuner.stride(tuner.written, loop) == 1)
+    last = next((loop for loop in written if _is_contiguous(tuner, loop)), None)
+    if last is None or any(loop.role is Role.UPDATE for loop in tuner.moving):
         raise Unsuited
-    vectors, lanes = nest.blocks(last, nest.lanes)
-    folds, few = list(nest.folds), []
+    vectors, lanes = tuner.blocks(last, tuner.lanes)
+    folds, few = list(tuner.folds), []
     if vectors and iterations(folds) > ACCUMULATORS**2:
-        in_a_row = ROW_BYTES // nest.target.vector_bytes // nest.target.threads
-        vectors, row = nest.blocks(vectors[0], in_a_row)
+        in_a_row = ROW_BYTES // tuner.target.vector_bytes // tuner.target.threads
+        vectors, row = tuner.blocks(vectors[0], in_a_row)
         if folds[-1].role is Role.REDUCTION:  # A few steps for each load and store of the row.
-            steps, inner = nest.blocks(folds.pop(), ACCUMULATORS)
+            steps, inner = tuner.blocks(folds.pop(), ACCUMULATORS)
             folds, few = folds + steps, [inner]
         folds.append(row)
-    nest.order(*vectors, *folds, *few, lanes)
-    nest.unroll(*few)
-    nest.take(Vectorize(lanes.name))
-    nest.share_among_threads()
+    tuner.order(*vectors, *folds, *few, lanes)
+    tuner.unroll(*few)
+    tuner.take(Vectorize(lanes.name))
+    tuner.share_among_threads()
 
 
-def narrow_tiles(nest: Tuner) -> None:
+def narrow_tiles(tuner: Tuner) -> None:
     """The inner loop follows the writes. A tile uses up each line that it reads."""
-    across = next((x for x in nest.outputs if nest.stride(nest.written, x) == 1), None)
-    turned = [x for x in nest.streamed if across and nest.stride(x, across) not in (0, 1)]
-    downs = (loop for loop in nest.outputs if any(nest.stride(x, loop) == 1 for x in turned))
+    across = next((x for x in tuner.outputs if tuner.stride(tuner.written, x) == 1), None)
+    turned = [x for x in tuner.streamed if across and tuner.stride(x, across) not in (0, 1)]
+    downs = (loop for loop in tuner.outputs if any(tuner.stride(x, loop) == 1 for x in turned))
     down = next(downs, None)
-    if nest.folds or across is None or down is None:
+    if tuner.folds or across is None or down is None:
         raise Unsuited
-    strips, rows = nest.blocks(down, TILE_LENGTH)
-    columns, cells = nest.blocks(across, TILE_WIDTH)
-    nest.order(*strips, *columns, rows, cells)
-    nest.share_among_threads()
+    strips, rows = tuner.blocks(down, TILE_LENGTH)
+    columns, cells = tuner.blocks(across, TILE_WIDTH)
+    tuner.order(*strips, *columns, rows, cells)
+    tuner.share_among_threads()
 
 
-def unrolled_updates(nest: Tuner) -> None:
+def unrolled_updates(tuner: Tuner) -> None:
     """Updates may collide, so they take turns. Unrolled, fewer instructions go to counting."""
-    last = nest.moving[-1:]
+    last = tuner.moving[-1:]
     if not last or last[0].role is not Role.UPDATE or typical(last[0].extent) < UPDATES**3:
         raise Unsuited
-    nest.unroll(nest.split(last[0], UPDATES)[1])
-    nest.share_among_threads()
+    tuner.unroll(tuner.split(last[0], UPDATES)[1])
+    tuner.share_among_threads()
 
 
-def threads_only(nest: Tuner) -> None:
-    nest.share_among_threads()
+def threads_only(tuner: Tuner) -> None:
+    tuner.share_among_threads()

@@ -40,7 +40,7 @@ class Tuner:
     def __init__(self, compilation: Compilation, anchor: str, target: Target) -> None:
         plan = compilation.plan
         self.compilation, self.anchor, self.target = compilation, anchor, target
-        self.op: Nest = plan.nests[anchor]
+        self.nest: Nest = plan.nests[anchor]
         """As it was before any step."""
         self.tensors = plan.unscheduled.tensors
         self.is_placed = anchor in plan.placed
@@ -49,11 +49,11 @@ class Tuner:
         """The loops of more than one trip. Inside another nest, some have fewer than they had."""
         self.outputs = [loop for loop in self.moving if loop.role is Role.OUTPUT]
         self.folds = [loop for loop in self.moving if loop.carries]
-        self.written = self.op.writes[0].cell
-        self.streamed = step_reads(self.op) or self.op.reads
+        self.written = self.nest.writes[0].cell
+        self.streamed = step_reads(self.nest) or self.nest.reads
         """The reads that every iteration makes."""
         self.ranges = ranges_inside(
-            [loop for loop in self.op.loops if loop.extent != 1], plan.signature.ranges
+            [loop for loop in self.nest.loops if loop.extent != 1], plan.signature.ranges
         )
 
     def stride(self, access: Load, loop: Loop) -> Index:
@@ -65,23 +65,23 @@ class Tuner:
 
     @cached_property
     def lanes(self) -> int:
-        return self.lanes_for(self.op.slots)
+        return self.lanes_for(self.nest.slots)
 
     def lanes_for(self, slots: Sequence[Slot]) -> int:
         """As many as one register holds of the widest value in the inner loop."""
-        roots = [slot.step for slot in slots] or self.op.expressions
+        roots = [slot.step for slot in slots] or self.nest.expressions
         values = (node for node in walk(*roots) if not isinstance(node, InRange | IndexValue))
         return self.target.vector_bytes // max((x.dtype.itemsize for x in values), default=8)
 
     @property
     def loops(self) -> tuple[Loop, ...]:
         """As the steps so far have left them."""
-        return self.compilation.plan.order(self.anchor).op.loops
+        return self.compilation.plan.order(self.anchor).nest.loops
 
     @cached_property
     def gains_from_lanes(self) -> bool:
         """Not if the inner loop has a complex op that a vector would take one lane at a time."""
-        roots = [slot.step for slot in self.op.slots] or self.op.expressions
+        roots = [slot.step for slot in self.nest.slots] or self.nest.expressions
         return all(
             node.dtype.kind == "c"
             and has_vector_form(node, bool(self.compilation.schedule.options.fma))
@@ -92,12 +92,12 @@ class Tuner:
     def take(self, step: Step) -> None:
         if isinstance(step, Vectorize | ReduceBy) and not self.gains_from_lanes:
             raise Unsuited
-        name = None if len(self.compilation.plan.nests) == 1 else self.op.name
+        name = None if len(self.compilation.plan.nests) == 1 else self.nest.name
         self.compilation = self.compilation.after(replace(step, nest=name))
 
     def reduce_by(self, routine: str, vector: int, workers: int = 1) -> None:
         """A long sum stays as accurate as it was."""
-        is_long = compensation(self.op, self.folds) is not None
+        is_long = compensation(self.nest, self.folds) is not None
         self.take(ReduceBy(routine, vector, workers, "branch", compensated=is_long))
 
     def split(self, loop: Loop, factor: int) -> tuple[Loop, Loop]:
@@ -130,7 +130,7 @@ class Tuner:
     def share_among_threads(self) -> None:
         """The outermost loop that gives every thread some work, if the compiler allows it."""
         threads = self.target.threads
-        if threads == 1 or self.is_placed or iterations(self.op.loops) < THREAD_ITERATIONS:
+        if threads == 1 or self.is_placed or iterations(self.nest.loops) < THREAD_ITERATIONS:
             return
         for loop in takewhile(lambda loop: not loop.carries, self.loops):
             if typical(loop.extent) >= threads and loop.mode is Mode.SERIAL:

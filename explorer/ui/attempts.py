@@ -68,7 +68,7 @@ class Lacking:
 def nests_of(lowering: Lowering) -> dict[str, Nest]:
     """The nests that a step can name. A pack's copy and a routine's shares and merges are not."""
     plan = compilation_of(lowering).plan
-    nests = (plan.layout.ops[anchor] for anchor in plan.nests)
+    nests = (plan.layout.nests[anchor] for anchor in plan.nests)
     return {nest.name: nest for nest in nests}
 
 

@@ -37,7 +37,9 @@ MOST_SHARES = 32
 
 
 @dataclass
-class Iteration:
+class Accesses:
+    """What one iteration of one nest read and stored."""
+
     nests: tuple[str, ...]
     """The reduction's own nest, and then the routine's nest inside it, if the store is in one."""
     positions: dict[str, int]
@@ -50,16 +52,16 @@ class Iteration:
         return tuple(value for _, _, value in self.stores)
 
 
-def _run(lowering: Lowering, x: Array) -> tuple[Run, list[Iteration]]:
+def _run(lowering: Lowering, x: Array) -> tuple[Run, list[Accesses]]:
     """Run the loops on x, a lane at a time, and group the reads and stores by iteration."""
     compilation = compilation_of(lowering)
     run = record(compilation.loops, compilation.traced.bind([x]))
-    found: dict[object, Iteration] = {}
+    found: dict[object, Accesses] = {}
     for event in run.events:
         nests = tuple(x.name for x in event.context.around if isinstance(x, Section))
         positions = {symbol.name: value for symbol, (value,) in event.counters.items()}
         for touch in (x for x in event.touches if x.written or x.cell[0] == "x"):
-            iteration = found.setdefault((nests, *positions.items()), Iteration(nests, positions))
+            iteration = found.setdefault((nests, *positions.items()), Accesses(nests, positions))
             if touch.written:
                 iteration.stores.append((*touch.cell, touch.written.number))
             else:
@@ -137,7 +139,7 @@ def fold_of(lowering: Lowering, x: Array, instruction: str) -> Fold:
     return Fold(heading, x, workers, lanes, list(steps.values()), dict(rounds), result)
 
 
-def _merges(iterations: Sequence[Iteration], routine: Routine) -> Iterator[tuple[str, Absorption]]:
+def _merges(iterations: Sequence[Accesses], routine: Routine) -> Iterator[tuple[str, Absorption]]:
     """The iterations that may merge two shares. Some only pass one on, for want of a partner."""
     folding = {iteration.nests for iteration in iterations if iteration.elements}
     merging = [iteration for iteration in iterations if iteration.nests not in folding]

@@ -174,10 +174,10 @@ class SchedulePanel(Panel):
         self.script.value = said
 
     def _show_nest(self, _change: object = None) -> None:
-        op = self._nests[self.nest.value]
-        runs = "; ".join(f"{role} {bounds}" for role, bounds in loops_text(op, Notation()))
+        nest = self._nests[self.nest.value]
+        runs = "; ".join(f"{role} {bounds}" for role, bounds in loops_text(nest, Notation()))
         self.loops.value = html.escape(f"Loops, outermost first: {runs or 'none'}.")
-        names = [loop.name for loop in op.loops]
+        names = [loop.name for loop in nest.loops]
         offer(self.loop, names, self._show_loop, default=f"{self.loop.value}_i")
 
     def _show_loop(self, _change: object = None) -> None:

@@ -8,6 +8,7 @@ from sanitized import run_sanitized
 from schedules import Model, conflicts_of, random_schedule, random_step
 
 import explorer as ex
+from explorer.backend.compiler import openmp_flags
 
 PRIMES = (1, 2, 3, 3, 5, 5, 7)
 SEEDS = st.integers(0, 2**32)
@@ -115,7 +116,7 @@ def test_scheduled_c_is_clean_under_sanitizers_even_when_forced(tmp_path):
         last = low.nests[-1].loops[-1]
         for forced in (low.reverse, low.parallel, low.vectorize):
             cases.append((forced(last, force=True), [X]))
-    result = run_sanitized(cases, tmp_path, "-fopenmp")
+    result = run_sanitized(cases, tmp_path, *openmp_flags())
     assert result.returncode == 0, result.stderr
 
 

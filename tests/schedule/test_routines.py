@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 from sanitized import run_sanitized
 
 import explorer as ex
+from explorer.backend.compiler import openmp_flags
 
 NAN, INF = np.nan, np.inf
 ROUTINES = [
@@ -206,7 +207,7 @@ def test_routines_mix_with_other_steps_and_are_clean_c(tmp_path):
     low = low.parallel("i_i", nest="top_k_indices0")
     agrees(fn, x, low=low)
     compile_strictly(low.c, "-c", "-std=c11")
-    assert run_sanitized([(low, [x])], tmp_path, "-fopenmp").returncode == 0
+    assert run_sanitized([(low, [x])], tmp_path, *openmp_flags()).returncode == 0
     assert eval(low.script, {"low": ex.lower(fn, x)}).c == low.c
 
 

@@ -6,6 +6,7 @@ from helpers import DTYPES, agrees, compile_strictly, integers, same
 
 import explorer as ex
 from explorer.backend import compiler
+from explorer.backend.compiler import openmp_flags
 
 X, W, B = integers(7, 5), integers(5, 11), integers(11)
 
@@ -64,7 +65,7 @@ def test_symbolic_extents(tail):
     low = low.vectorize("j_i").unroll("k_i").parallel("i").pack("w", "k_o")
     for m, k, n in [(7, 5, 11), (1, 2, 4), (2, 0, 3), (0, 1, 0)]:
         agrees(layer, integers(m, k), integers(k, n), integers(n), low=low)
-    compile_strictly(low.c, "-c", "-fopenmp")
+    compile_strictly(low.c, "-c", *openmp_flags())
 
 
 def test_the_accumulator_grows_to_fit_and_the_epilogue_runs_once():
@@ -126,7 +127,7 @@ def test_threads_get_buffers_of_their_own():
     threaded = low.parallel("i")
     assert threaded.c.index("#pragma omp parallel for") < threaded.c.index("= allocate(")
     same(threaded(x), softmax(x), rtol=1e-6)
-    compile_strictly(threaded.c, "-c", "-fopenmp")
+    compile_strictly(threaded.c, "-c", *openmp_flags())
 
 
 def test_without_openmp_a_parallel_loop_is_serial_with_a_note(monkeypatch, tmp_path):

@@ -13,6 +13,7 @@ from schedules import random_schedule
 
 import explorer as ex
 from explorer.api.lowering import compilation_of
+from explorer.backend.compiler import openmp_flags
 from explorer.runtime.arguments import bind
 
 
@@ -139,7 +140,7 @@ def test_the_c_is_clean_under_sanitizers(tmp_path):
             cases.append((random_schedule(rng, low, 2), arguments()))
     full = [ex.sparse(np.ones(shape), "csr") for shape in ((9, 1), (1, 9))]
     cases.append((ex.lower(np.matmul, *full, out_format="csr"), full))  # More than will fit.
-    result = run_sanitized(cases, tmp_path, "-fopenmp")
+    result = run_sanitized(cases, tmp_path, *openmp_flags())
     assert result.returncode == 0, result.stderr
 
 
