@@ -40,7 +40,9 @@ def arrays(
 
 
 def smallest_first(cases: Sequence[Case]) -> list[Case]:
-    """Empty arrays come last: they explain little about an answer that also fails on others."""
+    """Sort the cases by their number of elements. Those with an empty array come last, because they
+    explain little about an answer that also fails on others.
+    """
 
     def size(case: Case) -> tuple[bool, int]:
         sizes = [np.size(argument) for argument in case]

@@ -14,7 +14,10 @@ BOLD = 'font-weight="bold"'
 
 
 def speed_chart(misses: Mapping[str, int], speedups: Mapping[str, float]) -> CellPicture:
-    """A speedup is NumPy's time divided by ours. A row may leave out either of its numbers."""
+    """Draw bars of cache misses and of speedups, with a row for each name.
+
+    A speedup is NumPy's time divided by ours. A row may leave out either of its numbers.
+    """
     if not all(0 <= n < float("inf") for n in (*misses.values(), *speedups.values())):
         raise ExplorerError(
             "A bar's length must be a finite number, and not negative.",

@@ -21,7 +21,7 @@ MARKS = {"right": html.GOOD, "wrong": html.BAD, "unanswered": html.UNKNOWN}
 
 @dataclass(frozen=True, repr=False)
 class Verdict:
-    """True only if the answer is right, so a grader can assert it."""
+    """The judgement of an answer. It is true only for a right one, so a grader can assert it."""
 
     status: Literal["right", "wrong", "unanswered"]
     sentence: str
@@ -43,7 +43,7 @@ UNANSWERED = Verdict("unanswered", "Not answered yet: replace each ... and run t
 
 
 class Exercise(ABC):
-    """A kind of exercise says how to judge an answer, and what its solution's code is."""
+    """The base of all exercises. A subclass says how to judge an answer and show the solution."""
 
     def __init__(self, name: str, hints: Sequence[str], moral: str | None = None) -> None:
         self.name = name
@@ -71,7 +71,7 @@ class Exercise(ABC):
         return replace(verdict, sentence=" ".join([verdict.sentence, *moral]))
 
     def hint(self, number: int = 1) -> Hint:
-        """Each hint gives away more than the one before."""
+        """The hint with this number, counting from 1. Each gives away more than the one before."""
         total = len(self.hints)
         if number not in range(1, total + 1):
             return Hint(f"This exercise has {counted(total, 'hint')}, and then .solution().")
@@ -98,7 +98,7 @@ class Solved(Exercise):
 
 
 def explained(error: BaseException) -> str:
-    """An exception in words. Ours already have a cause and a remedy."""
+    """Describe an exception in words. An ExplorerError gives its own cause and remedy."""
     if isinstance(error, ExplorerError):
         return " ".join(f"{error.cause} {error.remedy}".split())
     return " ".join(f"{type(error).__name__}: {error}".split()).rstrip(":.") + "."

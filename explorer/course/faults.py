@@ -64,7 +64,7 @@ def _in_expressions(program: Program, rule: Callable[[Expr], Expr]) -> Program:
 
 
 def division_as_in_c(program: CProgram) -> CProgram:
-    """The emitter leaves out the correction from rounding towards zero to rounding down."""
+    """Make integer division round towards zero, as in C, by removing the correction to floor."""
     correction = " - (a % b != 0 && (a < 0) != (b < 0))"
 
     def spoiled(text: str) -> str:
@@ -78,7 +78,7 @@ def division_as_in_c(program: CProgram) -> CProgram:
 
 
 def remainder_as_in_c(program: Program) -> Program:
-    """The remainder takes the sign of the dividend."""
+    """Give each remainder the sign of the dividend, as C does, instead of the divisor's."""
 
     def rule(node: Expr) -> Expr:
         match node:
@@ -91,7 +91,7 @@ def remainder_as_in_c(program: Program) -> Program:
 
 
 def store_inside_the_reduction(program: LoopProgram) -> LoopProgram:
-    """The result is stored after each step, and so never if there is no step."""
+    """Move the result's store into the reduction loop, so an empty reduction stores nothing."""
 
     def moved(block: Block) -> Block:
         match block:
@@ -106,21 +106,23 @@ def store_inside_the_reduction(program: LoopProgram) -> LoopProgram:
 
 
 def nothing_is_nan(program: Program) -> Program:
-    """An argmax is written with comparisons alone, and every comparison with a NaN is false."""
+    """Replace each isnan test by false. An argmax then has only comparisons, and every comparison
+    with a NaN is false.
+    """
     return _in_expressions(
         program, lambda node: FALSE if isinstance(node, Apply) and node.op == "isnan" else node
     )
 
 
 def first_lane_wins_ties(program: Program) -> Program:
-    """The merge of an argmax's lanes compares their values, and not their positions."""
+    """Make the merge of an argmax's lanes ignore positions, so that the first lane wins a tie."""
     return _in_expressions(
         program, lambda node: FALSE if isinstance(node, Named) and node.name == "wins_tie" else node
     )
 
 
 def read_through_the_copy(program: Program) -> Program:
-    """A scatter starts from a copy of its operand. Its reads are sent to the operand itself."""
+    """Make a scatter read its original operand, instead of the copy that it is updating."""
     copy, scatter = program.nests
     operand = copy.reads[0].tensor
 
@@ -131,7 +133,7 @@ def read_through_the_copy(program: Program) -> Program:
 
 
 def negative_index_is_outside(program: LoopProgram) -> LoopProgram:
-    """An index below zero is taken to be out of range, and the read is masked."""
+    """Treat a negative index as out of range, so the read gives 0 instead of wrapping round."""
 
     def rule(node: Expr) -> Expr:
         match node:
@@ -143,5 +145,7 @@ def negative_index_is_outside(program: LoopProgram) -> LoopProgram:
 
 
 def no_temporary(program: Program) -> Program:
-    """New values go straight into their destination, although it is still being read."""
+    """Inline the first nest's temporary, so that new values go straight into a destination that is
+    still being read.
+    """
     return inlined_everywhere(program.nests[0], program)

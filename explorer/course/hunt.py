@@ -22,7 +22,7 @@ from explorer.schedule.steps import Miscompile
 Inputs = Mapping[str, Any]
 HIDDEN = "The fault stays hidden: on this input, no stage differs from NumPy."
 LARGEST = 1_000
-"""Elements in one argument. Every fault shows on a handful."""
+"""The most elements that one argument may have. Every fault shows on a handful."""
 
 
 class Hunt(Exercise):

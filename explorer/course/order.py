@@ -32,7 +32,7 @@ def _loops(low: Lowering, tensor: str) -> LoopProgram:
 
 
 def visits(low: Lowering, tensor: str, case: Case) -> list[Cell]:
-    """Each read or write of the tensor. A parallel loop's iterations are taken in turn."""
+    """The cell of each read or write of the tensor, in order. Parallel iterations run in turn."""
     cells = []
 
     def observe(_: interpret.Use, name: str, cell: Cell) -> None:

@@ -35,7 +35,7 @@ class Rewriting(Written):
             raise ExplorerError(f"{self.name} has no rules.", "It would accept an idle pass.")
 
     def _code(self) -> str:
-        """The rule inside a pass has annotations too."""
+        """The solution's source, also without the `Any` annotations of the rule nested in it."""
         return re.sub(r"(:| ->) Any\b", "", super()._code())
 
     def _behaviour(self, answer: Callee) -> Verdict:
@@ -56,7 +56,10 @@ class Rewriting(Written):
 
 
 def _falls_short(stage: PassResult, complaint: str) -> Verdict:
-    """A pattern is written against the trees, so those are the evidence."""
+    """The verdict on a pass that keeps the values right but breaks a rule.
+
+    The evidence is the nests' expression trees, because those are what a pattern must match.
+    """
     nests, _ = stage.nests
     trees = [
         *(s.step for nest in nests for s in nest.slots),

@@ -36,7 +36,9 @@ def _temporaries(low: Lowering, case: Case) -> int:
 
 
 def _trips(low: Lowering, case: Case, together: bool) -> int:
-    """With `together`, the iterations of a parallel or vector loop count as one."""
+    """Count the iterations of all the scheduled nests. With `together`, the iterations of a
+    parallel or vector loop count as one.
+    """
     compilation = compilation_of(low)
     program, sizes = compilation.program("scheduled", Program), compilation.traced.bind(case).sizes
 
@@ -74,7 +76,7 @@ def _measure(name: str) -> Measure:
 
 
 def compare(lowerings: Mapping[str, Lowering], *measures: str, ops: Sequence[str] = ()) -> Table:
-    """A row for each lowering: these measures, then how often each of these scalar ops runs."""
+    """A table with a row for each lowering: these measures, then how often each scalar op runs."""
 
     def row(low: Lowering) -> list[int]:
         spent = [_measure(name)(low, low.arguments) for name in measures]
@@ -85,7 +87,7 @@ def compare(lowerings: Mapping[str, Lowering], *measures: str, ops: Sequence[str
 
 
 def at_most(**budgets: int | Callable[..., Any]) -> Rule:
-    """A budget for each named measure: a number, or a function of the arguments."""
+    """A rule that limits each named measure to a number, or to a function of the arguments."""
     measures = {name: _measure(name) for name in budgets}
 
     def rule(low: Lowering, case: Case) -> str | None:
@@ -101,7 +103,7 @@ def at_most(**budgets: int | Callable[..., Any]) -> Rule:
 
 
 def in_order(tensor: str, cells: Iterable[Cell]) -> Rule:
-    """The cells of a tensor that the loops must touch, in turn. Any steps that do so will do."""
+    """A rule that the loops touch exactly these cells of the tensor, in this order."""
     wanted = list(cells)
 
     def named(cell: Cell | None) -> str:
@@ -121,7 +123,7 @@ def in_order(tensor: str, cells: Iterable[Cell]) -> Rule:
 
 
 def only(*ops: str) -> Rule:
-    """The ops that an answer may use, by the names that the graph stage gives them."""
+    """A rule that an answer uses only these ops, by the names that the graph stage gives them."""
 
     def rule(low: Lowering, case: Case) -> str | None:
         used = dict.fromkeys(node.kind for node in _graph(low, "graph").nodes)

@@ -100,7 +100,9 @@ def _passes(guards: Sequence[InRange], values: Mapping[Symbol, int]) -> bool:
 
 
 def _circumstances(nest: Nest, tensor: str, outer: Sequence[Symbol]) -> list[str]:
-    """What a schedule adds to the legend."""
+    """Extra legend lines for a scheduled nest: which outer loops are held at 0, and which loops
+    recompute the tensor on each iteration.
+    """
     first = ", ".join(f"{symbol} = 0" for symbol in outer)
     lines = [f"Drawn for {first} only, the first pass of the loops outside."] if outer else []
     return lines + [

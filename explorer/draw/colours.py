@@ -33,7 +33,9 @@ def tint(colour: str, strength: float = 0.09) -> str:
 
 
 class AxisColours:
-    """i, j and k always have the first three. The parts of a split loop keep its colour."""
+    """Assigns a colour to each loop name. i, j and k always get the first three colours, and the
+    parts of a split loop, such as i_o and i_i, keep the colour of the original.
+    """
 
     def __init__(self, names: Iterable[str]) -> None:
         axes = list(dict.fromkeys(map(self._axis, names)))

@@ -59,7 +59,7 @@ class MergeLoop:
     lattice: Lattice
     operands: tuple[str, ...]
     coordinates: tuple[tuple[str, Let], ...]
-    """Each operand, and the statement that reads its coordinate."""
+    """Pairs of an operand's name and the statement that reads its coordinate."""
 
     @property
     def label(self) -> str:
@@ -76,7 +76,7 @@ class MergeLoop:
 class MergeStep:
     loop: MergeLoop | None
     within: Mapping[str, int]
-    """The dense loops that it starts in."""
+    """The value of each enclosing dense loop's variable when the step starts."""
     statements: list[Statement] = field(default_factory=list)
     following: Statement | None = None
     """The first statement of the next step."""
@@ -84,13 +84,17 @@ class MergeStep:
     read: set[Cell] = field(default_factory=set)
     written: dict[Cell, Any] = field(default_factory=dict)
     reading: list[Marker] = field(default_factory=list)
-    """Where cursors were when they were read. The fields below are as the step leaves them."""
+    """Each cursor's position when it was read. The fields below hold the state after the step."""
     cursors: list[Marker] = field(default_factory=list)
     memory: dict[str, Memory] = field(default_factory=dict)
 
     @property
     def iterates(self) -> bool:
-        """A body that starts with another of the lattice's loops starts in the next step."""
+        """Whether this step enters the body of its loop.
+
+        If that body starts with another lattice loop, its first statement belongs to the next step,
+        so `following` is checked.
+        """
         if not self.loop:
             return False
         header = self.loop.statement
@@ -111,7 +115,7 @@ class MergeView:
     program: LoopProgram
     colours: AxisColours
     loops: Mapping[int, MergeLoop]
-    """By the id of their statements."""
+    """The lattice loops, keyed by the `id` of each loop's statement."""
     steps: list[MergeStep]
 
     def sentence(self, number: int) -> str:
@@ -159,7 +163,10 @@ class MergeView:
         return f"{loop.label}: {places}. At {index} = {here}, {who}."
 
     def lattice(self, number: int) -> str:
-        """Between loops it is the lattice that comes next, with nothing lit."""
+        """An image of the step's merge lattice, with the running loop highlighted.
+
+        A step outside every loop shows the next lattice (or the last), with nothing highlighted.
+        """
         nearest = (step.loop for step in (*self.steps[number:], *reversed(self.steps)))
         if not (loop := next(filter(None, nearest), None)):
             return ""
@@ -223,7 +230,10 @@ class MergeView:
         return _td(text, f"border:1px solid {RULE};background:{shade}")
 
     def _cursor_row(self, crd: str, operand: str, step: MergeStep, width: int) -> str:
-        """It has one more column than the array, for a cursor that has run off the end."""
+        """A table row that marks where the operand's cursor is in `crd`, and where it moves to.
+
+        It has one more column than the array, for a cursor that has run off the end.
+        """
         own = [x for x in (*step.reading, *step.cursors) if (x.crd, x.operand) == (crd, operand)]
         marks = {own[-1].position: "△", own[0].position: "▲"} if own else {}
         cells = (_td(marks.get(n, " "), f"color:{ALARM}") for n in range(width + 1))
@@ -231,7 +241,9 @@ class MergeView:
         return f'<tr style="color:{ALARM}">{self._label(label)}{"".join(cells)}</tr>'
 
     def listing(self, number: int) -> str:
-        """The loops, with the lattice's other loops folded to one line each."""
+        """The program as HTML, with the lines that ran in this step highlighted. Each lattice loop
+        whose body the step does not enter is folded to one line.
+        """
         step = self.steps[number]
         ran = set(map(id, step.statements))
 

@@ -18,7 +18,7 @@ from explorer.draw import html
 
 GONE = ("-", "del", "#FFEFEE", "#FFC4C0")
 NEW = ("+", "ins", "#E9FBEE", "#A6EBB8")
-"""A sign, a tag, and the grounds of the line and of its changed words."""
+"""Each style is a sign, an HTML tag, and the backgrounds of the line and of its changed words."""
 ALIKE = 0.5
 
 
@@ -47,7 +47,7 @@ class Changes:
 
 
 def _rows(old: list[str], new: list[str]) -> Iterator[str]:
-    """A line that only moved sideways is not a change."""
+    """The lines of the diff, as HTML. A change of indentation alone does not count."""
     matcher = SequenceMatcher(None, [x.strip() for x in old], [x.strip() for x in new])
     for kind, a, b, c, d in matcher.get_opcodes():
         if kind == "equal":
@@ -67,7 +67,9 @@ def _words(line: str) -> list[str]:
 
 
 def _partners(gone: Sequence[list[str]], added: Sequence[list[str]]) -> dict[int, int]:
-    """For each old line that was edited, the new line that it became: one of the next few."""
+    """Map the position of each edited old line to that of the new line that it became: the most
+    similar of the next eight, if it is similar enough.
+    """
     partners, start = {}, 0
     for m, line in enumerate(gone):
         likeness = {n: _likeness(line, added[n]) for n in range(start, min(start + 8, len(added)))}

@@ -45,7 +45,7 @@ class GraphView:
         legend = ["A rounded box is one NumPy call. An arrow is a value that it uses."]
         self.picture = Picture(legend, across=len(graph.body) == len(graph.nodes) <= 2)
         self.keys: dict[str, str] = {}
-        """The node that each value now comes from."""
+        """Maps each value's name to the key of the picture node where its arrows start."""
 
     def drawn(self) -> Picture:
         graph, picture, keys = self.graph, self.picture, self.keys

@@ -17,7 +17,7 @@ from explorer.draw.colours import FAINT, INK, RULE
 Point = tuple[int, ...]
 
 MOST_BOXES = 400
-"""In one grid."""
+"""The most boxes that one grid may have."""
 LETTER = 7.3
 """The width of a character of a 12-pixel monospace font."""
 LINE = 18
@@ -86,7 +86,7 @@ def _stacked(blocks: Sequence[Block], gap: float = 0) -> Block:
 
 
 def _flowed(blocks: Iterable[Block], gap: float, width: float) -> Block:
-    """Side by side, on as many lines as it takes."""
+    """Lay the blocks out left to right, starting a new line when `width` would be exceeded."""
     lines: list[Block] = []
     for block in blocks:
         if lines and lines[-1].width + gap + block.width <= width:
@@ -115,7 +115,7 @@ def boxed(box: Square, width: float) -> Block:
 def grid(
     title: str, shape: Point, box: Callable[[Point], Square], axes: Sequence[str] = ()
 ) -> Block:
-    """`axes` names the axes, where they have names."""
+    """Draw a tensor of this shape, with `box(point)` in each cell. `axes` may name the axes."""
     heading = _line(title, 'font-weight="bold"')
     boxes = {point: box(point) for point in points(shape)}
     if not boxes:

@@ -40,7 +40,7 @@ TOKEN_STYLES = (
 
 
 def escape(text: str) -> str:
-    """Text as text. What MathJax would take for the start of a formula is fenced off too."""
+    """Escape text for HTML. Each $ and backslash is put in a span, so that MathJax ignores it."""
     return html.escape(text).replace("$", "<span>$</span>").replace("\\", "<span>\\</span>")
 
 
@@ -54,7 +54,7 @@ def paragraph(text: str, bold: bool = False) -> str:
 
 
 def bullets(items: Iterable[str]) -> str:
-    """A long list has its later items folded away."""
+    """A bulleted list. If it is long, the later items are folded away."""
     rows = [f"<li>{escape(item)}</li>" for item in items]
     shown = SHOWN_BULLETS if len(rows) > SHOWN_BULLETS + 3 else len(rows)
     rest = "".join(rows[shown:])
@@ -64,7 +64,7 @@ def bullets(items: Iterable[str]) -> str:
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
-    """The cells are HTML already."""
+    """An HTML table. The cells are not escaped, so they must be HTML already."""
 
     def row(cells: Sequence[str], tag: str) -> str:
         style = 'style="text-align:left;padding:3px 12px"'
@@ -93,7 +93,7 @@ def listing(
 def highlighted(
     source: str, language: str, colours: AxisColours | None, tensors: Iterable[str]
 ) -> str:
-    """Code for a white ground, with loop variables in the colours that the diagrams give them."""
+    """Syntax-highlight code for a white background, with loop variables in their axis colours."""
     not_loops = set(tensors)
 
     def span(markup: str, name: str) -> str:
@@ -106,7 +106,10 @@ def highlighted(
 
 @lru_cache(maxsize=1 << 12)
 def _tokens(line: str, language: str) -> list[tuple[str, str]]:
-    """Each one's markup, and its text if it is a name. An edit leaves most lines as they were."""
+    """Split a line into tokens, each a pair of its HTML and its text (empty unless it is a name).
+
+    The result is cached, because an edit to a program leaves most lines as they were.
+    """
 
     def markup(kind: object, text: str) -> str:
         style = next((style for token, style in TOKEN_STYLES if kind in token), "")

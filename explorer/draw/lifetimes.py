@@ -38,7 +38,7 @@ def _rectangle(x: float, y: float, width: float, height: float, look: str) -> st
 
 
 def _joined(lifetimes: Sequence[Lifetime]) -> list[Lifetime]:
-    """Stretches of one value that touch make one bar."""
+    """Merge consecutive lifetimes of the same value that touch or overlap, to make one bar."""
     bars: list[Lifetime] = []
     for life in lifetimes:
         if bars and bars[-1].home == life.home and life.first <= bars[-1].last:
@@ -49,7 +49,10 @@ def _joined(lifetimes: Sequence[Lifetime]) -> list[Lifetime]:
 
 
 class Chart:
-    """`hosts` names the buffer whose memory a temporary takes over in the flat stage."""
+    """The chart of a program's lifetimes, as SVG or as text.
+
+    `hosts` maps a temporary to the buffer whose memory it reuses in the flat stage.
+    """
 
     def __init__(
         self, program: BufferedProgram, hosts: Mapping[str, str], colours: AxisColours
@@ -96,7 +99,10 @@ class Chart:
         return self.left + self.step * min(moment, len(self.moments) - 0.5)
 
     def bars(self, buffer: str, top: float) -> tuple[list[str], int, float]:
-        """Also how many lanes they take, and how far right. Values alive together get one each."""
+        """The SVG shapes of a buffer's bars, how many lanes they take, and their rightmost x.
+
+        Bars that would overlap go in separate lanes, one below another.
+        """
         shapes: list[str] = []
         lanes: list[float] = []
         for life in (x for x in self.buffers[buffer] if x.first < len(self.moments)):

@@ -20,7 +20,7 @@ def _link(kind: str, *names: object) -> str:
 
 
 def op(value: str) -> str:
-    """One of the learner's ops, by the name of the value that it makes: `Origin.value`."""
+    """The link for one of the learner's ops, named by the value that it makes (`Origin.value`)."""
     return _link("op", value)
 
 
@@ -37,7 +37,7 @@ def loop(nest: str, name: str) -> str:
 
 
 def access(nest: str, tensor: str, writes: bool) -> str:
-    """A nest's reads, or its writes, of one tensor."""
+    """The link for all of a nest's reads, or all of its writes, of one tensor."""
     return _link("access", nest, tensor, writes)
 
 
@@ -46,7 +46,9 @@ def nest(name: str) -> str:
 
 
 def statement(nest: str, ops: Iterable[str], accesses: Iterable[str], names: str = "") -> str:
-    """A statement is known from stage to stage by its ops' links and its accesses' links."""
+    """The link for a statement. It is made from the links of the statement's ops and accesses, so
+    that it stays the same from stage to stage.
+    """
     return _link("statement", nest, *sorted({*ops, *accesses}), names)
 
 

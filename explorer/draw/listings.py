@@ -25,7 +25,10 @@ from explorer.structured.regions import Body, Region
 
 
 def lines(markup: str, linked: Sequence[Links]) -> str:
-    """`linked` is for the last lines of the code. The heading above those has no links."""
+    """Wrap each line of highlighted code in a div that carries that line's links.
+
+    `linked` has an entry for each of the last lines. The heading above those has no links.
+    """
     rows = _rows(markup)
     padded = [()] * (len(rows) - len(linked)) + list(linked)
     pairs = zip(rows, padded, strict=True)
@@ -34,7 +37,7 @@ def lines(markup: str, linked: Sequence[Links]) -> str:
 
 
 def _rows(markup: str) -> list[str]:
-    """A span that runs over several lines, as a comment may, is closed and opened at each."""
+    """Split HTML into lines. A span that covers several, as a comment may, is repeated on each."""
 
     def cut(span: re.Match[str]) -> str:
         return span[0].replace("\n", f"</span>\n{span[1]}")
@@ -45,7 +48,7 @@ def _rows(markup: str) -> list[str]:
 def line_links(
     ir: Graph | Program | LoopProgram | CProgram, steps: Sequence[TakenStep] = ()
 ) -> list[Links]:
-    """For each line of the IR's text, from the end of its heading on."""
+    """The links of each line of the IR's text, leaving out its heading."""
     match ir:
         case CProgram():
             statements = provenance.Statements(ir.loops, steps)
@@ -121,7 +124,7 @@ class MapNotation(Notation):
 
 
 def index_maps(nests: Sequence[Nest], colours: AxisColours) -> str:
-    """One row for each access: reads (i, j, k) ↦ x[i, k]."""
+    """The nests' index maps as HTML, with a row for each access: reads (i, j, k) ↦ x[i, k]."""
     rows = "".join(row for nest in nests for row in _map_rows(nest, MapNotation(nest, colours)))
     return f'<div class="lv-code">{rows}</div>' if rows else "<p>There are no loops.</p>"
 

@@ -60,7 +60,11 @@ SPARSE_LEGEND = [
 
 
 def _one_for_each_tensor(accesses: list[Arrow]) -> list[Arrow]:
-    """The first load, and a store that is not the fill: the first at an entry, or else the last."""
+    """Keep one load and one store of each tensor, since a sparse merge repeats them.
+
+    The load is the first. To avoid the initial fill, the store is the first inside a data-dependent
+    loop (such arrows have no remark), or else the last.
+    """
     stores = [access for access in accesses if access.writes]
     preferred = [access for access in accesses if not (access.writes and access.remark)]
     first: dict[tuple[str, bool], Arrow] = {}
@@ -70,7 +74,7 @@ def _one_for_each_tensor(accesses: list[Arrow]) -> list[Arrow]:
 
 
 def _varies(loop: For) -> bool:
-    """Whether its length depends on the trip of a sequential loop."""
+    """Whether the trip count can vary: it uses a sequential loop's counter, or has a condition."""
     return bool(counters_in(loop.range.length)) or loop.condition is not TRUE
 
 
@@ -85,7 +89,7 @@ class LoopsView:
         self.has_own_loops = program.signature.is_imperative
         scalars = (x.name for x in program.buffers.values() if not x.shape and not x.role.is_given)
         self.variables = set(scalars) if self.has_own_loops else set()
-        """Single numbers among the learner's own loops, which get no card and no arrow."""
+        """The scalars in a function with loops of the learner's own. They get no card or arrow."""
         self.contexts = {id(statement): context for statement, context in everywhere(program)}
 
     def picture(self) -> Picture:
@@ -112,7 +116,7 @@ class LoopsView:
         )
 
     def views(self, block: Block) -> Iterator[View]:
-        """The block is the program's, or a sequential loop's."""
+        """The views for the body of the program, or of a sequential loop or branch."""
         for stands_alone, run in groupby(block, lambda s: isinstance(s, Section | Copy | Region)):
             if not stands_alone:
                 yield self.between_nests(tuple(run))
@@ -278,7 +282,7 @@ def loops_picture(program: LoopProgram, colours: AxisColours) -> Picture:
 
 
 def c_picture(program: CProgram, colours: AxisColours) -> Picture:
-    """The flat loops again, with each statement in the words of its C."""
+    """Draw the flat stage's loops, with each statement labelled by its C code."""
     code: dict[int, list[str]] = {}
     for line in program.lines:
         code.setdefault(id(line.statement), []).append(line.text.strip().removesuffix(" {"))

@@ -20,7 +20,9 @@ from explorer.draw.provenance import of_tensor
 
 
 def escape(text: str) -> str:
-    """Graphviz also expands \\N and its kin, even inside HTML labels."""
+    """Escape text for a Graphviz label. Backslashes are doubled, because Graphviz expands sequences
+    such as \\N even inside HTML labels.
+    """
     printable = "".join(character if character.isprintable() else " " for character in text)
     return html.escape(printable, quote=False).replace("\\", "\\\\").replace("]", "&#93;")
 
@@ -75,7 +77,7 @@ class Box:
 
 @dataclass(frozen=True)
 class Card:
-    """A tensor."""
+    """The node that stands for a tensor: its name, with lines such as its type and role."""
 
     title: str
     lines: Sequence[str]
@@ -90,7 +92,7 @@ def card(tensor: Tensor, role: TensorRole, *remarks: str) -> Card:
 
 @dataclass(frozen=True)
 class Edge:
-    """Each end is a node's key, or key:port."""
+    """An arrow from `tail` to `head`. Each is a node's key, or key:port for a row of a node."""
 
     tail: str
     head: str

@@ -36,7 +36,10 @@ class Arrow:
 
 @dataclass(eq=False)
 class NestView:
-    """One with no name is a few statements between nests, such as the swap that ends a trip."""
+    """What is drawn for one nest: its boxes and rows, and an arrow for each access.
+
+    A view with no name holds a few statements between nests, such as the swap that ends a trip.
+    """
 
     name: str
     origins: Sequence[Origin]
@@ -45,7 +48,7 @@ class NestView:
     accesses: list[Arrow] = field(default_factory=list)
     ports: int = 0
     hands_over: Sequence[tuple[str, str]] = ()
-    """Each tensor that takes a new value here without being stored to, and where from."""
+    """Pairs (tensor, source), for each tensor that takes the source's value here with no store."""
     is_statement: bool = False
     """Whether it is one line among the learner's own loops, and so needs no box."""
 
@@ -78,7 +81,7 @@ class LoopView:
     links: Links = ()
     repeats: bool = True
     test: NestView | None = None
-    """What its heading reads."""
+    """An unnamed view that holds the reads made by the loop's bounds or condition."""
 
 
 View = NestView | LoopView
@@ -96,7 +99,9 @@ def _in_order(
 
 
 def _with_ports_after(prefix: str, node: Box | TextRow) -> Box | TextRow:
-    """The nests of one loop share a Graphviz node, so their ports must differ."""
+    """Prefix every port name in the node. The nests of one loop share a Graphviz node, so their
+    ports must differ.
+    """
     if isinstance(node, Box):
         node = replace(node, children=[_with_ports_after(prefix, x) for x in node.children])
     return replace(node, port=node.port and prefix + node.port)
@@ -151,7 +156,11 @@ class Dataflow:
         return [x for x in self.views if name in x.changed]
 
     def is_carried(self, view: NestView, name: str) -> bool:
-        """Whether some loop around the nest writes the tensor, and is not sure to do so first."""
+        """Whether the nest may read a value of the tensor that was written on an earlier trip.
+
+        That is so if a loop around the nest writes the tensor, and is not certain to have done so
+        earlier in the same trip.
+        """
         now = self.views.index(view)
 
         def is_sure(writer: NestView) -> bool:
@@ -181,7 +190,10 @@ def nests_picture(
     describe: Callable[[Tensor], Tensor] = lambda tensor: tensor,
     hosts: Mapping[str, str] | None = None,
 ) -> Picture:
-    """`hosts` names, for a tensor with no memory of its own, the one whose memory it uses."""
+    """Lay the views out in a column, with cards for the tensors that each reads and writes.
+
+    `hosts` maps a tensor with no memory of its own to the one whose memory it uses.
+    """
     flow, hosts = Dataflow(views), hosts or {}
     if sum(1 / 3 if view.is_statement else 1 for view in flow.numbers) > limits.DRAWN_NESTS:
         return _collapsed(views, flow, tensors, role_of)

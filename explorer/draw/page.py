@@ -19,7 +19,7 @@ viewer.show(viewer.stages[0]);
 
 
 def page(title: str, frame: str) -> str:
-    """Without scripts, the stages stand one below another."""
+    """Wrap a viewer's frame in a whole HTML page. If scripts are off, every stage is shown."""
     return (
         f'<!doctype html>\n<html lang="en"><head><meta charset="utf-8">'
         f'<title>{escape(title)}</title><link rel="icon" href="data:,">'

@@ -26,7 +26,7 @@ LONGEST_LINE = 160
 @dataclass(frozen=True)
 class PlanLine:
     key: tuple[str, str]
-    """The same in both programs: what kind of line it is, and whose."""
+    """The kind of line and the name of its subject. It matches lines across the two programs."""
     depth: int
     text: str
     loops: str = ""
@@ -74,7 +74,9 @@ class PlanListing:
 
     @property
     def pairs(self) -> Iterator[Pair]:
-        """Each nest beside what became of it. One that was moved or added stands alone."""
+        """Pair each line before the pass with its line after. A missing partner is None, as for a
+        nest that was moved or added.
+        """
         was, now = ([line.key for line in side] for side in (self.before, self.after))
         for tag, a, b, c, d in SequenceMatcher(None, was, now, autojunk=False).get_opcodes():
             old, new = self.before[a:b], self.after[c:d]

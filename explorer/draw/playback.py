@@ -38,7 +38,7 @@ from explorer.runtime.recorder import Cell, Event, Run, Value
 
 
 def number(value: Any) -> str:
-    """Short enough for a cell."""
+    """Format a number briefly enough to fit in a cell."""
     if isinstance(value, bool | np.bool_):
         return str(bool(value))
     if isinstance(value, complex | np.complexfloating):
@@ -66,7 +66,7 @@ def _listing(
 
 
 def _links(program: LoopProgram) -> dict[int, list[str]]:
-    """For each statement: what it is, and then the ops that it came from."""
+    """The links of each statement, by its `id`: its loop and accesses, and then its source ops."""
     found = {}
     for statement, context in everywhere(program):
         nest = next((x.name for x in reversed(context.around) if isinstance(x, Section)), "")
@@ -98,7 +98,10 @@ class Encoder:
         return self.starts[cell[0]] + position
 
     def value(self, value: Value) -> int:
-        """Its place in `values`, whose rows are [text, the cell it was given in, sources]."""
+        """The value's index in `values`, to which it is added if it is new.
+
+        Each row is [text, the cell that it was given in or -1, the indices of its sources].
+        """
         if value not in self.numbers:
             sources = sorted(set(map(self.value, value.sources)))
             self.numbers[value] = len(self.values)
@@ -107,7 +110,10 @@ class Encoder:
         return self.numbers[value]
 
     def steps(self) -> Iterator[dict[str, Any]]:
-        """A step for each event with something to show. It clears the buffers allocated for it."""
+        """Encode a step for each event that has something to show.
+
+        A step also lists the buffers allocated since the step before, for the player to clear.
+        """
         allocated: list[str] = []
         for event in self.run.events:
             if isinstance(event.statement, Alloc):

@@ -61,7 +61,7 @@ def of_loops(nest: Nest, loops: Sequence[Loop]) -> Links:
 
 
 def of_access(nest: str, tensor: str, writes: bool, within: Links) -> Links:
-    """`within` is the links of the statement that makes it."""
+    """The links of a read or a write. `within` is the links of the statement that makes it."""
     return links.access(nest, tensor, writes), links.tensor(tensor), *links.ops_among(within)
 
 
@@ -75,7 +75,7 @@ def of_clause(nest: Nest, clause: Clause) -> Links:
 
 
 def of_step(step: TakenStep) -> Links:
-    """The loops that it made or changed."""
+    """The links of the loops that a schedule step made or changed."""
     if not (step.before and step.after):
         return ()
     pairs = zip(step.after.loops, (*step.before.loops, *step.after.loops), strict=False)
@@ -99,7 +99,7 @@ class Statements:
         self._nests: dict[int, str] = {}
         self._users: dict[object, list[Origin]] = defaultdict(list)
         self._wholes: dict[str, str] = {}
-        """For pos, crd and values, the sparse tensor that they store."""
+        """Maps the name of each pos, crd and values array to the sparse tensor that it stores."""
         if program.sparse:
             storage = program.sparse.storage
             self._wholes |= {x.name: name for name, a in storage.inputs.items() for x in a.parts}
@@ -121,7 +121,10 @@ class Statements:
         return self._program.buffers[buffer].role is not TensorRole.ACCUMULATOR
 
     def _block(self, block: ir.Block, nest: ir.Section, anchor: str) -> list[Origin]:
-        """Backwards, so that a hoisted index belongs to the ops that use it."""
+        """Record the links of each statement in the block, and return the origins found in it.
+
+        The block is walked backwards, so that a hoisted index can be linked to the ops that use it.
+        """
         found: list[Origin] = []
         for statement in reversed(block):
             around = (statement, _anchor(statement)) if isinstance(statement, ir.Section) else None
@@ -173,7 +176,10 @@ class Statements:
         return uses + [(self._wholes[x], writes) for x, writes in uses if x in self._wholes]
 
     def _former_loops(self, symbols: Sequence[Symbol], nest: str, anchor: str) -> Links:
-        """These loops and those that they were split or collapsed from, before and after fusion."""
+        """Links to these loops, and to the loops that the schedule split or collapsed to make them.
+
+        Each is linked under the nest's name, and under `anchor`, its owner before fusion.
+        """
         names = [symbol.name for symbol in symbols]
         for step in reversed(self._steps):
             if step.after and step.after.name == nest:
@@ -186,6 +192,9 @@ class Statements:
 
 
 def _anchor(nest: ir.Section) -> str:
-    """The op whose loops these were before fusion: the last one behind the first store."""
+    """The name of the op that owned this nest's loops before fusion.
+
+    It is taken to be the last origin of the first store that has any.
+    """
     stores = (s for s in ir.statements(nest.body) if isinstance(s, ir.Store) and s.origins)
     return next((store.origins[-1].value for store in stores), nest.name)

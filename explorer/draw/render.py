@@ -27,7 +27,10 @@ FONT = {"fontname": "monospace", "fontsize": "12", "fontcolor": INK}
 
 @cache
 def _graphviz() -> Any:
-    """Its Fontconfig complains once about newer system files, which would land in a notebook."""
+    """Import pygraphviz, and draw one graph with stderr silenced.
+
+    Its Fontconfig warns once about newer system files, and that would show in a notebook.
+    """
     import pygraphviz
 
     with open(os.devnull, "wb") as nowhere, os.fdopen(os.dup(2), "wb") as stderr:
@@ -83,7 +86,7 @@ def _port(name: str) -> str:
 
 
 def _href(links: Links) -> str:
-    """An address is the only mark on a table that Graphviz passes on to the SVG."""
+    """Put the links in an href, the only attribute of a table that Graphviz keeps in the SVG."""
     return f' href="#{" ".join(dict.fromkeys(links))}"' if links else ""
 
 
@@ -123,7 +126,11 @@ def _two_cells(left: str, right: str, port: str = "") -> str:
 
 
 def _child(node: Box | TextRow, linked: bool) -> str:
-    """An arrow to a loop is for its bounds, so a box has its port on its heading."""
+    """A table row that holds one child of a box.
+
+    A `TextRow` has its port on this row. A `Box` has its port on its heading instead, because an
+    arrow to a loop stands for a read in its bounds.
+    """
     port = _port(node.port) if isinstance(node, TextRow) else ""
     return f'<tr><td colspan="2" cellpadding="0"{port}>{_table(node, linked)}</td></tr>'
 

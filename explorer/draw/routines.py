@@ -34,7 +34,7 @@ from explorer.draw.grids import (
 )
 
 State = tuple[Any, ...]
-"""A value, and for argmax and argmin its position too."""
+"""An accumulator's contents: a value, and for argmax and argmin its position too."""
 
 LABEL_WIDTH = 104
 UNUSED = "#F1F3F5"
@@ -42,7 +42,10 @@ UNUSED = "#F1F3F5"
 
 @dataclass(frozen=True)
 class Turn:
-    """One step of one share. Past the end of the axis, it is masked or it reads no element."""
+    """One step of one share (a lane of a worker): the element read, and the state afterwards.
+
+    Past the end of the axis, the step is masked or it reads no element.
+    """
 
     element: int | None
     state: State = ()
@@ -62,7 +65,9 @@ class Absorption:
 
 @dataclass(frozen=True, eq=False)
 class Fold:
-    """One reduction. Column `worker*lanes + lane` is one share of it."""
+    """The record of one reduction's run. Each lane of each worker reduces one share of the
+    elements, which is drawn in column `worker*lanes + lane`.
+    """
 
     heading: str
     values: Array
@@ -163,7 +168,7 @@ class Owner:
     launch: int
     worker: int
     lane: int | None
-    """None where a result is not one lane's."""
+    """The vector lane, or None if the access belongs to no single lane."""
 
     @property
     def box(self) -> Square:

@@ -18,7 +18,7 @@ from explorer.structured.notation import clauses
 
 
 def _iteration(conflict: Conflict, point: Point, remark: str, markup: Markup) -> Box:
-    """One iteration, with its own numbers in the statement that touches the cell."""
+    """A box for one iteration, showing its statements with the loop variables' values put in."""
     instance = conflict.nest.substituted(point | conflict.sizes).simplified(Ranges())
     lines = [c for c in clauses(instance) if c.part != "init"]
     steps = (
@@ -93,7 +93,7 @@ def _step_box(number: int, taken: TakenStep, markup: Markup) -> Box:
 
 
 def scheduled_picture(program: ScheduledProgram, colours: AxisColours) -> Picture:
-    """The steps, above the loops that they give."""
+    """Draw the schedule's steps, above the loops that result from them."""
     picture = loops_picture(lower_to_loops(program), colours)
     markup = Markup(colours)
     above = []

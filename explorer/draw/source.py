@@ -28,7 +28,7 @@ Marks = dict[Span, list[str]]
 
 
 def python_listing(fn: Callable[..., Any], graph: Graph) -> str:
-    """The function, and each other function of the learner's that made an op."""
+    """The linked source of `fn`, and of each other function of the learner's that made an op."""
     ops: Marks = defaultdict(list)
     for item, _ in scoped(graph.body):
         if item.origin.span:
@@ -47,7 +47,10 @@ def python_listing(fn: Callable[..., Any], graph: Graph) -> str:
 
 
 def _argument_uses(code: CodeType, names: Sequence[str]) -> Marks:
-    """A parameter that is assigned to may no longer be the argument, so it is left out."""
+    """Link each use of a parameter in the source to its input tensor.
+
+    A parameter that is assigned to may no longer be the argument, so it is left out.
+    """
     steps = list(dis.get_instructions(code))
     assigned = [step.argval for step in steps if step.opname.startswith("STORE_")]
     return {
@@ -83,7 +86,7 @@ def _span(own: Sequence[str], markup: str) -> str:
 
 
 def _innermost(file: str, rows: dict[int, str], marks: Marks) -> dict[tuple[int, int], list[str]]:
-    """The links at each line and column. Outer spans are painted first."""
+    """Map each (line, column) to the links of the innermost span that covers it."""
     painted: dict[tuple[int, int], list[str]] = {}
     for span in sorted(marks, key=lambda x: (x.start, -x.stop[0], -x.stop[1])):
         for number in range(span.start[0], span.stop[0] + 1):

@@ -11,7 +11,7 @@ from explorer.sparsity.order import Need
 
 
 def lattice_picture(lattice: Lattice, colours: AxisColours, active: int | None = None) -> Picture:
-    """`active` is the number of a point to light up."""
+    """Draw a merge lattice, with a box for each point. `active` numbers a point to highlight."""
     picture = Picture(
         [
             f"The merge lattice of loop {escape(lattice.loop)} in {escape(lattice.nest)}.",

@@ -48,13 +48,13 @@ def alert(sentence: str) -> str:
 
 
 def side_by_side(columns: Mapping[str, str]) -> str:
-    """Each column's title, and its HTML."""
+    """Lay out columns side by side. `columns` maps each title to its HTML."""
     shown = "".join(f"<div><h5>{escape(title)}</h5>{x}</div>" for title, x in columns.items())
     return f'<div class="lv-columns">{shown}</div>'
 
 
 def sheet(name: str, summary: str, views: Mapping[str, str], maps: str, notes: str) -> str:
-    """`views` has the HTML of each of VIEWS."""
+    """The HTML for one stage. `views` maps each key of VIEWS to the HTML of that view."""
     papers = "".join(_paper(VIEWS[view], views[view], f"lv-{view}") for view in VIEWS)
     return (
         f'<section class="lv-sheet" data-sheet="{name}">'

@@ -55,7 +55,7 @@ class Walk:
         return next((n for n, move in enumerate(self.moves) if move.value is None), None)
 
     def picture(self, current: int | None = None, gives_up_at: int | None = None) -> CellPicture:
-        """The state just after one step, or at the end."""
+        """Draw the state just after step `current`, or after the last step if that is None."""
         heading = f"After all {len(self.moves)} steps"
         if current is not None:
             step = self.moves[current].step

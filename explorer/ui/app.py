@@ -88,7 +88,7 @@ class Explorer(widgets.VBox):
 
     @property
     def lowering(self) -> Lowering | None:
-        """None until the program has a step."""
+        """The current lowering, or None until the program has a step."""
         return self._history.now.lowering
 
     @property
@@ -109,13 +109,15 @@ class Explorer(widgets.VBox):
         return self._builder().ops
 
     def _builder(self) -> ProgramPanel:
-        """Reaching for a part of the Program tab brings it into view, and so up to date."""
+        """Select the Program tab, which brings it up to date, and return its panel."""
         panel = self.panels.select(ProgramPanel.title)
         assert isinstance(panel, ProgramPanel)
         return panel
 
     def _action(self, act: Callable[[], None]) -> Callable[[], None]:
-        """What a control does when the learner, and not `_show_toolbar`, changes it."""
+        """Wrap a control's action so that its errors are shown, and so that it does not run when
+        `_show_toolbar` sets the control's value.
+        """
 
         def guarded() -> None:
             if not self._is_showing:
@@ -177,7 +179,7 @@ class Explorer(widgets.VBox):
 
 
 class Welcome(Explorer):
-    """Starts from an example instead of from nothing, with nothing to undo."""
+    """An explorer that starts from an example instead of an empty program, with nothing to undo."""
 
     def __init__(self) -> None:
         super().__init__()

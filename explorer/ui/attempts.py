@@ -66,7 +66,10 @@ class Lacking:
 
 
 def nests_of(lowering: Lowering) -> dict[str, Nest]:
-    """The nests that a step can name. A pack's copy and a routine's shares and merges are not."""
+    """The nests that a schedule step can name, by name.
+
+    This leaves out the nests that a pack adds to copy, or a routine to reduce and merge shares.
+    """
     plan = compilation_of(lowering).plan
     nests = (plan.layout.nests[anchor] for anchor in plan.nests)
     return {nest.name: nest for nest in nests}
@@ -84,7 +87,7 @@ def attempts(lowering: Lowering, choice: Choice) -> Iterator[Offer | Lacking]:
     def each(
         kind: type[steps.Step], candidates: Sequence[Any], lack: str, nest: str | None = where
     ) -> Sequence[Offer | Lacking]:
-        """An offer for each tuple of arguments, or the reason why there is none."""
+        """An `Offer` for each tuple of arguments, or else a `Lacking` that says why not."""
         offers = [Offer(lowering, kind(*arguments, nest=nest)) for arguments in candidates]
         return offers or [Lacking(kind.method, lack)]
 
@@ -131,13 +134,13 @@ def attempts(lowering: Lowering, choice: Choice) -> Iterator[Offer | Lacking]:
 
 
 class Versions:
-    """One function under its schedules. One that has not been seen is made from its steps."""
+    """A cache of one function's lowerings, keyed by their schedule steps and built on demand."""
 
     def __init__(self, lowering: Lowering) -> None:
         self.unscheduled = Lowering(compilation_of(lowering).unscheduled)
         self._seen: dict[tuple[steps.Step, ...], Lowering] = {(): self.unscheduled}
         self.route: tuple[steps.Step, ...] = ()
-        """The steps of the latest lowering, and any that were taken back from it."""
+        """The steps of the latest lowering, then any that were undone and can be replayed."""
 
     def holds(self, lowering: Lowering) -> bool:
         return compilation_of(lowering).differs_only_in_schedule(compilation_of(self.unscheduled))

@@ -35,7 +35,7 @@ NOT_EDITABLE = (
 
 
 class FormatChoice(widgets.Dropdown):
-    """A format that is refused springs back."""
+    """A dropdown of storage formats. If a choice is refused, it goes back to the previous one."""
 
     options: tuple[tuple[str, Any], ...]
 
@@ -234,7 +234,7 @@ class OpAdder(widgets.VBox):
         super().__init__([styled(controls, "adder"), self.picture])
 
     def show(self, program: Draft, position: int | None = None) -> None:
-        """With a position, the form is that step's."""
+        """Show the form that adds a step, or with a position, the form that edits that step."""
         self._program, self._position = program, position
         self._start = program if position is None else editing.before(program, position)
         self.add.description = "Add step" if position is None else "Save step"
@@ -245,7 +245,7 @@ class OpAdder(widgets.VBox):
         self._reset(typed)
 
     def _reset(self, typed: Mapping[str, str] | None = None) -> None:
-        """The fields that are not given get defaults to suit those that are."""
+        """Fill the form from `typed`. The other fields get defaults that suit those values."""
         fields = PALETTE[self.op.value].fields(self._start, typed or {})
         if self._position is not None:
             names = self._program.steps[self._position].names
@@ -264,7 +264,7 @@ class OpAdder(widgets.VBox):
         return PALETTE[self.op.value].applied(self._start, self.form.typed)
 
     def _preview(self) -> None:
-        """Where the learner writes the index maps, draw them before the step is added."""
+        """If the form has fields for index maps, draw the maps before the step is added."""
         if "output loops" not in self.form.controls:
             self.picture.value = ""
             return
@@ -323,7 +323,7 @@ class ProgramPanel(Panel):
         self.ops.op.focus()
 
     def _edit(self, name: str = "") -> None:
-        """Open the form of this value, or with no name, the forms that add."""
+        """Open the form that edits the named value, or with no name, the forms that add values."""
         program = self._program or Draft()
         value = next((x for x in program.inputs if x.name == name), None)
         position = next((n for n, step in enumerate(program.steps) if name in step.names), None)

@@ -52,7 +52,7 @@ class ComparePanel(Panel):
         offer(self.other, list(self._others), self._compare, choice, keep=not choice)
 
     def _pin(self) -> None:
-        """A pin outlasts an undo, which the history does not."""
+        """Keep the current lowering to compare with. Unlike history, a pin survives an undo."""
         label = f"pin {len(self._pinned) + 1}: {self._history.now.change}"
         self._pinned[label] = self._lowering
         self._offer(label)

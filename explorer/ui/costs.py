@@ -19,7 +19,9 @@ MISSES = "cache misses"
 
 
 def _seconds_to_count(lowering: Lowering) -> float:
-    """A dense program's counts are formulas. A sparse one has to be run."""
+    """Estimate how long counting takes. A sparse program has to be run, but a dense program's
+    counts are formulas, so they take no time.
+    """
     return seconds_to_simulate(lowering) if compilation_of(lowering).signature.is_sparse else 0
 
 
@@ -44,13 +46,17 @@ class Costs(widgets.VBox):
         super().__init__([self.table, controls, self.progress, self.report])
 
     def show(self, versions: Mapping[str, Lowering]) -> None:
-        """One row for each version. The last is the current one."""
+        """Show a row of counts for each version. The last is the current one."""
         self._versions, self.columns = versions, {}
         self.table.value = ""
         self._run(self._counts, _seconds_to_count)
 
     def _run(self, measure: Callable[[], str], seconds: Callable[[Lowering], float]) -> None:
-        """`measure` adds its columns, and returns what to say beneath them."""
+        """Run `measure` with a progress bar, and redraw the table.
+
+        `measure` adds its columns, and returns the HTML to show beneath them. `seconds` estimates
+        how long it takes for one version.
+        """
 
         def job() -> None:
             try:

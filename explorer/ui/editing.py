@@ -24,7 +24,10 @@ def before(program: Draft, position: int) -> Draft:
 
 
 def form_of(program: Draft, position: int) -> tuple[str, Mapping[str, str]]:
-    """The op and the fields that make a step. One from an example has only its expression."""
+    """The palette op and the field values that would make the step at this position.
+
+    A step that no form makes, such as one from an example, is given as a plain expression.
+    """
     step = program.steps[position]
     if step.op:
         with suppress(ExplorerError):  # A value that the form names may have been renamed.
@@ -34,7 +37,10 @@ def form_of(program: Draft, position: int) -> tuple[str, Mapping[str, str]]:
 
 
 def with_step_changed(program: Draft, position: int, start: Draft) -> Draft:
-    """`start` is the program up to and including the new step."""
+    """Replace the step at `position`, and keep the later steps.
+
+    `start` is the program up to and including the new step.
+    """
     names = dict(zip(program.steps[position].names, start.steps[-1].names, strict=False))
     return _continued(start, program.steps[position + 1 :], names)
 
@@ -50,9 +56,10 @@ def with_input_changed(program: Draft, name: str, value: Variable) -> Draft:
 
 
 def with_extents_following(program: Draft, old: Variable, new: Variable) -> Draft | None:
-    """If x goes from 4, 3 to 4, 7, so does every 3 in the other inputs. None if that fails too.
+    """Change an input's shape, and change the matching extents of the other inputs with it.
 
-    An extent that two inputs share could not be changed in either alone.
+    If x goes from (4, 3) to (4, 7), every 3 in the other inputs becomes 7, since an extent that two
+    inputs share cannot change in one alone. Returns None if the program still fails to trace.
     """
     moved = {a: b for a, b in zip(old.shape, new.shape, strict=False) if a != b}
     inputs = (replace(x, shape=tuple(moved.get(n, n) for n in x.shape)) for x in program.inputs)

@@ -34,7 +34,7 @@ def last_step_pictures(program: Draft) -> str:
 
 
 class MapEditor(widgets.VBox):
-    """`.lowering` is the last map-reduce that was valid."""
+    """A map-reduce's form beside its picture. `.lowering` is the last one that was valid."""
 
     def __init__(self, shape: tuple[int, ...], typed: dict[str, str]) -> None:
         self._op = PALETTE["generic: map_reduce"]

@@ -41,7 +41,7 @@ class Ask:
     fields: list[Field] = field(default_factory=list)
     new_inputs: list[Variable] = field(default_factory=list)
     answers: dict[str, str] = field(default_factory=dict)
-    """What would make the same step again, once its new inputs exist."""
+    """The text of each field that would make the same step again, once its new inputs exist."""
 
     @property
     def scope(self) -> list[str]:
@@ -66,7 +66,7 @@ class Ask:
         return self.text(label, "").strip() if is_blank else self.python(label, "", variables)
 
     def axes(self, label: str, default: Sequence[object]) -> str:
-        """A list, written with or without its brackets."""
+        """Ask for a list, typed with or without brackets, and return it as Python source."""
         with blaming(label):
             tree = syntax.expression(self.text(label, commas(default)).strip() or "()", self.scope)
         items = tree.elts if isinstance(tree, ast.Tuple | ast.List) else [tree]
@@ -83,7 +83,7 @@ class Ask:
     def value(
         self, label: str, wanted: Variable, offered: Sequence[Variable], default: str
     ) -> Variable:
-        """One of the offered values, or a new input like `wanted`."""
+        """Ask for one of the offered values, or for a new input with the type of `wanted`."""
         chosen = self.text(label, default, self._choices(wanted, offered))
         if chosen == NEW:
             self.new_inputs.append(self._new(wanted))
@@ -95,7 +95,7 @@ class Ask:
         raise BadEntry(f"{chosen} cannot be the {label}.", "Choose another value.")
 
     def optional_value(self, label: str, wanted: Variable) -> Variable | None:
-        """As `value`, where the learner starts with none."""
+        """As `value`, but the learner may also choose none, which is the default."""
         if self.typed.get(label, NOTHING) != NOTHING:
             return self.value(label, wanted, self.program.values, NOTHING)
         choices = self._choices(wanted, self.program.values)
@@ -112,9 +112,9 @@ class Ask:
     def partner(
         self, label: str, wanted: Variable, fits: Callable[[Variable], bool] | None = None
     ) -> Variable:
-        """A further operand. It defaults to a value that fits and that nothing uses yet.
+        """Ask for a further operand. The default is an unused value that fits, or else a new input.
 
-        Where no new input could have the wanted shape, a value in use will do.
+        If no input could have the wanted shape, the default may be a value that is already in use.
         """
         chosen = {self.typed.get(other.label, other.default) for other in self.fields}
         free = self.scope if wanted.computed_extents else set(self.program.unused) - chosen
@@ -148,7 +148,7 @@ class Op:
     """The default name of its step, or its names with commas between them."""
     expression: Callable[[Ask, Variable], str]
     least_rank: int | None = 1
-    """Of its first operand, or None if it takes none."""
+    """The lowest rank that its first operand may have, or None if it takes no operand."""
 
     def fields(self, program: Draft, typed: Mapping[str, str] | None = None) -> list[Field]:
         """The form, with defaults that suit what has been typed."""

@@ -13,7 +13,7 @@ from explorer.ui.parts import Message, on_change, row, styled
 
 
 class Form(widgets.VBox):
-    """A field's widget is used again when the field comes back, so it keeps the focus."""
+    """A row of labelled fields. Each field's widget is reused, so that it keeps the focus."""
 
     def __init__(self, changed: Callable[[str], object] = lambda label: None) -> None:
         """`changed` is given the label of each field that the learner changes."""
@@ -23,7 +23,7 @@ class Form(widgets.VBox):
         self.controls: dict[str, Any] = {}
         self.messages: dict[str, Message] = {}
         self.message = Message()
-        """For a fault that is no one field's."""
+        """Shows an error that belongs to no particular field."""
         super().__init__([self._row, self.message])
 
     @property

@@ -25,9 +25,10 @@ def steps_of(lowering: Lowering | None) -> tuple[Step, ...]:
 def rescheduled(
     compilation: Compilation, steps: Sequence[Step], nests: Sequence[str] = ()
 ) -> tuple[Lowering, tuple[Step, ...]]:
-    """Take the steps until one is refused, and give back those that are left.
+    """Apply schedule steps until one is refused. Return the lowering, and the steps not applied.
 
-    A new nest can make a loop's name ambiguous, so each step is also tried on each of `nests`.
+    A new nest can make a loop's name ambiguous, so a step that names no nest is also tried on each
+    of `nests`.
     """
     for done, step in enumerate(steps):
         for nest in [step.nest] if step.nest else [None, *nests]:
@@ -40,7 +41,7 @@ def rescheduled(
 
 
 def _shipped_name(lowering: Lowering | None) -> str | None:
-    """Its name in `ex.examples`, if it is one of those under some schedule."""
+    """The lowering's name in `ex.examples`, if it differs from that example only in schedule."""
     if lowering is None:
         return None
     compilation = compilation_of(lowering)
@@ -59,7 +60,7 @@ def _is_same_function(before: Lowering, now: Lowering) -> bool:
 @dataclass(frozen=True, eq=False)
 class State:
     program: Draft | None
-    """None for a function that the learner wrote in code."""
+    """The program built by clicking, or None for a function that the learner wrote in code."""
     lowering: Lowering | None
     change: str
     """What led here, such as "added product"."""
@@ -80,14 +81,17 @@ class State:
 
     @property
     def example(self) -> str:
-        """The name of the example that this is, until it is edited."""
+        """The name of the gallery example that this program is, unedited, or else ""."""
         name = self.program.name if self.program else ""
         is_unedited = name in gallery.PROGRAMS and self.program == Draft.from_gallery(name)
         return name if is_unedited else ""
 
 
 class History:
-    """Each method either moves to another state and calls `changed`, or raises and stays put."""
+    """The states that undo and redo move through.
+
+    A method that moves to another state then calls `changed`. One that raises changes nothing.
+    """
 
     def __init__(self, changed: Callable[[], None]) -> None:
         self._changed = changed
@@ -103,7 +107,7 @@ class History:
         self._enter(State(program, program.lowering, change))
 
     def edit(self, program: Draft, change: str) -> None:
-        """The schedule is kept as far as it still applies."""
+        """Move to an edited program, keeping the schedule's steps as far as they still apply."""
         lowering, before = program.lowering, self.now.lowering
         _ = program.values  # Traced before anything changes, in case it fails.
         left = steps_of(before)
@@ -113,7 +117,10 @@ class History:
         self._enter(State(program, lowering, change, left))
 
     def open(self, lowering: Lowering) -> None:
-        """An example with other options is lowered again from the Python on show."""
+        """Make this lowering the current one, and describe how it differs from the one before.
+
+        A gallery example with changed options is lowered again, from the Python that is shown.
+        """
         program, steps = Draft.behind(lowering), steps_of(lowering)
         is_built_here = hasattr(compilation_of(lowering).traced.fn, "built_from")
         if program and program.lowering and not (is_built_here or _shipped_name(lowering)):

@@ -87,7 +87,7 @@ TENSORS = ("operand", "indices", "updates")
 
 
 class WalkPanel(Panel):
-    """`.lowering` is the last op that was valid, on constants."""
+    """Steps through a scatter or a gather of constants. `.lowering` is the last valid one."""
 
     needs_lowering = False
     presets: ClassVar[Mapping[str, Preset]]

@@ -25,7 +25,7 @@ HARMLESS = " Here it does no harm, because nothing overwrites what a roll still 
 def _switched(
     lowering: Lowering, in_place: bool, donated: tuple[str, ...], is_wrong: bool
 ) -> Lowering:
-    """The schedule is applied again, as far as the new plan allows."""
+    """The lowering with these memory options, and as much of its schedule as still applies."""
     old, signature = compilation_of(lowering), compilation_of(lowering).signature
     if (in_place, set(donated)) == (signature.in_place, set(signature.donated)):
         new = old.unscheduled
@@ -36,7 +36,7 @@ def _switched(
 
 
 class MemoryTab(Panel):
-    """`.lowering` is the one that the switches describe."""
+    """Shows the memory plan, under its switches. `.lowering` is the one that they describe."""
 
     title = "Memory"
 

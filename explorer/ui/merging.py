@@ -28,7 +28,7 @@ MOST_STATEMENTS = 10_000
 
 
 def _merge_loop(loop: Statement, lattices: Sequence[Lattice]) -> MergeLoop | None:
-    """None unless the statement is the loop for a point of one of these lattices."""
+    """Describe the statement as a `MergeLoop`, or return None if it is not a lattice's loop."""
     if not isinstance(loop, For | While) or loop.point is None:
         return None
     operands = loop.point.operands
@@ -53,14 +53,14 @@ class StepCutter:
                 self.loops[id(statement)] = loop
 
         self.readers: dict[int, Marker] = {}
-        """The statements that read a coordinate."""
+        """The cursor of each statement that reads a coordinate, by the statement's `id`."""
         for operand, let in (pair for loop in self.loops.values() for pair in loop.coordinates):
             assert isinstance(let.value, IndexValue)
             crd = next(x for x in loaded_in(let.value.index) if x == let.value.index)
             variable = Notation().index(crd.subscripts[0])
             self.readers[id(let)] = Marker(operand, crd.tensor, variable, 0)
         self.kept = {x.variable: x for x in self.readers.values() if x.variable in program.buffers}
-        """The cursors that outlast one loop, and so are in memory."""
+        """The cursors that outlast one loop, and so are stored in buffers, by variable name."""
 
     def cut(self, run: Run) -> list[MergeStep]:
         for (event, memory), following in zip_longest(run.replay(), run.events[1:]):
@@ -111,7 +111,9 @@ class StepCutter:
 
 
 def recorded(lowering: Lowering, arrays: Sequence[Any]) -> MergeView:
-    """The `loops` stage on these arrays, with concurrent iterations taken one at a time."""
+    """Record a run of the `loops` stage on these arrays, and cut it into steps. Concurrent
+    iterations run one at a time.
+    """
     compilation = compilation_of(lowering)
     program, call = compilation.loops, compilation.traced.bind(arrays)
     run = record(program, call, most_cells=MOST_CELLS, most_events=MOST_STATEMENTS)

@@ -46,7 +46,9 @@ def _at_most(limit: int, extent: int | str) -> int:
 
 
 def _longest_axis(x: Variable) -> int:
-    """Example indices run from 0 to 2, so this is where they are most likely to fit."""
+    """The first axis with three or more elements, or else the longest. Example indices run from 0
+    to 2, so they are most likely to fit there.
+    """
     return max(range(x.rank), key=lambda axis: _at_most(3, x.shape[axis]))
 
 
@@ -229,7 +231,7 @@ def stack(ask: Ask, x: Variable) -> str:
 
 @op("window: conv", "convolved")
 def conv(ask: Ask, x: Variable) -> str:
-    """A vector or a matrix is taken as one image with one channel."""
+    """A convolution. A vector or a matrix is taken as one image with one channel."""
     image, shape = (x.name, x.shape) if x.rank > 2 else (f"{x.name}[None, None]", (1, 1, *x.shape))
     w = ask.partner("filters", Variable("w", (2, shape[1], *[3] * (len(shape) - 2)), x.dtype))
     options = (
@@ -330,7 +332,10 @@ def generate(ask: Ask, _: Variable) -> str:
 
 
 def _epilogue(ask: Ask, rank: int, bias: Variable) -> list[str]:
-    """Its input is read at the cell being written, whose coordinates are p0, p1, …"""
+    """Ask for an optional epilogue, and return its keyword arguments for `ex.map_reduce`.
+
+    The read map of its input c is a function of the cell being written: p0, p1, …
+    """
     cell = [f"p{axis}" for axis in range(rank)]
     map_label = "read map of c, at cell p0, p1, …"
     default = commas(cell[-1:]) or "()"
@@ -353,7 +358,10 @@ def _map_reduce(
     body: str,
     bias: Variable,
 ) -> str:
-    """`reads` gives, for each element that the combiner receives, its tensor and default map."""
+    """Ask for the fields of a map-reduce, and return the `ex.map_reduce` call as source.
+
+    `reads` gives, for each element that the combiner receives, its tensor and default map.
+    """
     outputs = ask.loops("output loops", commas([f"{k}={n}" for k, n in outputs.items()]))
     inner = ask.loops(
         "reduction loops", commas([f"{k}={n}" for k, n in inner.items()]), list(outputs)

@@ -21,7 +21,7 @@ NOTHING_YET = "Nothing is lowered yet. Press Add step under Program, or choose a
 
 
 def require_lowering(low: object, panel: str, call: str) -> None:
-    """For a panel that is opened on its own, by a call such as schedule_panel(low)."""
+    """Raise unless `low` is a lowering. It guards calls such as schedule_panel(low)."""
     if not isinstance(low, Lowering):
         raise UnsupportedError(
             f"The {panel} panel opens a lowering, not a {type(low).__name__}.",
@@ -33,7 +33,7 @@ class Panel(widgets.VBox):
     title = ""
     needs_lowering = True
     is_tall = False
-    """Otherwise it scrolls, so that the viewer stays on the screen."""
+    """Whether it has its full height. Otherwise it scrolls, so the viewer stays on the screen."""
 
     def __init__(self, hand_back: Callable[[Lowering], None]) -> None:
         """The panel calls `hand_back` to make another lowering the explorer's current one."""
@@ -48,7 +48,7 @@ class Panel(widgets.VBox):
 
 
 class Page(widgets.VBox):
-    """A panel, beneath a place for whatever stops it from showing."""
+    """Holds a panel, which is made on first use, and above it any error from showing it."""
 
     def __init__(self, kind: type[Panel], argument: Any) -> None:
         self._kind, self._argument, self.title = kind, argument, kind.title
@@ -91,7 +91,7 @@ class Panels(widgets.Tab):
     def __init__(
         self, pages: Sequence[Page | Panels], title: str = "", always: Page | None = None
     ) -> None:
-        """`always` is in view whichever tab is, and is the first to hear of a change."""
+        """`always` is a page that is in view whichever tab is selected. It is updated first."""
         self.title, self._always = title, [always] if always else []
         self._state: State | None = None
         super().__init__(pages, titles=[page.title for page in pages])

@@ -48,7 +48,10 @@ def offer(
     default: str | None = None,
     keep: bool = True,
 ) -> None:
-    """Change the options, keep the choice if it is still among them, and show it once."""
+    """Set a selector's options, choose one, and call `show` once, and again on each change.
+
+    The choice is the first available of: the current one (if `keep`), `default`, the first option.
+    """
     wishes = [selector.value, default, *options] if keep else [default, *options]
     with suppress(ValueError):
         selector.unobserve(show, "value")
@@ -61,7 +64,7 @@ def offer(
 
 
 def full_size_box(pictures: Any) -> Any:
-    """A wide diagram is shrunk to fit, unless the learner would rather scroll."""
+    """A checkbox that shows wide diagrams at full size, to scroll, instead of shrunk to fit."""
     box = widgets.Checkbox(description="full size", indent=False)
     return on_change(box, lambda: set_class(pictures, "full-size", box.value))
 
@@ -82,7 +85,7 @@ def side_by_side(columns: dict[str, str]) -> str:
 
 
 class Pool:
-    """A box whose children are used again. That is quick, and they keep the keyboard's focus."""
+    """A box that reuses its child widgets. That is quick, and they keep the keyboard's focus."""
 
     def __init__(self, box: Any, make: Callable[[], Any]) -> None:
         self.box, self._make = box, make
@@ -95,7 +98,7 @@ class Pool:
 
 
 def refill(box: Any, children: Iterable[Any]) -> None:
-    """Replace a box's children. The kernel keeps a widget until it is closed."""
+    """Replace a box's children, and close the old ones, which the kernel would otherwise keep."""
 
     def close(widget: Any) -> None:
         for child in getattr(widget, "children", ()):
@@ -131,7 +134,7 @@ class Message(widgets.HTML):
 
     @contextmanager
     def catching(self) -> Iterator[None]:
-        """An exception that leaves a widget's callback is never shown, so none may."""
+        """Catch any exception and show it here. One that left a widget's callback would be lost."""
         self.report(None)
         try:
             yield

@@ -36,7 +36,7 @@ CACHES = (Cache(64, 16), Cache(256, 32), Cache(1024, 64), Cache(4096, 64))
 
 
 def easy_arguments(traced: Traced) -> list[Any]:
-    """The examples. Floats that had to be made up are small whole numbers, to follow by eye."""
+    """The example arguments, with made-up floats turned into small whole numbers for legibility."""
 
     def whole(array: Any) -> Any:
         dense = np.asarray(array)
@@ -50,14 +50,19 @@ def easy_arguments(traced: Traced) -> list[Any]:
 
 
 def recorded(compilation: Compilation) -> Run:
-    """Threads take turns, unless a race was forced: that shows only if they run in lockstep."""
+    """Record a run of the loops on easy arguments.
+
+    Threads run one after another. If a race was forced they run in lockstep, so that it shows.
+    """
     program = compilation.loops
     call = bind(compilation.signature, easy_arguments(compilation.traced))
     return record(program, call, CONCURRENT if program.options.races else [Mode.VECTOR])
 
 
 def playable(compilation: Compilation) -> tuple[Run, str]:
-    """The run, of a small instance if need be, and a sentence that says so."""
+    """A recorded run and a remark. If the program is too large to play, the run is of a small
+    instance, and the remark says so. Otherwise the remark is empty.
+    """
     graph = compilation.traced.graph
     try:
         if is_too_large_to_densify(graph, example_sizes(graph.signature)):

@@ -71,7 +71,7 @@ class Variable:
 
     @property
     def computed_extents(self) -> list[str]:
-        """Those such as M - 1, which a step can have but an input cannot."""
+        """The extents that are expressions, such as M - 1, which an input cannot have."""
         return [n for n in self.shape if isinstance(n, str) and not n.isidentifier()]
 
     @property
@@ -80,7 +80,7 @@ class Variable:
 
     @property
     def formats(self) -> tuple[str, ...]:
-        """Those that suit its rank."""
+        """The storage formats that suit its rank."""
         return {0: (DENSE,), 2: FORMATS}.get(self.rank, (DENSE, COMPRESSED))
 
     @property
@@ -92,7 +92,7 @@ class Variable:
 @dataclass(frozen=True)
 class Assignment:
     names: tuple[str, ...]
-    """Several, where the expression has several results, as `ex.top_k` does."""
+    """The names assigned: several, if the expression has several results, as `ex.top_k` does."""
     expression: str
     op: str = field(default="", compare=False)
     typed: Mapping[str, str] = field(default_factory=dict, compare=False)
@@ -104,7 +104,7 @@ class Assignment:
 
     @cached_property
     def lines(self) -> list[str]:
-        """A long call has one argument to a line."""
+        """The assignment as lines of Python. A long call has one argument to a line."""
         targets = ", ".join(self.names)
         line, tree = f"{targets} = {self.expression}", syntax.parse(self.expression)
         if len(line) <= LINE_WIDTH or not isinstance(tree, ast.Call):
@@ -149,7 +149,7 @@ class Draft:
 
     @classmethod
     def behind(cls, lowering: Lowering) -> Draft | None:
-        """The steps of a lowering that was built here or comes from the gallery."""
+        """The draft that a lowering was built from, by clicking or in the gallery, or None."""
         compilation = compilation_of(lowering)
         if compilation.pipeline.added:  # No widget could write the learner's pass again.
             return None
@@ -207,7 +207,10 @@ class Draft:
         return found
 
     def without(self, name: str) -> Draft:
-        """The results of one step go together."""
+        """The program without this input, or without the whole step that computes this value.
+
+        Raises BadEntry if another step uses anything that would be removed.
+        """
         for gone in next((step.names for step in self.steps if name in step.names), (name,)):
             if users := listed([step.names[0] for step in self.steps if gone in step.uses]):
                 raise BadEntry(f"{gone} is used by {users}.", f"Remove {users} first.")
@@ -220,7 +223,7 @@ class Draft:
 
     @cached_property
     def source(self) -> str:
-        """The function returns every step that no other step uses."""
+        """The program as Python. Its function returns every computed value that no step uses."""
         unused = self.unused
         return self.returning([name for name in self._computed if name in unused])
 

@@ -25,14 +25,14 @@ from explorer.ui.program import options_of
 
 
 def call_listing(lowering: Lowering) -> str:
-    """In one line: ex.lower(f, ..., fuse=False).split("i", 4)."""
+    """An HTML listing of the lowering as one call: ex.lower(f, ..., fuse=False).split("i", 4)."""
     compilation = compilation_of(lowering)
     arguments = ", ".join([compilation.signature.name, "...", *options_of(lowering)])
     return html.listing(script(compilation.steps, f"ex.lower({arguments})"), "python")
 
 
 def python_of(lowering: Lowering) -> str:
-    """Everything but the schedule."""
+    """The Python that defines the function and lowers it, without the schedule's steps."""
     traced = compilation_of(lowering).traced
     definition, function = _spelled(traced.fn)
     examples = traced.interface.nested([_Text(_example(x)) for x in traced.examples])
@@ -51,13 +51,13 @@ def python_of(lowering: Lowering) -> str:
 
 
 class _Text(str):
-    """Python that stands as it is, inside the repr of a list or a dict."""
+    """A string whose repr has no quotes, so that it shows as code inside a list or a dict."""
 
     __repr__ = str.__str__
 
 
 def _spelled(fn: Callable[..., Any]) -> tuple[str, str]:
-    """What has to come first, and then an expression for the function."""
+    """Source for a function: its definition (empty if none is needed), and an expression for it."""
     name = function_name(fn)
     if fn is vars(np).get(name):
         return "", f"np.{name}"
@@ -70,7 +70,7 @@ def _spelled(fn: Callable[..., Any]) -> tuple[str, str]:
 
 
 def _lambda_text(fn: Callable[..., Any]) -> str:
-    """A line may hold several. Ours is the one whose body its bytecode points at."""
+    """The source of a lambda. A line may hold several, so it is found by bytecode position."""
     text = "".join(inspect.findsource(fn)[0])
     spans = set(fn.__code__.co_positions())
     return next(
@@ -94,7 +94,9 @@ def _example(example: Any) -> str:
 
 
 def _format(format: Any) -> str:
-    """A spec cannot be told an order of axes, so an unusual one is taken from an array."""
+    """A Python expression for a storage format. `ex.spec` takes no order of axes, so a format with
+    an unusual order is taken from a small `ex.sparse` array.
+    """
     if not isinstance(format, Format):
         return repr(format)
     rank = len(format.levels)

@@ -66,7 +66,9 @@ def _choice(label: str, options: Sequence[object], value: object) -> Any:
 
 
 def _comparison(instruction: str, x: Array, results: dict[str, Any], chosen: str) -> str:
-    """Each result, and its distance from the answer in fractions, where rounding can move it."""
+    """A table of the results. For instructions that round, it also gives each one's error against
+    the exact answer, which is computed in fractions.
+    """
     header = ["computed by", "result"]
     rows = {name: [number(result)] for name, result in results.items()}
     remark = "This instruction never rounds, so every routine gives the same result."
@@ -91,12 +93,14 @@ def _comparison(instruction: str, x: Array, results: dict[str, Any], chosen: str
 
 
 def _decimal(value: Fraction, digits: int) -> str:
-    """A product can be too large for a float, so the division is done in decimal."""
+    """Format a fraction to this many significant digits. The division is done in decimal, because a
+    product can be too large for a float.
+    """
     return f"{Context(digits).divide(value.numerator, value.denominator):g}"
 
 
 class ReductionPanel(Panel):
-    """`.lowering` is the last reduction that was drawn, under its routine."""
+    """The Reduce demo. `.lowering` is the last reduction that was drawn, with its routine."""
 
     title = "Reduce"
     needs_lowering = False

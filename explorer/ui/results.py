@@ -76,7 +76,7 @@ def _values(lowering: Lowering) -> str:
 
 
 def _outcome(traced: Traced, function: Callable[..., Any], inputs: list[Any]) -> str:
-    """What it returns, and then what it leaves in each argument that it writes to."""
+    """Call the function, and show as HTML its results and the arguments that it writes to."""
     interface = traced.interface
     try:
         with np.errstate(all="ignore"):

@@ -83,7 +83,7 @@ def as_values(values: Any) -> Array:
 
 @cache
 def reduction(instruction: str, shape: Point, axis: int | None = None) -> Lowering:
-    """One instruction on a float32 x, before any routine."""
+    """Lower one reduction, such as x.sum(), of a float32 x, with no routine applied."""
     if instruction not in INSTRUCTIONS:
         raise UnsupportedError(
             f"There is no instruction {instruction!r}.", f"Choose {listed(INSTRUCTIONS, 'or')}."
@@ -97,7 +97,7 @@ def reduction(instruction: str, shape: Point, axis: int | None = None) -> Loweri
 
 
 def fold_of(lowering: Lowering, x: Array, instruction: str) -> Fold:
-    """What the routine of a lowering with one output does with x."""
+    """Run a reduction with one output on x, and record each share's steps and the merges."""
     schedule = compilation_of(lowering).schedule
     (routine,) = schedule.routines.values()
     workers, lanes = routine.workers, routine.lanes
@@ -140,7 +140,10 @@ def fold_of(lowering: Lowering, x: Array, instruction: str) -> Fold:
 
 
 def _merges(iterations: Sequence[Accesses], routine: Routine) -> Iterator[tuple[str, Absorption]]:
-    """The iterations that may merge two shares. Some only pass one on, for want of a partner."""
+    """Yield a row label and an `Absorption` for each iteration that may merge two shares.
+
+    Some have no partner and only pass a share on. The caller leaves those out.
+    """
     folding = {iteration.nests for iteration in iterations if iteration.elements}
     merging = [iteration for iteration in iterations if iteration.nests not in folding]
     rounds = list(dict.fromkeys(x.nests for x in merging if len(x.nests) > 1))
@@ -190,7 +193,7 @@ def routine_picture(
     *,
     instruction: str = "sum",
 ) -> CellPicture:
-    """Which float32 value goes to which worker and lane, and how their shares are merged."""
+    """Draw which float32 value goes to which worker and lane, and how their shares are merged."""
     x = as_values(values)
     lowering = reduction(instruction, x.shape).reduce_by(
         routine, vector=vector, workers=workers, bounds=bounds

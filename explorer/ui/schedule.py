@@ -104,7 +104,7 @@ class Steps(widgets.VBox):
 
 
 class SchedulePanel(Panel):
-    """`.lowering` is the one on show."""
+    """The Schedule tab. `.lowering` is the lowering that it shows."""
 
     title = "Schedule"
 
@@ -181,7 +181,7 @@ class SchedulePanel(Panel):
         offer(self.loop, names, self._show_loop, default=f"{self.loop.value}_i")
 
     def _show_loop(self, _change: object = None) -> None:
-        """The second loop starts as the next one in, or else the next one out."""
+        """Offer the choices of second loop. The default is the next one in, or else out."""
         names, place = self.loop.options, self.loop.index or 0
         nearest = [*names[place + 1 :], *reversed(names[:place])]
         others = [name for name in names if name != self.loop.value]
@@ -225,7 +225,7 @@ class SchedulePanel(Panel):
 
 
 class ScheduleAlone(SchedulePanel):
-    """With no explorer round it, the tab brings its own undo, pictures and costs."""
+    """The Schedule tab for use outside the explorer, with its own undo, pictures and costs."""
 
     def __init__(self, low: Lowering) -> None:
         super().__init__(self.show)

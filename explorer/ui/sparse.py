@@ -64,7 +64,7 @@ WRONG = (
 
 
 class SparsePanel(Panel):
-    """`.lowering` is the one that is being stepped through."""
+    """The Sparse demo. `.lowering` is the lowering that is being stepped through."""
 
     title = "Sparse"
     needs_lowering = False
@@ -92,7 +92,7 @@ class SparsePanel(Panel):
         on_change(self.step, self._draw)
 
     def show(self, lowering: Lowering | None, arrays: Sequence[Any] = ()) -> None:
-        """A program with no loop over stored entries leaves only the presets."""
+        """Offer the presets, and the learner's program too if it has a loop over stored entries."""
         self._own = (lowering, arrays) if lowering and lowering.lattices else None
         choices = [OWN, *PRESETS] if self._own else list(PRESETS)
         offer(self.preset, choices, self._load, keep=False)

@@ -19,7 +19,10 @@ from explorer.ui.parts import Message, offer, row, set_visible, styled
 
 
 class Viewer(anywidget.AnyWidget):
-    """Only the stage on show is built. The browser keeps each sheet until the next edition."""
+    """The widget for the linked stage viewer.
+
+    Only the selected stage's sheet is built. The browser keeps each one until `edition` changes.
+    """
 
     _esm = asset("viewer.js")
     _css = asset("viewer.css")

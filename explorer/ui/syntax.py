@@ -68,7 +68,7 @@ def identifier(text: str, taken: Collection[str] = ()) -> str:
 
 
 def identifiers(text: str, taken: Collection[str]) -> tuple[str, ...]:
-    """The left of an assignment, such as `values, indices`."""
+    """Parse the left side of an assignment, such as `values, indices`, into new names."""
     names: tuple[str, ...] = ()
     for part in text.split(","):
         names += (identifier(part, [*taken, *names]),)
@@ -76,7 +76,7 @@ def identifiers(text: str, taken: Collection[str]) -> tuple[str, ...]:
 
 
 def shape(text: str) -> tuple[int | str, ...]:
-    """`M, 3` is ("M", 3), and nothing at all is a scalar's shape."""
+    """Parse a shape: `M, 3` gives ("M", 3), and empty text gives (), a scalar's shape."""
     inside = text.strip().strip("()[]").strip().removesuffix(",")
     extents = [part.strip() for part in inside.split(",")] if inside else []
     for extent in extents:
@@ -104,7 +104,7 @@ def expression(text: str, scope: Collection[str]) -> ast.expr:
 
 
 def subscripts(text: str, scope: Collection[str]) -> str:
-    """What goes between square brackets, where slices are allowed."""
+    """Check subscripts, which may include slices, and return them inside square brackets."""
     match parse(text, "_[{}]"):
         case ast.Subscript(value=ast.Name(), slice=inside) as tree:
             _check(inside, scope)
@@ -113,7 +113,7 @@ def subscripts(text: str, scope: Collection[str]) -> str:
 
 
 def loops(text: str, scope: Collection[str], taken: Collection[str] = ()) -> dict[str, str]:
-    """`i=4, j=5` is {"i": "4", "j": "5"}."""
+    """Parse loop names and their extents: `i=4, j=5` gives {"i": "4", "j": "5"}."""
     match parse(text, "_({})"):
         case ast.Call(func=ast.Name(), args=[], keywords=pairs):
             found: dict[str, str] = {}
@@ -125,7 +125,7 @@ def loops(text: str, scope: Collection[str], taken: Collection[str] = ()) -> dic
 
 
 def numbers(text: str) -> Any:
-    """A number, or nested lists of them."""
+    """Parse a finite number, or nested lists of them that form an array."""
     tree = parse(text)
     with suppress(ValueError, TypeError):
         array = np.array(ast.literal_eval(tree))
@@ -145,7 +145,7 @@ def free_names(node: ast.AST) -> set[str]:
 
 
 def renamed(text: str, names: Mapping[str, str]) -> str:
-    """A lambda's own parameters keep their names."""
+    """Rename the free variables of an expression. A lambda's own parameters keep their names."""
 
     def rename(node: ast.AST, bound: Collection[str]) -> None:
         if isinstance(node, ast.Name) and node.id not in bound:
@@ -189,7 +189,9 @@ def _check(node: ast.AST, scope: Collection[str]) -> None:
 
 
 def _is_huge(exponent: ast.expr) -> bool:
-    """Python would work out 9**9**9 exactly, and the notebook would wait for it."""
+    """Whether an exponent holds a large integer, a power or a left shift. Python would work out
+    9**9**9 exactly, and the notebook would wait for it.
+    """
     return any(
         isinstance(node, ast.Pow | ast.LShift)
         or (

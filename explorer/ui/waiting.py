@@ -51,7 +51,11 @@ def seconds_to_check(lowering: Lowering) -> float:
 
 
 def seconds_to_simulate(lowering: Lowering) -> float:
-    """A dense program past the limit is refused at once, and a sparse one when it gets there."""
+    """Estimate how long it takes to interpret the loops for a count or a cache simulation.
+
+    A dense program over the statement limit is refused at once, so it takes no time. A sparse one
+    may run until it reaches the limit.
+    """
     compilation = compilation_of(lowering)
     statements = _statements(compilation)
     if statements > limits.SIMULATED_STATEMENTS:
@@ -102,7 +106,7 @@ class Progress(widgets.VBox):
         set_visible(self._bar, True)
 
     def check(self, lowering: Lowering) -> Report:
-        """The bar fills once for each input."""
+        """Run `lowering.check()` and show its progress. The bar fills once for each input."""
         names = [stage.name for stage in lowering.stages]
 
         def watch(label: str, stage: str) -> None:

@@ -87,7 +87,10 @@ class Function(Written):
         return got is not None and not self._difference(got, expected)
 
     def _diagnosis(self, answer: Callee, failing: Case) -> str:
-        """The sentence of the slip that this answer is. The failing case rules most out at once."""
+        """The message of the slip that agrees with the answer on every case, or "" if none does.
+
+        The failing case is tried first, because it rules out most slips at once.
+        """
         for slip, sentence in self._slips:
             if all(self._agree(answer, slip, case) for case in (failing, *self._cases)):
                 return sentence

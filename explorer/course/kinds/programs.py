@@ -47,7 +47,7 @@ class ProgramExercise(Function):
         self._lowerings: dict[object, Lowering] = {}
 
     def _lowered(self, answer: Callee, case: Case) -> Lowering:
-        """Cases that differ only in their values share a lowering."""
+        """Lower the answer for this case. Cases that differ only in values share a lowering."""
         specs = tuple(map(spec_of, case))
         if specs not in self._lowerings:
             self._lowerings[specs] = lower(answer, *case, donate=self._donate)

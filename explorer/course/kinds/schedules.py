@@ -37,12 +37,12 @@ class ScheduleExercise(Written):
 
     @cached_property
     def start(self) -> Lowering:
-        """What an answer is given."""
+        """The lowering that an answer is given to schedule."""
         return self._start()
 
     @cached_property
     def goal(self) -> Lowering:
-        """What the solution makes of it, for a notebook to draw as the target."""
+        """The lowering that the solution makes, for a notebook to draw as the target."""
         goal: Lowering = self._solution(self.start)
         return goal
 

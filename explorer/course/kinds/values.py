@@ -23,7 +23,10 @@ def prediction(*, hints: Sequence[str] = (), nudge: Nudge = lambda *_: None) -> 
 
 
 def example(*, fault: Callable[[Any], str | None], hints: Sequence[str] = ()) -> Decorator:
-    """Decorates a function that returns one right answer. `fault` says what is wrong with any."""
+    """Decorates a function that returns one right answer.
+
+    `fault(answer)` says what is wrong with an answer, or returns None if it is right.
+    """
     return lambda model: Example(model, fault, hints)
 
 

@@ -25,7 +25,9 @@ class Written(Solved):
     def _behaviour(self, answer: Callee) -> Verdict: ...
 
     def _code(self) -> str:
-        """Without its decorator, and without annotations, whose names a notebook may lack."""
+        """The solution's source, without its decorator or the annotations in its signature, whose
+        names a notebook may lack.
+        """
         text = textwrap.dedent(inspect.getsource(self._solution))
         definition = ast.parse(text).body[0]
         assert isinstance(definition, ast.FunctionDef)
@@ -75,7 +77,7 @@ def _has_placeholder(answer: Callee) -> bool:
 
 
 def _line_of(error: BaseException, answer: Callee) -> str:
-    """The last line of the answer's own file or cell that the error passed through."""
+    """The text " at line N", for the last traceback entry in the answer's file or cell, if any."""
     file = answer.__code__.co_filename if inspect.isfunction(answer) else None
     lines = [x.lineno for x in traceback.extract_tb(error.__traceback__) if x.filename == file]
     return f" at line {lines[-1]}" if lines else ""
