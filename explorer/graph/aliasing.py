@@ -43,18 +43,18 @@ LAYOUT = Doubt("that depends on how NumPy has laid it out")
 
 @dataclass(eq=False)
 class AliasedMemory:
-    """What an array and all of its views have in common."""
+    """The state that an array shares with all of its views."""
 
     whole: Place
     newest: Place
-    """The place that was written last, until that write has been put back into its parents."""
+    """The view that holds the latest write. It moves towards `whole` as parents are updated."""
     depth: int = field(default_factory=lambda: len(recording.current().frames))
     """How many regions were open when it was made."""
     argument: str | None = None
     plain: Callable[[], Any] = lambda: None
-    """A weak reference to the plain array that it stands for, if any."""
+    """A weak reference to the untraced NumPy array that this memory stands for, if any."""
     unwritable: str = ""
-    """For an argument: why the caller could not be shown a write to it, if that is so."""
+    """For an argument that cannot be written to, the reason why, such as "is sparse"."""
     is_row_major: bool = True
     """Whether NumPy is sure to lay it out in row-major order."""
     writes: list[Origin] = field(default_factory=list)
@@ -66,7 +66,7 @@ class AliasedMemory:
             self.twins[other] = other.twins[self] = doubt
 
     def may_be(self, other: AliasedMemory, doubt: Doubt) -> None:
-        """It may be the other one, and so whatever that may be."""
+        """Record that this may be the same memory as `other`, and so as any of `other`'s twins."""
         for twin, why in {**other.twins, other: doubt}.items():
             self.may_share(twin, doubt if doubt.obstacle else why)
 
@@ -109,7 +109,8 @@ class AliasedMemory:
             )
 
     def enter_open_regions(self) -> None:
-        """A region may yet write to it, and would then carry it. So there it gets a new name."""
+        """Give the array a new tensor name in each open region that it has not been used in yet.
+        The region may go on to write to it, and would then carry it under that name."""
         trace = recording.current()
         for frame in trace.frames[self.depth :]:
             if frame.carries_writes and self not in frame.arrays:
@@ -125,7 +126,7 @@ class View:
     node: Node
     """The op that took the view. Its form is the index map."""
     keys: tuple[Any, ...] | None = None
-    """If it is parent[keys]."""
+    """The subscripts, if the view was taken by indexing: parent[keys]."""
     needs_row_major: bool = False
     """Whether NumPy would make a copy instead, for an argument in another layout."""
 
@@ -138,7 +139,7 @@ class View:
 
 
 class Place:
-    """Some cells of a memory, and the value that they were last seen to hold."""
+    """A whole array or one view of it, with the tensor that was last known to be its value."""
 
     def __init__(self, tensor: Tensor, view: View | None = None) -> None:
         self.view = view
@@ -152,7 +153,7 @@ class Place:
 
     @property
     def views(self) -> Iterator[View]:
-        """The steps from here to the whole array."""
+        """The chain of views from this place up to the whole array, nearest first."""
         if self.view:
             yield self.view
             yield from self.view.parent.views
@@ -167,7 +168,7 @@ class Place:
 
     @property
     def is_row_major(self) -> bool:
-        """Whether NumPy is sure to have its axes in order of falling stride."""
+        """Whether NumPy's strides for it are sure to decrease from the first axis to the last."""
         turned = any(view.node.kind in ("transpose", "einsum") for view in self.views)
         return len(self.tensor.shape) < 2 or (self.memory.is_row_major and not turned)
 

@@ -38,7 +38,7 @@ NEVER_SCALAR = {
 }
 """The ops whose result is an array even at rank 0. The others then give a NumPy scalar."""
 ANY_LAYOUT = {"einsum", "take", "take_along_axis"}
-"""The ops whose result NumPy may lay out in another order than their operands'."""
+"""The ops whose result may not be row-major in NumPy, even when all their operands are."""
 
 
 def record(
@@ -50,7 +50,8 @@ def record(
     *form: Op,
     terms: Index | None = None,
 ) -> Tracer:
-    """Add function(*arguments, **options) to the trace. The form's last op gives its result."""
+    """Add function(*arguments, **options) to the trace, and return a tracer for its result. `form`
+    is the checks and nests that compute it, and must end with a nest."""
     trace = recording.current()
     last = form[-1]
     assert isinstance(last, Nest)
@@ -78,7 +79,7 @@ def record(
 
 
 def _is_settled(op: Op) -> bool:
-    """Whether it is a check that cannot fail, or that an equal value has passed already."""
+    """Whether this is a redundant check: it cannot fail, or an equal value has passed it."""
     trace = recording.current()
     if type(op) is not Check or not trace.is_imperative:
         return False
@@ -90,7 +91,8 @@ def _is_settled(op: Op) -> bool:
 
 
 def _pass_on_doubt(kind: str, operands: Sequence[Tracer], result: Tensor) -> None:
-    """If an operand's dtype is in doubt, so is the result's, unless something else sets it."""
+    """Note in `of_either_dtype` if the result's dtype depends on which path the run takes. It does
+    if it is inherited only from operands whose dtypes do."""
     trace = recording.current()
     doubtful = trace.of_either_dtype
     if kind == "stack" and any(x.place.tensor.name in trace.perhaps_python for x in operands):
@@ -134,7 +136,7 @@ def as_array(value: Any, what: str) -> Array:
 
 
 def plain_array(value: Any, what: str) -> Array:
-    """A private, contiguous copy in native byte order."""
+    """A contiguous copy of the value as a NumPy array, in native byte order."""
     array = as_array(value, what)
     if array.nbytes > limits.MEMORY_BYTES:
         raise UnsupportedError(
@@ -197,7 +199,7 @@ def _constant(value: Any) -> Tracer:
 
 
 def size_value(size: SymbolicInt) -> Tracer:
-    """A symbolic extent, used as a number."""
+    """Turn a symbolic size into a traced number of rank 0, which behaves as a Python int."""
     value = record("size", np.int64, [size], {}, (), fill((), lambda _: IndexValue(size.expr)))
     value.weak = True
     trace = recording.current()
@@ -208,7 +210,7 @@ def size_value(size: SymbolicInt) -> Tracer:
 
 
 def separate(x: Tracer) -> Tracer:
-    """The same value as an array of its own, which no write to x reaches. Nothing is recorded."""
+    """A tracer with x's value but its own memory, so writes to x miss it. No op is recorded."""
     array = Tracer(x.tensor)
     array.is_scalar, array.memory.is_row_major = False, x.place.is_row_major
     return array
@@ -222,6 +224,7 @@ def called(kind: str, value: Any) -> Tracer:
 
 
 def without_weakness(value: Any) -> Tracer:
-    """np.sum and its kin turn a Python number into an ordinary array first."""
+    """The value as a traced array with a dtype of its own, even if it was a Python number. (A
+    "weak" number adapts to the other operand's dtype, but np.sum and its kin convert it first.)"""
     tracer = tensor_of(value)
     return Tracer(tracer.tensor) if tracer.weak else tracer

@@ -36,7 +36,7 @@ FOLLOWED_OPS = 16
 @dataclass
 class Sources:
     arguments: set[Path] = field(default_factory=set)
-    """Those that could be fixed."""
+    """The arguments that are Python or NumPy numbers, and so could be fixed while tracing."""
     carried: set[str] = field(default_factory=set)
     counters: set[Counter] = field(default_factory=set)
     has_data: bool = False
@@ -72,7 +72,7 @@ def sources_of(value: Tracer | SymbolicInt, trace: Trace) -> Sources:
 
 
 def comes_from_arguments(value: Any) -> bool:
-    """Whether it would be a plain value if some arguments were fixed."""
+    """Whether this traced value would be known while tracing if some arguments were fixed."""
     if not isinstance(value, Tracer):
         return False
     found = sources_of(value, recording.current())
@@ -80,14 +80,16 @@ def comes_from_arguments(value: Any) -> bool:
 
 
 def require_not_an_argument(*values: Any) -> None:
-    """A size that an argument decides is better known while tracing."""
+    """Refuse any value that would be known if some arguments were fixed. `source/` then fixes them
+    and traces again, because a size is more useful as a literal."""
     for value in filter(comes_from_arguments, values):
         value.__index__()
 
 
 @implements(format)
 def formatted(value: Tracer | SymbolicInt, specification: str) -> str:
-    """f"w{i}" may be a key, so a number that could be known must be. Data shows as a stand-in."""
+    """Format a stand-in as a placeholder, such as <traced int64[]>. In imperative tracing, a number
+    that could be made known is refused instead, because text such as f"w{i}" may be a dict key."""
     trace = recording.current()
     sources = sources_of(value, trace) if recording.is_tracing() else Sources(has_data=True)
     counters = sources.counters & trace.loop_variables
@@ -101,7 +103,8 @@ def formatted(value: Tracer | SymbolicInt, specification: str) -> str:
 
 
 def written_out(number: Tracer, depth: int = FOLLOWED_OPS) -> Expr:
-    """The number as one expression, back to the nearest values that are not plain arithmetic."""
+    """The number as one scalar expression, with up to `depth` levels of the scalar ops that made it
+    inlined. Any other value, such as a reduction's result, stays as a load."""
     trace = recording.current()
 
     def expanded(read: Load, depth: int) -> Expr:
@@ -117,7 +120,8 @@ def written_out(number: Tracer, depth: int = FOLLOWED_OPS) -> Expr:
 
 
 def test_of(flag: Tracer) -> Expr:
-    """The flag as a region's condition. A test of counters alone is spelled out, to tell facts."""
+    """The expression that a region tests for this flag. A comparison of counters and sizes is
+    inlined, so that range analysis can assume it in the body. Any other is a load of the flag."""
     test = written_out(flag)
     return test if claim_of(test) is not None else flag.at(())
 

@@ -28,7 +28,7 @@ from explorer.graph.tracer import Tracer
 
 
 def operand_of(value: Any) -> Operand:
-    """One number, as the type rules see it."""
+    """Convert one number, traced or plain, to an operand for the scalar type rules."""
     match value:
         case Element():
             return value.expr
@@ -87,7 +87,8 @@ def call_with(function: Callable[..., Any], arguments: Sequence[Any], what: str,
 def settled_dtypes(
     starts: Sequence[Operand], step: Callable[[list[Any]], Sequence[Any]]
 ) -> list[DType]:
-    """The dtypes that a fold's state ends up in. A Python number starts with none of its own."""
+    """The dtype of each accumulator of a reduction, found by applying `step` and promoting until
+    nothing changes. A start that is a Python number has no dtype of its own."""
 
     def stand_in(x: Operand) -> Any:
         if isinstance(x, Weak):

@@ -66,7 +66,8 @@ def finished(
 
 
 def _require_no_escape(body: Body[Node], defined: set[str], results: list[str]) -> None:
-    """A body that keeps a value in a list, say, would keep only its one traced trip."""
+    """Refuse a value or a counter that is used outside the region that defines it. A body that
+    appends to a list, say, is traced once, so the list would hold only one iteration's value."""
     if not regions(body):
         return
     found = first_undefined(body, defined, lambda x: x.operands, lambda x: [x.name])
@@ -102,7 +103,7 @@ def _counters_used(item: Node | Region[Node]) -> Sequence[Counter]:
 
 
 def _labelled(node: Node, taken: set[str], counters: Collection[str]) -> Node:
-    """Give the ops of a node's form their names and their provenance."""
+    """Give each nest and check in a node's form its name and its origin in the source."""
     origin = replace(node.origin, value=node.name)
 
     def labelled(op: Op) -> Op:

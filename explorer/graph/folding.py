@@ -46,7 +46,7 @@ def fold(graph: Graph) -> Graph:
         decisions.append(Decision(node.name, taken, f"{node.name} {what}."))
 
     def folded(original: Node) -> list[Node]:
-        """What takes the node's place: nothing, if it is an identity or a constant."""
+        """The nodes that replace this one: none, if it is an identity or folds to a constant."""
         node = original.renamed(aliases)
         if node.kind == CARRY:  # It equals its operand only until the loop starts.
             return [node]
@@ -72,7 +72,7 @@ def fold(graph: Graph) -> Graph:
 
 
 def _evaluated(node: Node, constants: dict[str, Array]) -> Array | str:
-    """The node's value, or why it is not folded if that is worth a note."""
+    """Evaluate the node on constants, or return why not ("" if the reason is not worth a note)."""
     is_scatter = node.nests[-1].is_update
     unknown = [name for name in node.operands if name not in constants]
     if unknown:
@@ -104,7 +104,7 @@ def _own_symbols(nest: Nest) -> set[object]:
 
 
 def _first_skipped(scatter: Nest, constants: dict[str, Array]) -> str | None:
-    """The first update that lands out of range, in words."""
+    """Describe the scatter's first update that is out of range, or return None if none is."""
     write = scatter.writes[0]
     if write.when is TRUE:
         return None
@@ -118,7 +118,8 @@ def _first_skipped(scatter: Nest, constants: dict[str, Array]) -> str | None:
 
 
 def _view_read(node: Node, outside: Ranges) -> Load | None:
-    """What the node reads, if all it does is read one cell for each of its own."""
+    """The node's one load, if the node only copies elements through an index map that does not
+    depend on data. Otherwise None."""
     if len(node.form) > 1 or not node.nests[0].is_map or not writes_in_order(node.nests[0]):
         return None
     read = node.nests[0].simplified(outside).writes[0].value
@@ -128,7 +129,7 @@ def _view_read(node: Node, outside: Ranges) -> Load | None:
 def _identity_of(
     node: Node, earlier: dict[str, Node], tensors: dict[str, Tensor], outside: Ranges
 ) -> str | None:
-    """The tensor that the node is equal to, looking through a chain of views."""
+    """The name of an earlier tensor that the node equals, if any, looking through views."""
     read: Expr | None = _view_read(node, outside)
     if read is None:
         return None
@@ -166,7 +167,7 @@ def _one_transpose(node: Node, earlier: dict[str, Node], tensors: dict[str, Tens
 
 
 def _without_unused(graph: Graph) -> Graph:
-    """An op that can raise an error stays, even if nothing uses its value."""
+    """Remove unused nodes and constants. A node with a check stays, because it may raise."""
     live = set(graph.results)
     body = needed(
         graph.body, live, lambda x: x.operands, lambda x: x.name in live or bool(x.checks)

@@ -28,7 +28,7 @@ from explorer.structured.ir import (
 )
 
 RESULT = "%result"
-"""What a form calls its own result, which has no name yet."""
+"""The placeholder name of a form's result, which `record` replaces with the real one."""
 
 
 def fill(shape: Shape, element: Callable[[Subscripts], Expr]) -> Nest:
@@ -49,7 +49,8 @@ def reduction(
     finish: Callable[[State], Sequence[Write]],
     init: State | None = None,
 ) -> Nest:
-    """Fold the elements, and write what `finish` makes of the final state."""
+    """Build the nest that folds `element` with the reducer over the loops that carry a state.
+    `finish` turns the accumulators into the nest's writes."""
     inner = [loop for loop in loops if loop.carries]
     position = IndexValue(linearize(symbols_of(inner), tuple(loop.extent for loop in inner)))
     start = init or reducer.identity
@@ -71,6 +72,6 @@ def fold(loops: tuple[Loop, ...], cell: Subscripts, name: str, element: Expr) ->
 
 
 def require_values(tensor: str, low: Index, high: Index, subject: str, reason: str) -> Check:
-    """The op that checks every element of a tensor to lie in low..high, before the form runs."""
+    """A check, to run before the form's nests, that all of a tensor's elements lie in low..high."""
     requirement = Requirement(low, high, subject, reason, current_origin())
     return Check(RESULT, tensor, requirement)

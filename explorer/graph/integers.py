@@ -58,7 +58,7 @@ def index_arithmetic(ufunc: np.ufunc, operands: tuple[Any, ...]) -> Index | None
 
 
 def public(extent: Index) -> Any:
-    """What `.shape` shows of an extent."""
+    """The extent as the learner sees it in `.shape`: an int if literal, else a SymbolicInt."""
     return int(extent) if extent.is_Integer else SymbolicInt(extent)
 
 
@@ -73,7 +73,8 @@ def _python_operator(ufunc: np.ufunc, reflected: bool = False) -> Callable[..., 
 
 
 def _comparison(ufunc: np.ufunc) -> Callable[..., Any]:
-    """True or False where every size gives the same answer, else a traced bool."""
+    """Make a comparison method, which gives True or False if the answer is the same for all sizes,
+    and otherwise a traced bool."""
 
     def method(self: SymbolicInt, other: Any) -> Any:
         gap = index_arithmetic(np.subtract, (self, other))

@@ -50,7 +50,8 @@ def _is_stack(value: Any) -> bool:
 
 
 def parts_of(arguments: Mapping[str, Any], stacks: bool) -> dict[Path, Any]:
-    """Each array, number and setting. With `stacks`, a list of like arrays is one array."""
+    """Flatten the arguments into their arrays, numbers and settings, keyed by path. With `stacks`,
+    an argument that is a list of arrays of one shape and dtype counts as one array."""
 
     def is_whole(path: Path, value: Any) -> bool:
         if stacks and len(path) == 1 and (is_numbers(value) or _is_stack(value)):
@@ -66,7 +67,7 @@ def input_name(path: Path) -> str:
 
 @dataclass(frozen=True)
 class Result:
-    """Where one of the graph's results goes in what the function returns."""
+    """A placeholder, in the function's return value, for the graph's result at this position."""
 
     position: int
 
@@ -75,13 +76,13 @@ class Result:
 class Interface:
     function: str
     nesting: Mapping[str, Any]
-    """The arguments by name, with None in place of each part."""
+    """The arguments by name, with None in place of each array, number and setting."""
     parts: tuple[Path, ...]
     fixed: Mapping[Path, Any]
     returned: Any = None
     """What the function returned, with a `Result` in place of each array."""
     written: tuple[int, ...] = ()
-    """For each of the first results, the input whose final value it is."""
+    """The positions of the inputs that are written to. Result n is input written[n] at the end."""
     reshaped: Mapping[int, tuple[int, ...]] = field(default_factory=dict)
     """The inputs whose .shape the function sets."""
     scalars: Collection[Path] = ()
@@ -102,7 +103,7 @@ class Interface:
         return self.inputs == [(name,) for name in self.nesting]
 
     def flat(self, arguments: Sequence[Any]) -> Sequence[Any]:
-        """The inputs among a call's arguments."""
+        """Flatten a call's arguments into the graph's inputs. Fixed ones must be unchanged."""
         if self._is_flat:
             return arguments
         if len(arguments) != len(self.nesting):
@@ -140,14 +141,14 @@ class Interface:
         )
 
     def nested(self, inputs: Sequence[Any], fixed: Mapping[Path, Any] | None = None) -> list[Any]:
-        """The arguments of a call with these inputs."""
+        """Rebuild the nested arguments from the flat inputs and the fixed values."""
         values = dict(zip(self.inputs, inputs, strict=True))
         for path, value in (fixed or self.fixed).items():
             values[path] = copy.deepcopy(value) if is_numbers(value) else value
         return list(mapped(dict(self.nesting), lambda path, _: values[path]).values())
 
     def flat_results(self, returned: Any, inputs: Sequence[Any]) -> list[Any]:
-        """The graph's results, from what the function itself returned and left in its inputs."""
+        """What the Python function returned and wrote to, in the order of the graph's results."""
         results = {n: inputs[position] for n, position in enumerate(self.written)}
         theirs = leaves(returned)
         for path, ours in leaves(self.returned).items():
@@ -156,7 +157,7 @@ class Interface:
         return [results[position] for position in range(len(results))]
 
     def as_returned(self, results: list[Any], inputs: Sequence[Any]) -> Any:
-        """Leave the inputs as the function would, and give what it would return."""
+        """Copy final values into the written inputs, and return the results, nested again."""
         for n, position in enumerate(self.written):
             if results[n] is not inputs[position]:
                 inputs[position][...] = results[n]
@@ -171,14 +172,15 @@ class Interface:
 
 
 def _attributes(value: Any) -> dict[str, Any]:
-    """Of an object that is called, or whose method is: each number, and what each other one is."""
+    """A snapshot of the attributes of a fixed value (for a method, of its object), to detect a
+    later change. Numbers are recorded by value, and anything else by identity."""
     owner = getattr(value, "__self__", value)
     own = {} if isinstance(owner, type | ModuleType) else getattr(owner, "__dict__", {})
     return {name: repr(x) if isinstance(x, NUMBERS) else id(x) for name, x in own.items()}
 
 
 def _is_same_setting(given: Any, fixed: Any) -> bool:
-    """3 is np.int64(3), but is neither 3.0 nor True."""
+    """Whether an argument equals the fixed value: 3 matches np.int64(3), but not 3.0 or True."""
     if is_numbers(fixed):
 
         def plain(value: Any) -> Any:

@@ -38,7 +38,7 @@ class Ref:
 
 
 def map_leaves(value: Any, change: Callable[[Any], Any]) -> Any:
-    """Change everything inside nested tuples, lists, dicts and slices."""
+    """Apply `change` to each leaf of nested tuples, lists, dicts and slices."""
     match value:
         case tuple():
             return tuple(map_leaves(item, change) for item in value)
@@ -56,13 +56,14 @@ class Node:
     kind: str
     result: Tensor
     function: Callable[..., Any] | None
-    """None where the op is defined by its structured form, as a learner's map-reduce is."""
+    """The NumPy function to call, or None if only the form defines the op, as for ex.map_reduce."""
     arguments: tuple[Any, ...]
     options: dict[str, Any]
     form: tuple[Op, ...]
     origin: Origin
     terms: Index | None = None
-    """For a sum of products of the operands: how many roundings lead to one cell."""
+    """For a sum or a product: how many roundings lead to one cell. `checking/` bounds the rounding
+    error with it."""
 
     @property
     def name(self) -> str:
@@ -179,7 +180,7 @@ def constant_tensor(name: str, array: Array) -> Tensor:
 
 
 def run_nodes(graph: Graph, call: Call) -> dict[str, Array]:
-    """Every value of the graph, by name."""
+    """Run the graph, and return every tensor's value by name."""
     arrays = {**graph.constants, **call.arrays}
     for node, sizes in executed(graph.body, arrays, call.sizes):
         arrays[node.name] = node.evaluate(arrays, sizes)

@@ -69,7 +69,8 @@ def _entries(traceback: TracebackType | None) -> Iterator[TracebackType]:
 
 @lru_cache(maxsize=64)
 def _positions(code: CodeType, filename: str) -> list[tuple[int | None, ...]]:
-    """Equal code objects may come from two files, so the cache is keyed by the file's name too."""
+    """The source position of each instruction. `filename` is there only for the cache's key,
+    because equal code objects may come from two files."""
     return list(code.co_positions())
 
 

@@ -48,12 +48,12 @@ class Frame:
     condition: Expr
     carries_writes: bool
     arrays: dict[Any, tuple[Tensor, Tensor]]
-    """Each memory from outside that the body has used: its value before, and its name inside."""
+    """For each outer array that the body has used: its tensor before the region, and inside it."""
     nodes: list[Node | Region[Node]] = field(default_factory=list)
 
     @property
     def may_be_skipped(self) -> bool:
-        """Whether only the data says if a trip runs."""
+        """Whether the body runs under a condition that is not just a test of counters and sizes."""
         return self.condition is not TRUE and claim_of(self.condition) is None
 
 
@@ -63,7 +63,8 @@ class Trace:
     """Whether the function may write to its arguments, and have loops and branches of its own."""
     most_ops: int = limits.OPS
     takes_whole_windows: bool = False
-    """Whether x[p:p + 3] has three cells, for a p that comes from data."""
+    """Whether x[p:p + 3], with p from data, is taken to have length 3 instead of being clipped. The
+    run then stops if the slice leaves its axis."""
     numbers: dict[str, Path] = field(default_factory=dict)
     """The arguments that could be given as plain values, if tracing needs to know them."""
     outermost: list[Node | Region[Node]] = field(default_factory=list)
@@ -80,21 +81,21 @@ class Trace:
 
     definitions: dict[str, Node] = field(default_factory=dict)
     depends: dict[str, list[str | Counter]] = field(default_factory=dict)
-    """For a carried tensor, which no one node defines: all that its value comes from."""
+    """For each carried tensor, the values and counters that it depends on through its region."""
     same_as: dict[str, str] = field(default_factory=dict)
-    """For the name that an array had inside a region that did not write to it: its own name."""
+    """Maps an array's name inside a region that never wrote to it back to its name outside."""
     variables: dict[str, str] = field(default_factory=dict)
     loop_variables: set[Counter] = field(default_factory=set)
     held: dict[Held, str] = field(default_factory=dict)
     spans: dict[str, tuple[int, int]] = field(default_factory=dict)
-    """The least and the greatest value of some integers."""
+    """The least and greatest value of each traced integer whose bounds are known."""
     of_either_dtype: dict[str, Origin] = field(default_factory=dict)
     """Numbers whose dtype in Python would depend on the path taken, and where the paths meet."""
     blamed: Origin | None = None
     may_raise: int = 0
     """How many ops so far can fail when they run, or stand for Python that can."""
     was_formatted: bool = False
-    """Whether a number that might be known was turned into text, as a stand-in."""
+    """Whether a number that could have been known was formatted as a placeholder instead."""
     showed_data: bool = False
     """Whether a value that only the run knows was turned into text."""
     perhaps_python: set[str] = field(default_factory=set)
@@ -104,7 +105,7 @@ class Trace:
 
     @property
     def nodes(self) -> list[Node | Region[Node]]:
-        """Of the innermost open body."""
+        """The nodes of the innermost open region, or of the function if no region is open."""
         return self.frames[-1].nodes if self.frames else self.outermost
 
     @property
@@ -113,11 +114,11 @@ class Trace:
         return ranges_under(self.conditions).assuming(*facts)
 
     def is_inside(self, frames: tuple[Frame, ...]) -> bool:
-        """Whether what was made in these bodies can still be used."""
+        """Whether these frames are all still open, so that values made in them are in scope."""
         return self.frames[: len(frames)] == frames
 
     def knows(self, counters: Iterable[Counter], frames: tuple[Frame, ...] | None = None) -> bool:
-        """Whether all of these have a value here, or in these bodies further out."""
+        """Whether all these counters are in scope in `frames`, which default to the open ones."""
         frames = self.frames if frames is None else frames
         around = {frame.counter for frame in frames}
         nodes = chain(self.outermost, *(frame.nodes for frame in frames))
@@ -148,14 +149,15 @@ class Trace:
             self.variables[tensor] = variable
 
     def counter_name(self, wanted: str) -> str:
-        """One that no loop around here has, and no size that was read from data."""
+        """A name like `wanted` that no enclosing loop's counter, or size read from data, has."""
         return fresh(wanted, {t.name for t in (*(x.counter for x in self.frames), *self.held)})
 
     def resolved(self, name: str) -> str:
         return self.resolved(self.same_as[name]) if name in self.same_as else name
 
     def final_names(self, live: Container[str] | None = None) -> dict[str, str]:
-        """The learner's names first, then op and ordinal: matmul0, exp0, exp1."""
+        """Map each live working name to its final one. The learner's names take priority, and other
+        values are numbered by kind: matmul0, exp0, exp1."""
         live = self.kinds if live is None else live
         names: dict[str, str] = {}
         taken: set[str] = set()
@@ -174,20 +176,21 @@ class Trace:
 
     @contextmanager
     def blaming(self, origin: Origin) -> Iterator[None]:
-        """Record ops as if they were made on another line."""
+        """Within the block, attribute recorded ops to `origin` instead of the current line."""
         before, self.blamed = self.blamed, origin
         yield
         self.blamed = before
 
     def remembered(self, key: Hashable, make: Callable[[], T]) -> T:
-        """What was made for this key earlier, if that is still in scope."""
+        """Memoise `make()` under `key`. It is called again once that value's region closes."""
         if key not in self._memo or not self.is_inside(self._memo[key][1]):
             self._memo[key] = make(), self.frames
         made: T = self._memo[key][0]
         return made
 
     def first_equal(self, name: str, depth: int = 8) -> str:
-        """The first value that was computed in the same way as this one: x > 0, written twice."""
+        """One name for all values that are computed in the same way, such as x > 0 written twice.
+        This is value numbering, and looks `depth` ops back."""
         node = self.definitions.get(name)
         if name not in self._equal and node and node.kind != CARRY and depth:
             names = {x: self.first_equal(x, depth - 1) for x in node.operands}
@@ -217,13 +220,15 @@ def is_certain(nonnegative: Index) -> bool:
 
 
 def only_the_run_can_tell(*indices: Index) -> bool:
-    """Whether the data decides which values these take here: then a bad one may never come up."""
+    """Whether a bound on these indices must be checked at run time: they depend on data, or on a
+    counter in a body that the data may skip, where a bad value may never come up."""
     may_be_skipped = any(frame.may_be_skipped for frame in current().frames)
     return depends_on_data(*indices) or (may_be_skipped and bool(counters_in(*indices)))
 
 
 def require(nonnegative: Index, cause: str, remedy: str = "", text: str = "") -> None:
-    """Refuse now if this cannot hold. If it depends on the sizes, check it at every call."""
+    """Require `nonnegative >= 0`, and refuse at once if that cannot hold. If it depends on the
+    sizes it is checked at every call, and if on the data, when the program reaches this point."""
     if is_certain(nonnegative):
         return None
     if is_certain(-nonnegative - 1):

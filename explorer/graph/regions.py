@@ -39,11 +39,11 @@ class Arm:
     name: str
     frame: Frame
     following: dict[str, str] = field(default_factory=dict)
-    """Each tensor that it carries, and the next value of that."""
+    """Maps each carried tensor's name to the name of its value at the end of the body."""
 
 
 class RegionBuilder:
-    """One loop, or the arms of one branch."""
+    """Records one loop, or the arms of one branch, and adds them to the trace at `finish`."""
 
     def __init__(self, carries_writes: bool = True) -> None:
         self.trace = recording.current()

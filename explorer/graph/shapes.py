@@ -45,12 +45,12 @@ def extents_of(array: Any) -> Shape:
 
 
 def one_or_many(value: Any) -> list[Any]:
-    """NumPy takes 3 for (3,), wherever it takes a shape or some axes."""
+    """The value as a list, since NumPy accepts 3 for (3,) as a shape or as axes."""
     return list(value) if np.iterable(value) else [value]
 
 
 def axes_of(axis: Any, rank: int) -> tuple[int, ...]:
-    """Non-negative axes. None means all of them."""
+    """An axis argument as a tuple of checked, non-negative axes. None means all of them."""
     axes = tuple(map(_whole_axis, range(rank) if axis is None else one_or_many(axis)))
     for one in axes:
         if not -rank <= one < rank:

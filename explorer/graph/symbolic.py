@@ -17,7 +17,8 @@ from explorer.graph.origins import current_origin
 
 
 def refuse(cause: str, remedy: str, obstacle: object = None) -> NoReturn:
-    """Raise, and remember: NumPy sometimes swaps our error for a vaguer one of its own."""
+    """Raise an UnsupportedError, and keep it in the trace, because NumPy sometimes replaces it with
+    a vaguer error. `obstacle` is what `source/` may try to get round."""
     error = UnsupportedError(cause, remedy, current_origin())
     error.obstacle = obstacle
     recording.current().last_refusal = error
@@ -25,7 +26,7 @@ def refuse(cause: str, remedy: str, obstacle: object = None) -> NoReturn:
 
 
 class Symbolic(NDArrayOperatorsMixin):
-    """Python's operators arrive at `__array_ufunc__`, as NumPy's own functions do."""
+    """The base class of stand-ins. Python's operators and NumPy's ufuncs call `__array_ufunc__`."""
 
     description = "a traced value"
     is_element = False

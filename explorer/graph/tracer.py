@@ -55,7 +55,7 @@ class NoSuchAttribute(UnsupportedError, AttributeError):
 
 
 class NoLength(ShapeError, TypeError):
-    """A TypeError too, as NumPy's is, so that np.iterable can tell."""
+    """The error for len() of a rank-0 array. Like NumPy's, it is a TypeError, for np.iterable."""
 
 
 def implements(*functions: object) -> Callable[[Handler], Handler]:
@@ -67,10 +67,10 @@ def implements(*functions: object) -> Callable[[Handler], Handler]:
 
 
 SELECTIONS = "x[mask]"
-"""The key of the op that handles any function of cells that a traced mask has picked."""
+"""The key in HANDLERS for indexing by a traced mask, and for any function of the result."""
 TAKES_SELECTIONS = (operator.setitem,)
 OUT = "out="
-"""The key of the op that stores a function's result in a given array."""
+"""The key in HANDLERS for storing a function's result in its out= array."""
 _signature = cache(inspect.signature)
 
 
@@ -105,7 +105,8 @@ def dispatch(function: Any, *args: Any, **kwargs: Any) -> Any:
 
 
 def _python_operator(ufunc: np.ufunc, reflected: bool = False) -> Callable[..., Any]:
-    """An operator between two Python numbers gives a Python number, unlike the ufunc."""
+    """Make the method for an operator such as +. It does not call the ufunc directly, because an
+    operator between two Python numbers gives a Python number, and the ufunc does not."""
 
     def method(self: Tracer, *others: Any) -> Any:
         operands = (*others, self) if reflected else (self, *others)
@@ -122,7 +123,7 @@ def _in_place(ufunc: np.ufunc) -> Callable[..., Any]:
 
 
 def _as_mask(key: Any) -> Any:
-    """x[np.where(mask)] is x[mask]."""
+    """Replace a key of np.where(mask) by the mask, which picks the same cells."""
     return key.mask if getattr(type(key), "is_nonzero", False) else key
 
 
@@ -136,7 +137,7 @@ class Tracer(Symbolic):
         self.weak = weak
         """Whether NumPy would see a Python number here."""
         self.is_scalar = not tensor.shape
-        """Whether NumPy would see a number, which never changes, and not an array of rank 0."""
+        """Whether NumPy would see an immutable scalar here, rather than an array of rank 0."""
         self.is_number_argument = False
         """Whether it is an argument whose example was a NumPy scalar, which never changes."""
         self.read_only = ""
@@ -152,7 +153,7 @@ class Tracer(Symbolic):
 
     @property
     def tensor(self) -> Tensor:
-        """Its value now."""
+        """The tensor that holds its current value, including writes through other views."""
         tensor: Tensor = self.place.tensor if self.is_number else HANDLERS[Place](self.place)
         return tensor
 
@@ -216,7 +217,7 @@ class Tracer(Symbolic):
         return result
 
     def conj(self) -> Any:
-        """For a real array, NumPy gives back the very same array."""
+        """The complex conjugate. For a real array it shares the array's memory, as in NumPy."""
         if self.dtype.kind == "c":
             return dispatch(operator.call, np.conjugate, self)
         return self.copy() if self.is_scalar else self.copy().viewing(self)

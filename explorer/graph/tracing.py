@@ -136,7 +136,7 @@ class Recording:
 
 
 class Examples:
-    """The arguments that ex.lower was given, taken apart."""
+    """The example arguments of ex.lower, flattened into arrays, numbers and settings by path."""
 
     def __init__(self, fn: Callable[..., Any], given: Sequence[Any], stacks: bool) -> None:
         self.function = function_name(fn)
@@ -227,7 +227,8 @@ def _call(fn: Callable[..., Any], arguments: list[Any], current: recording.Trace
 
 
 def _after_the_return(read: Callable[[], Tensor], memory: AliasedMemory | None) -> Tensor:
-    """The current line is the caller's, so an error gets that of the write at fault, or none."""
+    """Call `read` once the function has returned. The current line is then the caller's, so an
+    error is attributed to the write that made the memory stale, or to no line."""
     try:
         return read()
     except ExplorerError as error:
@@ -236,7 +237,8 @@ def _after_the_return(read: Callable[[], Tensor], memory: AliasedMemory | None) 
 
 
 def _require_unchanged(before: dict[Path, Any], arguments: list[Any], names: list[str]) -> None:
-    """A call of the C changes arrays, and not the lists and dicts that hold them."""
+    """Refuse a function that adds, removes or replaces an item of a list or dict argument. The
+    compiled code can write to arrays, but not to the containers that hold them."""
     after = leaves(arguments)
     for path in {**before, **after}:
         if before.get(path, before) is not after.get(path, after):
@@ -249,7 +251,7 @@ def _require_unchanged(before: dict[Path, Any], arguments: list[Any], names: lis
 
 @dataclass
 class _Results:
-    """The tensors that the graph gives. The final values of the written arguments come first."""
+    """Collects the names of the graph's results. The written arguments' final values come first."""
 
     names: list[str]
     written: list[AliasedMemory]

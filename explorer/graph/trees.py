@@ -37,7 +37,7 @@ def leaves(tree: Any, is_leaf: IsLeaf = lambda path, value: False) -> dict[Path,
 
 
 def skeleton(tree: Any, is_leaf: IsLeaf = lambda path, value: False) -> Any:
-    """Equal for two trees that are nested alike."""
+    """The tree with None for every leaf, so that two trees that are nested alike compare equal."""
     return mapped(tree, lambda path, leaf: None, is_leaf)
 
 

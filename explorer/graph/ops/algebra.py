@@ -45,7 +45,7 @@ def cross(
 
 @implements(np.kron)
 def kron(a: Any, b: Any) -> Any:
-    """Each axis of the result is an axis of a and one of b, merged."""
+    """The Kronecker product: multiply a and b with their axes interleaved, then merge pairs."""
     given = [without_weakness(x) for x in (a, b)]
     rank = max(x.ndim for x in given)
     if not all(x.ndim for x in given):
@@ -57,7 +57,7 @@ def kron(a: Any, b: Any) -> Any:
 
 @implements(np.linalg.matrix_power)
 def matrix_power(a: Any, n: int) -> Any:
-    """By repeated squaring, in NumPy's order."""
+    """Raise a matrix to a power by repeated squaring, multiplying in the same order as NumPy."""
     square, count = without_weakness(a), operator.index(n)
     rule(
         square.ndim >= 2 and square.extents[-1] == square.extents[-2],
@@ -80,7 +80,7 @@ def matrix_power(a: Any, n: int) -> Any:
 
 @implements(np.polyval)
 def polyval(p: Any, x: Any) -> Any:
-    """By Horner's rule, with a step for each coefficient."""
+    """Evaluate a polynomial by Horner's rule, unrolled into one step for each coefficient."""
     point = without_weakness(x)
     value: Any = np.zeros_like(point)
     for coefficient in without_weakness(p):

@@ -72,7 +72,8 @@ def setitem(target: Tracer, key: Any, value: Any) -> None:
 
 
 def _is_written_already(y: Tracer, picked: Selection, value: Tracer) -> bool:
-    """Python runs y[k] += v as part = y[k]; part += v; y[k] = part. The last step moves nothing."""
+    """Whether `value` is the view y[k] itself, so that y[k] = value has nothing to copy. Python
+    runs y[k] += v as part = y[k]; part += v; y[k] = part, which ends with such an assignment."""
     view, trace = value.place.view, recording.current()
     if not view or view.parent is not y.place or picked.shape != value.extents:
         return False
@@ -86,8 +87,9 @@ def _is_written_already(y: Tracer, picked: Selection, value: Tracer) -> bool:
 
 
 def _copies_cleanly(value: Tracer, y: Tracer, picked: Selection) -> bool:
-    """NumPy copies one run of cells to another with no buffer between. That is safe if they step
-    alike, or in opposite directions, or if no cell is in both at different places."""
+    """Whether a 1-D assignment between views of one array is sure to read each cell before
+    overwriting it. NumPy uses no temporary buffer for that, which is safe if the strides are equal
+    or of opposite sign, or if no cell is in both views at different positions."""
     if all(extent == 1 for extent in value.extents):
         return True
     if value.memory is not y.memory:
@@ -135,7 +137,7 @@ def at(ufunc: np.ufunc, target: Any, key: Any, *values: Any) -> None:
 
 @implements(np.ufunc.__call__)
 def with_out(ufunc: np.ufunc, method: str, *inputs: Any, targets: Any, **options: Any) -> Any:
-    """np.add(a, b, out=y), and y += v, which is np.add(y, v, out=y)."""
+    """Record a ufunc call with out=, such as np.add(a, b, out=y), and store its results."""
     checked = [None if target is None else _writable(target) for target in targets]
     chosen = options.pop("where", True) if method == "__call__" else True
     made = dispatch(np.ufunc, ufunc, method, *inputs, **options)
@@ -155,7 +157,7 @@ def in_place_operator(ufunc: np.ufunc, target: Tracer, other: Any) -> Any:
 
 @implements(OUT)
 def stored_in(target: Any, result: Any) -> Tracer:
-    """The out= of a function that is not a ufunc."""
+    """Store the result of a function that is not a ufunc in its out= array."""
     y = _writable(target)
     if result.dtype != y.dtype:
         refuse(

@@ -41,7 +41,7 @@ from explorer.structured.ir import Check, Op, Role, loops_over, symbols_of
 BLOCK = 65_536
 """NumPy adds up a histogram's weights this many at a time, and then adds up the blocks."""
 FEW_EDGES = 16
-"""Up to this many, comparing a value with every edge is simpler than searching, and as fast."""
+"""The most edges that are each compared with a value. For so few, a search is no faster."""
 
 
 def _clamped(index: Tracer, cell: Subscripts, length: Index) -> Index:
@@ -49,7 +49,7 @@ def _clamped(index: Tracer, cell: Subscripts, length: Index) -> Index:
 
 
 def _look_up(table: Tracer, index: Tracer) -> Any:
-    """table[index], with the nearer end for an index that is outside. So it needs no check."""
+    """table[index], with the index clamped into range, so that it needs no bounds check."""
     nest = fill(index.extents, lambda cell: table.at([_clamped(index, cell, table.extents[0])]))
     return record("take", np.take, [table, index], {"mode": "clip"}, index.extents, nest)
 
@@ -61,7 +61,7 @@ def _totals(index: Any, weights: Any = None, *, length: int) -> Any:
 
 
 def _tally(index: Tracer, weights: Tracer | None, length: Index, *checks: Check) -> Any:
-    """For each bin, the sum of the weights whose index names it, or else how many indices do."""
+    """Record a bincount: for each bin, the sum of its weights, or its count if there are none."""
     loops = loops_over((), index.extents, Role.UPDATE)
     point = symbols_of(loops)
     weight = const(1, INT64) if weights is None else weights.at(point)
@@ -191,7 +191,8 @@ def histogram(
 
 
 def _in_given_bins(x: Tracer, edges: Tracer, weights: Any) -> Any:
-    """As in NumPy, a bin holds the difference between the running totals at its two edges."""
+    """The histogram's totals for explicit edges. As in NumPy, a weighted bin is computed as the
+    difference between the running totals at its two edges."""
     recording.require(edges.extents[0] - 1, "There are no edges.", "Give at least two.")
     _require_ascending(edges, "The edges of the bins")
     rank = _rank(edges[:-1], x, counts_ties=True)
@@ -242,7 +243,8 @@ def _in_equal_bins(x: Tracer, bins: int, limits: Any, weights: Any) -> tuple[Any
 
 
 def _tally_by_blocks(index: Tracer, weights: Tracer, length: int) -> Any:
-    """Each block is summed in double precision, and then rounded to the weights' dtype."""
+    """The weighted total of each bin, rounded as NumPy's is: each BLOCK of values is summed in
+    double precision and rounded to the weights' dtype, and then the blocks are added."""
     wide = weights.astype(np.result_type(weights.dtype, np.float64), copy=False)
     blocks = index.shape[0] // BLOCK + 1
     start = generate(index.shape, lambda i: i // BLOCK * length, np.int64)

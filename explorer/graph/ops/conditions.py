@@ -50,7 +50,7 @@ def array_equal(a1: Any, a2: Any, equal_nan: bool = False) -> Any:
 
 @implements(np.select)
 def select(condlist: Any, choicelist: Any, default: Any = 0) -> Any:
-    """The first condition that holds wins, so it is applied last."""
+    """np.select as a chain of np.where. The first true condition wins, so it is applied last."""
     conditions = [without_weakness(condition) for condition in condlist]
     choices = [as_argument(choice) for choice in (*choicelist, default)]
     rule(

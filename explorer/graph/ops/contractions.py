@@ -52,12 +52,14 @@ def _extents(
 
 
 def _goes_to_blas(kind: str, operands: Sequence[Tracer]) -> bool:
-    """Whether NumPy gives it to BLAS as np.dot does. tensordot first reshapes to two axes."""
+    """Whether NumPy computes this contraction by np.dot's BLAS path, which takes at most two axes.
+    tensordot always does, because it reshapes to two axes first."""
     return kind == "tensordot" or (kind in ("dot", "inner") and all(x.ndim <= 2 for x in operands))
 
 
 def _unless_scaled_by_zero(term: Expr, operands: Sequence[Tracer], factors: list[Expr]) -> Expr:
-    """One number times several is BLAS's axpy, which for 0 gives zeros and reads no NaN."""
+    """Make the term 0 where one operand is a single zero and the other has several elements. NumPy
+    gives that case to BLAS's axpy, which returns zeros even if the other operand holds NaN."""
     for scale, other, factor in zip(operands, reversed(operands), factors, strict=True):
         lengths = [n for n in other.extents if n != 1]
         if all(n == 1 for n in scale.extents) and lengths and other.dtype.kind in "fc":
@@ -78,7 +80,8 @@ def contract(
     dtype: Any = None,
     **options: Any,
 ) -> Tracer:
-    """An axis of extent 1 broadcasts if its label is stretchy."""
+    """Record a sum of products. `labels` names each operand's axes, `kept` names the result's, and
+    all other labels are summed over. An axis of extent 1 broadcasts if `stretchy(label)`."""
     operands = [argument for argument in arguments if isinstance(argument, Tracer)]
     extents = _extents(kind, operands, labels, stretchy)
     summed = [label for label in extents if label not in kept]
@@ -175,7 +178,7 @@ def tensordot(a: Any, b: Any, axes: Any = 2) -> Tracer:
 
 
 def _expand(term: str, rank: int, ellipsis: Sequence[str]) -> list[str]:
-    """A term's letters, with those that its ... stands for."""
+    """One letter for each axis of an einsum term, taking those for its ... from `ellipsis`."""
     before, dots, after = term.partition("...")
     hidden = rank - len(before + after)
     if set(before + after) - set(string.ascii_letters):

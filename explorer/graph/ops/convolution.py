@@ -38,7 +38,7 @@ def correlate(a: Any, v: Any, mode: str = "valid") -> Tracer:
 
 
 def _stretch(mode: str, n: Index, m: Index, is_correlation: bool) -> tuple[Index, Index]:
-    """Where the result starts in the full one, and its length."""
+    """The offset of this mode's result within the "full" result, and its length."""
     shorter, longer = Min(n, m), Max(n, m)
     if mode == "full":
         return ZERO, n + m - 1

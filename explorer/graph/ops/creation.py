@@ -91,7 +91,8 @@ def generate(shape: Any, fn: Callable[..., Any], dtype: Any) -> Any:
 
 
 def constant(array: Any) -> Any:
-    """The array, as a constant that traced values can index and that ops are recorded on."""
+    """Make the array a traced constant, so that traced values can index it and ops on it are
+    recorded. Outside a trace, return a plain copy."""
     if not recording.is_tracing():
         return plain_array(array, "this constant")
     return separate(tensor_of(array))

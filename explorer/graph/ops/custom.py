@@ -55,7 +55,7 @@ class Reducer:
 
 @dataclass(frozen=True)
 class OnTuples:
-    """A reducer's functions, on states that are always tuples."""
+    """Wraps a Reducer so that its state is always a tuple, even if it is one number."""
 
     given: Reducer
 
@@ -147,7 +147,8 @@ def _require_self_contained(bodies: Sequence[Expr], parameters: State) -> None:
 
 
 def _traced(folding: OnTuples, dtype: DType) -> reducers.ScalarReducer:
-    """Call the learner's functions once, so that every later use is a substitution."""
+    """Trace the learner's step and merge into a ScalarReducer. Later uses substitute into the
+    traced expressions, and do not call the functions again."""
     element = Var(loop_symbol("%x"), dtype)
     starts = [operand_of(start) for start in folding.start]
     dtypes = settled_dtypes(starts, lambda state: folding.step(state, Element(element)))

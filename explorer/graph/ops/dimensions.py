@@ -76,7 +76,8 @@ class Dimensions:
     def operand_cell(
         self, point: Subscripts, indices: Tracer, rank: int, start: Callable[[Index, int], Index]
     ) -> Subscripts:
-        """Where a point of the result or the updates lands. `start` bounds a loaded index."""
+        """The operand's subscripts for one point of a gather's result or a scatter's updates.
+        `start(index, axis)` may clamp each start that is loaded from the indices."""
         picked = [s for axis, s in enumerate(point) if axis not in self.window]
         cell = [ZERO] * rank
         for component, axis in enumerate(self.starts):
@@ -92,7 +93,7 @@ class Dimensions:
 
 
 def signed_indices(indices: Any) -> Tracer:
-    """A uint64 past the range of int64 is still far too large, not negative."""
+    """The indices as a traced array, with uint64 capped so that none turns negative as int64."""
     index = index_array(indices)
     return index.clip(max=2**62) if index.dtype == np.uint64 else index
 
@@ -100,7 +101,7 @@ def signed_indices(indices: Any) -> Tracer:
 def parse(
     given: Mapping[str, Any], names: Mapping[str, str], operand: Shape, indices: Shape
 ) -> Dimensions:
-    """Apply the shape rules that gather and scatter have in common."""
+    """Read the dimension numbers, and check the shape rules that gather and scatter share."""
     known = [*names.values(), "index_vector_dim", *PROMISES]
     for name in given:
         rule(name in known, f"There is no dimension number {name}.", f"Use {', '.join(known)}.")

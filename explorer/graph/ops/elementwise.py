@@ -46,14 +46,14 @@ UFUNC_METHODS: dict[tuple[np.ufunc, str], Any] = {
 
 
 def as_argument(value: Any) -> Any:
-    """A number stays a literal. Anything else becomes a traced array."""
+    """Prepare an op's argument: a plain number stays a literal, and anything else is traced."""
     if isinstance(value, np.generic):
         return typing.supported(value.dtype, "this number").type(value)
     return value if isinstance(value, Number) else tensor_of(value)
 
 
 def as_ufunc_result(value: Any) -> Tracer:
-    """A ufunc gives a scalar at rank 0, where np.where and np.full give an array."""
+    """Mark a result of rank 0 as a scalar, as a ufunc's is. np.where and np.full give arrays."""
     result = tensor_of(value)
     result.is_scalar = result.ndim == 0
     return result
@@ -67,7 +67,8 @@ def _operand(argument: Any, cell: Subscripts, shape: Subscripts) -> Any:
 
 
 def _any_element(argument: Any) -> Any:
-    """For what depends only on its dtype, or on a value of rank 0."""
+    """The argument's first element as a scalar operand, for callers that need only its dtype, or
+    its value if it has rank 0."""
     shape = argument.extents if isinstance(argument, Tracer) else ()
     return _operand(argument, (ZERO,) * len(shape), shape)
 
@@ -90,7 +91,8 @@ def elementwise(
 
 
 def ufunc_checks(name: str, operands: Sequence[Operand], is_empty: bool) -> list[Check]:
-    """NumPy raises on a Python integer that does not fit, and on a negative integer exponent."""
+    """Run-time checks for the errors that a ufunc raises: a Python integer that does not fit the
+    dtype, and a negative integer exponent. A negative literal exponent raises at once."""
     dtypes = typing.loop_dtypes(name, operands)
     checks = []
     if name not in COMPARISONS:
@@ -111,7 +113,8 @@ def ufunc_checks(name: str, operands: Sequence[Operand], is_empty: bool) -> list
 
 
 def must_fit(operand: Any, dtype: DType, may_pass: str = "") -> list[Check]:
-    """The check of a Python integer that only a run will know. It may pass the "low" or "high"."""
+    """A run-time check that a traced Python integer fits in `dtype`, or [] if none is needed.
+    `may_pass` names a bound, "low" or "high", that it is allowed to exceed."""
     narrows = dtype.kind in "iu" and dtype != np.int64
     if not (narrows and isinstance(operand, Weak) and isinstance(operand.expr, Load)):
         return []
@@ -126,7 +129,7 @@ def limits_of(dtype: DType) -> tuple[sympy.Integer, sympy.Integer]:
 
 
 def _is_square_root(ufunc: np.ufunc, inputs: Sequence[Any]) -> bool:
-    """NumPy computes array ** 0.5 as a square root, which differs from pow at -inf."""
+    """Whether this is x ** 0.5. For an array NumPy uses sqrt, which differs from pow at -inf."""
     return ufunc is np.power and isinstance(inputs[1], float | np.floating) and inputs[1] == 0.5
 
 
@@ -141,7 +144,7 @@ def _for_result_dtype(name: str, inputs: Sequence[Any], wanted: DType) -> Sequen
 
 
 def _converted(argument: Any, dtype: DType) -> Any:
-    """As a ufunc converts it: a Python integer must fit."""
+    """Convert an argument to `dtype` as a ufunc does, which requires a Python integer to fit."""
     if not isinstance(argument, Tracer):
         literal = typing.cast(_any_element(argument), dtype)
         assert isinstance(literal, Const)
@@ -194,7 +197,8 @@ def ufunc_call(ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> An
 
 @implements(operator.call)
 def python_operator(ufunc: np.ufunc, *inputs: Any) -> Any:
-    """Between Python numbers, an operator follows Python's rules and gives a Python number."""
+    """Record an operator, such as a + b. Between Python numbers it follows Python's rules rather
+    than the ufunc's, and gives a Python number."""
     if len(inputs) != ufunc.nin:
         refuse(
             "pow with a modulus cannot be traced.",
@@ -232,13 +236,15 @@ def python_operator(ufunc: np.ufunc, *inputs: Any) -> Any:
 
 
 def _multiply_scalars(*factors: Any) -> Any:
-    """Scalars round a complex product otherwise than arrays do, and z * z + c magnifies that."""
+    """Multiply as NumPy scalars, not as arrays. The two round a complex product differently, and
+    iterating z * z + c magnifies the difference."""
     a, b = (x[()] if isinstance(x, np.ndarray) else x for x in factors)
     return a * b
 
 
 def _complex_power_shortcut(base: Any, exponent: Any) -> np.ufunc | None:
-    """On a complex array, ** with these Python numbers is another ufunc, which rounds otherwise."""
+    """The ufunc that NumPy uses for a complex array ** -1 or ** 0.5, or None for any other power.
+    It rounds differently from np.power."""
     if (
         getattr(base, "is_scalar", True)
         or base.dtype.kind != "c"
@@ -298,7 +304,7 @@ def clip(
 
 
 def _astype(x: Any, dtype: DType) -> Any:
-    """Without NumPy's warning that an imaginary part is dropped."""
+    """Convert x to `dtype`, without NumPy's warning when an imaginary part is dropped."""
     return np.asarray(np.real(x) if dtype.kind in "iuf" else x).astype(dtype)
 
 

@@ -32,7 +32,7 @@ def require_integers(indices: Any) -> None:
 
 
 def require_fits(index: Shape, other: Shape, what: str, free_axis: int | None = None) -> None:
-    """The index tensor may be smaller than the other one, but never larger."""
+    """Require equal ranks, and that the index is no longer than `other` except on `free_axis`."""
     shapes = f"The index {shape_text(index)} and {what} {shape_text(other)}"
     rule(len(index) == len(other), f"{shapes} differ in rank.", "Nothing broadcasts here.")
     for axis, (own, available) in enumerate(zip(index, other, strict=True)):

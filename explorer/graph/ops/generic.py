@@ -148,7 +148,7 @@ def _checked(index_map: Map, what: str, given: str) -> Map:
 
 
 def _write_map(write: Map | None, outputs: int, names: str) -> Map:
-    """A write map may take every loop, or the output loops alone."""
+    """The learner's write map, which may take just the output loops, as a map of all loops."""
     if write is None:
         return lambda *point: point[:outputs]
     checked = _checked(write, "write map", f"the loops ({names}), or the output loops alone")
@@ -222,7 +222,7 @@ def _require_exact_cover(nest: Nest, result: Tensor) -> None:
 
 
 def require_safe(nest: Nest) -> None:
-    """Refuse a read of the learner's that leaves its tensor."""
+    """Refuse the nest if one of the learner's index maps can read outside its tensor."""
     trace = recording.current()
     names = trace.final_names()
     tensors = {

@@ -27,7 +27,7 @@ from explorer.structured.ir import Check
 def within(
     x: Tracer, low: Index, high: Index, cause: str, remedy: str, is_limit: bool = False
 ) -> Check:
-    """The op that stops the run unless every element of x lies in low..high."""
+    """A check that stops the run unless every element of x lies in low..high."""
     error = BeyondLimit if is_limit else DomainError
     guard = Guard(low, high, "value", cause, current_origin(), error, remedy, is_flag=False)
     return Check(RESULT, x.tensor.name, guard)
@@ -36,7 +36,8 @@ def within(
 def fail_if(
     flag: Any, subject: str, cause: str, remedy: str, error: type[ExplorerError] = DomainError
 ) -> None:
-    """`subject` is a few words for the C's comments, such as "an empty selection"."""
+    """Record a check that stops the run if any element of `flag` is true. `subject` is a few words
+    for the comments in the C, such as "an empty selection"."""
     if flag is False:
         return
     test = tensor_of(flag)

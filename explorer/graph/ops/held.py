@@ -22,7 +22,7 @@ from explorer.structured.ir import ANY_INTEGER, Bind
 
 
 def whole_number(value: Any) -> Tracer:
-    """A value that Python would take as an index, or a refusal."""
+    """The value as a traced integer of rank 0. Anything else is refused."""
     number = tensor_of(value)
     cause = f"A whole number is needed here, not {number.tensor.type_text}."
     rule(number.ndim == 0 and number.dtype.kind in "iu", cause, "Convert one number with int().")
@@ -30,7 +30,8 @@ def whole_number(value: Any) -> Tracer:
 
 
 def held(value: Tracer, wanted: str, within: Progression = ANY_INTEGER) -> Index:
-    """The number as a size. One outside the range is pulled back into it."""
+    """Bind a traced integer to a symbol that shapes and subscripts can use, and return the symbol.
+    The value is clamped to the range `within`."""
     trace, source = recording.current(), value.tensor.name
 
     def bound() -> Index:

@@ -81,7 +81,8 @@ def _normalised(key: Any) -> Any:
 
 
 def _loaded(key: Any) -> Tracer:
-    """An index that the program reads when it runs. One that is written twice is read once."""
+    """The key as a traced index, which is loaded at run time. In imperative tracing, scalar indices
+    that are computed in the same way share one value."""
     index, trace = index_array(key), recording.current()
     if index.is_scalar and trace.is_imperative:
         name = trace.first_equal(index.tensor.name)
@@ -90,7 +91,7 @@ def _loaded(key: Any) -> Tracer:
 
 
 def _without_masks(keys: tuple[Any, ...], x: Tracer) -> Iterator[Any]:
-    """A mask that is a plain array picks cells that are known now."""
+    """Yield the keys, with each untraced boolean mask replaced by its np.nonzero index arrays."""
     masks = {n: np.asarray(k) for n, k in enumerate(keys) if is_plain_mask(k)}
     widths = [
         masks[n].ndim if n in masks else int(k is not None and k is not ...)
@@ -134,12 +135,12 @@ def _per_axis(keys: list[Any], x: Tracer) -> Iterator[tuple[int, Any]]:
 
 @dataclass(frozen=True)
 class Selection:
-    """The cells of x that a key picks. Reading them and updating them share this."""
+    """The cells of x that a key picks, as a shape and an index map. Reads and updates share it."""
 
     keys: tuple[Any, ...]
     shape: Shape
     source: Callable[[Subscripts], Subscripts]
-    """From a cell of x[key] to its cell of x."""
+    """Maps the subscripts of a cell of x[key] to its subscripts in x."""
     checks: list[Check]
 
     @property

@@ -62,7 +62,7 @@ def _pairs(value: Any, rank: int, what: str) -> list[tuple[Any, Any]]:
 
 
 def _mirrored(j: Index, extent: Index, reach: Sequence[Index], mode: str) -> Index:
-    """Position j of an axis that is continued past both ends."""
+    """The index to read for position j, which may lie in the padding, under a non-constant mode."""
     if mode == "edge" or extent == 1:
         return Clamp(j, 0, extent - 1)
     repeated = int(mode == "symmetric")
@@ -107,7 +107,7 @@ def pad(array: Any, pad_width: Any, mode: Any = "constant", *, constant_values: 
         return Const(np.pad(np.zeros(1, x.dtype), (1, 0), constant_values=value)[0])
 
     def filled(cell: Subscripts) -> Expr:
-        """Later axes are padded later, so they own the corners."""
+        """One cell of a constant pad. In a corner the last padded axis's fill wins, as in NumPy."""
         fills = [tuple(map(filler, pair)) for pair in _pairs(constant_values, x.ndim, "fill")]
         shifted = [s - low for s, (low, _) in zip(cell, widths, strict=True)]
         inside = {n: InRange(cell[n], widths[n][0], widths[n][0] + x.extents[n]) for n in padded}
@@ -153,7 +153,7 @@ def concatenate(arrays: Any, axis: int | None = 0, *, dtype: Any = None) -> Trac
     shape = (*first.extents[:along], total, *first.extents[along + 1 :])
 
     def chain(cell: Subscripts) -> Expr:
-        """The last input that starts at or before the cell wins."""
+        """One cell of the result, selected from the last input that starts at or before it."""
         value: Expr | None = None
         for part, offset in zip(parts, offsets, strict=True):
             if part.extents[along] != 0:

@@ -38,7 +38,8 @@ MOST_TRIPS: ContextVar[int] = ContextVar("most_trips", default=limits.ELEMENTS)
 
 @contextmanager
 def few_trips(most: int) -> Iterator[None]:
-    """Cut every literal number of trips short, traced or not. `check()` shrinks a program so."""
+    """Within the block, cap each ex.loop with a literal trip count at `most` trips, traced or not.
+    `check()` uses this to shrink a program."""
     token = MOST_TRIPS.set(most)
     try:
         yield

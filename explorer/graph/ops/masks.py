@@ -42,7 +42,7 @@ CELL_BY_CELL = (np.where, np.clip, np.astype, np.round, np.around, np.copy, np.r
 
 
 class Picked(Symbolic):
-    """The cells of `cells` under a mask, which covers its axes from `axis` on."""
+    """The stand-in for x[mask]. `cells` is all of x, and `mask` covers axes from `axis` on."""
 
     description = "a selection by a traced mask"
     is_selection = True
@@ -77,7 +77,7 @@ class Picked(Symbolic):
         return is_equal and self.ndim - self.axis - 1 == axes_behind
 
     def lined_up(self, operand: Any) -> Any:
-        """Another operand, with axes that match those of the whole cells."""
+        """Make an operand that is paired with x[mask] broadcast against all of x instead."""
         behind = self.ndim - self.axis - 1
         if isinstance(operand, Picked):
             if not operand.is_under(self.mask, behind):
@@ -108,7 +108,7 @@ class Picked(Symbolic):
         return getattr(np, name)(self) if name in ("real", "imag") else refuse_shape()
 
     def __getitem__(self, key: Any) -> Any:
-        """x[mask][:, 0] leaves the picked axis alone."""
+        """Index the axes after the masked one, as in x[mask][:, 0]. Any other key is refused."""
         keys = key if isinstance(key, tuple) else (key,)
         is_simple = all(k is None or isinstance(k, int | slice) for k in keys)
         if self.axis or not is_simple or not is_whole_axis(keys[0]):
@@ -151,7 +151,8 @@ def refuse_shape() -> NoReturn:
 
 
 def apart(x: Tracer, keys: tuple[Any, ...]) -> tuple[Tracer, tuple[Any, ...]]:
-    """x[i, mask] is x[i][mask]: a view, and a key that has only the mask and whole axes."""
+    """Split x[i, mask] into the view x[i] and a key of only the mask and whole axes. If there is
+    nothing to split off, or the key cannot be split, return x and the key unchanged."""
     masks = [n for n, key in enumerate(keys) if is_traced_mask(key)]
     others = [key for key in keys if not is_traced_mask(key)]
     if len(masks) > 1 or all(key is ... or is_whole_axis(key) for key in others):
@@ -176,7 +177,7 @@ def _pick(x: Tracer, key: Any) -> Picked:
 
 
 def _as_it_is_now(x: Tracer) -> Tracer:
-    """A selection is a copy, which later writes to x do not reach."""
+    """A snapshot of x's current value. x[mask] is a copy, which later writes must not reach."""
     return Tracer(x.tensor)
 
 

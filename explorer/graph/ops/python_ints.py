@@ -24,7 +24,8 @@ from explorer.graph.tracer import Tracer
 
 Span = tuple[int, int]
 LARGEST = 9.2e18
-"""A little under 2**63, which leaves room for rounding and for the steps of a count."""
+"""The magnitude at which the run stops. It is a little under 2**63, to leave room for rounding and
+for unchecked small increments."""
 SMALL_STEP = 2**20
 GROWING: dict[np.ufunc, Callable[[Any, Any], Any]] = {
     np.add: lambda a, b: a + b,
@@ -52,7 +53,8 @@ def is_one_integer(value: Any) -> bool:
 
 
 def require_as_python(ufunc: np.ufunc, operands: Sequence[Any], result: Tracer) -> None:
-    """After an operator, stop the run where Python's own numbers would give something else."""
+    """Record checks that stop the run where an operator would differ from Python's, as on division
+    by zero or overflow past 64 bits."""
     trace = recording.current()
     if not result.weak:
         _require_no_narrowing(ufunc, operands, result)
@@ -78,7 +80,8 @@ def require_as_python(ufunc: np.ufunc, operands: Sequence[Any], result: Tracer) 
 
 
 def _require_no_narrowing(ufunc: np.ufunc, operands: Sequence[Any], result: Tracer) -> None:
-    """min(pixel, 100) * 3 wraps around if the uint8 was the less, and does not if the 100 was."""
+    """Stop the run if a narrow integer result overflows, and its operand may really be a Python
+    int. min(pixel, 100) * 3 wraps around if the uint8 is the smaller, but not if the 100 is."""
     perhaps = recording.current().perhaps_python
     strong = [x for x in operands if not isinstance(x, int | float) and not getattr(x, "weak", 0)]
     if not perhaps or not all(
@@ -100,7 +103,8 @@ def _require_no_narrowing(ufunc: np.ufunc, operands: Sequence[Any], result: Trac
 
 
 def may_be_negative(exponent: Any) -> bool:
-    """For an exponent that an argument or a loop's counter decides."""
+    """Whether a traced integer exponent has known bounds that include negative values, in
+    imperative tracing. An exponent -n with n from an argument is refused, so that n gets fixed."""
     if not isinstance(exponent, Tracer) or exponent.dtype.kind != "i":
         return False
     made_by = exponent.recorded_in.definitions.get(exponent.tensor.name)

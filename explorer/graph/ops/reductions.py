@@ -73,7 +73,7 @@ class Axes:
 
 
 def mask_for(x: Tracer, where: Any) -> Any:
-    """The cells that where= keeps, in the shape of x."""
+    """The where= mask, checked and broadcast to the shape of x."""
     mask = without_weakness(where)
     rule(mask.dtype.kind == "b", f"where= has dtype {mask.dtype}.", "Give bools, as in x != 0.")
     require_broadcast(mask.extents, x.extents)
@@ -83,7 +83,7 @@ def mask_for(x: Tracer, where: Any) -> Any:
 def _masked_reduction(
     kind: str, x: Tracer, mask: Any, axis: Any, keepdims: bool, dtype: Any, initial: Any
 ) -> Tracer:
-    """A cell that is left out counts as the value that the reduction leaves no trace of."""
+    """A reduction with where=. Cells that are left out become the reduction's identity."""
     if kind == "mean":
         result = _result_dtype(np.mean, x, dtype)
         total = _masked_reduction("sum", x, mask, axis, keepdims, result, None)

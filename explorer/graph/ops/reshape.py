@@ -43,7 +43,8 @@ def _row_major_only(order: str) -> None:
 
 
 def _matching_groups(old: Shape, new: Shape) -> Iterator[tuple[list[int], list[int]]]:
-    """The shortest runs of axes that hold the same cells in both shapes."""
+    """Yield the shortest runs of old and new axes that hold the same cells, ignoring extents of 1.
+    For (2, 3, 4) to (6, 4), they are ([0, 1], [0]) and ([2], [1])."""
 
     def first_match(old_axes: list[int], new_axes: list[int]) -> tuple[list[int], list[int]]:
         for old_count in range(1, len(old_axes) + 1):
@@ -118,7 +119,8 @@ def reshape(a: Any, shape: Any, order: str = "C", *, copy: bool | None = None) -
 
 
 def _view_if_contiguous(result: Tracer, x: Tracer) -> Tracer:
-    """NumPy gives a view if the cells of x follow one another in memory, and may copy if not."""
+    """Mark the result as a view of x if x is contiguous in row-major order. Otherwise NumPy may
+    copy, so mark it as perhaps sharing memory with x."""
     loops = loops_over(x.extents)
     cell, whole = symbols_of(loops), x.memory.whole.tensor.shape
     offset = linearize(x.place.in_whole(cell), whole) - linearize(cell, x.extents)

@@ -70,7 +70,8 @@ def _form(
     combine: Any,
     target: Callable[[Subscripts], tuple[Subscripts, Expr]],
 ) -> tuple[Nest, Nest]:
-    """`target` gives an update's cell, and whether the update applies."""
+    """A scatter's two nests: one copies x, and one applies the updates in order. `target` gives an
+    update's cell, and the condition under which it applies."""
     loops = loops_over((), extents, Role.UPDATE)
     cell, applies = target(symbols_of(loops))
     current = Var(loop_symbol("current"), x.dtype)
@@ -100,7 +101,8 @@ def combining(
 
 
 def _meaning(definition: Callable[..., Any], combine: Any) -> Callable[..., Any] | None:
-    """A combiner of the learner's may close over traced values, so it cannot be called again."""
+    """The reference function that evaluates this scatter, or None for a learner's own combiner,
+    which may close over traced values and so cannot be called again."""
     if not isinstance(combine, str):
         return None
     return lambda *args, combine, **options: definition(
@@ -186,7 +188,8 @@ def scatter(operand: Any, indices: Any, updates: Any, combine: Any = "replace", 
     values = without_weakness(updates)
 
     def without_overflow(start: Index, axis: int) -> Index:
-        """A start this far out is skipped either way, and adding an offset cannot overflow."""
+        """Clamp a window's start to ±extent, so that adding an offset cannot overflow. An update
+        that starts further out is skipped either way."""
         return start if axis in numbers.dropped else Clamp(start, -extents[axis], extents[axis])
 
     def target(point: Subscripts) -> tuple[Subscripts, Expr]:

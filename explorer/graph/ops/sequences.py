@@ -47,7 +47,7 @@ def arange(start: Any = 0, stop: Any = None, step: Any = None, dtype: Any = None
 
 
 def _known_now(number: Any) -> Any:
-    """A number that decides a shape must have a value while tracing."""
+    """The argument as a plain number. It decides a shape, so a traced one is refused."""
     if not isinstance(number, Tracer):
         return number
     return float(number) if number.dtype.kind == "f" else operator.index(number)
@@ -63,7 +63,7 @@ def linspace(
     dtype: Any = None,
     axis: int = 0,
 ) -> Any:
-    """The same roundings as NumPy's, in the same order, so the same bits."""
+    """np.linspace, with NumPy's arithmetic in NumPy's order, so that the results match exactly."""
     (count,) = map(public, shape_of(num, "number of samples"))
     ends = [x if type(x) in (int, float, complex) else tensor_of(x) for x in (start, stop)]
     inexact = np.result_type(np.result_type(*ends), 1.0)

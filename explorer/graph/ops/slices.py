@@ -61,7 +61,7 @@ class SliceRange(NamedTuple):
 
 
 def position_of(position: Index, extent: Index, axis: int) -> Index:
-    """An integer subscript, counted from the front."""
+    """Require an integer subscript to be in bounds, and return it with a negative one wrapped."""
     if counters_in(position, extent):
         return _moving_position(position, extent, axis)
     from_front = position + extent if recording.is_certain(-position - 1) else position
@@ -161,7 +161,8 @@ def _moving_slice(ends: list[Index | None], step: int, extent: Index) -> SliceRa
 
 
 def _loaded_slice(first: Any, last: Any, step: int, extent: Index) -> SliceRange:
-    """Each end is wrapped and clipped when the program runs, and is then a size."""
+    """The range of a slice with an end that is computed at run time. Such an end is wrapped and
+    clipped as in NumPy, and then bound to a symbolic size."""
     low, high = (ZERO, extent) if step > 0 else (-ONE, extent - 1)
     require_not_an_argument(first, last)
 
@@ -186,7 +187,8 @@ def _loaded_slice(first: Any, last: Any, step: int, extent: Index) -> SliceRange
 
 
 def _whole_window(start: Tracer, width: int, step: int, extent: Index) -> SliceRange:
-    """x[p:p + 3], with a length of 3 whatever p is. A window that is cut short is an error."""
+    """The range of a slice such as x[p:p + 3], taken to have its full length whatever p is. The run
+    stops if it reaches outside the axis."""
     low, high = (ZERO, extent - width) if step > 0 else (as_index(-width), extent - 1)
     recording.require(high - low, f"A slice of {abs(width)} cells does not fit in its axis.")
     fail_if(

@@ -40,7 +40,7 @@ def average(
 
 
 def _lined_up(weights: Tracer, x: Tracer, axis: Any) -> Any:
-    """The weights have the shape of x, or that of the axes that are averaged over."""
+    """Make the weights broadcast against x. They have x's shape, or that of the averaged axes."""
     if weights.extents == x.extents:
         return weights
     axes = axes_of(axis, x.ndim)
@@ -54,7 +54,7 @@ def _lined_up(weights: Tracer, x: Tracer, axis: Any) -> Any:
 
 
 def _variables(tables: list[Tracer], rowvar: bool, dtype: Any) -> Any:
-    """One row for each variable, and one column for each observation."""
+    """Join cov's inputs into a matrix: a row for each variable, a column for each observation."""
     rule(all(x.ndim <= 2 for x in tables), "cov takes at most two axes.", "Reshape to two.")
     wanted = dtype or np.result_type(*(x.dtype for x in tables), np.float64)
     first, *more = (np.atleast_2d(x.astype(wanted, copy=False)) for x in tables)

@@ -57,7 +57,7 @@ def update(x: Any, index: Any, value: Any) -> Any:
 
 
 def update_cells(x: Tracer, picked: Selection, value: Any) -> Tracer:
-    """The same for cells that no one key picks, because they are reached through views."""
+    """As `update`, but for cells given by an index map, as when a write goes through views."""
     return _updated(x, picked, value, None, picked.source(symbols_of(loops_over(picked.shape))))
 
 
@@ -97,7 +97,8 @@ def update_at(ufunc: np.ufunc, x: Tracer, index: Any, *values: Any) -> Tracer:
 
 @dataclass(frozen=True)
 class Masked(Selection):
-    """The cells under a traced mask. Its axes count as one, over which a value cannot vary."""
+    """The cells under a traced mask. In `shape`, the masked axes become one axis of extent 1, so an
+    assigned value cannot vary along them."""
 
     mask: Tracer
     axis: int
@@ -139,7 +140,9 @@ def is_whole_axis(key: Any) -> bool:
 def _form(
     x: Tracer, picked: Selection, name: str, combine: Callable[[Expr, Subscripts], Expr]
 ) -> tuple[Op, ...]:
-    """`combine` gives a cell's new value, from its current one and its place among the picked."""
+    """The form of an update: index checks, a copy of x and a nest that writes the picked cells, or
+    one selecting map for a mask. `combine` gives a cell's new value, from its current one and its
+    subscripts in x[key]."""
     if isinstance(picked, Masked):
         mask, start, stop = picked.mask, picked.axis, picked.axis + picked.mask.ndim
 
@@ -158,8 +161,9 @@ def _form(
 
 
 def _operand_of_at(value: Any, ufunc: np.ufunc, dtype: DType) -> Tracer | np.generic:
-    """ufunc.at makes an array even of a Python number, so float32 + 1 is done in float64.
-    Where the narrower arithmetic gives the same answer, that is used."""
+    """An operand of ufunc.at, as a traced array or a literal. NumPy makes an array even of a Python
+    number, so float32 + 1 is done in float64. A literal is narrowed to `dtype` where that gives the
+    same answer."""
     if not isinstance(value, int | float | complex | np.generic):
         return without_weakness(value)
     number: np.generic = plain_array(value, "this number").flat[0]
@@ -171,7 +175,7 @@ def _operand_of_at(value: Any, ufunc: np.ufunc, dtype: DType) -> Tracer | np.gen
 
 
 def _assigned(value: Any, dtype: DType, picked: Selection) -> Tracer | np.generic:
-    """The value as a traced array or a literal. NumPy itself converts what is known now."""
+    """The value to assign, as a traced array or a literal. NumPy converts numbers and lists."""
     if holds_traced(value) or isinstance(value, np.ndarray):
         return tensor_of(value)
     converted = np.empty((1, *as_array(value, "this value").shape), dtype)
@@ -187,8 +191,9 @@ def _assigned(value: Any, dtype: DType, picked: Selection) -> Tracer | np.generi
 
 
 def _overflow_checks(new: Tracer | np.generic, dtype: DType, picked: Selection) -> list[Check]:
-    """An array wraps around when it is assigned, but NumPy raises on a lone integer that does
-    not fit: on a Python one always, and on its own if the cells are signed and not gathered."""
+    """A run-time check that an assigned integer fits in `dtype`, where NumPy would raise: always
+    for a Python int, and for a NumPy scalar if `dtype` is signed and the key has no index array. An
+    assigned array just wraps around."""
     if not isinstance(new, Tracer) or not {new.dtype.kind, dtype.kind} <= {"i", "u"}:
         return []
     raises = new.weak or (new.is_scalar and dtype.kind == "i" and not picked.may_repeat)
