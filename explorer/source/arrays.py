@@ -50,7 +50,10 @@ def _place_of(owner: Any, attempt: Attempt) -> Hashable:
 
 
 def trace_from_the_start(array: Any, attempt: Attempt) -> bool:
-    """False if the function did not make it."""
+    """Ask later attempts to trace this array from where it is made.
+
+    Returns False if the learner's function did not make it.
+    """
     place = _place_of(owner_of(array), attempt)
     if place:
         attempt.choices.traced_arrays.add(place)
@@ -58,7 +61,10 @@ def trace_from_the_start(array: Any, attempt: Attempt) -> bool:
 
 
 def require_traced(value: Any) -> None:
-    """For an array that a region is about to hand on, and that may be written to after that."""
+    """Start a new attempt if the value is a plain array that the function made.
+
+    Call it on whatever a region hands on, because that may be written to afterwards.
+    """
     if isinstance(value, np.ndarray) and trace_from_the_start(value, ATTEMPT.get()):
         raise TraceAgain
 
@@ -89,7 +95,10 @@ class PlainArray:
 
 
 class LookupTable:
-    """A list or a tuple. If it holds numbers of one type, a traced integer can look one up."""
+    """Wraps a list or a tuple, so that a traced integer can index it.
+
+    That works only if its items are Python numbers of one type.
+    """
 
     def __init__(self, items: Any) -> None:
         self.items = items

@@ -61,7 +61,10 @@ def record(fn: Callable[..., Any], given: Sequence[Any], loops: str) -> Recordin
 
 
 def _asks_questions(fn: Callable[..., Any], current: Trace) -> bool:
-    """Whether it may test a type, or `flag is True`. A stand-in would give the wrong answer."""
+    """Whether the function may test a type, or use `is` as in `flag is True`.
+
+    A stand-in would give the wrong answer to these without raising any error.
+    """
     questions = QUESTIONS | {"str"} if current.showed_data else QUESTIONS
     for code in objects.codes_in(fn):
         has_flag = any(isinstance(constant, bool) for constant in code.co_consts)
@@ -71,7 +74,11 @@ def _asks_questions(fn: Callable[..., Any], current: Trace) -> bool:
 
 
 def _unless_misled(plain: Recording, fn: Callable[..., Any], examples: Examples) -> Recording:
-    """Plain tracing went through. Only the rewritten source can tell if it went the right way."""
+    """Trace the rewritten source too, in case stand-ins led plain tracing down the wrong path.
+
+    The plain recording is kept unless a test such as isinstance got a different answer, or an
+    argument had to be fixed.
+    """
     choices = Choices(False, HOOKS, prints=False)
     try:
         made = _rewritten(fn, examples, choices)
@@ -140,7 +147,11 @@ def _gives_way(error: Exception, attempt: Attempt, current: Trace) -> bool:
 
 
 def _make_plain(value: Tracer | SymbolicInt, attempt: Attempt, current: Trace, why: str) -> bool:
-    """Fix the arguments and unroll the loops that a number comes from, unless data does too."""
+    """Change the choices so that the next attempt may see this traced number as a plain one.
+
+    That fixes the arguments that it comes from or, if there are none, unrolls the loops that it
+    comes from. Returns False if it depends on data, or if nothing is left to change.
+    """
     choices, sources = attempt.choices, sources_of(value, current)
     if sources.has_data:
         return False
@@ -155,7 +166,10 @@ def _make_plain(value: Tracer | SymbolicInt, attempt: Attempt, current: Trace, w
 
 
 def _fix_the_rest(error: Exception, current: Trace, choices: Choices) -> bool:
-    """Python's own error may be about a stand-in for a number, as in shape + (1,) or n is True."""
+    """As a last resort, fix every argument that is a number. Returns False if that cannot help.
+
+    An error from Python itself may be caused by a stand-in for a number, as in shape + (1,).
+    """
     if isinstance(error, ExplorerError) or not current.numbers:
         return False
     choices.fixed.update(current.numbers.values())

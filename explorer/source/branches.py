@@ -54,7 +54,7 @@ VALUE = "the value"
 
 
 def truth(value: Any) -> Any:
-    """True or False, or else a traced bool of rank 0."""
+    """The truth of a value, as `if` sees it: True or False, or else a traced bool of rank 0."""
     if isinstance(value, SymbolicInt):
         return value != 0
     if isinstance(value, Element):
@@ -72,7 +72,7 @@ def truth(value: Any) -> Any:
 
 
 def _fix_if_a_flag(value: Tracer) -> None:
-    """A bool that was passed as an argument chooses between two programs."""
+    """If the value is a bool argument, have it fixed, so that only the arm it picks is traced."""
     trace = recording.current()
     if value.dtype.kind == "b" and value.place.tensor.name in trace.numbers:
         bool(value)
@@ -95,7 +95,10 @@ def branch(site: Construct, flag: Any, then: Body, otherwise: Body) -> None:
 def guarded(
     site: Construct, variables: Variables, flag: Tracer, arms: Sequence[Body], bodies: Sequence[Any]
 ) -> None:
-    """`bodies` are the learner's functions that the arms run."""
+    """Trace both arms of a branch on `flag`, and set the variables to the merged values.
+
+    `bodies` are the learner's functions that the arms run, which are watched for side effects.
+    """
     before = variables.all()
 
     def outcome(arm: Body) -> Body:
@@ -134,7 +137,7 @@ def _is_flag(value: Any) -> bool:
 
 
 def select(flag: Tracer, a: Any, b: Any, kind: ValueType) -> Tracer:
-    """One of two numbers."""
+    """`a if flag else b` for two numbers, converted to `kind` and computed without a branch."""
     x, y = (Tracer(kind.converted(value)) for value in (a, b))
     if kind.dtype.kind == "b" and (b is False or a is True):
         chosen = np.logical_and(flag, x) if b is False else np.logical_or(flag, y)
@@ -159,7 +162,10 @@ def require_no_change(snapshot: Snapshot, otherwise: Callable[[str], None]) -> N
 
 @dataclass(frozen=True)
 class Seen:
-    """A value at one moment. An array may be written to afterwards."""
+    """A variable's value at one moment.
+
+    An array may be written to afterwards, so its tensor and its count of writes are saved too.
+    """
 
     value: Any
     tensor: Tensor | None = None
@@ -179,7 +185,10 @@ def _seen(values: Mapping[str, Any]) -> dict[Path, Seen]:
 
 
 class Fork:
-    """The two arms of a branch, traced. Each gives the values that it leaves, by name."""
+    """Traces both arms of a branch, and then merges their values or selects between them.
+
+    Each arm is a function that returns a dict of the values that it leaves, by name.
+    """
 
     def __init__(
         self,
@@ -214,7 +223,10 @@ class Fork:
 
     @property
     def can_select(self) -> bool:
-        """Whether both values are numbers, and running an arm in vain would do no harm."""
+        """Whether np.where can replace the branch.
+
+        Both values must be numbers, and it must be harmless to run the arm that is not taken.
+        """
         kind = joined([values[VALUE] for values in self.values])
         arms = self.region.arms
         return bool(kind and kind.is_number and not self.slots) and all(

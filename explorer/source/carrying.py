@@ -40,7 +40,7 @@ from explorer.source.variables import (
 
 class Carrier:
     def __init__(self, site: Construct, region: RegionBuilder, values: dict[str, Any]) -> None:
-        """`values` are those of the variables before the loop."""
+        """Guess which variables are carried, and their types, from their values before the loop."""
         self.site, self.region, self.attempt = site, region, ATTEMPT.get()
         self.carried: dict[Path, Carried] = {}
         self.before, self.outside = values, region.trace.frames
@@ -94,7 +94,10 @@ class Carrier:
         return self.carried[path]
 
     def hand_over(self, arm: Arm, variables: Variables) -> None:
-        """At the end of the body."""
+        """At the end of the body, record the value that each carried variable has on the next trip.
+
+        If a guess was wrong, this corrects it and raises TraceAgain instead.
+        """
         corrected = False
         for name, start in self.entering.items():
             end = variables[name]
@@ -113,7 +116,10 @@ class Carrier:
                 arm.following[carried.tensor.name] = carried.kind.converted(carried.last).name
 
     def _first_assigned(self, name: str, end: Any) -> bool:
-        """For a variable that has no value before the loop. Whether the guess was wrong."""
+        """Check the guessed type of a variable that has no value before the loop.
+
+        Returns True if the guess was wrong and has been corrected.
+        """
         kinds = mapped(end, lambda _, value: kind_of(value))
         if None in leaves(kinds).values():
             cannot_keep(self.site, f"it leaves {shown(name)} as {described(end)}")
@@ -136,7 +142,10 @@ class Carrier:
         return False
 
     def _corrected(self, path: Path, first: Any, last: Any) -> bool:
-        """Whether the guess was wrong."""
+        """Check the guess for one value, given what it is before the loop and as the body ends.
+
+        Returns True if the guess was wrong and has been corrected.
+        """
         carried = self.carried.get(path)
         if not carried and is_same_object(first, last):
             return False

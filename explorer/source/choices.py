@@ -24,18 +24,18 @@ class Construct:
     assigned: tuple[str, ...]
     """The variables that its body assigns to."""
     handed_on: tuple[str, ...]
-    """Those that may be read afterwards, or on a later trip."""
+    """The assigned variables that may be read afterwards, or on a later trip."""
     read_first: frozenset[str] = frozenset()
-    """Those that a trip may read before it assigns to them, or may leave as they were."""
+    """The variables that a trip may read before it assigns to them, or may leave as they were."""
     variables: tuple[str, ...] = ()
-    """Those of a for statement's heading."""
+    """The targets of a for statement, such as i and v in `for i, v in ...`."""
     stop: str | None = None
     """The flag that a break or a return sets."""
 
 
 @dataclass(frozen=True)
 class Unkeepable:
-    """The obstacle when a loop cannot be one loop of the program as it stands."""
+    """Why a Python loop cannot be kept as it stands, and must be peeled or unrolled."""
 
     site: Construct
     because: str
@@ -49,7 +49,7 @@ class Choices:
     hooks: Mapping[str, Any]
     prints: bool = True
     has_seen_through: bool = False
-    """Whether a question such as isinstance got another answer than a stand-in would give."""
+    """Whether the rewritten code answered a test such as isinstance unlike plain tracing."""
     fixed: set[Path] = field(default_factory=set)
     peeled: dict[Construct, str] = field(default_factory=dict)
     """The loops whose first trip is taken out, each with the reason."""
@@ -57,12 +57,12 @@ class Choices:
     kinds: dict[Hashable, Any] = field(default_factory=dict)
     """The type that a loop's variable settles on, where that is not the one it starts with."""
     moving: set[Hashable] = field(default_factory=set)
-    """The Python integers that a loop takes outside the range that they start in."""
+    """The carried Python integers whose values leave the range that they had before the loop."""
     traced_arrays: set[Hashable] = field(default_factory=set)
     """The places in the source whose plain arrays are written to."""
     takes_whole_windows: bool = False
     rewritten: dict[int, tuple[CodeType, CodeType, dict[str, Any]]] = field(default_factory=dict)
-    """By id, each function's code, its new code, and what that refers to, such as its sites."""
+    """By the id of a function's code: that code, the new code, and its hooks and constants."""
 
     def give_way(self, problem: Unkeepable) -> bool:
         """Peel the loop, or else unroll it. False if it is unrolled already."""
@@ -75,7 +75,10 @@ class Choices:
 
 
 class TraceAgain(BaseException):
-    """The choices have changed. It is no Exception, so the learner's code cannot catch it."""
+    """Raised to start a new attempt, because the choices have changed.
+
+    It is not an Exception, so the learner's `except Exception` does not catch it.
+    """
 
 
 @dataclass
@@ -84,16 +87,19 @@ class Attempt:
     outside: set[int]
     """The ids of the arrays that existed before the function was called."""
     open: list[Construct | Tracer] = field(default_factory=list)
-    """Each kept loop around here, and the test of each branch. An error leaves them here."""
+    """The kept loops, and the tests of the branches, that are being traced, outermost first.
+
+    An error does not pop them, so afterwards they say where it was raised.
+    """
     loops: dict[Hashable, Construct] = field(default_factory=dict)
-    """The loop of each counter, and of each carried variable's tensor and memory."""
+    """The loop that each counter, and each carried variable's tensor and memory, belongs to."""
     made: dict[int, tuple[weakref.ref[Any], Hashable]] = field(default_factory=dict)
     """By id, each plain array that the function has made, and where."""
     unreadable: dict[str, str] = field(default_factory=dict)
-    """The functions that ran as they are, each with the reason."""
+    """By name, the functions whose source could not be read, each with the reason."""
     printed: list[tuple[list[str], dict[str, Any]]] = field(default_factory=list)
     copied: list[tuple[Any, list[Any], object]] = field(default_factory=list)
-    """Lists and dicts that a region handed on as copies: each, what it held, and the obstacle."""
+    """Each list or dict that a region copied, its contents then, and the obstacle if it changes."""
     notes: dict[Hashable, str] = field(default_factory=dict)
 
     @contextmanager

@@ -37,7 +37,7 @@ from explorer.source.variables import joined, kind_of
 
 
 def _python(value: Any, dtype: Any) -> Any:
-    """One number, as a Python number of this width."""
+    """Convert one traced number to this dtype, and mark it as a Python number (a weak one)."""
     if isinstance(value, Element):
         return value.astype(dtype)
     number = tensor_of(value)
@@ -52,7 +52,7 @@ def _python(value: Any, dtype: Any) -> Any:
 
 
 def _is_in_doubt(x: Tracer) -> bool:
-    """Whether its dtype depends on the path. A conversion must then make a value of its own."""
+    """Whether its dtype in Python depends on the path taken. A conversion must then make a copy."""
     kind = kind_of(x)
     return bool(kind and (kind.is_either or kind.is_perhaps_python))
 
@@ -93,7 +93,7 @@ OUTSIDE_THE_DOMAIN: dict[str, Callable[[Any], Any]] = {
     **dict.fromkeys(("log", "log2", "log10"), lambda x: x <= 0),
     **dict.fromkeys(("sin", "cos", "tan"), np.isinf),
 }
-"""Where the test is plainer on the argument than on the result."""
+"""For these math functions, a test that the argument is invalid. The others test the result."""
 NEVER_FAIL = "cbrt atan atan2 tanh asinh hypot fabs copysign degrees radians erf erfc"
 AS_IN_NUMPY = """
     sqrt cbrt exp exp2 expm1 log log2 log10 log1p sin cos tan asin acos atan atan2 sinh cosh tanh
@@ -122,7 +122,7 @@ def _math(name: str, *arguments: Any) -> Any:
 
 
 def _is_undefined(result: Any, *numbers: Any) -> Any:
-    """Python raises where numbers give a NaN, or finite ones an infinity."""
+    """Whether `math` would raise: a NaN came from no NaN, or an infinity from finite operands."""
     makes_nan, overflows = np.isnan(result), np.isinf(result)
     for number in numbers:
         makes_nan, overflows = makes_nan & (number == number), overflows & np.isfinite(number)

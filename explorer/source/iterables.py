@@ -35,7 +35,7 @@ class Items:
     values: Progression
     at: Callable[[Any], Any] = lambda value: value
     variable: str = ""
-    """A name for the counter, where the loop's own variable is not the learner's."""
+    """A name for the counter, to use in place of the for statement's own variable."""
 
     @property
     def length(self) -> Index:
@@ -77,7 +77,7 @@ class Product:
 
 
 def items_of(iterable: Any) -> Items | None:
-    """None for what only Python can run over, such as a list."""
+    """The iterable as `Items`, or None if a kept loop cannot run over it, as with a list."""
     if isinstance(iterable, Items):
         return iterable
     if isinstance(iterable, range):
@@ -111,14 +111,20 @@ def _python_int(value: Any) -> Any:
 
 
 def _with_a_traced_step(start: Any, stop: Any, step: Any) -> Items:
-    """The counter numbers the trips, because a subscript cannot step by an unknown amount."""
+    """range(start, stop, step) for a traced step.
+
+    The counter runs 0, 1, 2 and so on, because a subscript cannot step by an unknown amount.
+    """
     fail_if(step == 0, "a step of zero", "A range cannot have a step of zero.", "Test it first.")
     trips = -((start - stop) // tensor_of(step))
     return Items(Progression(ZERO, held(trips, "trips")), lambda trip: start + trip * step)
 
 
 def iterating(function: Any) -> Any:
-    """enumerate, zip and their kin, made to give `Items` if all that they are given are."""
+    """Wrap enumerate, zip, np.ndindex and the like, so that a kept loop can run over the result.
+
+    If an operand cannot be made into `Items`, the original function is called.
+    """
     if function is np.ndindex:
         return lambda *shape: _cells(
             shape[0] if len(shape) == 1 and np.iterable(shape[0]) else shape

@@ -79,9 +79,9 @@ def _unless(flag: str, block: list[ast.stmt]) -> list[ast.stmt]:
 @dataclass(frozen=True)
 class Flags:
     stop: str
-    """No further trip runs."""
+    """The name of the flag that is set when no further trip may run."""
     skip: str
-    """The rest of this trip does not run. With no continue in the loop, it is the same flag."""
+    """The name of the flag that skips the rest of a trip. It is `stop` if there is no continue."""
 
 
 class Jumps:

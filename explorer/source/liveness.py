@@ -18,7 +18,7 @@ from explorer.source.jumps import SCOPES, blocks_of
 
 
 def _own_nodes(node: ast.AST) -> Iterator[ast.AST]:
-    """Without what is inside a nested function, and without a comprehension's own variables."""
+    """Walk the tree, skipping the inside of nested scopes and the targets of comprehensions."""
     yield node
     if not isinstance(node, SCOPES):
         for child in ast.iter_child_nodes(node):
@@ -48,7 +48,7 @@ def _read_in(node: ast.AST) -> set[str]:
 
 
 def _free_in(node: ast.AST) -> set[str]:
-    """What a nested function or comprehension takes from around it."""
+    """The free variables of a nested function or class: those it takes from the scope around it."""
     inner = [x for x in ast.walk(node) if isinstance(x, ast.Nonlocal)]
     own = {x.arg for x in ast.walk(getattr(node, "args", node)) if isinstance(x, ast.arg)}
     if isinstance(node, ast.FunctionDef):
@@ -58,7 +58,7 @@ def _free_in(node: ast.AST) -> set[str]:
 
 
 def _reads(node: ast.AST) -> set[str]:
-    """What a statement or an expression reads, not counting a comprehension's own variables."""
+    """The variables that a statement or an expression reads, except a comprehension's own."""
     if isinstance(node, ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp):
         own = assigned_in(*(clause.target for clause in node.generators))
         return (_read_in(node) - set(own)) | _reads(node.generators[0].iter)
@@ -78,7 +78,7 @@ class Liveness:
         self.globals = {name for x in nodes if isinstance(x, ast.Global) for name in x.names}
         self.nonlocals = {name for x in nodes if isinstance(x, ast.Nonlocal) for name in x.names}
         self.always = self.nonlocals.union(*(_free_in(x) for x in nodes if isinstance(x, SCOPES)))
-        """Another function may read these at any time."""
+        """The variables that are always live, since another function may read them at any time."""
         self.sites: dict[ast.AST, Construct] = {}
         self.at_the_start = self.block(body, set())
 
@@ -112,7 +112,11 @@ class Liveness:
     def loop(
         self, loop: ast.For | ast.While, parts: list[ast.AST], first: set[str], after: set[str]
     ) -> set[str]:
-        """`first` is what a trip may read before it assigns to it."""
+        """Record the loop's `Construct`, and return the variables that are live before it.
+
+        `first` holds those that a trip may read before assigning, and `after` those live after the
+        loop.
+        """
         first = first | {self.stops[loop]} if loop in self.stops else first
         target = assigned_in(loop.target) if isinstance(loop, ast.For) else []
         needed = self.block(loop.body, after | first | self.always).difference(target)

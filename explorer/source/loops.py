@@ -44,7 +44,7 @@ def for_loop(site: Construct, iterable: Any, body: Callable[[Any], None]) -> Non
 def _nested(
     loop: PythonLoop, product: Product, outer: tuple[Any, ...], body: Callable[[Any], None]
 ) -> None:
-    """One loop for each factor, as in np.ndindex."""
+    """Run a product such as np.ndindex as nested loops, one for each factor."""
     if len(outer) == len(product.factors):
         body(product.at(outer))
         return
@@ -154,7 +154,10 @@ class PythonLoop:
         first_test: Any = None,
         test: Callable[[], Any] | None = None,
     ) -> None:
-        """A while-loop carries the outcome of its test, which is made again as each trip ends."""
+        """Trace one trip, and record it as a loop of the program.
+
+        A while-loop carries the outcome of its test, which is evaluated again as each trip ends.
+        """
         site, variables, attempt = self.site, self.variables, ATTEMPT.get()
         region, trace = RegionBuilder(), recording.current()
         is_sure_to_run = first_test is True if test else recording.is_certain(values.length - 1)

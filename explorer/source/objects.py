@@ -67,13 +67,19 @@ def _contents(thing: Any) -> list[tuple[str, Any]]:
 
 
 def _public_data(thing: Any) -> list[tuple[str, Any]]:
-    """Of a library's object, a class or a module: only its plain data, as in argparse's options."""
+    """The public attributes that hold plain data, such as the options in an argparse namespace.
+
+    Only these are followed in a class, a module or a library's object.
+    """
     named = getattr(thing, "__dict__", {}).items()
     return [("", x) for name, x in named if not name.startswith("_") and isinstance(x, DATA)]
 
 
 def _state(thing: Any) -> Any:
-    """For an object that changes without taking in other objects."""
+    """A summary of the internal state of an array, an iterator, a random generator or a buffer.
+
+    These can change in ways that `_contents` does not show. Any other object gives None.
+    """
     if isinstance(thing, np.ndarray):
         return thing.shape, zlib.crc32(thing.tobytes())
     if isinstance(thing, Iterator):
@@ -88,7 +94,10 @@ def _state(thing: Any) -> Any:
 
 
 def _reachable(*roots: Any) -> Iterator[tuple[str, Any, list[Any]]]:
-    """Each object, the nearest name that leads to it, and what it holds."""
+    """Yield (name, object, contents) for each object that can be reached from the roots.
+
+    The name is that of the last variable on the way to the object.
+    """
     seen: dict[int, Any] = {}
     pending = [("", root) for root in roots]
     while pending:
@@ -101,14 +110,14 @@ def _reachable(*roots: Any) -> Iterator[tuple[str, Any, list[Any]]]:
 
 
 def codes_in(*roots: Any) -> Iterator[CodeType]:
-    """Of the learner's functions that can be reached."""
+    """The code objects of the learner's functions that can be reached from the roots."""
     for _, thing, contents in _reachable(*roots):
         if isinstance(thing, FunctionType) and contents:
             yield from codes_of(thing.__code__)
 
 
 def arrays_in(*roots: Any) -> Iterator[np.ndarray[Any, Any]]:
-    """The owners of the plain arrays that can be reached."""
+    """The plain arrays that can be reached from the roots, with each view replaced by its base."""
     arrays = (thing for _, thing, _ in _reachable(*roots) if isinstance(thing, np.ndarray))
     return map(owner_of, arrays)
 
@@ -143,7 +152,10 @@ class NumberPlace:
 
 
 def note_copied(values: Iterable[Any], obstacle: object = None) -> None:
-    """A region hands a list or a dict on as a copy, so a change to one would miss the other."""
+    """Remember the contents of the lists and dicts in these values, for `require_copies_unchanged`.
+
+    A region hands them on as copies, so a later change to one would not reach the other.
+    """
 
     def note(_: object, part: Any) -> bool:
         if isinstance(part, list | dict):
@@ -168,7 +180,7 @@ def require_copies_unchanged() -> None:
 
 class Snapshot:
     def __init__(self, bodies: Collection[Any], variables: Collection[CellType]) -> None:
-        """The region's own variables may change."""
+        """Record the state of all that the bodies can reach, except the region's `variables`."""
         own = set(map(id, variables))
         self.before = [
             (name, thing, contents, _state(thing))

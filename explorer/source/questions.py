@@ -22,7 +22,7 @@ from explorer.source.variables import kind_of
 
 
 def asked_of_its_like(question: Callable[..., Any], value: Any, *more: Any) -> Any:
-    """isinstance, type and their kin, on a plain value of the same type."""
+    """Answer isinstance, type or the like for a stand-in, using a plain value of its type."""
     kind = kind_of(value) if isinstance(value, Symbolic) else None
     if kind is None:
         return question(value, *more)
@@ -64,7 +64,7 @@ def is_among(value: Any, container: Any) -> Any:
 
 
 def matched(subject: Any) -> Any:
-    """The subject of a match statement, whose patterns need a plain value."""
+    """Return the subject of a match statement. A traced one is refused: patterns need its value."""
     if isinstance(subject, SymbolicInt | Tracer):
         ATTEMPT.get().choices.has_seen_through = True
         refuse("A match statement cannot look at a traced value.", "Write if and elif.", subject)

@@ -24,13 +24,17 @@ TEST_FIRST = "Test for the bad case with `if`, in place of try and except."
 
 
 def require(flag: Any, message: Callable[[], Any] | None = None) -> None:
-    """assert flag, message"""
+    """The hook for `assert flag, message`."""
     if flag is not True:
         throw(AssertionError(message()) if message else AssertionError, negated(flag))
 
 
 def throw(error: Any, when: Any = True) -> None:
-    """raise error. If only the run can tell whether it gets here, the program raises instead."""
+    """The hook for `raise error`.
+
+    Inside a kept loop or a branch, or if `when` is traced, it records a check that raises when the
+    program runs. Otherwise it raises at once.
+    """
     raised = error() if isinstance(error, type) else error
     if when is True and not recording.current().frames:
         raise raised
@@ -41,7 +45,7 @@ def throw(error: Any, when: Any = True) -> None:
 
 
 def _also(kind: type) -> type[ExplorerError]:
-    """An error of ours that `except kind` catches too."""
+    """A DomainError class that `except kind` catches too, provided that `kind` is built in."""
     if kind.__module__ != "builtins" or issubclass(DomainError, kind):
         return DomainError
     return type(kind.__name__, (DomainError, kind), {})
@@ -49,7 +53,7 @@ def _also(kind: type) -> type[ExplorerError]:
 
 @contextmanager
 def trying() -> Iterator[None]:
-    """Around the body of a try statement."""
+    """Wrap the body of a try, and refuse it if the program would have to catch an error."""
     trace = recording.current()
     before = trace.may_raise
     try:
@@ -63,12 +67,12 @@ def trying() -> Iterator[None]:
 
 
 def refusals() -> type[Exception]:
-    """What the learner's handlers must not swallow."""
+    """The class of error that a rewritten try re-raises, so that the learner's handlers miss it."""
     return UnsupportedError
 
 
 class Shown:
-    """A stand-in, in a message. It has no value to show, and does not ask for one."""
+    """Formats a stand-in as its repr, so that a message can show it without needing its value."""
 
     def __init__(self, value: Symbolic) -> None:
         self.text = repr(value)
@@ -85,11 +89,11 @@ def shown(value: Any) -> Any:
 
 
 def filled(template: str, values: Any) -> str:
-    """template % values"""
+    """The hook for `template % values`. If any value is traced, the template is left unfilled."""
     parts = values if isinstance(values, tuple) else (values,)
     return template if any(isinstance(part, Symbolic) for part in parts) else template % values
 
 
 def printing(*values: Any, **options: Any) -> None:
-    """Only the last attempt's lines are printed."""
+    """The hook for print. It saves the line, so that only the last attempt's lines are printed."""
     ATTEMPT.get().printed.append(([str(shown(value)) for value in values], options))

@@ -23,7 +23,7 @@ from explorer.graph.origins import is_library
 Definition = ast.FunctionDef | ast.Lambda
 LAZY_ANNOTATIONS = __future__.annotations.compiler_flag
 OURS = "#"
-"""Every name that the rewriting makes has this in it, so none can be the learner's."""
+"""A mark in every name that the rewriting makes, so that none can clash with the learner's."""
 
 
 class Unreadable(Exception):
@@ -31,7 +31,7 @@ class Unreadable(Exception):
 
 
 def definition_of(fn: FunctionType) -> Definition:
-    """A tree of its own, which the caller may change."""
+    """The function's syntax tree, as a copy that the caller may change. It may raise Unreadable."""
     code = fn.__code__
     text = "".join(linecache.getlines(code.co_filename, fn.__globals__))
     if not text:
@@ -71,7 +71,11 @@ def codes_of(code: CodeType) -> Iterator[CodeType]:
 
 
 def _is_same(a: CodeType, b: CodeType) -> bool:
-    """Whether they use the same names, numbers and operators, in the same order."""
+    """Whether two code objects seem to come from the same source.
+
+    They must have the same name and first line, and use the same names, numbers and operators in
+    the same order.
+    """
 
     def outline(code: CodeType) -> list[str]:
         steps = (step for inner in codes_of(code) for step in dis.get_instructions(inner))
@@ -87,7 +91,10 @@ def _is_same(a: CodeType, b: CodeType) -> bool:
 
 
 def _is_body_of(node: ast.Lambda, places: set[Any]) -> bool:
-    """A line may hold several lambdas. Ours is the innermost whose body holds every instruction."""
+    """Whether this is the innermost lambda whose body covers all these instruction positions.
+
+    That picks out the right one when a line holds several lambdas.
+    """
     body = node.body
     spans = [(a, c, b, d) for a, b, c, d in places if a and c is not None and (c, d) != (0, 0)]
     start, end = (body.lineno, body.col_offset), (body.end_lineno, body.end_col_offset)
@@ -97,7 +104,7 @@ def _is_body_of(node: ast.Lambda, places: set[Any]) -> bool:
 
 
 def compiled(definition: ast.FunctionDef, like: CodeType, extra: Mapping[str, Any]) -> CodeType:
-    """The code of the function, whose free variables are those of `like` and those in `extra`."""
+    """Compile the definition, with free variables taken from those of `like` and from `extra`."""
     names = [ast.arg(name) for name in (*like.co_freevars, *extra)]
     parameters = ast.arguments([], names, None, [], [], None, [])
     around = ast.FunctionDef(f"{OURS}around", parameters, [definition], [], None, None)
@@ -109,7 +116,7 @@ def compiled(definition: ast.FunctionDef, like: CodeType, extra: Mapping[str, An
 
 
 def _named(code: CodeType, around: str) -> CodeType:
-    """A body that became a function keeps the name of the function that it was in."""
+    """Give each function that the rewriting made the name of the learner's function around it."""
     is_ours = OURS in code.co_name or OURS in code.co_varnames
     name = around if is_ours else code.co_name
     inner = (_named(x, name) if isinstance(x, CodeType) else x for x in code.co_consts)
@@ -126,7 +133,7 @@ def function_from(code: CodeType, like: FunctionType, extra: Mapping[str, Any]) 
 
 
 def is_learners(module: object) -> bool:
-    """Whether code from this module is followed. That of a library runs as it is."""
+    """Whether the module is the learner's. Its code is rewritten; a library's runs as it is."""
     name = str(module)
     is_standard = name != "__main__" and name.partition(".")[0] in sys.stdlib_module_names
     return not is_standard and not is_library(name)

@@ -48,7 +48,10 @@ def rewritten(definition: Definition, qualified_name: str) -> tuple[ast.Function
 
 
 def _spell_out_method(definition: Definition, qualified_name: str) -> None:
-    """Outside its class, a method needs `super()` and `self.__x` written in full."""
+    """Write out `super()` and private names like `self.__x` in full, in place.
+
+    Python does that only inside a class, and the rewritten method is compiled outside its own.
+    """
     owner = next(iter(qualified_name.split(".")[-2:-1]), "<locals>").lstrip("_")
     first = [*definition.args.posonlyargs, *definition.args.args][:1]
     for node in ast.walk(definition) if owner.isidentifier() else ():
@@ -81,14 +84,14 @@ def _parameters(*names: str) -> ast.arguments:
 
 
 def _later(value: ast.expr, *names: str) -> ast.expr:
-    """lambda: value. It has one more parameter, which only marks it as ours."""
+    """Build `lambda *names: value`, with an extra keyword parameter that marks it as generated."""
     parameters = _parameters(*names)
     parameters.kwonlyargs, parameters.kw_defaults = [ast.arg(OURS)], [ast.Constant(None)]
     return _at(value, ast.Lambda(parameters, value))
 
 
 def _assigns(*values: ast.AST) -> bool:
-    """A := inside a lambda would assign to a variable of the lambda's own."""
+    """Whether any holds a `:=`. It cannot move into a lambda, where it would assign to a local."""
     return any(isinstance(node, ast.NamedExpr) for value in values for node in ast.walk(value))
 
 
@@ -117,7 +120,7 @@ def is_generator(body: Sequence[ast.stmt]) -> bool:
 
 
 class Rewriter(ast.NodeTransformer):
-    """For the body of one function."""
+    """Rewrites the body of one function, and leaves the result in `self.body`."""
 
     def __init__(
         self, body: list[ast.stmt], parameters: ast.arguments, constants: list[Any]
@@ -158,7 +161,7 @@ class Rewriter(ast.NodeTransformer):
         operands: list[ast.expr],
         *bodies: tuple[Sequence[str], list[ast.stmt]],
     ) -> list[ast.stmt]:
-        """Each body as a function with its parameters, and then the call of the hook."""
+        """What replaces a loop or a branch: a def for each body, then a call of the hook."""
         site, names = self.facts.sites[statement], [f"{OURS}body{n}" for n in range(len(bodies))]
         functions: list[ast.stmt] = []
         for name, (parameters, body) in zip(names, bodies, strict=True):
@@ -213,7 +216,7 @@ class Rewriter(ast.NodeTransformer):
         return self.generic_visit(node)
 
     def visit_AnnAssign(self, node: ast.AnnAssign) -> ast.stmt:
-        """A nonlocal variable may have no annotation."""
+        """Drop the annotation, because Python forbids one on a nonlocal variable."""
         bare = ast.Assign([node.target], node.value) if node.value else ast.Pass()
         visited: ast.stmt = self.visit(_at(node, bare))
         return visited
@@ -244,13 +247,13 @@ class Rewriter(ast.NodeTransformer):
     # Expressions
 
     def test(self, node: ast.expr) -> ast.expr:
-        """An expression of which only the truth matters, so `a and b` may join any two types."""
+        """Rewrite a condition. Only its truth matters, so in `a and b` the types may differ."""
         if isinstance(node, ast.BoolOp) and not _assigns(node):
             return self.joined(node, list(map(self.test, node.values)))
         return _hook(node, "truth", self.visit(node))
 
     def message(self, node: ast.expr) -> ast.expr:
-        """Text that is only shown, so that a stand-in in it need not have a value."""
+        """Rewrite the text of a print, assert or raise, so that it can show a stand-in."""
         match node:
             case ast.JoinedStr(parts):
                 for part in (x for x in parts if isinstance(x, ast.FormattedValue)):
@@ -310,7 +313,7 @@ class Rewriter(ast.NodeTransformer):
         return _at(node, ast.Call(chained, list(operands), []))
 
     def made(self, node: ast.expr) -> ast.expr:
-        """An expression that may make a plain array."""
+        """Wrap an expression in the `made` hook, which notes where each plain array is made."""
         self.generic_visit(node)
         return _hook(node, "made", node, self.constant(object()))
 
@@ -334,7 +337,10 @@ class Rewriter(ast.NodeTransformer):
         return result
 
     def fold(self, node: ast.Call, terms: ast.GeneratorExp | ast.ListComp) -> ast.expr | None:
-        """sum(f(v) for v in x if g(v)) is a loop too: fold(sum, x, g, f)."""
+        """Rewrite sum(f(v) for v in x if g(v)) as fold(sum, x, g, f), which can be a kept loop.
+
+        Returns None if the comprehension has to be left for Python to run.
+        """
         clause, *others = terms.generators
         targets = clause.target.elts if isinstance(clause.target, ast.Tuple) else [clause.target]
         names = [target.id for target in targets if isinstance(target, ast.Name)]
@@ -348,7 +354,7 @@ class Rewriter(ast.NodeTransformer):
         return _hook(node, "fold", node.func, self.items(clause.iter), *functions, *shape)
 
     def items(self, node: ast.expr) -> ast.expr:
-        """What a loop runs over. Only here may enumerate, zip and reversed be replaced."""
+        """Rewrite a loop's iterable. Only here are enumerate, zip and the like replaced."""
         match node:
             case ast.Call(ast.Name(name) | ast.Attribute(attr=name), arguments, keywords) if (
                 name in WRAPPERS

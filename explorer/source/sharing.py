@@ -42,7 +42,10 @@ Arrays = Mapping[Path, Carried]
 
 
 def rotation(arrays: Arrays, region: RegionBuilder) -> dict[Path, Path]:
-    """If whole arrays only trade places: the variable that each one goes to."""
+    """If a trip only permutes whole arrays, as `u, v = v, u` does, the variable that each moves to.
+
+    Otherwise the result is empty.
+    """
     paths = {id(x.inside): path for path, x in arrays.items()}
     goes_to = {paths.get(id(x.last), ()): path for path, x in arrays.items()}
     firsts = [x.first for x in arrays.values()]
@@ -54,7 +57,7 @@ def rotation(arrays: Arrays, region: RegionBuilder) -> dict[Path, Path]:
 
 
 def counted_trips(region: RegionBuilder) -> Tracer:
-    """Make the loop count its own trips."""
+    """Add a carried variable that counts the loop's trips, and return it."""
     start, (arm,) = tensor_of(np.int64(0)).tensor, region.arms
     count = region.carried(start, "trips")
     region.starts[count] = start
@@ -66,9 +69,10 @@ def counted_trips(region: RegionBuilder) -> Tracer:
 def rotated(
     arrays: Arrays, goes_to: Mapping[Path, Path], trips: Any, doubt: Doubt
 ) -> dict[Path, Any]:
-    """Give each array the value of the variable that holds it in the end.
+    """After a loop that permutes arrays, give each the value of the variable that ends up with it.
 
-    If the trips are known, the result says which array each variable is.
+    If the number of trips is known, the result maps each variable to the array that it holds.
+    Otherwise it is empty.
     """
     holders, writes = {}, [write for x in arrays.values() for write in x.inside.memory.writes]
     for path, carried in arrays.items():
@@ -105,7 +109,10 @@ def doubt_about(arrays: Arrays, region: RegionBuilder, site: Construct) -> Doubt
 
 
 def note_twins(arrays: Arrays, region: RegionBuilder, site: Construct) -> None:
-    """Find what each carried array may be on some trip, and see that no write is missed."""
+    """Mark as twins the arrays that each carried array may alias on some trip.
+
+    The loop cannot be kept if it writes to one of such a pair and also uses the other.
+    """
     doubt = doubt_about(arrays, region, site)
     own = {x.inside.memory: x for x in arrays.values()}
     firsts = {id(x): _with_twins(x.first) for x in own.values()}

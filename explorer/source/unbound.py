@@ -47,7 +47,10 @@ def _set_flags(names: Collection[str], value: bool, at: ast.stmt) -> list[ast.st
 
 
 def with_flags(body: list[ast.stmt], doubtful: set[str], checked: Checked) -> list[ast.stmt]:
-    """Only variables that are assigned by = or by a for statement are followed."""
+    """Give each `doubtful` variable a flag that is set on assignment and checked on each read.
+
+    A variable is left out if anything but = or a for statement binds it, or if it is deleted.
+    """
     for node in (node for statement in body for node in ast.walk(statement)):
         if isinstance(node, ast.NamedExpr | ast.withitem | ast.comprehension | ast.Delete):
             doubtful = doubtful - {x.id for x in ast.walk(node) if _is_target(x)}

@@ -36,7 +36,7 @@ PYTHON_NUMBERS = (bool, int, float, complex)
 
 
 class Variables:
-    """Those that a body assigns to. They live in the cells of its closure."""
+    """Reads and sets the variables that a body assigns to, through the cells of its closure."""
 
     def __init__(self, site: Construct, body: Callable[..., Any]) -> None:
         cells = zip(body.__code__.co_freevars, body.__closure__ or (), strict=True)
@@ -51,7 +51,7 @@ class Variables:
         return {name: self[name] for name in self.cells}
 
     def reset(self, values: Mapping[str, Any]) -> None:
-        """Give them these values, and leave the others with none."""
+        """Set the variables to these values, and unbind those that are not listed."""
         for name, cell in self.cells.items():
             cell.cell_contents = value = values.get(name, UNSET)
             if value is UNSET:
@@ -71,7 +71,7 @@ class ValueType:
     weak: bool = False
     """Whether it is a Python number."""
     is_either: bool = False
-    """Whether Python would have another dtype on some paths."""
+    """Whether in Python the value would have a different dtype on some paths."""
     is_perhaps_python: bool = False
     """Whether on some paths it would be a Python number, which has no dtype."""
 
@@ -99,13 +99,13 @@ class ValueType:
         return tensor_of(value).astype(self.dtype, copy=False).tensor  # type: ignore[no-any-return]
 
     def placeholder(self) -> Tensor:
-        """The first value of a variable that has none yet."""
+        """Zeros of this type, to start a carried variable that has no value yet."""
         zeros: Tracer = full(tuple(map(public, self.shape)), 0, self.dtype)
         return zeros.tensor
 
 
 def kind_of(value: Any) -> ValueType | None:
-    """None for anything but a number or an array."""
+    """The type of a number or an array, whether plain or traced. None for anything else."""
     match value:
         case Tracer():
             name, trace = value.place.tensor.name, value.recorded_in
@@ -129,7 +129,7 @@ def joined_span(values: Sequence[Any]) -> tuple[int, int] | None:
 
 
 def joined(values: Sequence[Any]) -> ValueType | None:
-    """The kind that can hold each of the values. None if there is none."""
+    """The one type that can hold all of the values, or None if there is no such type."""
     kinds = list(filter(None, map(kind_of, values)))
     if len(kinds) < len(values) or len({kind.shape for kind in kinds}) > 1:
         return None
