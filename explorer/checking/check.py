@@ -20,7 +20,11 @@ from explorer.graph.ops.loop import few_trips
 
 
 def check(compilation: Compilation, arrays: Sequence[Any] = ()) -> Report:
-    """A program that is too large for NumPy, or that rounds too much, is also tried smaller."""
+    """Compare every stage with NumPy, on these arrays or on the examples and generated inputs.
+
+    A program that is too large for NumPy is checked on a small instance instead. One whose rounding
+    could hide a fault is checked on a small instance as well.
+    """
     traced = compilation.traced
     sizes = traced.bind(arrays).sizes if arrays else inputs.example_sizes(traced.signature)
     if obstacle := shrinking.obstacle(traced.graph, sizes):
@@ -77,7 +81,10 @@ def _on(compilation: Compilation, arguments: Sequence[Any]) -> Compilation:
 
 
 def _check_a_small_instance(compilation: Compilation, obstacle: str) -> Report:
-    """Where the function has its sizes written into it, only the trips can be cut."""
+    """Check the program with small extents and few trips. `obstacle` says why that is needed.
+
+    If the function has its sizes written into it, only the trips can be cut.
+    """
     examples = compilation.traced.interface.nested(list(compilation.traced.examples))
     failure = ""
     with few_trips(shrinking.FEW_TRIPS):

@@ -18,7 +18,7 @@ from explorer.core.scalar.expr import Array
 
 
 class Status(StrEnum):
-    """From best to worst."""
+    """How a stage's results compare with NumPy's, listed from best to worst."""
 
     IDENTICAL = "identical"
     ROUNDING = "equal within rounding"
@@ -78,7 +78,7 @@ def _compare_one(
 
 
 def _within_rounding(expected: Array, error: Array, differs: Array, is_open: Array) -> StageVerdict:
-    """Rounding can be large, and then the reader should be told."""
+    """The verdict for results that differ only by rounding, with remarks on how large that is."""
     scale = float(
         np.max(gap(expected, np.zeros_like(expected)), where=np.isfinite(expected), initial=0)
     )

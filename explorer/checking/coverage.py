@@ -30,7 +30,7 @@ from explorer.structured.ir import Nest, tensors_read
 from explorer.structured.regions import Flow, executed, regions
 
 Test = Callable[..., Any]
-"""Of a value and then of the op's operands. It must hold in some cell."""
+"""A test of each cell, given an op's value and perhaps its operands. One true cell passes it."""
 
 IS_ORDINARY: dict[str, Test] = {"a finite number other than 0": lambda y: np.isfinite(y) & (y != 0)}
 IS_BOTH: dict[str, Test] = {"true": lambda y: y, "false": np.logical_not}
@@ -48,7 +48,7 @@ CHOICES: dict[str, dict[str, Test]] = {
 TIES: dict[str, Test] = {"a tie": lambda y, a, b: a == b}
 PICKS = ("max", "min", "top_k")
 NUDGES = 16
-"""For one input. Each takes a run of the whole graph."""
+"""The most goals to confirm by nudging for one input. Each takes a run of the whole graph."""
 ORDERINGS = ("less", "less_equal", "greater", "greater_equal")
 
 
@@ -58,7 +58,7 @@ class Goal:
     outcome: str
     test: Test = field(compare=False)
     subject: str = ""
-    """What a warning calls the tensor. With none, the goal is only nice to meet."""
+    """What a warning calls the tensor. If this is empty, missing the goal gives no warning."""
     takes_operands: bool = False
     is_of_an_input: bool = False
     is_of_a_result: bool = False
@@ -86,7 +86,10 @@ class Coverage:
 
     @property
     def barely_seen(self) -> str:
-        """A computed float that only decides a comparison, which a small change seldom flips."""
+        """Name a computed float that reaches the results only through bools or integers, if any.
+
+        A small fault in such a value seldom flips a comparison, so it could go unnoticed.
+        """
         tensors, sources = self.graph.tensors, _sources(self.graph)
         floats = {name for name, tensor in tensors.items() if tensor.dtype.kind in "fc"}
         shown = _reached({x: sources.get(x, ()) for x in floats}, self.graph.results)
@@ -127,7 +130,11 @@ class Coverage:
                 yield Goal(node.name, outcome, test, takes_operands=True)
 
     def seen_on(self, call: Call, results: Sequence[Any], can_watch: bool) -> set[Goal]:
-        """The unseen goals that this input meets. A long run shows only its results."""
+        """The unseen goals that this input meets.
+
+        Without `can_watch`, as for a long run, only the inputs and results are looked at, and the
+        goals of the ops between are taken as met.
+        """
         known = {**call.arrays, **dict(zip(self.graph.results, results, strict=False))}
         outer = {goal for goal in self.unseen if goal.is_of_an_input or goal.is_of_a_result}
         seen = {goal for goal in outer if goal.cells(self._value(goal, call, known)).any()}
@@ -142,7 +149,11 @@ class Coverage:
         return np.asarray((call.arrays if goal.is_of_an_input else known)[goal.tensor])
 
     def _watched(self, call: Call, goals: Iterable[Goal]) -> set[Goal]:
-        """An infinity can pass a test and then hide what was done with it. That is not counted."""
+        """Evaluate the graph op by op on this input, and return those of the goals that are met.
+
+        If the input is not all finite, orderings such as < and choices such as maximum do not
+        count: an infinity can pass a test and then hide what was done with it.
+        """
         is_finite = all(np.isfinite(x).all() for x in call.arrays.values())
         waiting: dict[str, list[Goal]] = {}
         for goal in goals:
@@ -204,7 +215,7 @@ def _hides_its_history(result: Array, input_cells: int) -> bool:
 def _cells(
     goal: Goal, node: Node, value: Array, arrays: Mapping[str, Array], sizes: Sizes
 ) -> Array:
-    """Where the node's value meets the goal."""
+    """A mask of the cells in which the node's value meets the goal."""
     if not goal.takes_operands:
         return goal.cells(value)
     asking = replace(node, function=lambda *operands: goal.cells(value, *operands), options={})
@@ -212,7 +223,7 @@ def _cells(
 
 
 def _computes(nest: Nest) -> bool:
-    """Whether it does more than move values about."""
+    """Whether the nest applies any scalar op, and does not just move values about."""
     return any(isinstance(x, Apply) for x in walk(*nest.expressions))
 
 
@@ -221,7 +232,10 @@ def _tests_of(tensor: Tensor) -> dict[str, Test]:
 
 
 def _of_an_input(tensor: Tensor) -> list[Goal]:
-    """A small array has no room for every special value at once."""
+    """A goal for each special value that this input should hold at some time, such as NaN.
+
+    They are separate goals because a small array has no room for them all at once.
+    """
     tests: dict[str, Test] = {}
     if tensor.dtype.kind == "f":
         tests = {str(v): lambda x, v=v: x == v for v in (*BEYOND_EXP, np.inf, -np.inf)}
@@ -232,7 +246,7 @@ def _of_an_input(tensor: Tensor) -> list[Goal]:
 
 
 def _sources(graph: Graph) -> dict[str, list[str]]:
-    """What each value is made from. What only a check reads is left out."""
+    """The names of the values that each value is computed from. Run-time checks do not count."""
     sources = {
         node.name: [name for nest in node.nests for name in tensors_read(nest)]
         for node in graph.nodes

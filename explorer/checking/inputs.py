@@ -37,9 +37,9 @@ PRIMES = (5, 7, 3, 11, 2, 13)
 LARGEST_INVENTED_VOLUME = 3_000_000
 SHORT_AXIS = 7
 FURTHER_WORK = 500_000
-"""In iterations, with a NumPy call counted as 2,000 of them."""
+"""The budget of work for further inputs, in iterations. A NumPy call counts as 2,000."""
 Case = tuple[str, Sequence[Any]]
-"""What to call an input, and its arguments."""
+"""An input's label, and its arguments."""
 
 
 def sizes_near(signature: Signature, wanted: Sequence[int]) -> dict[Any, int]:
@@ -59,7 +59,7 @@ def sizes_near(signature: Signature, wanted: Sequence[int]) -> dict[Any, int]:
 
 
 def example_sizes(signature: Signature) -> dict[Any, int]:
-    """The symbolic sizes of the examples. Different primes make a mix-up of two axes show."""
+    """The value of each symbolic size in the examples. Different primes expose a mix-up of axes."""
     return sizes_near(signature, PRIMES)
 
 
@@ -80,7 +80,7 @@ def made(signature: Signature, sizes: Sizes, values: Values, seed: int = 0) -> l
 
 
 def _thinned(rng: np.random.Generator, array: Array, format: Format) -> SparseArray:
-    """About half of the entries, and none at all in one slice of each longer axis."""
+    """A sparse copy with about half the entries, and an empty slice on each axis longer than 2."""
     keep = rng.random(array.shape) < 0.6
     for axis in (axis for axis, extent in enumerate(array.shape) if extent > 2):
         keep.swapaxes(0, axis)[rng.integers(array.shape[axis])] = False
@@ -106,9 +106,11 @@ def with_valid_indices(
     margin: int = 0,
     rng: np.random.Generator | None = None,
 ) -> list[Any]:
-    """Each index is wrapped into its axis. A margin keeps it from the ends, for x[i + 1].
+    """The arguments, with those that are used as indices wrapped into the axis that they index.
 
-    Given `rng`, the indices into a long axis are drawn anew, so that they reach all of it.
+    A `margin` makes them non-negative and halves their range that many times, to leave room for a
+    read such as x[i + 1]. Given `rng`, the indices into a long axis are drawn anew, so that they
+    reach all of it.
     """
     bounds = index_bounds(graph, sizes)
 
@@ -138,7 +140,7 @@ def example_call(traced: Traced) -> Call:
 
 
 def _sizes_to_try(count: int, block: int) -> Iterator[Sequence[int]]:
-    """Empty, one, odd, and long enough for two whole blocks of a schedule and a tail."""
+    """Values for `count` symbolic sizes: 0, 1, odd, and two blocks of a schedule plus a tail."""
     if not count:
         return
     yield from ([0], [1], [2, 9, 4])
@@ -191,12 +193,16 @@ def cases(graph: Graph, examples: Sequence[Any], block: int) -> Iterator[Case]:
 
 
 def _with_given_integers(examples: Sequence[Any], invented: Sequence[Any]) -> list[Any]:
-    """A Python integer keeps its example's value."""
+    """The invented arguments, but with the example's value wherever that is a Python int."""
     return [x if type(x) is int else new for x, new in zip(examples, invented, strict=True)]
 
 
 def further_cases(graph: Graph, examples: Sequence[Any], block: int) -> Iterator[Case]:
-    """Each kind of value for all arguments, and then mixtures. A small program gets many rounds."""
+    """The optional inputs, of which `check()` takes those that show something new.
+
+    Each round uses every kind of value for all the arguments, and then mixtures. The cheaper the
+    program is to run, the more rounds it gets.
+    """
     signature = graph.signature
     short, long = (sizes_near(signature, wanted) for wanted in (PRIMES, [2 * block + 1]))
     named: dict[str, Values] = {

@@ -48,15 +48,15 @@ CUT_ALONG_AN_AXIS = (
     *("sqrt", "power", "log", "log2", "log10", "log1p"),
     *("arcsin", "arccos", "arctan", "arcsinh", "arccosh", "arctanh"),
 )
-"""These jump where a complex operand crosses an axis, and the sign of its zero picks the side."""
+"""Complex functions with a branch cut along an axis, where the sign of a zero picks the side."""
 
 Push = Callable[[tuple[int, ...]], Any]
-"""For a shape, a direction and strength for each cell, between -1 and 1."""
+"""Given a shape, returns how far to push each cell, as a fraction between -1 and 1."""
 
 
 @dataclass(frozen=True)
 class Liberties:
-    """What the schedule or the formats allow, beyond the rounding of the plain program."""
+    """The extra rounding differences that the schedule or the sparse formats allow."""
 
     fuses: bool = False
     """Whether a product may go into a sum unrounded."""
@@ -94,13 +94,16 @@ class Tolerance:
 
     @cached_property
     def slack(self) -> dict[str, Array]:
-        """For each sum that runs once. One in a loop has other terms on every trip."""
+        """How far rounding can move each float sum that is outside any loop, by name.
+
+        A sum inside a loop has other terms on every trip, so it cannot be worked out just once.
+        """
         sums = (x for x in self.graph.body if isinstance(x, Node) and _is_float_sum(x))
         return {node.name: self.slack_of(node, self.values, self.call.sizes) for node in sums}
 
     @property
     def unbounded(self) -> Tolerance:
-        """One that allows anything, and so measures nothing."""
+        """A tolerance that allows any difference, and so never has to be measured."""
         anything = Tolerance(self.graph, self.call)
         anything.allowed = [np.inf] * len(self.allowed)
         return anything
@@ -110,13 +113,19 @@ class Tolerance:
 
     @property
     def meets_a_skipped_nan(self) -> bool:
-        """Whether a difference that was looked into may come from an absent entry."""
+        """Whether NumPy met a NaN that sparse code, which skips absent entries, may not meet.
+
+        It is False until some difference has caused the tolerance to be measured.
+        """
         is_sparse = any(tensor.format for tensor in self.graph.signature.inputs)
         values = vars(self).get("values", {})  # Only if they have been worked out.
         return is_sparse and any(np.any(x != x) for x in values.values())
 
     def widen(self) -> bool:
-        """Push once more, both ways: first all cells together, then at random. False if done."""
+        """Measure one more round, and widen `allowed` to match. False if none is left to do.
+
+        A round pushes both ways. The first pushes all cells alike, and later ones push at random.
+        """
         is_sparse = any(tensor.format for tensor in self.graph.signature.inputs)
         if self.rounds == ROUNDS or not (is_sparse or any(map(self.may_round, self.graph.nodes))):
             return False
@@ -203,7 +212,7 @@ def _nudged(value: Any, slack: Any, push: Push) -> Any:
 
 
 def is_same(a: Array, b: Array) -> Array:
-    """Cell by cell and part by part, with NaN equal to NaN."""
+    """A mask of the equal cells. NaN equals NaN, and complex cells are compared part by part."""
     if a.dtype.kind == "c":
         return is_same(a.real, b.real) & is_same(a.imag, b.imag)
     return np.asarray((a == b) | ((a != a) & (b != b)))
@@ -217,13 +226,13 @@ def gap(a: Array, b: Array) -> Array:
 
 
 def _distance(a: Array, b: Array) -> Array:
-    """Infinite if only one is a number, and for integers that differ at all."""
+    """As `gap`, but infinite where only one cell is NaN, or where integers or bools differ."""
     apart = gap(a, b) if a.dtype.kind in "fc" else np.inf
     return np.where(is_same(a, b), 0, np.nan_to_num(apart, nan=np.inf, posinf=np.inf))
 
 
 def _magnitude(value: Any) -> Any:
-    """What is not finite counts as 0, in either part."""
+    """The absolute value in float64, counting a non-finite real or imaginary part as 0."""
     real, imag = (
         np.nan_to_num(np.abs(x, dtype=np.float64), posinf=0)
         for x in (np.real(value), np.imag(value))
@@ -242,7 +251,7 @@ def _with_zeros_flipped(value: Any, push: Push) -> Any:
 def _slack_of_sum(
     node: Node, values: Mapping[str, Array], sizes: Sizes, is_plain: bool, is_random: bool
 ) -> Array:
-    """How far another order of the same terms can land from NumPy's."""
+    """For each cell, how far from NumPy's a sum or product can be if its terms are reordered."""
     floats = np.finfo(node.result.dtype)
     terms = int(evaluator(node.terms)(sizes))
     eps = float(floats.eps)
@@ -250,7 +259,7 @@ def _slack_of_sum(
     operands = {name: values[name] for name in node.operands if name not in indices}
 
     def of(change: Callable[[Array], Any], dtype: Any = np.float64) -> Array:
-        """The op itself in float64, on changed operands. Those that only pick a cell stay."""
+        """Run the op in `dtype`, with `change` applied to each operand that is not an index."""
         options: dict[str, Any] = {"dtype": dtype} if "dtype" in node.options else {}
         if isinstance(initial := node.options.get("initial"), int | float | complex | np.generic):
             options["initial"] = change(np.asarray(initial))
@@ -307,7 +316,7 @@ def _may_differ(node: Apply) -> bool:
 
 
 class PushingEvaluator(Evaluator):
-    """Evaluates an op's own form, pushing each scalar op that could round otherwise."""
+    """Evaluates an op's nests, pushing each scalar op's result if it could round differently."""
 
     def __init__(
         self, arrays: dict[str, Array], sizes: Sizes, push: Push, regroups: bool, is_custom: bool

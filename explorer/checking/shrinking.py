@@ -35,7 +35,7 @@ def is_too_large_to_densify(graph: Graph, sizes: Sizes) -> bool:
 
 
 def obstacle(graph: Graph, sizes: Sizes, most_calls: int = limits.SHRUNK_CALLS) -> str:
-    """Why NumPy cannot be asked about the program as it is, if it cannot."""
+    """Why the program is too large to run in NumPy at these sizes, or "" if it is not."""
     if graph.signature.is_sparse and is_too_large_to_densify(graph, sizes):
         return "It is too large to densify"
     if calls_in_loops(graph, sizes) > most_calls and not is_open_ended(graph):
@@ -50,10 +50,11 @@ def said_of(report: Report, small: Graph, obstacle: str) -> Report:
 
 
 def small_arguments(examples: Sequence[Any], interface: Interface, graph: Graph) -> list[Any]:
-    """Extents that were equal stay equal, and those that a constant shares stay as they are.
+    """Arguments like the examples, but with each large extent replaced by a small one.
 
-    A fixed argument that equals an extent is taken to be that size, and any other large one to be
-    a number of trips.
+    Extents that were equal stay equal, and one that a constant shares stays as it is, up to
+    KEPT_EXTENT. A fixed argument that equals a replaced extent is taken to be that size, and any
+    other large one to be a number of trips.
     """
     fixed = {n for array in graph.constants.values() for n in array.shape if n <= KEPT_EXTENT}
     specs = list(map(spec_of, examples))

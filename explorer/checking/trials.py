@@ -50,7 +50,7 @@ BARELY_SEEN = (
 COULD_HIDE = "so a fault there could hide. Call check() with arrays that get there."
 Errors = tuple[type[Exception], ...]
 WATCHER: ContextVar[Callable[[str, str], None]] = ContextVar("watcher", default=lambda *_: None)
-"""Is told each input's label and each stage's name as their turn comes, to show progress."""
+"""A progress callback, called with the input's label and the stage's name before each run."""
 
 
 @dataclass
@@ -71,9 +71,10 @@ class Examination:
         """Whether rounding was large enough to hide a fault."""
 
     def run(self, cases: Iterable[Case], further: Iterable[Case] | None = None) -> Report:
-        """All of `cases`, and then those of `further` that would show something new.
+        """Check every stage on all of `cases`, and on those of `further` that show something new.
 
-        Each of those is first given to the last stage alone, which takes next to no time.
+        The rest of `further` go to the last stage alone, which takes next to no time, and to every
+        stage only if that one fails.
         """
         for label, arguments in cases:
             self._try(label, bind(self.graph.signature, arguments))
@@ -123,7 +124,10 @@ class Examination:
         self.coverage.unseen -= seen if is_close else {x for x in seen if x.is_of_an_input}
 
     def _last_stage_fails(self, trial: Trial) -> bool:
-        """Rounding is measured only if it is far from NumPy."""
+        """Whether the last stage is wrong on this input.
+
+        To save time, rounding is measured only if its results are far from NumPy's.
+        """
         ir, lenient = self.stages[-1].runnable, replace(trial, tolerance=trial.tolerance.unbounded)
         try:
             first_look = _verdict(ir, lenient, "")
@@ -160,7 +164,7 @@ class Examination:
 
 
 class Outcome(Enum):
-    """Of one input, when no stage is wrong."""
+    """What one input showed, when no stage is wrong."""
 
     CLOSE = "every stage was close enough to NumPy for a fault to show"
     BLURRED = "some stage was far from NumPy, but within what rounding allows"
@@ -169,7 +173,7 @@ class Outcome(Enum):
 
 @dataclass(frozen=True)
 class Trial:
-    """One input, and what NumPy makes of it. All but the first are of our own making."""
+    """One input, and NumPy's results or error on it. All but the first input are generated."""
 
     label: str
     call: Call
@@ -193,7 +197,10 @@ class Record:
     """Whether it is ill-formed, and not just wrong, so that no C may be made from it."""
 
     def undergo(self, trial: Trial, broken: str) -> StageVerdict:
-        """`broken` names the first broken stage before this one, if there is one."""
+        """Run this stage on one input, and return the verdict, keeping the worst so far.
+
+        `broken` names the first broken stage before this one, if there is one.
+        """
         WATCHER.get()(trial.label, self.stage.name)
         try:
             ir = self.stage.runnable
@@ -253,7 +260,10 @@ def _errors_of(graph: Graph) -> Errors:
 def _numpy_answer(
     reference: Callable[[Call], list[Any]], call: Call, data_errors: Errors, is_first: bool
 ) -> list[Any] | Exception | None:
-    """None if an input of our own making is one that the function cannot take."""
+    """NumPy's results on this input, or the error that it raises because of the data.
+
+    None means that the input is a generated one for which the function has no answer.
+    """
     printing = nullcontext() if is_first else redirect_stdout(StringIO())
     with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"), printing:
         try:
@@ -291,7 +301,10 @@ def _verdict(ir: running.IR, trial: Trial, broken: str) -> StageVerdict:
 
 
 def _as_array(expected: Any, got: Array) -> Array:
-    """A Python number has no dtype: `total = 0` may come back as it was, where we have a 0.0."""
+    """NumPy's result as an array. A Python number takes the dtype of `got`, if that can hold it.
+
+    For example, `total = 0` may come back from Python unchanged, where the program has 0.0.
+    """
     if type(expected) in (bool, int, float, complex):
         with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
             converted = np.asarray(expected).astype(got.dtype)

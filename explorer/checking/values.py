@@ -17,7 +17,7 @@ Values = Callable[[np.random.Generator, Shape, DType], Array]
 
 
 def _complex(values: Values, rng: np.random.Generator, shape: Shape, dtype: DType) -> Array:
-    """Each part is made on its own, as a float would be."""
+    """A complex array whose real and imaginary parts are each drawn from `values` as floats."""
     real, imag = (values(rng, shape, np.finfo(dtype).dtype) for _ in range(2))
     return np.asarray(from_parts(real, imag))
 
@@ -31,7 +31,7 @@ def ordinary(rng: np.random.Generator, shape: Shape, dtype: DType) -> Array:
 
 
 def small_integers(rng: np.random.Generator, shape: Shape, dtype: DType) -> Array:
-    """Full of ties and zeros, and exact in floating point, so no tolerance hides a fault."""
+    """Integers between -3 and 3: full of ties and zeros, and exact, so rounding hides no fault."""
     if dtype.kind == "c":
         return _complex(small_integers, rng, shape, dtype)
     low, high = {"b": (0, 2), "u": (0, 4)}.get(dtype.kind, (-3, 4))
@@ -56,7 +56,7 @@ def extremes(rng: np.random.Generator, shape: Shape, dtype: DType) -> Array:
 
 
 def many_extremes(rng: np.random.Generator, shape: Shape, dtype: DType) -> Array:
-    """A function may read only a part of a large array, so this has special values all over it."""
+    """As `extremes`, but with special values all through, as a function may read only a part."""
     size = math.prod(shape)
     pieces = np.array_split(np.arange(size), math.isqrt(size) // 16 + 1)
     return np.concatenate([extremes(rng, piece.shape, dtype) for piece in pieces]).reshape(shape)
@@ -71,14 +71,14 @@ def _converted(values: Array, dtype: DType) -> Array:
 
 
 def nearly_all_ones(rng: np.random.Generator, shape: Shape, dtype: DType) -> Array:
-    """A long product of these neither vanishes nor overflows."""
+    """1 or -1, with up to three 2s, so a long product neither vanishes nor overflows."""
     values = rng.choice([-1.0, 1.0], shape) if dtype.kind in "ifc" else np.ones(shape)
     values.flat[rng.integers(max(values.size, 1), size=min(values.size, 3))] = 2
     return _converted(values, dtype)
 
 
 def never_one(rng: np.random.Generator, shape: Shape, dtype: DType) -> Array:
-    """A product of these changes if any one factor is left out, however long it is."""
+    """All -1 for floats and all 3 for integers, so a product changes if one factor is left out."""
     return np.full(shape, -1 if dtype.kind in "fc" else 3).astype(dtype)
 
 
@@ -89,24 +89,24 @@ def nearly_all_zeros(rng: np.random.Generator, shape: Shape, dtype: DType) -> Ar
 
 
 def positive(rng: np.random.Generator, shape: Shape, dtype: DType) -> Array:
-    """Where log, sqrt and arcsin all have a value."""
+    """Floats from 0.1 to 1, where log, sqrt and arcsin are all defined, or integers from 1 to 9."""
     return _converted(rng.uniform(0.1, 1, shape) * (9 if dtype.kind in "iu" else 1), dtype)
 
 
 def scaled(rng: np.random.Generator, shape: Shape, dtype: DType) -> Array:
-    """Mostly of one sign and size, so that a sum or a mean moves far from zero too."""
+    """Values around one random centre, so that a sum or a mean is far from zero too."""
     centre = rng.choice([-1, 1]) * 10 ** rng.uniform(-2 if dtype.kind in "fc" else 0, 3)
     return _converted(centre * rng.normal(1, 0.5, shape), dtype)
 
 
 def spread(rng: np.random.Generator, shape: Shape, dtype: DType) -> Array:
-    """Of both signs, and of one size or of many."""
+    """Values of both signs, scaled by one random magnitude or by a different one for each cell."""
     sizes = 10 ** rng.uniform(-1 if dtype.kind in "fc" else 0, 2, shape if rng.integers(2) else ())
     return _converted(sizes * rng.standard_normal(shape), dtype)
 
 
 def near(constants: Sequence[float]) -> Values:
-    """At and on both sides of each number in the function, which may be a threshold."""
+    """Makes values at and on both sides of each of the constants, since any may be a threshold."""
     with np.errstate(all="ignore"):
         c = np.array([1.0, *constants])
         pool = np.concatenate([c, c - 1, c + 1, c / 2, c * 2, c * 1.001, c * 0.999, -c])
