@@ -37,7 +37,7 @@ SPARSE: tuple[Recipe, ...] = (
 
 
 def optimize(compilation: Compilation, target: Target) -> Compilation:
-    """A nest that has been given a step already is left as it is."""
+    """Add a fast schedule. A nest that has been given a step already is left as it is."""
     plan = compilation.plan
     sites = (*plan.schedule.sites.values(), *(site for _, site in plan.schedule.packs))
     taken = {

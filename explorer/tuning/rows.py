@@ -25,7 +25,10 @@ def _work(plan: Plan, nests: Collection[str]) -> int:
 
 
 def fuse_rows(compilation: Compilation, free: Collection[str]) -> Compilation:
-    """`free` are the nests that may be moved, or be moved into."""
+    """Move producers into an outer loop of their consumer, picking the loop that takes the most.
+
+    `free` names the nests that may be moved, or be moved into.
+    """
     for host in reversed(list(compilation.plan.nests)):
         nest = compilation.plan.nests[host]
         moving = [loop for loop in nest.loops if loop.extent != 1]
@@ -39,7 +42,7 @@ def fuse_rows(compilation: Compilation, free: Collection[str]) -> Compilation:
 def _gathered(
     compilation: Compilation, host: str, loop: Loop, free: Collection[str]
 ) -> Compilation:
-    """Each producer that can be made inside the loop with none of its cells made twice."""
+    """Move into this loop of `host` each producer that fits there with no extra work or copies."""
     values, host_name = compilation.plan.value_nests, compilation.plan.nests[host].name
     wanted = set(tensors_read(values[host])) if host in values else set()
     for name, nest in reversed(values.items()):

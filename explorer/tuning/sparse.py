@@ -19,7 +19,7 @@ from explorer.tuning.target import PANEL_BYTES
 from explorer.tuning.tuner import Tuner, Unsuited
 
 MOST_MERGED = 3
-"""A branchless merge of n operands computes 2ⁿ - 1 cases at every step."""
+"""The most operands to merge without branches: n of them take 2ⁿ - 1 cases at every step."""
 
 
 def _walks(tuner: Tuner) -> list[Loop]:
@@ -27,7 +27,7 @@ def _walks(tuner: Tuner) -> list[Loop]:
 
 
 def _is_contiguous(tuner: Tuner, loop: Loop) -> bool:
-    """Whether every read that it moves goes to the next cell."""
+    """Whether every read that depends on this loop has stride 1 along it."""
     return all(tuner.stride(read, loop) == 1 for read in tuner.moved_by(loop))
 
 
@@ -56,7 +56,10 @@ def lanes_at_each_entry(tuner: Tuner) -> None:
 
 
 def along_the_entries(tuner: Tuner) -> None:
-    """What the innermost loop over stored entries can use, and then threads."""
+    """Make the innermost loop over stored entries branchless or prefetching, where that pays.
+
+    Then share the nest among threads.
+    """
     for walk in _walks(tuner)[-1:]:
         merged = [
             read
@@ -71,7 +74,7 @@ def along_the_entries(tuner: Tuner) -> None:
 
 
 def _gathered_bytes(tuner: Tuner, walk: Loop) -> int:
-    """The size of the dense operands of which each entry picks a row."""
+    """The total bytes of the dense operands in which this loop's coordinate picks a row."""
     plan = tuner.compilation.plan
     inside = plan.layout.assembled(tuner.anchor).with_producers()
     picked = {

@@ -21,11 +21,11 @@ ACCUMULATORS = 4
 """An addition takes about this many cycles, so this many chains keep the adder busy."""
 UPDATES = 8
 TILE_WIDTH, TILE_LENGTH = 8, 256
-"""Rows a power of two apart share one set of the cache, which holds only about 8 lines."""
+"""A tile is narrow because rows a power of two apart share one cache set, of about 8 lines."""
 
 
 def _is_contiguous(tuner: Tuner, loop: Loop) -> bool:
-    """Whether at least half of the reads that it moves go to the next cell."""
+    """Whether at least half of the reads that depend on this loop have stride 1 along it."""
     strides = [tuner.stride(read, loop) for read in tuner.moved_by(loop)]
     return 2 * strides.count(1) >= len(strides)
 
@@ -76,7 +76,10 @@ def lanes_along_the_outputs(tuner: Tuner) -> None:
 
 
 def narrow_tiles(tuner: Tuner) -> None:
-    """The inner loop follows the writes. A tile uses up each line that it reads."""
+    """Tile a nest like a transpose, whose reads and writes are contiguous along different loops.
+
+    The inner loop follows the writes, and a tile uses all of each cache line that it reads.
+    """
     across = next((x for x in tuner.outputs if tuner.stride(tuner.written, x) == 1), None)
     turned = [x for x in tuner.streamed if across and tuner.stride(x, across) not in (0, 1)]
     downs = (loop for loop in tuner.outputs if any(tuner.stride(x, loop) == 1 for x in turned))
@@ -90,7 +93,10 @@ def narrow_tiles(tuner: Tuner) -> None:
 
 
 def unrolled_updates(tuner: Tuner) -> None:
-    """Updates may collide, so they take turns. Unrolled, fewer instructions go to counting."""
+    """Partly unroll a long innermost update loop, so that fewer instructions go to counting.
+
+    It cannot be vectorised, because two updates may hit the same cell.
+    """
     last = tuner.moving[-1:]
     if not last or last[0].role is not Role.UPDATE or typical(last[0].extent) < UPDATES**3:
         raise Unsuited

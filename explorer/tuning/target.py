@@ -9,9 +9,9 @@ from explorer.errors import NoCompiler
 
 VECTOR_BYTES = (16, 32, 64)
 PANEL_BYTES = 512 * 1024
-"""What may be packed for reuse, and still stay in the second-level cache."""
+"""The most bytes that can be packed for reuse and still stay in the second-level cache."""
 ROW_BYTES = 16 * 1024
-"""The same, for a row of accumulators in the first-level cache."""
+"""The most bytes that a row of accumulators can take and still stay in the first-level cache."""
 THREAD_ITERATIONS = 32_768
 """Less work than this takes longer to share among threads than to do."""
 

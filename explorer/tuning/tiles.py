@@ -25,14 +25,17 @@ from explorer.tuning.target import PANEL_BYTES
 from explorer.tuning.tuner import Tuner, Unsuited, iterations
 
 MOST_VECTORS = {16: 2, 32: 4}
-"""Across a tile, for a processor with this many registers."""
+"""The most vectors across a tile, by the number of registers that the processor has."""
 MOST_ROWS = 12
 WORTH_PACKING = 4
-"""How many tiles must read a panel."""
+"""How many tiles must read a panel for packing it to pay."""
 
 
 def tile_loops(tuner: Tuner) -> tuple[Loop, Loop] | None:
-    """The loops for the tile's rows and for its columns, which are the lanes."""
+    """The output loops for the tile's rows and columns, or None if the nest suits no such tile.
+
+    The columns become the vector lanes.
+    """
     if not tuner.folds or any(loop.role is Role.SCAN for loop in tuner.folds):
         return None
 
@@ -54,7 +57,10 @@ def tile_loops(tuner: Tuner) -> tuple[Loop, Loop] | None:
 
 
 def _tile_shape(tuner: Tuner, columns: Loop) -> tuple[int, int]:
-    """Rows and vectors. Registers hold the accumulators, one row of loads, and a spare or two."""
+    """The tile's height in rows and its width in vectors.
+
+    The registers must hold the accumulators, one row of loads, and two spares.
+    """
     registers, slots = tuner.target.registers, len(tuner.nest.slots)
     vectors = min(MOST_VECTORS[registers], math.ceil(typical(columns.extent) / tuner.lanes))
     rows = (registers - vectors - 2) // (max(vectors, 1) * slots)
@@ -64,7 +70,7 @@ def _tile_shape(tuner: Tuner, columns: Loop) -> tuple[int, int]:
 
 
 def _panels(tuner: Tuner, columns: Loop, width: int) -> tuple[Loop, Loop, Loop]:
-    """Loops over panels, over the vectors of one, and over the lanes of a vector."""
+    """Split the columns into three loops: over panels, over a panel's vectors, and over lanes."""
     if columns.extent.is_Integer:  # The last panel can then have fewer vectors, all of them whole.
         vectors, lanes = tuner.split(columns, min(tuner.lanes, int(columns.extent)))
         return (*tuner.split(vectors, width), lanes)

@@ -41,12 +41,12 @@ class Tuner:
         plan = compilation.plan
         self.compilation, self.anchor, self.target = compilation, anchor, target
         self.nest: Nest = plan.nests[anchor]
-        """As it was before any step."""
+        """The nest as it was before any step."""
         self.tensors = plan.unscheduled.tensors
         self.is_placed = anchor in plan.placed
         own = plan.layout.history[anchor][0][0].loops
         self.moving = [loop for loop in own if loop.extent != 1]
-        """The loops of more than one trip. Inside another nest, some have fewer than they had."""
+        """The loops whose extent is not 1. In a nest placed inside another, some extents shrink."""
         self.outputs = [loop for loop in self.moving if loop.role is Role.OUTPUT]
         self.folds = [loop for loop in self.moving if loop.carries]
         self.written = self.nest.writes[0].cell
@@ -68,19 +68,19 @@ class Tuner:
         return self.lanes_for(self.nest.slots)
 
     def lanes_for(self, slots: Sequence[Slot]) -> int:
-        """As many as one register holds of the widest value in the inner loop."""
+        """How many lanes fit in one vector register, for the widest dtype in the inner loop."""
         roots = [slot.step for slot in slots] or self.nest.expressions
         values = (node for node in walk(*roots) if not isinstance(node, InRange | IndexValue))
         return self.target.vector_bytes // max((x.dtype.itemsize for x in values), default=8)
 
     @property
     def loops(self) -> tuple[Loop, ...]:
-        """As the steps so far have left them."""
+        """The nest's loops, as the steps so far have left them."""
         return self.compilation.plan.order(self.anchor).nest.loops
 
     @cached_property
     def gains_from_lanes(self) -> bool:
-        """Not if the inner loop has a complex op that a vector would take one lane at a time."""
+        """Whether vectorising can pay. It cannot if a complex op would run one lane at a time."""
         roots = [slot.step for slot in self.nest.slots] or self.nest.expressions
         return all(
             node.dtype.kind == "c"
@@ -96,12 +96,12 @@ class Tuner:
         self.compilation = self.compilation.after(replace(step, nest=name))
 
     def reduce_by(self, routine: str, vector: int, workers: int = 1) -> None:
-        """A long sum stays as accurate as it was."""
+        """Take a `reduce_by` step. A long sum that was compensated stays compensated."""
         is_long = compensation(self.nest, self.folds) is not None
         self.take(ReduceBy(routine, vector, workers, "branch", compensated=is_long))
 
     def split(self, loop: Loop, factor: int) -> tuple[Loop, Loop]:
-        """A ragged tail is peeled, so that the whole blocks need no test."""
+        """Split a loop into (outer, inner). A ragged tail is peeled, so blocks need no test."""
         before = {x.name for x in self.loops}
         is_exact = loop.extent.is_Integer and loop.extent % factor == 0 and not loop.peeled
         self.take(Split(loop.name, factor, "guard" if is_exact else "peel"))
@@ -128,7 +128,10 @@ class Tuner:
             self.take(Unroll(loop.name))
 
     def share_among_threads(self) -> None:
-        """The outermost loop that gives every thread some work, if the compiler allows it."""
+        """Run in parallel the outermost loop that has an iteration for each thread, and is allowed.
+
+        A nest with little work, or one placed inside another, is left as it is.
+        """
         threads = self.target.threads
         if threads == 1 or self.is_placed or iterations(self.nest.loops) < THREAD_ITERATIONS:
             return
