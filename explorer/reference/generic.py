@@ -21,7 +21,10 @@ def generate(shape: tuple[int, ...], fn: Function, dtype: np.dtype[Any]) -> NDAr
 def _inside(
     cell: Sequence[Any], shape: tuple[int, ...], point: Mapping[str, Any], what: str
 ) -> Any:
-    """The cell, once it is known to lie in the shape. Negative subscripts do not wrap here."""
+    """Check that the subscripts lie inside the shape, and return them broadcast together.
+
+    Negative subscripts do not wrap here.
+    """
     if len(cell) != len(shape):
         raise ShapeError(f"{what} gives {len(cell)} subscripts for shape {shape}.")
     if any(np.asarray(subscript).dtype.kind not in "iu" for subscript in cell):

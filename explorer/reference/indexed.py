@@ -17,7 +17,10 @@ Axes = Sequence[int]
 
 
 def _along(index: Array, extent: int, axis: int) -> tuple[Array, ...]:
-    """Every position of the index tensor, with its coordinate on one axis replaced."""
+    """The subscripts that `index` picks: each of its positions, with its value put on `axis`.
+
+    It raises OutOfBounds if a value is outside that axis.
+    """
     for position in np.argwhere((index < -extent) | (index >= extent))[:1].tolist():
         raise OutOfBounds(
             f"The index at position {position} is {index[tuple(position)]}, "
@@ -51,10 +54,13 @@ class Lookup:
 
     point: Point
     picked: Point
-    """Which index vector: the point without its window axes."""
+    """The position of this element's index vector, which is `point` without its window axes."""
     vector: Point
     start: Point
-    """Per operand axis, after a gather's clamp. A batching axis holds its batch position."""
+    """Where the window starts on each axis of the operand, after a gather has clamped it.
+
+    On a batching axis it is the position in the batch.
+    """
     offset: Point
 
     @property
@@ -101,7 +107,7 @@ def gather_steps(
     operand_batching_dims: Axes = (),
     start_indices_batching_dims: Axes = (),
 ) -> tuple[Point, Iterator[Lookup]]:
-    """The result's shape, and its elements' steps in row-major order."""
+    """The result's shape, and a `Lookup` for each of its elements in row-major order."""
     batches = dict(zip(operand_batching_dims, start_indices_batching_dims, strict=True))
     shape = [extent for axis, extent in enumerate(indices.shape) if axis != index_vector_dim]
     kept = [n for a, n in enumerate(slice_sizes) if a not in (*collapsed_slice_dims, *batches)]

@@ -9,7 +9,10 @@ import numpy as np
 
 
 def loop(n: int, step: Callable[[int, list[Any]], Sequence[Any]], init: Sequence[Any]) -> list[Any]:
-    """Each trip gets copies, so a body that assigns to them changes nothing else."""
+    """Start from `init`, and replace it by step(t, carried) for each t in range(n).
+
+    Each trip gets copies, so a body that writes to them changes nothing else.
+    """
 
     def copies(values: Sequence[Any]) -> list[Any]:
         return [np.array(value)[()] for value in values]

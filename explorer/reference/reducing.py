@@ -14,7 +14,11 @@ Function = Callable[..., Any]
 
 
 def top_k(x: Array, k: int, axis: int, largest: bool) -> tuple[Array, Array]:
-    """A stable sort keeps ties in order. To keep them so when descending, sort the reverse."""
+    """The k largest or smallest values along the axis, and their indices, with ties in order.
+
+    A stable sort keeps ties in order. For the largest, the reversed array is sorted and the order
+    reversed again.
+    """
     if largest:
         order = x.shape[axis] - 1 - np.flip(np.argsort(np.flip(x, axis), axis, stable=True), axis)
     else:
@@ -35,7 +39,7 @@ def settle(start: Sequence[Any], step: Function) -> list[np.dtype[Any]]:
 
 
 def _fold(elements: Array, start: Sequence[Any], step: Function) -> list[Array]:
-    """The state after the first axis."""
+    """Fold `step` along the first axis of the elements, and return the final state."""
     dtypes = settle(start, lambda state: step(state, np.ones(1, elements.dtype)))
     shape = elements.shape[1:]
     state = [np.full(shape, value, dtype) for value, dtype in zip(start, dtypes, strict=True)]
@@ -62,7 +66,7 @@ def reduce(
 
 
 def _samples(dtype: np.dtype[Any]) -> Iterator[tuple[Array, Array]]:
-    """Pairs of short runs, shortest first, so that a counterexample is easy to follow."""
+    """Pairs of short arrays to test the laws on, shortest first, for a simple counterexample."""
     rng = np.random.default_rng(0)
     low, high = {"b": (0, 2), "u": (0, 7)}.get(dtype.kind, (-4, 7))
     for lengths, _ in product([(1, 1), (1, 2), (2, 1), (3, 4)], range(6)):
@@ -83,7 +87,10 @@ def broken_law(
     commutative: bool,
     dtype: np.dtype[Any],
 ) -> tuple[str, str] | None:
-    """A counterexample and its remedy. States are compared by the results that they finish as."""
+    """Test a reducer's laws on samples. Returns a counterexample and a remedy, or None if all hold.
+
+    Two states are compared by the results that `finish` gives for them.
+    """
 
     def folded(*runs: Array) -> list[Array]:
         return _fold(np.concatenate(runs), start, step)
@@ -95,7 +102,10 @@ def broken_law(
         return np.asarray(finish(state)).tolist()
 
     def laws(a: Array, b: Array) -> Iterator[tuple[str, list[Array], str, list[Array], str]]:
-        """Two ways to one state, each in words and as its outcome, and a remedy if they differ."""
+        """For each law, yield two ways to compute a state, and a remedy in case they differ.
+
+        Each way is a description followed by the state that it gives.
+        """
         first, second, empty = a.tolist(), b.tolist(), folded(a[:0])
         yield (
             f"folding {first + second}", folded(a, b),

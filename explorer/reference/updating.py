@@ -30,7 +30,10 @@ def update_at(ufunc: np.ufunc, x: Any, index: Any, *values: Any) -> NDArray[Any]
 
 
 def _row_major(index: Any) -> Any:
-    """NumPy walks index arrays in memory order, which decides the winner of a repeated cell."""
+    """The index, with each of its arrays laid out in row-major order.
+
+    NumPy walks index arrays in memory order, which decides the last write to a repeated cell.
+    """
     if isinstance(index, tuple):
         return tuple(map(_row_major, index))
     return np.asarray(index, order="C") if isinstance(index, np.ndarray) else index

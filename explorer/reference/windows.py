@@ -23,7 +23,10 @@ def _windows(
     padding: Padding,
     fill: Any,
 ) -> NDArray[Any]:
-    """x's leading axes, then the position of a window, then the position in it."""
+    """A view of all the windows of x, after padding it with `fill`.
+
+    Its axes are x's leading axes, then the position of a window, then the position inside it.
+    """
     padded = np.pad(x, [(0, 0)] * (x.ndim - len(padding)) + list(padding), constant_values=fill)
     spans = tuple(gap * (width - 1) + 1 for width, gap in zip(window, dilation, strict=True))
     every = sliding_window_view(padded, spans, axis=tuple(range(-len(spans), 0)))
