@@ -88,7 +88,7 @@ class Cost:
 
     @property
     def temporary_bytes(self) -> int:
-        """Memory that two temporaries use in turn is counted once."""
+        """The bytes that temporaries take. Memory that two of them use in turn is counted once."""
         buffers = shared(self._loops)[0].values()
         return bytes_needed((b for b in buffers if b.role is TensorRole.TEMPORARY), self._sizes)
 
@@ -101,7 +101,7 @@ class Cost:
 
     @cached_property
     def _counts(self) -> Counts:
-        """Where the data says how often a statement runs, that can only be found by running it."""
+        """Count from the loop bounds or, if the data decides what runs, by running the loops."""
         if self._loops.sparse or follows_data(self._values.ops):
             tally = Tally()
             interpret.run(self._loops, self._run(), visit=tally)
@@ -113,7 +113,11 @@ class Cost:
         )
 
     def _run(self) -> Call:
-        """For sparse results, with room for every entry."""
+        """The call to simulate the loops on, with copies of the arguments that they overwrite.
+
+        For a sparse program it holds the plain storage arrays, with room for every entry of a
+        result.
+        """
         require_memory(self._loops.buffers.values(), self._sizes)
         _require_short(self._entries)
         donated = self._loops.signature.overwritten
@@ -145,7 +149,7 @@ class Cost:
 
     @cached_property
     def cache_misses(self) -> int:
-        """Simulated on first use, by running the loops one access at a time."""
+        """The number of cache misses, simulated on first use by running one access at a time."""
         if not self._loops.sparse and not follows_data(self._values.ops):
             _require_short(interpret.work(self._loops, self._sizes))
         return misses(self._loops, self._run(), self.cache, Tally())

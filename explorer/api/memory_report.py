@@ -24,7 +24,7 @@ from explorer.memory.homes import Home
 from explorer.memory.records import BufferedProgram, Condition, CopyVerdict
 
 MOST_ROWS = 16
-"""Past these, HTML folds the rest away, and text leaves it out."""
+"""The rows of a table to show. HTML folds the rest away, and text leaves them out."""
 MOST_VERDICTS = 8
 MOST_FOLDED = 64
 CELL = "text-align:left;vertical-align:top;max-width:none;padding:3px 10px"
@@ -163,7 +163,7 @@ class MemoryReport:
 
     @cached_property
     def _lowered(self) -> LoopProgram | None:
-        """A plan that is rejected never becomes loops."""
+        """The loop program, or None if a stage is broken, as when the verifier rejects the plan."""
         try:
             return self._loops()
         except BrokenStage:
@@ -184,13 +184,13 @@ class MemoryReport:
 
     @cached_property
     def substitutions(self) -> Entries:
-        """From each value that has no buffer of its own to where its cell (i, j, …) is."""
+        """Maps each value that has no buffer of its own to where its cell (i, j, …) is stored."""
         homes, none = self._plan.substitutions, "Every value has a buffer of its own."
         return _homes("Substitutions", ("value", "lives in"), homes, none)
 
     @cached_property
     def aliases(self) -> Entries:
-        """From each view of a shared or updated buffer to the cell that it reads."""
+        """Maps each view of a shared or updated buffer to the cell that it reads."""
         none = "No view looks into a buffer that is shared or updated."
         return _homes("Aliases", ("view", "reads"), self._plan.aliases, none)
 
@@ -212,7 +212,7 @@ class MemoryReport:
 
     @cached_property
     def copies(self) -> Entries:
-        """From each copy that stays to its reason."""
+        """Maps each copy that stays to the reason why it is needed."""
         rows, reasons = {}, {}
         for copy in self._plan.copies:
             amount = IndexNotation().index(copy.elements)
@@ -258,7 +258,7 @@ class MemoryReport:
 
     @property
     def _parts(self) -> list[Part]:
-        """A table that would be empty is left out, unless that is news."""
+        """The parts to show. Substitutions, aliases and verdicts are left out if there are none."""
         homes = [part for part in (self.substitutions, self.aliases) if part]
         verdicts = [self.verdicts] if self._plan.verdicts else []
         return [self.listing, *homes, *verdicts, self.copies, self.lifetimes, self.costs]

@@ -20,7 +20,7 @@ from explorer.structured.notation import maps_latex, maps_text
 
 @dataclass(frozen=True, repr=False, eq=False)
 class NestInfo:
-    """A notebook shows its index maps, typeset."""
+    """A read-only view of one loop nest. A notebook shows its index maps, typeset."""
 
     _nest: Nest
     _tensors: Mapping[str, Tensor]
@@ -88,7 +88,7 @@ class MergeLattice:
 
     @property
     def loops(self) -> tuple[str, ...]:
-        """For example ("while(a,b)", "for(a)", "for(b)")."""
+        """The loop that each point becomes, as in ("while(a,b)", "for(a)", "for(b)")."""
         return self._lattice.loops
 
     @property

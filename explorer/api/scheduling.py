@@ -23,7 +23,7 @@ Where = str | NestInfo | None
 
 
 def after_step(compilation: Compilation, step: steps.Step) -> Compilation:
-    """Take a step for a learner: a refusal comes with a diagram of the dependence."""
+    """Apply a schedule step. If a dependence forbids it, add a diagram of that to the error."""
     try:
         return compilation.after(step)
     except IllegalSchedule as error:
@@ -38,7 +38,7 @@ class Schedulable(ABC):
 
     @abstractmethod
     def _of(self, compilation: Compilation) -> Self:
-        """The lowering that shows another compilation."""
+        """A new lowering of the same class, for another compilation."""
 
     def _take(self, step: steps.Step, nest: Where = None, force: bool = False) -> Self:
         name = nest.name if isinstance(nest, NestInfo) else nest
@@ -113,17 +113,17 @@ class Schedulable(ABC):
     def prefetch(
         self, loop: str, distance: int = 8, *, nest: Where = None, force: bool = False
     ) -> Self:
-        """A loop over stored entries asks the cache for the dense rows of a later entry."""
+        """In a loop over stored entries, prefetch the dense rows `distance` entries ahead."""
         return self._take(steps.LookAhead(loop, distance), nest, force)
 
     def pack(self, operand: str, at: str, *, nest: Where = None, force: bool = False) -> Self:
-        """Each iteration of `at` first copies what it will read, in the order that it will."""
+        """Copy what each iteration of `at` reads of `operand` into a buffer, in reading order."""
         return self._take(steps.Pack(operand, at), nest, force)
 
     def compute_at(
         self, producer: str, loop: str, *, nest: Where = None, force: bool = False
     ) -> Self:
-        """Each iteration of a consumer's loop first computes just the part that it needs.
+        """Move a producer into a consumer's loop, to compute just what each iteration needs.
 
         Without `nest=`, the loop is that of the first nest that can hold all the readers.
         """

@@ -19,7 +19,7 @@ from explorer.runtime.arguments import bind
 
 
 class Notes(tuple[str, ...]):
-    """Sentences. As text, one to a line; `in` looks for words anywhere in them."""
+    """A tuple of sentences, shown one to a line. `in` looks for words anywhere in them."""
 
     def __contains__(self, words: object) -> bool:
         return isinstance(words, str) and words in str(self)
@@ -68,7 +68,7 @@ class Stage:
 
     @property
     def nests(self) -> tuple[NestInfo, ...]:
-        """The map-reduces of this stage, or those that its loops came from."""
+        """The nests of this stage, or those that its loops came from."""
         nests, tensors = self._result.nests
         return tuple(NestInfo(nest, tensors) for nest in nests)
 

@@ -24,7 +24,7 @@ TIMING_ROUNDS = 3, 200
 
 @dataclass(frozen=True, repr=False)
 class Timing:
-    """The best of several calls of each, taken in turn. Both include making the result."""
+    """The best times of the C and of NumPy, called in turn. Both include making the result."""
 
     seconds: float
     numpy_seconds: float
@@ -42,7 +42,10 @@ class Timing:
 
 
 def _race(*sides: Callable[[], Callable[[], Any]]) -> Timing:
-    """Each side, ours and then NumPy's, is asked for a call to time before the clock starts."""
+    """Time two sides in turn, ours and then NumPy's, and keep the best time of each.
+
+    A side is a function that returns the call to time, so that setting it up is not timed.
+    """
     best, began = [math.inf, math.inf], time.perf_counter()
     fewest, most = TIMING_ROUNDS
     with np.errstate(all="ignore"), warnings.catch_warnings():
@@ -58,7 +61,7 @@ def _race(*sides: Callable[[], Callable[[], Any]]) -> Timing:
 
 
 def timed(kernel: Callable[..., Any], traced: Traced, call: Call) -> Timing:
-    """Each timed call gets its own copy of the arguments that it overwrites."""
+    """Time the kernel against NumPy. Each call gets its own copy of the arguments it overwrites."""
     signature, nested = traced.signature, traced.interface.nested
 
     def next_kernel_call() -> Callable[[], Any]:
