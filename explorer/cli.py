@@ -34,7 +34,7 @@ from explorer.gallery import examples
 START = "00_start_here.ipynb"
 PACKAGE = Path(__file__).parent
 NOTEBOOK_FOLDERS = (PACKAGE / "notebooks", PACKAGE.parent / "notebooks")
-"""Where a wheel has them, and where a checkout does."""
+"""Where the notebooks are in an installed wheel, and where they are in a checkout."""
 DEPENDENCIES = (
     "anywidget",
     "cffi",
@@ -246,7 +246,7 @@ def _draws() -> str:
 
 
 def _compiles() -> str:
-    """A compiler can be present without the C library's headers or a linker."""
+    """Build and load a small C file, since a compiler may lack its headers or a linker."""
     command = compiler.find_compiler().command[0]
     try:
         compiler.load(compiler.VALID_C, "", afresh=True)

@@ -128,7 +128,7 @@ class BrokenStage(ExplorerError):
 
 
 def explains_memory(function: Callable[P, R]) -> Callable[P, R]:
-    """For a way into the explorer: wherever memory runs out beneath it, say so in our words."""
+    """Decorate an entry point, so that a MemoryError inside it becomes our OutOfMemory."""
 
     @wraps(function)
     def explaining(*arguments: P.args, **options: P.kwargs) -> R:
