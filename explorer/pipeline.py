@@ -83,7 +83,7 @@ class Pass:
     idle: str = ""
     """Why the pass did nothing, when it has nothing else to say."""
     meaning: Callable[[Any], Any] = _unchanged
-    """From its output to the program that `stage.run` executes."""
+    """A function from the pass's output to the program that `stage.run` executes."""
 
     def run(self, program: Any) -> Any:
         return self.function(program, *self.arguments)
@@ -108,7 +108,7 @@ class Pipeline:
     folding: bool = True
     fusing: bool = True
     added: tuple[tuple[str, Pass], ...] = ()
-    """The learner's own, each with the stage that it follows."""
+    """The learner's own passes, each with the name of the stage that it follows."""
 
     def passes(self, schedule: Schedule) -> list[Pass]:
         passes: list[Pass] = []

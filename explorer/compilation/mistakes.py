@@ -65,7 +65,10 @@ def _is_rolled(read: Access) -> bool:
 def _bufferize_forgetting_rolls(
     program: Program, reservations: Reservations, _: Mistake
 ) -> BufferedProgram:
-    """Only the choice of homes is blind. The search for hazards that verifies it is not."""
+    """Run in-place lowering, ignoring reads through a roll while it chooses homes.
+
+    The final search for hazards does see them, so the verifier catches the mistake.
+    """
     planner = Planner(program, reservations)
     planner.state = BlindToRolls(**vars(planner.state))
     planner.run()

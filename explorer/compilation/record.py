@@ -42,7 +42,7 @@ class Compilation:
 
     @classmethod
     def of(cls, traced: Traced, pipeline: Pipeline) -> Compilation:
-        """With no schedule. No pass runs until its result is asked for."""
+        """Start a compilation with no schedule. No pass runs until its result is asked for."""
         return cls(traced, pipeline, Schedule(), ()).with_schedule(Schedule())
 
     def with_schedule(self, schedule: Schedule) -> Compilation:
@@ -76,12 +76,12 @@ class Compilation:
         return compilation
 
     def redone(self, traced: Traced | None = None, pipeline: Pipeline | None = None) -> Compilation:
-        """The same steps, on another trace or through other passes."""
+        """Compile again with another trace or pipeline, and take the same schedule steps."""
         fresh = Compilation.of(traced or self.traced, pipeline or self.pipeline)
         return fresh.after_all(self.steps)
 
     def require_a_loop_order(self) -> None:
-        """Refuse sparse formats that no order of the loops suits, without waiting to be asked."""
+        """Refuse sparse formats that no loop order suits, by running the passes straight away."""
         if self.signature.is_sparse:
             self.program("scheduled", Program)
 
@@ -96,7 +96,7 @@ class Compilation:
         return next(result for result in self.results if result.name == stage)
 
     def program(self, stage: str, kind: type[T]) -> T:
-        """The verified program at a stage, which is known to be of this IR."""
+        """The verified program at a stage. `kind` is the class that it is known to have."""
         ir = self[stage].ir
         assert isinstance(ir, kind)
         return ir
@@ -111,7 +111,7 @@ class Compilation:
 
     @cached_property
     def plan(self) -> Plan:
-        """The nests as the schedule lays them out. A broken buffer plan can be looked at too."""
+        """The nests as the schedule lays them out. It works even if `buffered` is broken."""
         buffered = self["buffered"].unverified
         assert isinstance(buffered, BufferedProgram)
         return Plan(buffered, self.schedule)

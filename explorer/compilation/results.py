@@ -42,7 +42,10 @@ class PassResult:
 
     @cached_property
     def unverified(self) -> IR:
-        """For looking into a stage that may be broken. No later pass is given this."""
+        """The pass's output before verification, for inspecting a stage that may be broken.
+
+        No later pass is given this.
+        """
         output: IR = self.made_by.run(self.previous.ir if self.previous else self.traced.graph)
         return output
 

@@ -22,7 +22,7 @@ from explorer.sparsity.matrices import require_array_meaning
 class Traced:
     fn: Callable[..., Any]
     examples: tuple[Any, ...]
-    """One for each input. An argument that is a dict or a list has several inputs."""
+    """An example value for each input. An argument that is a dict or a list has several inputs."""
     graph: Graph
     interface: Interface
     loops: str
@@ -85,7 +85,7 @@ class Traced:
         return inputs
 
     def as_returned(self, results: list[Any], inputs: Sequence[Any]) -> Any:
-        """The results as the function would return them. NumPy gives rank 0 as a scalar."""
+        """Arrange the results as the function would return them. Rank 0 becomes a NumPy scalar."""
         signature, written = self.graph.signature, len(self.interface.written)
         values = [x if x.ndim else x[()] for x in results[written:]]
         if signature.out_format is not None:

@@ -25,7 +25,7 @@ def size_of(*nests: Nest) -> int:
 
 
 def _box(update: Nest) -> list[tuple[Index, Index]] | None:
-    """Where the update starts and stops on each axis, if it replaces every cell in between."""
+    """The start and stop on each axis of the cells that an update writes, if they fill a box."""
     cell = update.writes[0].subscripts
     ranges = ranges_inside(update.loops, Ranges())
     box = [(low, high + 1) for low, high in map(ranges.bounds, cell)]
@@ -35,7 +35,10 @@ def _box(update: Nest) -> list[tuple[Index, Index]] | None:
 
 
 def trimmed(start: Nest, timeline: Timeline) -> list[Nest]:
-    """The copies of the border, two for each axis. Or just `start`, where those would not pay."""
+    """Replace the copy that starts an update by copies of its border, up to two for each axis.
+
+    Where that is impossible, or the border is over half of the array, return just `[start]`.
+    """
     update = timeline.spared(start)
     is_copy = source_of(start) and writes_in_order(start) and not start.is_update
     box = _box(update) if update and is_copy and timeline.scopes[start.name] else None
@@ -56,7 +59,7 @@ def trimmed(start: Nest, timeline: Timeline) -> list[Nest]:
 
 
 def _within(copy: Nest, box: list[tuple[Index, Index]]) -> Nest:
-    """The same copy, of just the cells in a box."""
+    """The copy, restricted to the cells in a box."""
     loops, shifted = [], {}
     for loop, (begin, end) in zip(copy.loops, box, strict=True):
         loops.append(replace(loop, extent=end - begin))

@@ -37,7 +37,7 @@ class Candidate:
     value: str
     destination: str
     place: Subscripts | None
-    """Where cell (i, j, …) of the value would be in the destination, if that can be said."""
+    """The subscripts in the destination of cell (i, j, …) of the value, or None if unknown."""
 
 
 def candidate(nest: Nest, timeline: Timeline, handovers: Collection[str]) -> Candidate | None:

@@ -36,7 +36,7 @@ Residents = Mapping[str, tuple[str, ...]]
 
 @dataclass(frozen=True)
 class Allocation:
-    """A program, and the homes so far."""
+    """The state of the pass: a program, and the home chosen so far for each of its values."""
 
     timeline: Timeline
     homes: Homes
@@ -65,7 +65,7 @@ class Allocation:
         )
 
     def is_idle(self, access: Access) -> bool:
-        """Whether it belongs to a copy that no longer moves anything."""
+        """Whether the access belongs to a copy whose source and target are the same cells."""
         ranges = self.program.signature.ranges
         return access.nest is not None and moves_nothing(access.nest, self.homes, ranges)
 
@@ -87,7 +87,7 @@ class Allocation:
         return all(life.scope[: len(scope)] == scope for life in self.lives_of(values))
 
     def swaps(self) -> dict[str, tuple[str, str]]:
-        """The handovers that need no copy, because their two buffers can trade places."""
+        """The copies ending a loop's trip that can become swaps, each with its two buffers."""
         found: dict[str, tuple[str, str]] = {}
         for name, loop in self.handovers.items():
             nest, scope = self.timeline.nests[name], self.timeline.scopes[name]
@@ -103,7 +103,7 @@ class Allocation:
 
 
 class Relocation:
-    """One candidate, tried on one state.
+    """An attempt to remove one copy, by moving a value into the destination's buffer.
 
     The value brings its housemates along: those are the `movers`. The `hosts` live in the
     destination's buffer already. Each condition is a method, which gives its objection or None.
@@ -118,7 +118,7 @@ class Relocation:
 
     @cached_property
     def home(self) -> Home | None:
-        """Where the value's buffer would go."""
+        """Where the value's buffer would lie in the destination's, or None if it cannot."""
         place = self.candidate.place
         if place is None or not self.old.is_whole or self.old.buffer == self.target.buffer:
             return None
@@ -126,7 +126,7 @@ class Relocation:
 
     @cached_property
     def trial(self) -> Allocation:
-        """The state with the new homes, to ask questions of. It copies nothing, so it is cheap."""
+        """The state as it would be after the move. It only overlays the homes, so it is cheap."""
         assert self.home
         moved = {x: self.state.homes[x].within(self.home, self.ranges) for x in self.movers}
         return replace(self.state, homes=ChainMap(moved, self.state.homes))  # type: ignore[arg-type]
@@ -213,11 +213,14 @@ class Relocation:
 
     @property
     def indices(self) -> list[str]:
-        """The tensors that say at run time where the value goes."""
+        """The tensors that the destination's subscripts load from, such as k in y[k[0], i]."""
         return [read.tensor for read in index_loads(self.candidate.place or ())]
 
     def unready(self) -> str | None:
-        """The index must be made and checked before the value, and last as long as it does."""
+        """Why an index into the destination is not available for the value's whole life, or None.
+
+        It must be computed and checked before the value is written, and last as long as the value.
+        """
         if not self.indices:
             return None
         value, times = self.candidate.value, self.timeline.times

@@ -37,9 +37,9 @@ from explorer.structured.regions import Region, regions, rewritten
 class Handovers:
     program: Program
     nests: dict[str, str | None] = field(default_factory=dict)
-    """Each copy that hands over, and the name of the loop that it ends a trip of."""
+    """Each copy that hands a value over, and the loop whose trip it ends (None for a result)."""
     set_aside: dict[str, str] = field(default_factory=dict)
-    """Each copy that must come before those, and why."""
+    """Each copy that saves a value before a handover overwrites it, and the reason for it."""
 
     def __post_init__(self) -> None:
         given = self.program
@@ -95,7 +95,7 @@ class Handovers:
         )
 
     def donations(self) -> dict[str, int]:
-        """Which result lives in each argument that is written or donated.
+        """For each written or donated argument, the position of the result that is stored in it.
 
         A written one holds its own final value. For the others, the closest relatives pair first.
         """
@@ -113,7 +113,11 @@ class Handovers:
         return paired
 
     def distance(self, argument: str, result: str) -> int:
-        """0 for the argument itself, 1 for an update of it, 2 for a value made from it, or 3."""
+        """How closely a result is related to an argument.
+
+        It is 0 for the argument itself, 1 for an update of it, 2 for a value computed from it, and
+        3 otherwise.
+        """
         updates, computed = {argument}, {argument}
         for nest in self.program.nests:
             source = source_of(nest)
@@ -130,7 +134,7 @@ class Handovers:
 
 
 def _needs_only_arguments(op: Op | Region[Op], signature: Signature) -> bool:
-    """Whether it is a check that can be made before anything else."""
+    """Whether the op is a check of an argument that needs no counter, and so can run first."""
     if type(op) is not Check or counters_in(op.requirement.low, op.requirement.high):
         return False
     return any(op.tensor == argument.name for argument in signature.inputs)

@@ -71,7 +71,10 @@ def hazards(
     values: Collection[str],
     is_idle: Callable[[Access], bool],
 ) -> Iterator[Hazard]:
-    """Where these writes destroy one of these values, all being in one buffer."""
+    """Each case of a write overwriting a cell of one of the values before that cell is read.
+
+    The writes and the values must all be in one buffer.
+    """
     outside = timeline.program.signature.ranges
     when = attrgetter("time")
     writes = sorted(writes, key=when)
@@ -100,12 +103,12 @@ class Side(Iteration):
         self.unseen = {region.counter for region in scope if region.flow is not Flow.FOR}
 
     def part_of(self, point: Point) -> Point:
-        """Without the counters of branches and while-loops, which the learner never wrote."""
+        """This iteration's part of a point, less the hidden counters of ifs and while-loops."""
         return {x: n for x, n in super().part_of(point).items() if x not in self.unseen}
 
 
 def _common(a: Scope, b: Scope) -> Scope:
-    """The loops that are around both."""
+    """The regions that two scopes have in common, outermost first."""
     return tuple(x for x, _ in takewhile(lambda pair: pair[0] is pair[1], zip(a, b, strict=False)))
 
 

@@ -26,7 +26,7 @@ from explorer.structured.queries import source_of
 
 @lru_cache(maxsize=256)
 def coordinates(shape: Shape) -> Subscripts:
-    """i, j, …: the cell of a value, in terms of which its home is written."""
+    """The symbols i, j, … that stand for a cell of a value in the subscripts of its home."""
     return symbols_of(loops_over(shape))
 
 
@@ -42,7 +42,7 @@ class Home:
 
     @classmethod
     def of(cls, value: Tensor, buffer: Tensor, subscripts: Subscripts, outside: Ranges) -> Home:
-        """With its map simplified, so that an identity is recognised."""
+        """Make a home with simplified subscripts, so that an identity map is recognised."""
         ranges = ranges_inside(loops_over(value.shape), outside)
         own = coordinates(value.shape)
         simple = tuple(simplify(s, ranges) for s in subscripts)
@@ -60,7 +60,7 @@ class Home:
         return tuple(substitute(s, point) for s in self.subscripts)
 
     def within(self, outer: Home, outside: Ranges) -> Home:
-        """The same value, once its buffer has moved to `outer`."""
+        """The value's new home, after its buffer has itself moved to `outer`."""
         if outer.is_whole:
             return Home(self.value, outer.buffer, self.subscripts)
         return Home.of(self.value, outer.buffer, outer.at(self.subscripts), outside)
@@ -77,7 +77,7 @@ Homes = Mapping[str, Home]
 
 
 def at_home(nest: Nest, homes: Homes, outside: Ranges) -> Nest:
-    """Index substitution: the nest, with every access going to the value's home."""
+    """The nest with every read and write redirected to the buffer that is the value's home."""
 
     def moved(access: Load) -> Load:
         home = homes[access.tensor]
@@ -95,7 +95,7 @@ def at_home(nest: Nest, homes: Homes, outside: Ranges) -> Nest:
 
 
 def moves_nothing(nest: Nest, homes: Homes, outside: Ranges) -> bool:
-    """Whether it has become y[k, j] = y[k, j]."""
+    """Whether the nest, with these homes, copies each cell onto itself: y[k, j] = y[k, j]."""
     source, target = source_of(nest), nest.writes[0]
     if source is None or homes[source.tensor].buffer != homes[target.tensor].buffer:
         return False
@@ -112,7 +112,10 @@ def moves_nothing(nest: Nest, homes: Homes, outside: Ranges) -> bool:
 def inverse(
     subscripts: Subscripts, shape: Shape, loops: Sequence[Loop]
 ) -> dict[Symbol, Index] | None:
-    """Which iteration reads cell (i, j, …), if the read only turns, flips or rolls the array."""
+    """Invert a read: each loop variable, in terms of the cell (i, j, …) that is read.
+
+    The result is None unless the read only transposes, flips or rolls the array.
+    """
     point = {loop.symbol: loop.extent - 1 for loop in loops if loop.extent == 1}
     for subscript, extent, cell in zip(subscripts, shape, coordinates(shape), strict=True):
         if extent == 1:

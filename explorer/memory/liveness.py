@@ -1,4 +1,4 @@
-"""Liveness: a value is alive from the op that writes it to the last op that reads it.
+"""Liveness: a value is alive from the nest that writes it to the last one that reads it.
 
 Time is a position in the program's text. A value that a loop reads, but that was made before
 the loop, is needed again on the next trip. So it stays alive until the loop ends.
@@ -25,7 +25,7 @@ from explorer.structured.regions import Flow, Region, Scope
 @dataclass(frozen=True, eq=False)
 class Access:
     actor: str
-    """A nest's name, or words for one of the reads that has no nest."""
+    """Who makes the access: a nest's or check's name, or words such as "the caller"."""
     time: int
     scope: Scope
     value: str
@@ -40,7 +40,7 @@ class Access:
 
 @dataclass(eq=False)
 class Life:
-    """One stretch of a value. An update, or a trip of a loop, begins a new one."""
+    """One live range of a value. An update, or a trip of a loop, begins a new one."""
 
     value: str
     born: int
@@ -50,7 +50,7 @@ class Life:
 
 
 class Pattern(NamedTuple):
-    """The parts of a read that do not depend on where its nest stands. See `Access`."""
+    """The fields of a read's `Access` that do not depend on its nest's position in the program."""
 
     value: str
     subscripts: Subscripts
@@ -148,7 +148,7 @@ class Timeline:
         self.begin(nest.outputs, scope)
 
     def spared(self, nest: Nest) -> Nest | None:
-        """The update of this nest's result, if it replaces cells without looking at them."""
+        """The update of this nest's tensor, if it replaces cells without reading that tensor."""
         update = self.updates.get(nest.outputs[0])
         return update if update and overwrites(update) else None
 
@@ -169,7 +169,7 @@ class Timeline:
         return found
 
     def postponed(self, read: Access) -> Access:
-        """A nest that is made inside another reads when that one runs."""
+        """Move a read to the time of the host nest, if a schedule computes its nest inside one."""
         host = read.actor
         while host in self.hosts:
             host = self.hosts[host]
@@ -178,6 +178,9 @@ class Timeline:
         return replace(read, time=self.times[host], is_ordered=False)
 
     def needed_until(self, life: Life, read: Access) -> int:
-        """A value from outside a loop is read again on each trip, until that loop ends."""
+        """The last time at which this read needs the value.
+
+        A value from outside a loop is read again on each trip, so it is needed until the loop ends.
+        """
         again = [region for region in read.scope[len(life.scope) :] if region.flow.is_loop]
         return self.loop_times[again[0]][-1] if again else read.time

@@ -39,7 +39,10 @@ def finished(
     reasons: Mapping[str, str],
     total_updates: Sequence[str],
 ) -> BufferedProgram:
-    """`source` is what the pass was given, and `before` the same with its copies written out."""
+    """Build the buffered program and its `MemoryPlan` from the chosen homes.
+
+    `source` is what the pass was given, and `before` the same with its copies written out.
+    """
     state = _named_after_results(state)
     program, homes, ranges = state.program, state.homes, state.program.signature.ranges
     swaps = state.swaps() if program.signature.in_place else {}
@@ -105,7 +108,7 @@ def finished(
 
 
 def _named_after_results(state: Allocation) -> Allocation:
-    """A buffer takes the name of the learner's variable in it, or else of the result in it."""
+    """Rename each buffer after the learner's variable in it, or else after the result in it."""
     homes = dict(state.homes)
     residents = dict(state.residents)
     program = state.program
@@ -125,7 +128,7 @@ def _named_after_results(state: Allocation) -> Allocation:
 
 
 def _aliases(state: Allocation) -> Iterator[Home]:
-    """The views that fusion read through, where they look into a shared or updated buffer."""
+    """The homes of the views that fusion removed, for those of a shared or updated buffer."""
     program = state.program
     known = {
         x: home
@@ -151,7 +154,7 @@ def _refusal(verdict: CopyVerdict) -> str:
 
 
 def _why(nest: Nest, fused: Program, state: Allocation) -> str:
-    """For a copy that was no candidate."""
+    """The reason why a copy stays, for one that the pass never tried to remove."""
     source = source_of(nest)
     name = nest.outputs[0]
     program = state.program

@@ -65,7 +65,7 @@ class Planner:
         self.state = Allocation(timeline, homes, residents, handovers.nests, kept)
         self.verdicts: list[CopyVerdict] = []
         self.reasons = dict(handovers.set_aside)
-        """Why each copy that the pass itself made is needed. Those are no candidates."""
+        """Why each copy that sets a value aside is needed. The pass added those copies itself."""
 
     def finished(self) -> BufferedProgram:
         before = self.written_out.program
@@ -80,7 +80,10 @@ class Planner:
                     self.consider(one.copy.name)
 
     def consider(self, name: str) -> None:
-        """A repair may have changed the copy, so it is looked up afresh."""
+        """Try to remove the copy of this name, and record the verdict.
+
+        The copy is looked up afresh, because an earlier repair may have changed it.
+        """
         state = self.state
         one = candidate(state.timeline.nests[name], state.timeline, state.handovers)
         if one is None or moves_nothing(one.copy, state.homes, state.program.signature.ranges):
@@ -97,7 +100,7 @@ class Planner:
             self.state = move.made()
 
     def repaired(self, move: Relocation) -> tuple[Relocation, list[str]] | None:
-        """The same move on a slightly changed program, and what was changed."""
+        """Retry a failing move on a repaired program. Return it and what was changed, or None."""
         if move.failing and move.failing <= REPAIRABLE:
             if move.candidate.kind is Kind.CONSUME:
                 return self.by_saving(move)
@@ -106,12 +109,18 @@ class Planner:
         return None
 
     def is_involved(self, view: Candidate) -> bool:
-        """Whether it starts an update or views a substituted array. Other views are fusion's."""
+        """Whether the view is updated later or looks into a shared buffer.
+
+        Other views are left to fusion.
+        """
         is_start = len(self.state.timeline.lives[view.value]) > 1
         return is_start or len(self.state.housemates(view.destination)) > 1
 
     def by_saving(self, move: Relocation) -> tuple[Relocation, list[str]] | None:
-        """Set aside the cells that are still needed, if they are fewer than the copy's."""
+        """Repair a move by first saving the cells that it would overwrite too early.
+
+        Give up if that would copy more cells than the copy that is being removed.
+        """
         room = size_of(*trimmed(move.candidate.copy, move.timeline))
         reasons: dict[str, str] = {}
         while move.failing == {Condition.DESTINATION_UNREAD} and len(reasons) < limits.SAVED_READS:
@@ -131,7 +140,10 @@ class Planner:
         return move, [f"{x} is set aside first, because otherwise {y}" for x, y in reasons.items()]
 
     def by_hoisting(self, move: Relocation) -> tuple[Relocation, list[str]] | None:
-        """Make the destination and its index before the value, if that brings no new hazard."""
+        """Repair a move by computing the destination and its index before the value.
+
+        Give up if the new order brings a new hazard.
+        """
         one = move.candidate
         needs = [one.destination, *move.indices]
         program, moved = repairs.hoisted(move.state.program, one.copy, move.movers, needs)

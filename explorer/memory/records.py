@@ -29,7 +29,7 @@ class Condition(StrEnum):
 
 @dataclass(frozen=True)
 class CopyVerdict:
-    """On moving one value to another's memory, so that the copy between them can go."""
+    """Whether one value may move into another's memory, so that the copy between them can go."""
 
     copy: str
     value: str
@@ -37,7 +37,7 @@ class CopyVerdict:
     objections: Mapping[Condition, str | None]
     """Why each condition fails, or None where it holds. One that cannot be asked is left out."""
     remarks: tuple[str, ...] = ()
-    """What had to be changed for them to hold."""
+    """The repairs that were made to the program so that the conditions hold."""
 
     @property
     def objection(self) -> str | None:
@@ -48,14 +48,14 @@ class CopyVerdict:
 class RemainingCopy:
     name: str
     elements: Index
-    """Each time that it runs."""
+    """How many elements it copies each time that it runs."""
     reason: str
     is_repeated: bool = False
 
 
 @dataclass(frozen=True)
 class Lifetime:
-    """From one position in `MemoryPlan.moments` to another, inclusive."""
+    """When a value is alive: from one position in `MemoryPlan.moments` to another, inclusive."""
 
     home: Home
     first: int
@@ -68,20 +68,20 @@ class MemoryPlan:
     before: Program
     """The source, with a buffer for every value, and every copy written out."""
     substitutions: tuple[Home, ...]
-    """The values that do not have a buffer of their own."""
+    """The homes of the values that do not have a buffer of their own."""
     aliases: tuple[Home, ...]
-    """Views of those, and of their buffers. They are never stored."""
+    """The homes of views into a shared or updated buffer. These are never stored."""
     verdicts: tuple[CopyVerdict, ...]
     removed: tuple[str, ...]
     total_updates: tuple[str, ...]
-    """Those that replace every cell, and so start from no copy."""
+    """The updates that replace every cell, and so need not start from a copy."""
     copies: tuple[RemainingCopy, ...]
     moments: tuple[str, ...]
     loops: tuple[tuple[int, int, str], ...]
     """The first and last moment of each counted loop, and its counter, outermost first."""
     lifetimes: tuple[Lifetime, ...]
     fault: str | None
-    """What a second search for hazards finds, over the whole finished plan. It should be none."""
+    """A hazard found by searching the whole finished plan again. Only a bug leaves one."""
 
     @property
     def is_idle(self) -> bool:
@@ -92,7 +92,7 @@ class MemoryPlan:
 
 @dataclass(frozen=True, eq=False)
 class BufferedProgram(Program):
-    """Its tensors are buffers, which may be written many times. So now its order is its meaning.
+    """A program whose tensors are buffers. Each may be written many times, so order matters.
 
     A loop that still carries a pair of them swaps the two after each trip.
     """

@@ -42,7 +42,7 @@ Item = Op | Region[Op]
 
 
 def without_dead_starts(program: Program) -> tuple[Program, list[str]]:
-    """An update of every cell need not start from a copy. Also gives those updates' names."""
+    """Drop the copy before each update that replaces every cell. Also return the updates' names."""
 
     def covers(nest: Nest) -> bool:
         shape, cell = program.tensors[nest.outputs[0]].shape, nest.writes[0].subscripts
@@ -73,7 +73,7 @@ def _in_block_of(program: Program, name: str, change: Callable[[Body[Op]], Body[
 def hoisted(
     program: Program, update: Nest, values: Collection[str], needs: Collection[str]
 ) -> tuple[Program, list[Item]]:
-    """Move what makes and checks the `needs` of an update above the making of these values.
+    """Move the ops that compute and check `needs` above the first op that writes one of `values`.
 
     Also gives what was moved, which is nothing if they depend on those values.
     """
@@ -99,7 +99,11 @@ def hoisted(
 
 
 def saved(timeline: Timeline, hazard: Hazard, start: Nest) -> tuple[Program, Nest] | None:
-    """Set aside what a hazard would destroy, before the update that `start` begins."""
+    """Add a nest that saves what the hazard would overwrite, and make the reader use that.
+
+    `start` is the copy that begins the update. Return the new program and the new nest, or None if
+    the value cannot be saved.
+    """
     program, reader = timeline.program, hazard.read.nest
     if reader is None or reader is start or any(w.when is not TRUE for w in reader.writes):
         return None
@@ -135,7 +139,10 @@ def saved(timeline: Timeline, hazard: Hazard, start: Nest) -> tuple[Program, Nes
 def _can_be_read(
     timeline: Timeline, part: Expr, loops: Sequence[Loop], start: Nest, reader: Nest
 ) -> bool:
-    """Whether the counters and the checked indices that it needs exist as early as `start`."""
+    """Whether `part` can be read as early as `start`, and give the same value there.
+
+    Its counters must be in scope, and its indices must have been checked by then.
+    """
     scope, then = timeline.scopes[start.name], timeline.times[start.name]
     used = counters_in(*free_symbols(part), *(loop.extent for loop in loops))
     if timeline.scopes[reader.name][: len(scope)] != scope or {*used} - {x.counter for x in scope}:

@@ -31,7 +31,7 @@ from explorer.structured.queries import is_scan
 
 @dataclass(frozen=True)
 class Order:
-    """A nest, and where each of its iterations stood before any schedule."""
+    """A scheduled nest, with the original loop variables as expressions in its current ones."""
 
     nest: Nest
     original: Subscripts
@@ -53,7 +53,7 @@ class CellAccess:
 
 @dataclass(frozen=True)
 class Conflict:
-    """Two iterations of `op`, in the order that the program needs, and the cell they share."""
+    """Two iterations of `nest`, in the order that the program needs, and the cell they share."""
 
     nest: Nest
     first: Point
@@ -149,7 +149,10 @@ class Reordering:
         return self.smallest(now - earlier, at_once=True)
 
     def smallest(self, disturbed: Set, at_once: bool, reads_only: bool = False) -> Conflict | None:
-        """The first disturbed pair that shares a cell. `reads_only` leaves out two writes."""
+        """The first pair of iterations in `disturbed` that share a cell which one of them writes.
+
+        With `reads_only`, pairs of two writes are left out.
+        """
         pairs = self.pairs
         for a, b in product(self.accesses, repeat=2):
             if a.tensor != b.tensor or not (a.writes or b.writes):
@@ -168,7 +171,7 @@ class Reordering:
 
 
 def broken_in_place(nest: Nest, order: Order, outside: Ranges) -> Conflict | None:
-    """An old value that all the moves so far, taken as one, overwrite before it is read."""
+    """A cell that the nest, after all its moves so far, may overwrite before it is read, if any."""
     if not reads_in_place(nest):
         return None
     substitution = dict(zip(nest.symbols, order.original, strict=True))
@@ -178,7 +181,10 @@ def broken_in_place(nest: Nest, order: Order, outside: Ranges) -> Conflict | Non
 
 
 def may_swap(nest: Nest) -> bool:
-    """A scan stores its partial results, so even a sum must keep its order there."""
+    """Whether the combiner's steps may run in any order.
+
+    A scan's never may, even for a sum, because it stores its partial results.
+    """
     return nest.combiner is not None and nest.combiner.commutes and not is_scan(nest)
 
 

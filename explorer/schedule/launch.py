@@ -32,7 +32,7 @@ from explorer.structured.summation import compensation
 
 @dataclass
 class Launch:
-    """Builds the routine up from ordinary moves, and then the split of the axis itself."""
+    """Prepares a nest for its routine with ordinary moves, which it records in `plan`."""
 
     plan: Plan
     anchor: str
@@ -46,7 +46,7 @@ class Launch:
         return is_sparse_nest(self.nest, self.plan.unscheduled.tensors)
 
     def move(self, move: Move) -> list[Loop]:
-        """Apply it, and return the loops that it made."""
+        """Apply a move to the nest, and return the loops that it made."""
         old = self.nest.symbols
         self.plan = self.plan.moved(self.anchor, move)
         return [loop for loop in self.nest.loops if loop.symbol not in old]
@@ -69,7 +69,10 @@ class Launch:
         return [step for step in steps if step != 0]
 
     def hold(self, outputs: Loop, axis: Loop, count: int) -> tuple[Loop, Loop]:
-        """Take `count` outputs at a time, as a vector inside the reduction."""
+        """Split an output loop by `count`, and make the inner part a vector inside the reduction.
+
+        Return the outer and the inner part.
+        """
         groups, members = self.move(Split(outputs.name, count))
         others = [x.name for x in self.nest.loops if x.symbol not in (members.symbol, axis.symbol)]
         self.move(Reorder((*others, axis.name, members.name)))
@@ -79,7 +82,10 @@ class Launch:
     def share_outputs(
         self, kind: RoutineKind, axis: Loop, vector: int, workers: int
     ) -> tuple[int, list[str]]:
-        """How many lanes lie along the axis, and notes on what was done with the outputs."""
+        """Lay lanes and workers over the output loops, where that suits the routine.
+
+        Return how many lanes are left to lie along the reduced axis, and notes on the choices.
+        """
         outputs = [loop for loop in self.nest.loops if not loop.carries and not self.is_sparse]
         strides, notes = self.strides(axis), []
         lanes = vector
@@ -132,7 +138,11 @@ class Launch:
         yield f"Loop {worker.name} is the {workers} workers. {check}"
 
     def conflict(self, axis: Loop, shares: int) -> Conflict | None:
-        """Striding takes elements out of order, exactly as this split and reorder would."""
+        """The dependence that is broken by dealing the axis out among `shares`, if there is one.
+
+        That takes the elements out of order exactly as a split and a reorder would, so those are
+        judged.
+        """
         outside = self.plan.signature.ranges
         before = self.plan.order(self.anchor)
         nest, substitution = apply_move(before.nest, Split(axis.name, shares), outside)

@@ -39,11 +39,11 @@ class Layout:
         self.nests: dict[str, Nest] = {}
         self.sites: dict[str, tuple[str, int]] = {}
         self.history: dict[str, list[tuple[Nest, Substitution]]] = {}
-        """Each nest as it is placed, and then after each of its moves."""
+        """For each nest: its form before any move and after each one, with the substitution."""
         self.positions: dict[str, Index] = {}
-        """For each nest with a routine, which element a step, a worker and a lane take."""
+        """For each nest with a routine, the axis position that a step, worker and lane take."""
         self.own_names: dict[str, dict[str, str]] = {}
-        """For each nest, the name that its moves know each of its loops by."""
+        """For each nest, a map from each loop's shown name (i2) to the name its moves use (i)."""
         for name, nest in reversed(self.unscheduled.items()):
             self.place(name, nest)
         for name, nest in self.nests.items():
@@ -157,7 +157,10 @@ class Layout:
             self.nests[copy.name] = copy.simplified(self.program.signature.ranges)
 
     def windows(self, name: str, producer: Nest, outside: Ranges) -> dict[Loop, placement.Window]:
-        """Shrink the producer's tensors to what their readers need, and re-aim the reads."""
+        """Shrink the producer's tensors to what their readers need, and shift the reads to match.
+
+        Return the window of each loop of the producer that can shrink.
+        """
         cells = {write.tensor: write.subscripts for write in producer.writes}
         readers = [x for x, nest in self.nests.items() if cells.keys() & set(tensors_read(nest))]
         reads = [
@@ -210,7 +213,7 @@ class Layout:
         return [*self.around(reader), *self.nests[reader].loops][len(self.around(producer)) :]
 
     def assembled(self, name: str) -> Nest:
-        """The nest, with whatever is made inside its loops hung on them in program order."""
+        """The nest, with the nests computed inside it attached to its loops, in program order."""
 
         def made_at(depth: int) -> tuple[Nest, ...]:
             order = dict.fromkeys((*self.unscheduled, *self.nests))
@@ -225,7 +228,7 @@ class Layout:
 
 
 def _distinct_symbols(nest: Nest, around: list[Loop]) -> dict[Symbol, Symbol]:
-    """Inside another loop i, a nest's own i becomes i2."""
+    """Symbols for the nest's loops that avoid the names around it: inside an i, i becomes i2."""
     outer = {loop.name for loop in around}
     taken = outer | {loop.name for loop in nest.loops}
 
@@ -239,7 +242,7 @@ def _distinct_symbols(nest: Nest, around: list[Loop]) -> dict[Symbol, Symbol]:
 
 
 def _check_modes(nest: Nest, around: list[Loop]) -> None:
-    """What vector and unrolled loops need, if C is to be written for them."""
+    """Refuse vector, unrolled and peeled loops whose C would be impossible or too long."""
     copies = 1
     for loop in (*around, *nest.loops):
         if loop.mode in (Mode.VECTOR, Mode.UNROLLED):

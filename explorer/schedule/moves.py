@@ -4,7 +4,7 @@
     collapse i, j        i = i_j // 6,  j = i_j % 6
     reverse i            i = n - 1 - i
 
-That substitution is put into every index map, and nothing else in the op changes. Whether the
+That substitution is put into every index map, and nothing else in the nest changes. Whether the
 new order is legal is not decided here, but in `dependence`.
 
 The simplest steps are moves themselves. Others are made of moves: a tile is two splits and a
@@ -76,7 +76,7 @@ def apply_move(nest: Nest, move: Move, outside: Ranges) -> tuple[Nest, Substitut
 def _rewritten(
     nest: Nest, old: list[Loop], new: list[Loop], substitution: Substitution, outside: Ranges
 ) -> tuple[Nest, Substitution]:
-    """The op with the `new` loops in the place of the `old`, and the substitution applied."""
+    """The nest with the `new` loops in the place of the `old`, and the substitution applied."""
     place = nest.loops.index(old[0])
     loops = (*nest.loops[:place], *new, *nest.loops[place + len(old) :])
     return replace(nest.substituted(substitution), loops=loops).simplified(outside), substitution
@@ -89,7 +89,10 @@ def _new_symbol(nest: Nest, name: str) -> Symbol:
 def _split(
     nest: Nest, loop: Loop, factor: int, peel: bool, outside: Ranges
 ) -> tuple[Nest, Substitution]:
-    """If the factor does not divide the extent, the last block runs past it and needs a guard."""
+    """Split a loop into an outer loop over blocks and an inner one of `factor` iterations.
+
+    If the factor does not divide the extent, the last block runs past it and needs a guard.
+    """
     blocks = simplify(ceil_div(loop.extent, factor), outside)
     outer = Loop(_new_symbol(nest, f"{loop.name}_o"), blocks, loop.role, peeled=peel)
     inner = Loop(

@@ -51,7 +51,10 @@ class Window:
 
 
 def window(reads: Sequence[tuple[Index, Sequence[Loop]]], extent: Index, outside: Ranges) -> Window:
-    """The cells of an axis that some subscripts reach, each over its own inner loops."""
+    """The part of an axis that the reads touch, or the whole axis if no smaller part will do.
+
+    Each read is given as its subscript on this axis, and the inner loops that it ranges over.
+    """
     whole = Window(ZERO, extent)
     spans = [ranges_inside(loops, Ranges()).bounds(subscript) for subscript, loops in reads]
     if any(end.has(sympy.oo, -sympy.oo) or loaded_in(end) for span in spans for end in span):
@@ -79,7 +82,7 @@ def _greatest(size: Index, outside: Ranges) -> Index | None:
 
 
 def shrinkable(producer: Nest) -> list[Loop]:
-    """The output loops that are, as they stand, one subscript of every write."""
+    """The output loops that can shrink to a window: each is a whole subscript of every write."""
 
     def is_subscript(loop: Loop, write: Write) -> bool:
         return [s for s in write.subscripts if s.has(loop.symbol)] == [loop.symbol]
@@ -89,7 +92,7 @@ def shrinkable(producer: Nest) -> list[Loop]:
 
 
 def shrunk(producer: Nest, windows: Mapping[Loop, Window]) -> Nest:
-    """The producer, making only the windows. A guard stops one that hangs over the edge."""
+    """The producer, computing only the cells in the windows. Guards skip any outside the tensor."""
     nest = producer.substituted({x.symbol: kept.start + x.symbol for x, kept in windows.items()})
     writes = zip(nest.writes, producer.writes, strict=True)
     return replace(
@@ -101,7 +104,7 @@ def shrunk(producer: Nest, windows: Mapping[Loop, Window]) -> Nest:
 
 
 def relative_to(starts: Mapping[str, Subscripts]) -> Callable[[Load], Expr]:
-    """A change for reads, so that they count from the start of each window."""
+    """A function for `with_reads` that makes subscripts count from the start of each window."""
 
     def shifted(read: Load) -> Expr:
         if read.tensor not in starts:
@@ -114,19 +117,19 @@ def relative_to(starts: Mapping[str, Subscripts]) -> Callable[[Load], Expr]:
 
 
 def encloses_everything(nest: Nest, depth: int) -> bool:
-    """Whether the init and the epilogue are inside this loop too, and not just the steps."""
+    """Whether the loop at `depth` is around the init and the epilogue, and not just the steps."""
     return not any(loop.carries for loop in nest.loops[: depth + 1])
 
 
 def part_inside(nest: Nest, depth: int) -> Nest:
-    """The op without the expressions that are evaluated outside one of its loops."""
+    """The nest with only the expressions that are evaluated inside the loop at `depth`."""
     if encloses_everything(nest, depth):
         return nest
     return replace(nest, writes=(), slots=tuple(replace(s, init=s.variable) for s in nest.slots))
 
 
 def part_outside(nest: Nest, depth: int) -> Nest:
-    """The op with only the expressions that are evaluated outside one of its loops."""
+    """The nest with only the expressions that are evaluated outside the loop at `depth`."""
     if encloses_everything(nest, depth):
         return replace(nest, writes=(), slots=())
     return replace(nest, slots=tuple(replace(slot, step=slot.variable) for slot in nest.slots))
@@ -135,7 +138,10 @@ def part_outside(nest: Nest, depth: int) -> Nest:
 def packed(
     nest: Nest, depth: int, operand: Tensor, new_name: Callable[[str], str]
 ) -> tuple[Nest, list[tuple[Nest, Tensor]]]:
-    """The op reading from packs, and the copies that fill them: one for each map."""
+    """Redirect the reads of `operand` inside the loop at `depth` to packed copies.
+
+    Return the new nest, and a copying nest and its tensor for each distinct index map.
+    """
     inside, at = part_inside(nest, depth), nest.loops[depth].name
     reads = [read for read in inside.reads if read.tensor == operand.name]
     cannot = f"Cannot pack {operand.name} at {at}"

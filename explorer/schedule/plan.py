@@ -31,7 +31,7 @@ class ScheduledProgram(BufferedProgram):
 
 
 def apply_schedule(buffered: BufferedProgram, schedule: Schedule) -> BufferedProgram:
-    """A sparse program needs its loops ordered even before the learner's first step."""
+    """Apply the schedule. A sparse program has its loops ordered even if there are no steps."""
     if schedule.history or buffered.signature.is_sparse:
         return Plan(buffered, schedule).program
     return replace(buffered, decisions=())
@@ -58,7 +58,7 @@ class Plan:
 
     @property
     def values(self) -> Program:
-        """The program before values share buffers, where a name still tells who reads what."""
+        """The program before values share buffers, in which each name still means one value."""
         return _arranged(self.buffered.memory.source)
 
     @cached_property
@@ -67,7 +67,7 @@ class Plan:
 
     @cached_property
     def sampled(self) -> dict[str, Site]:
-        """The sites that a sparse program has before any step."""
+        """The site of each dense nest that is computed only at a sparse reader's stored entries."""
         found = sampled(self.unscheduled, self.schedule.stored)
         return {nest.anchor: Site(host.anchor, loop.name) for nest, host, loop in found}
 
@@ -77,7 +77,7 @@ class Plan:
         return {**self.sampled, **self.schedule.sites}
 
     def order(self, anchor: str) -> Order:
-        """The whole nest after its moves, wherever it is computed."""
+        """The nest after its moves, at full size even if it is computed inside another."""
         return _after(self.nests[anchor], self.schedule.moves.get(anchor, ()), self.signature)
 
     @property

@@ -53,7 +53,10 @@ def pack(request: Request, operand: str, at: str) -> Schedule:
 
 
 def compute_at(request: Request, producer: str, loop: str) -> Schedule:
-    """The host is the first nest with this loop that all of the producer's readers lead to."""
+    """Compute the producer inside a loop of a later nest, which is called the host.
+
+    The host is the first nest with this loop that all of the producer's readers lead to.
+    """
     plan = request.plan
     nest = request.named(producer, "producer")
     _require_private(plan, nest, "move")
@@ -81,7 +84,7 @@ def compute_at(request: Request, producer: str, loop: str) -> Schedule:
 
 
 def _moved_into(request: Request, nest: str, host: str, loop: str) -> Schedule:
-    """Other nests between the producer and the host come along, since they read it too."""
+    """Place the nest at the host's loop, along with the nests between the two that depend on it."""
     old = request.plan
     moved = [nest]
     for one in moved:  # The list grows as it is walked.
@@ -186,7 +189,7 @@ def _downstream(plan: Plan, anchor: str) -> set[str]:
 
 
 def _require_private(plan: Plan, anchor: str, verb: str) -> None:
-    """Refuse to move or inline a nest whose whole output is needed for anything but reading."""
+    """Refuse to move or inline a nest whose output must be stored whole, as a result must."""
     if anchor not in plan.value_nests:
         raise IllegalSchedule(
             f"Cannot {verb} {anchor}: it sets a value aside, or hands one over, just there.",
@@ -209,7 +212,7 @@ def _require_private(plan: Plan, anchor: str, verb: str) -> None:
 
 
 def _forgetting(schedule: Schedule, anchor: str, tensor: str) -> Schedule:
-    """The schedule without anything that it said about a nest that is going, or its tensor."""
+    """The schedule without the moves, sites and packs that involve this nest or its tensor."""
     return replace(
         schedule,
         moves={x: moves for x, moves in schedule.moves.items() if x != anchor},

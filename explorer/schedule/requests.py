@@ -128,7 +128,7 @@ class Request:
         return main[0]
 
     def own(self, nest: str, loop: str) -> str:
-        """The name that the nest's moves know this loop by: i, for one that is shown as i2."""
+        """The name that the nest's moves use for this loop: i, for one that is shown as i2."""
         return self.plan.layout.own_names[nest].get(loop, loop)
 
     def finished(
@@ -205,8 +205,10 @@ class Request:
         return self.finished(plan, anchor, notes, substitution=substitution, forced=conflict)
 
     def restoring(self, operand: str | None = None) -> Request:
-        """Bring back a copy that in-place lowering removed, or a value that it moved, if the step
-        names it as its nest or its operand."""
+        """The request, with the nest or operand that the step names kept from in-place lowering.
+
+        This brings back a copy that in-place lowering removed, or a value that it moved.
+        """
         memory = self.plan.buffered.memory
         moved = [home.value.name for home in memory.substitutions]
         starts = [

@@ -67,7 +67,7 @@ from explorer.structured.queries import reducer_of
 
 LOOP_NAMES = ("worker", "step", "lane")
 SIDE_BY_SIDE = 4
-"""So many workers with a vector each take every step together, in registers of their own."""
+"""Up to this many workers, each with a vector, are unrolled so that they step together."""
 
 
 class RoutineKind(StrEnum):
@@ -89,11 +89,15 @@ class Routine:
 
 
 Shares = Callable[[Index, Index], State]
-"""The stored state of a worker and a lane."""
+"""A function from a worker and a lane to the reads of their stored accumulators."""
 
 
 def in_ascending_order(nest: Nest, axis: Loop) -> tuple[Slot, Slot] | None:
-    """An argmax, as one lane can do it. Its positions only go up, so it need not compare them.
+    """Simpler slots for one lane of an argmax or argmin, or None for any other reduction.
+
+    A lane visits positions in ascending order, so it need not compare them to break a tie. It
+    starts at its own first position. Positions are kept in 32 bits where they fit, so that a vector
+    holds as many of them as of float32 values.
 
     It starts at its own first position. Those are kept in 32 bits where they fit, so that as many
     of them as of float32 values go in a vector.
@@ -129,7 +133,7 @@ class RoutineBuilder:
         self.nest, self.routine, self.outside, self.new_name = nest, routine, outside, new_name
         self.reducer = reducer
         self.axis, *self.held = nest.inner_loops
-        """`held` are the output loops inside the reduction, whose cells are under way together."""
+        """`held` are the output loops inside the reduction, which need an accumulator per cell."""
         self.outer = nest.loops[: -len(nest.inner_loops)]
         if any(loop.carries for loop in self.held):
             raise IllegalSchedule(f"The routine of {nest.name} needs a single reduction loop.")
@@ -142,7 +146,7 @@ class RoutineBuilder:
         self.nests: list[tuple[Nest, list[Tensor]]] = []
 
     def rewritten(self) -> Nest:
-        """The op, now folding the last of the shares. `nests` holds what must come before it."""
+        """The nest, rewritten to do the last merge. The nests that run before it go in `nests`."""
         routine = self.routine
         shares = self.fold_shares()
         count = routine.workers
@@ -154,7 +158,7 @@ class RoutineBuilder:
         elif count > 1 and routine.lanes > 1:
             shares = self.merge_workers(shares)
 
-        # The op's own loop merges what is left: the lanes, or without lanes the workers.
+        # The nest's own loop merges what is left: the lanes, or without lanes the workers.
         if routine.lanes > 1:
             last = Loop(self.lane, as_index(routine.lanes), Role.REDUCTION)
             share = ZERO, self.lane
@@ -173,7 +177,7 @@ class RoutineBuilder:
         return replace(self.nest, loops=(*outer, *inner), slots=tuple(slots), guards=guards)
 
     def is_busy(self, worker: Index, lane: Index) -> InRange:
-        """Whether this share has any element."""
+        """The guard that this worker and lane have at least one element."""
         return InRange(worker * self.routine.lanes + lane, None, self.axis.extent)
 
     def needed(self, guards: Sequence[InRange], loops: Sequence[Loop]) -> tuple[InRange, ...]:
@@ -272,14 +276,17 @@ class RoutineBuilder:
         return self.stored("partial", workers, tuple(state), [steps], tuple(slots), guards)
 
     def slots_of_a_share(self) -> Sequence[Slot]:
-        """A share starts from the identity. The op's own init is used once, in the last merge."""
+        """The accumulators that each worker and lane fold their own elements into.
+
+        They start from the identity, as the nest's own init is used just once, in the last merge.
+        """
         if self.routine.lanes > 1 and (simpler := in_ascending_order(self.nest, self.axis)):
             return simpler
         pairs = zip(self.nest.slots, self.reducer.identity, strict=True)
         return [replace(slot, init=identity) for slot, identity in pairs]
 
     def merge_workers(self, shares: Shares) -> Shares:
-        """Left to right, in all the lanes at once."""
+        """Add a nest that merges the workers' shares left to right, in all the lanes at once."""
         folding = [Loop(self.worker, as_index(self.routine.workers), Role.REDUCTION)]
         steps = self.reducer.merge(self.variables, shares(self.worker, self.lane))
         slots = tuple(
@@ -290,7 +297,7 @@ class RoutineBuilder:
         )
 
     def merge_pairs(self, shares: Shares, count: int, span: int) -> Shares:
-        """One round of the tree. Each share so far stands for `span` workers."""
+        """Add a nest that merges `count` shares in pairs. Each so far stands for `span` workers."""
         pairs = (count + 1) // 2
         left = 2 * self.worker if pairs > 1 else ZERO
         right = Min(left + 1, as_index(count - 1))

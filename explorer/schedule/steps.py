@@ -75,7 +75,7 @@ class Step:
 
 
 def script(steps: Sequence[Step], start: str = "low") -> str:
-    """Python that takes these steps: low.split("j", 4).unroll("j_i")."""
+    """The Python source that takes these steps, such as low.split("j", 4).unroll("j_i")."""
     return ".".join([start, *map(str, steps)])
 
 

@@ -91,7 +91,7 @@ class Arranger:
         return self.dense_copies[name]
 
     def obstacle(self, nest: Nest, read: Load) -> str | None:
-        """Why this read cannot walk the stored entries."""
+        """Why this read cannot iterate over just the stored entries, or None if it can."""
         if nest.is_update or is_scan(nest):
             return f"{nest.name} must take every element in order"
         lazy = loads(*(node for node in walk(*nest.expressions) if isinstance(node, IfNonEmpty)))
@@ -103,7 +103,7 @@ class Arranger:
         return f"{Notation().value(read)} does not walk each compressed level with a whole loop"
 
     def walkable(self, op: Op) -> Iterator[Op]:
-        """The op, or the ops that take its place."""
+        """Rewrite an op so that it can iterate over sparse tensors. It may become several nests."""
         if isinstance(op, Check):
             if self.tensors[op.tensor].format:
                 op = replace(op, tensor=self.dense_copy(op.tensor, "all of it is checked"))
@@ -118,7 +118,7 @@ class Arranger:
             yield from self.without_epilogue(op)
 
     def reading_copies(self, nest: Nest) -> Nest:
-        """The op, with each read that cannot walk its levels going to a dense copy."""
+        """The nest, with each read that cannot walk its levels redirected to a dense copy."""
         copies = {}
         for read in sparse_reads(nest, self.tensors):
             if why := self.obstacle(nest, read):
@@ -130,7 +130,7 @@ class Arranger:
         return nest.with_reads(redirected)
 
     def without_epilogue(self, nest: Nest) -> Iterator[Op]:
-        """A nest that stores the bare totals, and then the epilogue as a map over them."""
+        """Split a reduction into a nest that stores the accumulators and a map for the epilogue."""
         outputs = nest.write_loops
         shape = tuple(loop.extent for loop in outputs)
         cell = symbols_of(outputs)
@@ -153,7 +153,10 @@ class Arranger:
         )
 
     def finishes_on_append(self, nest: Nest) -> bool:
-        """An epilogue that needs only the total, and keeps 0 at 0, can be applied to each entry."""
+        """Whether the epilogue can be applied to each entry as it is appended to a sparse result.
+
+        It must depend only on the accumulator, and give 0 for 0.
+        """
         total, value = nest.slots[0].variable, nest.writes[0].value
         is_local = not loads(value) and free_symbols(value).isdisjoint(nest.symbols)
         is_wanted = (
@@ -190,7 +193,11 @@ class Arranger:
         return result.name
 
     def can_append(self, nest: Nest) -> bool:
-        """It is sparse, it makes one result that nothing reads, and a cell with no entry is 0."""
+        """Whether the nest can build a sparse result directly, by appending entries.
+
+        It must read a sparse tensor and write one result that nothing reads. A cell that gets no
+        entry must be 0.
+        """
         name = nest.outputs[0]
         is_read = any(name in tensors_read(other) for other in leaves(self.program.ops))
         is_read = is_read or nest.is_update or bool(self.program.scopes.get(nest.name))

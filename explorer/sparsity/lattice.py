@@ -35,7 +35,10 @@ def _candidates(parts: list[list[Point]]) -> list[Point]:
 
 
 def _supersets_first(points: Iterable[Point]) -> list[Point]:
-    """An operand that appears twice in the tree can put a point before one that contains it."""
+    """Reorder the points so that each comes before its subsets.
+
+    An operand that appears twice in the tree can put a point before one that contains it.
+    """
     ordered: list[Point] = []
     for point in points:
         subsets = [place for place, other in enumerate(ordered) if other < point]
@@ -75,7 +78,10 @@ class Lattice:
 
     @property
     def loops(self) -> tuple[str, ...]:
-        """One operand needs only a for-loop, unless a counter must fill the gaps between."""
+        """The loop for each point as text, such as "while(a,b)" or "for(a)".
+
+        One operand needs only a for-loop, unless a counter must visit the gaps between its entries.
+        """
         has_counter = () in self.points
 
         def loop(point: tuple[str, ...]) -> str:
@@ -86,7 +92,7 @@ class Lattice:
 
 
 def needs_while(point: Sized, has_counter: bool) -> bool:
-    """Whether several things advance in this point's loop, each at its own pace."""
+    """Whether a point needs a while-loop: it merges several operands, or one with a counter."""
     return len(point) > 1 or (len(point) == 1 and has_counter)
 
 

@@ -30,7 +30,7 @@ def require_array_meaning(graph: Graph, inputs: Sequence[Any]) -> None:
 
 @lru_cache(maxsize=64)
 def _is_matrix_class(kind: type) -> bool:
-    """Without importing SciPy, which is slow to load."""
+    """Whether the class is a SciPy sparse matrix. This avoids importing SciPy, which is slow."""
     return any(base.__name__ == "spmatrix" for base in kind.__mro__)
 
 
@@ -54,7 +54,7 @@ class Follower:
         """The values that SciPy makes matrices, sparse or dense, and the argument behind each."""
         self.sparse = {tensor.name for tensor in graph.signature.inputs if tensor.format}
         self.columns: set[str] = set()
-        """The matrices that have shape (n, 1) there, and (n,) here."""
+        """The values that have shape (n, 1) in SciPy, but (n,) in the graph."""
         made_at = {node.name: node.origin.span for node in graph.nodes}
         self.inner_steps = {
             name

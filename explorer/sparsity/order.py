@@ -26,7 +26,7 @@ from explorer.structured.queries import step_reads
 
 @dataclass(frozen=True)
 class Need:
-    """One edge of the iteration graph. `read` is the sparse read behind it, if there is one."""
+    """A rule that loop `outer` be outside `inner`. `read` is the sparse read behind it, if any."""
 
     outer: Symbol
     inner: Symbol
@@ -73,7 +73,7 @@ def walked(nest: Nest, tensors: Mapping[str, Tensor]) -> dict[Symbol, Load]:
 
 
 def sampling_loop(nest: Nest, read: Load, tensors: Mapping[str, Tensor]) -> Loop | None:
-    """The loop over stored entries that needs another cell of a dense read in each iteration.
+    """The loop over stored entries in which each iteration reads one new cell of `read`, if any.
 
     In s[i, j] * p[i, j] with s in CSR, that is j for p.
     """
@@ -85,7 +85,11 @@ def sampling_loop(nest: Nest, read: Load, tensors: Mapping[str, Tensor]) -> Loop
 
 
 def can_walk(nest: Nest, read: Load, tensor: Tensor) -> bool:
-    """Each compressed level must be one whole loop of its own. Dense levels take any subscript."""
+    """Whether the nest's loops can iterate over the stored entries of this sparse read.
+
+    The subscript of each compressed level must be a loop of its own, over the whole axis. Dense
+    levels take any subscript.
+    """
     assert tensor.format
     extents = {loop.symbol: loop.extent for loop in nest.loops}
     for level in tensor.format.compressed:
@@ -115,7 +119,7 @@ def needs(nest: Nest, tensors: Mapping[str, Tensor]) -> Iterator[Need]:
 
 
 def in_sparse_order(nest: Nest, tensors: Mapping[str, Tensor]) -> Nest:
-    """The op, with its loops in an order that meets every need.
+    """The nest, with its loops in an order that meets every need.
 
     Of the loops that could come next, take one that leads to a compressed level, so that the
     dense loops end up innermost.
@@ -143,7 +147,7 @@ def in_sparse_order(nest: Nest, tensors: Mapping[str, Tensor]) -> Nest:
 def _explained(
     nest: Nest, tensors: Mapping[str, Tensor], required: list[Need], loops: list[Symbol]
 ) -> Cycle:
-    """The error, which suggests another level order for the last operand in the cycle."""
+    """The error for a cycle of needs, suggesting another level order for its last operand."""
     cycle = [next(n for n in required if (n.outer, n.inner) == pair) for pair in pairwise(loops)]
     culprit = max((need.read for need in cycle if need.read), key=nest.reads.index)
     format = tensors[culprit.tensor].format

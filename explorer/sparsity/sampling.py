@@ -15,7 +15,7 @@ from explorer.structured.ir import Loop, Nest, Program, tensors_read
 
 
 def sampled(program: Program, stored: Collection[str]) -> Iterator[tuple[Nest, Nest, Loop]]:
-    """Each such nest, the nest that reads it, and the loop of that one to compute it in."""
+    """Each dense nest needed only at stored entries, its reader, and the loop to compute it in."""
     if not program.signature.is_sparse:
         return
     nests = program.nests

@@ -34,7 +34,7 @@ CLAIMS: dict[str, Callable[[Index], Index]] = {
     "equal": lambda gap: Min(gap, -gap),
     "not_equal": lambda gap: Max(gap, -gap) - 1,
 }
-"""For each comparison of a with b, in terms of a - b."""
+"""For each comparison of a with b: from a - b, an index that is >= 0 exactly when it holds."""
 
 
 def negation(test: Expr) -> Expr:

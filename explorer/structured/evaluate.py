@@ -56,7 +56,10 @@ class Evaluator:
             yield
 
     def reduction_steps(self, nest: Nest) -> Iterator[None]:
-        """The iterations of the reduction loops. Between them, a long sum makes its moves."""
+        """Yield once for each iteration of the reduction loops, with their variables set.
+
+        Between iterations, a long sum moves its accumulator into a total: see `summation`.
+        """
         loops = [loop for loop in nest.loops if loop.role is Role.REDUCTION]
         moves = compensation(nest, loops)
         if not moves:
@@ -122,7 +125,7 @@ def run(program: Program, call: Call, finished: Observer = lambda *step: None) -
 def work(
     ops: Sequence[Op | Region[Op]], sizes: Sizes, free: Container[str] = ()
 ) -> tuple[int, int]:
-    """At most how many steps are taken one at a time, and how many iterations in all.
+    """Estimate the evaluator's work: the most steps taken one at a time, and iterations in all.
 
     The nests in `free` are not counted.
     """

@@ -1,4 +1,4 @@
-"""Fusion: merge ops so that the tensor between them is never stored.
+"""Fusion: merge nests so that the tensor between them is never stored.
 
 1. Read-through. A producer that only re-indexes is absorbed by composing maps.
 
@@ -59,14 +59,14 @@ class Excess(StrEnum):
 
 
 def fuse(program: Program, stored: Collection[str] = ()) -> Program:
-    """The values in `stored` keep their own nests, whatever the rules say."""
+    """Apply the four rules to the program. The values in `stored` always keep their own nests."""
     fusion = Fusion(program, stored)
     for name in stored:
         fusion.decline(name, f"{name} keeps a nest of its own", "the schedule materializes it")
     for name in list(fusion.ops):
         fusion.read_through(name)
     fusion.drop_unread()
-    for name in reversed(list(fusion.ops)):  # From the end, so a whole chain joins its last op.
+    for name in reversed(list(fusion.ops)):  # From the end, so a chain all joins its last nest.
         fusion.inline(name)
     for name in list(fusion.ops):
         fusion.sink(name)
@@ -74,7 +74,7 @@ def fuse(program: Program, stored: Collection[str] = ()) -> Program:
 
 
 def repeating_loop(subscripts: Subscripts, loops: Iterable[Loop]) -> str | None:
-    """Why a map may read one cell twice.
+    """Why these subscripts may name one cell in two iterations, or None if they cannot.
 
     It cannot if each subscript is c*loop + constant and every loop appears.
     """
@@ -91,7 +91,7 @@ def repeating_loop(subscripts: Subscripts, loops: Iterable[Loop]) -> str | None:
 
 
 def absorb(producer: Nest, consumer: Nest) -> Nest:
-    """The consumer, computing each of the producer's cells where it used to read it."""
+    """The consumer, with each read of the producer replaced by the expression for that cell."""
     write = producer.writes[0]
 
     def recomputed(read: Load) -> Expr:
@@ -114,7 +114,7 @@ def absorb(producer: Nest, consumer: Nest) -> Nest:
 
 
 def inlined_everywhere(producer: Nest, program: Program) -> Program:
-    """Every reader computes the producer's cells itself, however much work that repeats."""
+    """Inline the producer into all of its readers, however much work that repeats."""
 
     def absorbing(op: Op) -> list[Op]:
         if isinstance(op, Check):
@@ -155,7 +155,7 @@ class Fusion:
         self.writers = Counter(name for op in program.nests for name in op.outputs)
         """How many ops and loops write each tensor."""
         self.handed_on: dict[str, str] = {}
-        """Each value that ends a trip of a loop, and the carried array that takes it."""
+        """For each tensor that is the next value of a carried array, that array."""
         self.loops = {region.name for region in regions(program.ops) if region.flow.is_loop}
         for loop in regions(program.ops):
             for carried, value in loop.carried.items():
@@ -163,7 +163,7 @@ class Fusion:
                 self.handed_on[value] = carried
         self.places = {op.name: place for place, op in enumerate(leaves(program.ops))}
         self.handed_to: dict[str, int] = {}
-        """For an array that an update or a region starts from: the place of that start."""
+        """For each array that an update or a region starts from, where it is copied for that."""
         for op in leaves(program.ops):
             self.put(op)
             if isinstance(op, Nest) and not op.is_update and self.writers[op.outputs[0]] > 1:
@@ -186,7 +186,7 @@ class Fusion:
         del self.ops[name]
 
     def producer(self, name: str) -> Nest | None:
-        """The op of this name, if it alone makes the tensor of this name."""
+        """The nest of this name, if it is its tensor's only writer and no schedule keeps it."""
         op = self.ops.get(name)
         is_candidate = self.writers[name] == 1 and name not in self.stored
         return op if isinstance(op, Nest) and is_candidate else None
@@ -201,7 +201,7 @@ class Fusion:
         return absorb(producer, consumer).simplified(self.program.signature.ranges)
 
     def read_through(self, name: str) -> None:
-        """Rule 1. It costs nothing, so each reader does it on its own."""
+        """Rule 1: merge a view, or a map that stays sparse, into each reader that can take it."""
         producer = self.producer(name)
         if producer is None:
             return
@@ -226,7 +226,10 @@ class Fusion:
                 self.put(merged)
 
     def stays_sparse(self, nest: Nest) -> bool:
-        """Storing such a map would turn a sparse tensor into a dense one, so it never pays."""
+        """Whether the nest is a map that gives zero wherever all its sparse operands are zero.
+
+        Storing such a map would turn a sparse tensor into a dense one, so it never pays.
+        """
         sparse = [read for read in nest.reads if self.program.tensors[read.tensor].format]
         is_candidate = bool(sparse) and nest.is_map and writes_in_order(nest)
         return is_candidate and is_zero(without(nest.writes[0].value, sparse))
@@ -240,7 +243,7 @@ class Fusion:
                 self.remove(name)
 
     def needs_stored(self, consumer: Op, producer: Nest) -> str | None:
-        """Why this consumer can only use the producer's cells from memory."""
+        """Why the consumer must read the producer from memory, or None if they may be merged."""
         if isinstance(consumer, Check):
             return "a check looks at a stored tensor"
         if source := self.overwritten_between(producer, consumer):
@@ -251,7 +254,10 @@ class Fusion:
         return None
 
     def overwritten_between(self, producer: Nest, consumer: Nest) -> str | None:
-        """As in `t = x[i]; x[i] = 0; y = t`. To read x only at the end would need a copy of x."""
+        """An array that a scalar producer reads and that is updated before the consumer, if any.
+
+        In `t = x[i]; x[i] = 0; y = t` that is x. To read x only at the end would need a copy of x.
+        """
         if producer.write_loops or not self.program.signature.is_imperative:
             return None
         last = self.places[consumer.name] - consumer.is_update  # An update follows its own start.
@@ -259,7 +265,7 @@ class Fusion:
         return next((x for x in reads if self.handed_to.get(x, last) < last), None)
 
     def sole_consumer(self, producer: Nest) -> Nest | str:
-        """The one op that reads the producer, or why there is no such op."""
+        """The producer's only reader, or the reason why the two cannot be merged."""
         readers = list(self.readers[producer.name])
         if producer.name in self.program.results:
             return "it is a result, so it must be stored"
@@ -279,7 +285,7 @@ class Fusion:
         return consumer if isinstance(consumer, Nest) and not refusal else str(refusal)
 
     def inline(self, name: str) -> None:
-        """Rule 2."""
+        """Rule 2: move a map into its sole consumer, unless that would repeat work."""
         producer = self.producer(name)
         if producer is None or not self.readers[name]:
             return
@@ -317,7 +323,7 @@ class Fusion:
         return None
 
     def finishes(self, nest: Nest) -> str | None:
-        """A reduction that would take this map as its epilogue."""
+        """The name of a reduction that could take this map as its epilogue, if there is one."""
         for tensor in tensors_read(nest):
             earlier = self.producer(tensor)
             if earlier and earlier.slots and self.sole_consumer(earlier) is nest:
@@ -325,7 +331,7 @@ class Fusion:
         return None
 
     def sink(self, name: str) -> None:
-        """Rule 3."""
+        """Rule 3: make the sole consumer of a reduction its epilogue, if it can be."""
         producer = self.producer(name)
         if producer is None or not producer.slots or not self.readers[name]:
             return
@@ -345,7 +351,10 @@ class Fusion:
             self.put(merged)
 
     def as_epilogue(self, producer: Nest, consumer: Nest) -> Nest | str:
-        """The merged op, or why there is none. Axes of extent 1 do not count."""
+        """The producer with the consumer as its epilogue, or the reason why that cannot be done.
+
+        The consumer must read each cell once, in place. Axes of extent 1 are ignored.
+        """
         if consumer.slots or consumer.is_update:
             return "it has a reduction or an update of its own"
         if len(producer.writes) > 1:

@@ -1,4 +1,4 @@
-"""One generic op. A matrix product with a bias is
+"""The nest: one generic form for every op. A matrix product with a bias is
 
     loops      i < 4, j < 5 (output), k < 3 (reduction)
     init       acc = 0
@@ -7,7 +7,7 @@
 
 An elementwise op or a transpose has no accumulator, only the last line. A scan writes after
 every step of its loop, not just the last. A scatter's loops run over its updates, and it
-writes into a tensor that the op before it has filled. So does `ex.update`.
+writes into a tensor that the nest before it has filled. So does `ex.update`.
 """
 
 from __future__ import annotations
@@ -81,7 +81,7 @@ class Mode(StrEnum):
 
 @dataclass(frozen=True)
 class Loop:
-    """Everything after `role` is set by a schedule."""
+    """One loop of a nest. The fields after `role` are set by a schedule."""
 
     symbol: Symbol
     extent: Index
@@ -91,9 +91,9 @@ class Loop:
     producers: tuple[Nest, ...] = ()
     """Nests that run at the top of each iteration, into buffers of that iteration's own."""
     lanes: int = 1
-    """For a loop over stored entries: how many of them its reduction chain takes at once."""
+    """For a reduction over a sparse tensor's entries: how many it takes at once, as a vector."""
     branchless: bool = False
-    """For a loop over stored entries: whether its merges choose by arithmetic."""
+    """For a loop over stored entries: whether it merges operands by arithmetic, not branches."""
     ahead: int = 0
     """For a loop over stored entries: how many entries early it prefetches dense rows."""
 
@@ -109,7 +109,7 @@ class Loop:
 
 @dataclass(frozen=True)
 class Slot:
-    """One accumulator. All of an op's slots take their step at once."""
+    """One accumulator. A nest's slots all step at once, each reading the others' old values."""
 
     variable: Var
     init: Expr
@@ -132,7 +132,7 @@ class Write:
 class Combiner:
     name: str
     commutes: bool
-    """Known to be associative and commutative, so its steps may come in any order."""
+    """Whether it is known to be associative and commutative, so steps may come in any order."""
     reducer: ScalarReducer | None = None
     """Its identity and its merge, where those are known."""
 
@@ -151,9 +151,9 @@ class Nest:
     slots: tuple[Slot, ...] = ()
     combiner: Combiner | None = None
     origins: tuple[Origin, ...] = ()
-    """The learner's ops behind the writes."""
+    """The learner's ops that the writes compute."""
     step_origins: tuple[Origin, ...] = ()
-    """The learner's ops behind the slots."""
+    """The learner's ops that the accumulators compute."""
     guards: tuple[InRange, ...] = ()
     """An iteration that fails one of these is skipped, as in the tail of a split."""
     binds: ClassVar[tuple[Bind, ...]] = ()
@@ -184,12 +184,12 @@ class Nest:
 
     @cached_property
     def write_loops(self) -> tuple[Loop, ...]:
-        """The loops around the epilogue."""
+        """The loops around the writes, which are all but the reduction loops."""
         return tuple(loop for loop in self.loops if loop.role is not Role.REDUCTION)
 
     @property
     def inner_loops(self) -> tuple[Loop, ...]:
-        """The loops inside the accumulator's lifetime."""
+        """The first reduction or scan loop and all loops inside it, where the accumulator lives."""
         return tuple(dropwhile(lambda loop: not loop.carries, self.loops))
 
     def with_producers(self) -> Iterator[Nest]:
@@ -204,7 +204,7 @@ class Nest:
 
     @property
     def origin(self) -> Origin | None:
-        """The learner's last op in it. A copy that the compiler made has none."""
+        """The last of the learner's ops that the nest computes, or None if it has none."""
         return self.all_origins[-1] if self.all_origins else None
 
     @property
@@ -218,7 +218,7 @@ class Nest:
         return loads(*in_targets, *self.expressions)
 
     def accesses(self, outside: Ranges) -> Iterator[tuple[Expr, Ranges]]:
-        """Each expression and each written cell, with what is known where it is evaluated."""
+        """Each expression and each written cell, with the index ranges that hold at that point."""
         for slot in self.slots:
             yield slot.init, ranges_inside([x for x in self.loops if not x.carries], outside)
             yield slot.step, ranges_inside(self.loops, outside)
@@ -231,7 +231,7 @@ class Nest:
     def mapped(
         self, expr: Callable[[Expr], Expr], index: Callable[[Index], Index] = lambda x: x
     ) -> Nest:
-        """The op with each expression, and each subscript of a write, changed."""
+        """The nest with `expr` applied to each expression, and `index` to each write subscript."""
         slots = tuple(Slot(s.variable, expr(s.init), expr(s.step)) for s in self.slots)
         writes = tuple(
             Write(w.tensor, tuple(map(index, w.subscripts)), expr(w.value), expr(w.when))
@@ -257,7 +257,10 @@ class Nest:
         return replace(nest, writes=writes)
 
     def simplified(self, outside: Ranges) -> Nest:
-        """Loops of one iteration keep their variable, so that every map stays readable."""
+        """The nest with its expressions and subscripts simplified, using the bounds of its loops.
+
+        The variable of a one-iteration loop is not replaced by 0, so that every map stays readable.
+        """
         ranges = ranges_inside([loop for loop in self.write_loops if loop.extent != 1], outside)
         in_steps = ranges_inside([loop for loop in self.loops if loop.extent != 1], outside)
         nest = self.mapped(lambda e: simplified(e, ranges), lambda x: simplify(x, ranges))
@@ -289,7 +292,7 @@ def ranges_inside(loops: Sequence[Loop], outside: Ranges) -> Ranges:
 
 @dataclass(frozen=True)
 class Check:
-    """Looks at every element of a tensor before anything uses it as an index or an exponent."""
+    """A run-time test of every element of a tensor, before it is used as an index or exponent."""
 
     name: str
     tensor: str
@@ -333,7 +336,7 @@ def tensors_read(op: Op) -> list[str]:
 
 
 def tensors_used(op: Op | Region[Op]) -> list[str]:
-    """What must be complete before it runs. An update also needs the cells that it keeps."""
+    """The tensors that the op or region needs. An update also needs the tensor that it changes."""
     if isinstance(op, Region):
         inside = (x for inner in op.body for x in tensors_used(inner))
         return [*op.carried, *op.carried.values(), *op.tested, *inside]
@@ -347,7 +350,7 @@ def tensors_written(op: Op | Region[Op]) -> list[str]:
 
 
 def follows_data(ops: Body[Op]) -> bool:
-    """Whether the values, and not just the sizes, say which ops run and for how long."""
+    """Whether control flow or a size depends on the contents of a tensor, not just on shapes."""
     return any(op.tested if isinstance(op, Region) else op.binds for op, _ in scoped(ops))
 
 
@@ -360,7 +363,7 @@ class Options:
     polynomial_exp: bool = False
     threads: int | None = None
     races: bool = False
-    """Whether a loop was forced to run at once, so that only the interpreter is repeatable."""
+    """Whether a loop with a race was forced, so that only the interpreter is repeatable."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -372,7 +375,7 @@ class Program:
     results: tuple[str, ...]
     decisions: tuple[Decision, ...] = ()
     unfused: Program | None = None
-    """What fusion started from. It still has the views that fusion read through."""
+    """The program before fusion. It still has the views that fusion merged into their readers."""
     options: Options = field(default=Options(), kw_only=True)
 
     @property
@@ -387,17 +390,17 @@ class Program:
 
     @property
     def carried(self) -> list[str]:
-        """What sequential loops carry, and the next values of those."""
+        """The tensors that regions carry, and the tensors that hold their next values."""
         return [x for loop in regions(self.ops) for pair in loop.carried.items() for x in pair]
 
     @cached_property
     def tested(self) -> set[str]:
-        """What the conditions of regions read."""
+        """The tensors that the conditions of loops and branches read."""
         return {name for region in regions(self.ops) for name in region.tested}
 
     @cached_property
     def scopes(self) -> dict[str, tuple[str, ...]]:
-        """For each op, the names of the sequential loops around it."""
+        """For each nest and check, the names of the regions around it, outermost first."""
         ops = ((op, scope) for op, scope in scoped(self.ops) if not isinstance(op, Region))
         return {op.name: tuple(loop.name for loop in scope) for op, scope in ops}
 
@@ -409,7 +412,7 @@ class Program:
         return TensorRole.OUTPUT if tensor in self.results else TensorRole.TEMPORARY
 
     def pruned(self) -> Program:
-        """Without the ops and tensors that no result and no check depends on."""
+        """The program without the ops and tensors that no result and no check depends on."""
         live = set(self.results) | {argument.name for argument in self.signature.inputs}
         ops = needed(
             self.ops,

@@ -18,7 +18,7 @@ from explorer.structured.regions import Body, rewritten
 
 
 def avoiding(op: Op, taken: Collection[str]) -> Op:
-    """The op, with its loops named by the first free letters if one of its names is taken."""
+    """Rename all of a nest's loops to the first free letters, if any has a name in `taken`."""
     if not isinstance(op, Nest) or not any(loop.name in taken for loop in op.loops):
         return op
     pairs = zip(op.loops, loop_names(taken), strict=False)

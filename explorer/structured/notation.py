@@ -34,7 +34,7 @@ HANDOVER = "next {} = {}"
 
 @dataclass(frozen=True)
 class Clause:
-    """One line of an op: `target = value`, in one of its parts."""
+    """One printed line of a nest, `target = value`. `part` is its label, such as "init"."""
 
     part: str
     target: Expr

@@ -1,6 +1,6 @@
 """Questions about the shape of one map-reduce, which many passes ask.
 
-An op keeps no label that says "transpose" or "copy". What it is can be read from its maps:
+A nest keeps no label that says "transpose" or "copy". What it is can be read from its maps:
 
     y[i, j] = x[j, i]          writes in order, only re-indexes, and its source is x[j, i]
     y[2*i + 1] = v[i]          as an update, it overwrites: it never looks at what y held
@@ -39,17 +39,17 @@ def reducer_of(nest: Nest) -> ScalarReducer | None:
 
 
 def step_reads(nest: Nest) -> list[Load]:
-    """The reads that the combiner makes, as against the init and the epilogue."""
+    """The reads in the accumulators' steps, leaving out those only in the init or the epilogue."""
     return loads(*(slot.step for slot in nest.slots))
 
 
 def loops_around(nest: Nest, access: Load) -> tuple[Loop, ...]:
-    """The domain of an access's index map: the reduction loops count only inside the combiner."""
+    """The loops around an access. They include the reduction loops only for a read in a step."""
     return nest.loops if access in step_reads(nest) else nest.write_loops
 
 
 def writes_in_order(nest: Nest) -> bool:
-    """Whether the write map is the identity."""
+    """Whether the nest has one write, whose subscripts are its loop variables in order."""
     return len(nest.writes) == 1 and nest.writes[0].subscripts == nest.symbols
 
 
@@ -73,13 +73,16 @@ def uses_as_index(nest: Nest, tensor: str) -> bool:
 
 
 def source_of(nest: Nest) -> Load | None:
-    """What the nest copies, if that is all that it does."""
+    """The read whose value the nest stores unchanged, or None if the nest is not a plain copy."""
     value = unnamed(nest.writes[0].value)
     is_plain = len(nest.writes) == 1 and not nest.slots and nest.writes[0].when is TRUE
     return value if is_plain and isinstance(value, Load) else None
 
 
 def overwrites(nest: Nest) -> bool:
-    """Whether it is an update that is sure to replace each cell that it names, once."""
+    """Whether the nest is an update that replaces each of its cells once, unconditionally.
+
+    It never reads the tensor that it writes.
+    """
     is_blind = all(read.tensor not in nest.outputs for read in nest.reads)
     return nest.is_update and nest.is_map and is_blind and nest.writes[0].when is TRUE

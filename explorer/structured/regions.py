@@ -64,7 +64,7 @@ class Flow(StrEnum):
 class Region(Generic[T]):
     name: str
     counter: Counter
-    """Only that of a for-loop is ever shown or used by an op. The others just number the trips."""
+    """The variable that numbers the trips. Only a for-loop's is ever shown or used by an op."""
     carried: Mapping[str, str]
     """Each carried tensor, and the tensor that is its next value."""
     body: Body[T]
@@ -73,11 +73,11 @@ class Region(Generic[T]):
     condition: Expr = TRUE
     """A test of counters and sizes, or of tensors of rank 0."""
     filled_by: Mapping[str, str] = field(default_factory=dict)
-    """Once tensors are buffers: the nest that writes all of a carried one before the first trip."""
+    """After in-place lowering: for a carried buffer, the nest that fills it before the loop."""
 
     @property
     def trips(self) -> Index:
-        """At most. Like `range`, it does not run a negative number of times."""
+        """The most times that the body can run. As with `range`, this is never negative."""
         return simplify(Max(self.counter.range.length, ZERO), Ranges())
 
     @property
@@ -95,7 +95,7 @@ class Region(Generic[T]):
         return are_arms and self.condition is negation(other.condition)
 
     def renamed(self, names: Mapping[str, str]) -> Region[T]:
-        """With other names for the tensors that it carries and tests. The body stays."""
+        """The region with the tensors that it carries and tests renamed. The body is unchanged."""
         carried = {names.get(x, x): names.get(y, y) for x, y in self.carried.items()}
         condition = replace_loads(
             self.condition, lambda read: replace(read, tensor=names.get(read.tensor, read.tensor))
@@ -120,7 +120,7 @@ Scope: TypeAlias = tuple[Region[Any], ...]
 
 
 def scoped(body: Sequence[Any], scope: Scope = ()) -> Iterator[tuple[Any, Scope]]:
-    """Everything in program order, each region before what is inside it."""
+    """Each op and region, with the regions around it, in order. A region precedes its body."""
     for item in body:
         yield item, scope
         if isinstance(item, Region):
@@ -153,7 +153,7 @@ def rewritten(
 def executed(
     body: Sequence[Any], arrays: MutableMapping[str, Any], sizes: Sizes, marks_trips: bool = False
 ) -> Iterator[tuple[Any, Sizes]]:
-    """What a region means: each op every time that it runs, with the counters among the sizes.
+    """Yield each op every time that it runs, with the sizes and the current loop counters.
 
     With `marks_trips`, each trip also starts with None, so that an empty one is noticed too.
     """
@@ -174,7 +174,7 @@ def executed(
 
 
 def most_trips(scope: Scope) -> Index:
-    """For estimates of work. Where nothing bounds a loop, its trips are only a guess."""
+    """The most times that an op inside these regions runs. For an unbounded loop it is a guess."""
     trips = largest(tuple(loop.trips for loop in scope))
     return product(map(guessed_if_unbounded, trips))
 
@@ -185,7 +185,7 @@ def guessed_if_unbounded(trips: Index) -> Index:
 
 
 def ranges_in_scope(scope: Scope, outside: Ranges) -> Ranges:
-    """With what the conditions of these regions tell."""
+    """The ranges `outside`, plus the facts that the conditions of these regions guarantee."""
     facts = [fact for region in scope for fact in facts_where(region.condition)]
     return outside.assuming(*facts) if facts else outside
 
@@ -196,7 +196,7 @@ def needed(
     reads: Callable[[Any], Iterable[str]],
     is_needed: Callable[[Any], bool],
 ) -> Body[Any]:
-    """The ops that something in `live` depends on. What they read is added to it."""
+    """Remove dead code: keep the ops that `live` depends on, and add what they read to `live`."""
     kept: list[Any] = []
     for item in reversed(body):
         if not isinstance(item, Region):
@@ -218,7 +218,7 @@ def needed(
 
 
 def _with_else_after_if(items: list[Any]) -> Body[Any]:
-    """An else whose if has gone is an if itself."""
+    """Turn each else whose if has been removed into an if on its own condition."""
 
     def lone(before: Any, item: Any) -> bool:
         is_else = isinstance(item, Region) and item.flow is Flow.ELSE

@@ -93,12 +93,12 @@ class Rewrite:
 
 
 def without_names(root: Expr) -> Expr:
-    """Fusion labels the values that it inlines. A pattern should not have to step over those."""
+    """Strip the labels that fusion puts on inlined values, so that patterns can ignore them."""
     return rewrite(root, unnamed)
 
 
 def _with_names_of(old: Nest, new: Nest) -> Nest:
-    """Each label goes back on its value, if that is still there."""
+    """Put the old nest's labels back on those of their values that the new nest still has."""
     labels = {without_names(x): x for x in walk(*old.expressions) if isinstance(x, Named)}
     return new.mapped(lambda root: rewrite(root, lambda x: labels.get(without_names(x), x)))
 
@@ -140,7 +140,7 @@ def _vetted(new: Any, old: Nest, program: Program) -> Nest:
 
 
 def _typed(node: Any, tensors: Mapping[str, Tensor]) -> Expr:
-    """A new node, made again as the tracer would make it."""
+    """Check the dtypes of a node that the learner built, and rebuild it as the tracer would."""
     _require(
         isinstance(node, Expr),
         f"{node!r} is not an expression.",
@@ -225,7 +225,10 @@ def _check_scopes(new: Nest, old: Nest) -> None:
 
 
 def _combiner(nest: Nest, old: Nest) -> Combiner | None:
-    """What was known of the old steps, such as that they commute, need not hold for the new."""
+    """Work out the combiner of the rewritten nest.
+
+    What was known of the old steps, such as that they commute, need not hold for the new.
+    """
     if old.combiner and old.is_update:
         write, *others = nest.writes
         reads_one_cell = [x for x in nest.reads if x.tensor == write.tensor] == [write.cell]

@@ -65,13 +65,13 @@ def merge_siblings(ops: Body[Op], stored: Collection[str], decisions: list[Decis
 
 
 def _family(nest: Nest) -> Hashable:
-    """Equal for reductions with the same loops and the same reads. None for any other op."""
+    """A key that is equal for reductions with the same loops and reads, or None for other nests."""
     reads = frozenset(step_reads(nest))
     return (nest.loops, reads) if is_reduction(nest) and reads and reducer_of(nest) else None
 
 
 def _guards(earlier: Op | Region[Op], nest: Nest) -> bool:
-    """Whether the op may rely on it, for a size or for an index that is in range."""
+    """Whether the nest must stay after `earlier`, which may bind a size or check its index."""
     has_loaded_index = any(map(loaded_in, indices_in(nest)))
     return isinstance(earlier, Bind) or (isinstance(earlier, Check) and has_loaded_index)
 

@@ -16,6 +16,9 @@ from explorer.core.signature import Tensor
 
 
 def stride(access: Load, loop: Symbol, tensors: Mapping[str, Tensor], ranges: Ranges) -> Index:
-    """In elements. It still mentions a loop if it varies, as that of a roll does."""
+    """How many elements the access's address moves when `loop` goes up by one.
+
+    If the stride varies, as that of a roll does, the result contains a loop variable.
+    """
     address = simplify(linearize(access.subscripts, tensors[access.tensor].shape), ranges)
     return (substitute(address, {loop: loop + 1}) - address).expand()

@@ -32,25 +32,28 @@ SHORT_SUM = 128
 """An accumulator that takes no more terms than this is a plain left fold."""
 TERMS_PER_MOVE = 32
 TERMS_OF_A_MATRIX_PRODUCT = 512
-"""Both of the above, for a matrix product. BLAS adds about as many in a row."""
+"""Replaces both numbers above in a matrix product. BLAS adds about as many terms in a row."""
 
 
 @dataclass(frozen=True)
 class Compensation:
-    """The moves come first in every `period`-th iteration of `loop`."""
+    """A sum moves `acc` into `total` at the start of every `period`-th iteration of `loop`."""
 
     loop: Loop
     period: int
 
 
 def compensated_slots(nest: Nest) -> tuple[int, ...]:
-    """The positions of the slots that are NumPy's sums of floats. A cumsum is a left fold there."""
+    """The positions of the slots that are sums of floats, and so are compensated when long.
+
+    A scan has none, because NumPy's cumsum is a plain left fold.
+    """
     reducer = reducer_of(nest)
     return reducer.compensated if reducer and not is_scan(nest) else ()
 
 
 def uncompensated(nest: Nest) -> Nest:
-    """The op with each accumulator as a plain left fold, however long."""
+    """The nest with each accumulator as a plain left fold, however long."""
     reducer = reducer_of(nest)
     return (
         replace(nest, combiner=Combiner.of(replace(reducer, compensated=()))) if reducer else nest
@@ -58,13 +61,13 @@ def uncompensated(nest: Nest) -> Nest:
 
 
 def left_behind(accumulator: Expr, total: Expr, moved: Expr) -> Expr:
-    """What moved = total + accumulator lost. An infinite total has nothing to make up for."""
+    """The rounding error of `moved = total + accumulator`, or 0 if `moved` is not finite."""
     rounded_away = apply("subtract", accumulator, apply("subtract", moved, total))
     return select(apply("isfinite", moved), rounded_away, const(0, total.dtype))
 
 
 def most_terms(loops: Sequence[Loop]) -> float:
-    """A symbolic extent may turn out to be of any length."""
+    """The most iterations that these loops make together. A symbolic extent counts as infinite."""
     terms = 1.0
     for extent in largest(tuple(loop.extent for loop in loops)):
         if extent == 0:
@@ -74,7 +77,7 @@ def most_terms(loops: Sequence[Loop]) -> float:
 
 
 def compensation(nest: Nest, loops: Sequence[Loop]) -> Compensation | None:
-    """When to move, if the accumulator that starts just outside these loops takes a long sum.
+    """When to move `acc` into `total` in a sum over these loops, or None for a plain left fold.
 
     Reduction loops that follow an output loop have an accumulator of their own. If that one is
     compensated, all of its terms reach this one as a single term.
@@ -102,7 +105,7 @@ def compensation(nest: Nest, loops: Sequence[Loop]) -> Compensation | None:
 
 
 def _is_matrix_product(nest: Nest) -> bool:
-    """Whether two of its reads each follow an output loop that the other ignores."""
+    """Whether two reads each use an output loop that the other does not, as a[i, k], b[k, j] do."""
     outputs = {loop.symbol for loop in nest.loops if loop.role is Role.OUTPUT and loop.extent != 1}
     followed = [free_symbols(read) & outputs for read in step_reads(nest)]
     return any(a - b and b - a for a, b in permutations(followed, 2))

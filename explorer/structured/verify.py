@@ -37,7 +37,7 @@ from explorer.structured.regions import first_undefined, ranges_in_scope, scoped
 
 
 def escape(tensor: Tensor, subscripts: Subscripts, ranges: Ranges) -> str | None:
-    """How an access leaves its tensor, if it can."""
+    """Describe an iteration in which the access is out of bounds, or return None if it never is."""
     access = IndexNotation().element(tensor.name, subscripts)
     if len(subscripts) != len(tensor.shape):
         return f"{access} does not have one subscript for each axis of {shape_text(tensor.shape)}"
@@ -98,7 +98,7 @@ def gap(
 def write_fault(
     nest: Nest, cells: Sequence[Subscripts], shape: Shape, outside: Ranges
 ) -> str | None:
-    """Why the op's writes to one tensor do not fill it exactly once, if they do not."""
+    """Why the nest's writes to one tensor do not fill it exactly once, or None if they do."""
     loops, subscripts = nest.write_loops, cells[0]
     if len(cells) > 1:  # Cells 0, 1, 2, … of one axis are as good as a loop over it.
         axis = next((n for n, s in enumerate(subscripts) if s != cells[1][n]), 0)
@@ -133,7 +133,7 @@ def faults(nest: Nest, tensors: Mapping[str, Tensor], outside: Ranges) -> Iterat
 
 
 def nests_with_ranges(program: Program) -> Iterator[tuple[Nest, Ranges]]:
-    """Each nest, with what is known where it stands."""
+    """Each nest, with the index ranges that hold inside the regions around it."""
     for op, scope in scoped(program.ops):
         for nest in op.with_producers() if isinstance(op, Nest) else ():
             yield nest, ranges_in_scope(scope, program.signature.ranges)
