@@ -37,7 +37,7 @@ HOW_TO_MAKE_ROOM = (
     "be written and run."
 )
 VALID_C = "#include <math.h>\ndouble f(double x) { return exp(x); }\n"
-"""Any working compiler accepts this."""
+"""A source that any working compiler accepts, to tell a broken compiler from bad C."""
 OMP_PAUSE_SOFT = 1
 
 
@@ -45,7 +45,7 @@ OMP_PAUSE_SOFT = 1
 class Compiler:
     command: tuple[str, ...]
     macros: str
-    """All that it predefines, which tells its version and the processor's features."""
+    """The compiler's predefined macros, which identify its version and the processor's features."""
 
 
 def find_compiler() -> Compiler:
@@ -71,13 +71,16 @@ def _probe(chosen: str, path: str) -> Compiler:
 
 
 def openmp_flags() -> tuple[str, ...]:
-    """None at all if the compiler lacks OpenMP, as Apple's does."""
+    """The flags that turn on OpenMP. There are none if the compiler lacks it, as Apple's does."""
     return _probe_openmp(find_compiler())
 
 
 @cache
 def _probe_openmp(compiler: Compiler) -> tuple[str, ...]:
-    """The compiler is an argument only so that each one is probed afresh."""
+    """Find the OpenMP flags by building and loading a small program with them.
+
+    The compiler is an argument only so that the cache keeps an answer for each compiler.
+    """
     probe = "#include <omp.h>\nint threads(void) { return omp_get_max_threads(); }\n"
     try:
         runtime = load(probe, "int omp_pause_resource_all(int);", ("-fopenmp",))
@@ -109,7 +112,7 @@ def _run(
 
 
 def load(source: str, prototypes: str, flags: tuple[str, ...] = (), afresh: bool = False) -> Any:
-    """The functions of this source, compiled unless the cache has them."""
+    """Compile the source, unless it is in the cache, and return the loaded library."""
     compiler = find_compiler()
     command = [*compiler.command, *FLAGS, *flags]
     key = hashlib.sha256("\0".join([source, compiler.macros, *command]).encode()).hexdigest()[:32]
@@ -133,7 +136,10 @@ def load(source: str, prototypes: str, flags: tuple[str, ...] = (), afresh: bool
 
 
 def _compile(command: list[str], source: str, library: Path) -> Path:
-    """Every file, the compiler's own temporaries included, goes in the library's folder."""
+    """Compile the source into the shared library at `library`, or raise OSError.
+
+    Every file, the compiler's own temporaries included, goes in the library's folder.
+    """
     code = library.with_name("kernel.c")
     code.write_text(source, encoding="utf-8")
     output = ["-pipe", "-shared", "-fPIC", "-o", str(library)]
@@ -145,7 +151,10 @@ def _compile(command: list[str], source: str, library: Path) -> Path:
 
 
 def _require_valid(command: list[str], source: str) -> None:
-    """Whether the C or the machine is at fault shows when the compiler has nothing to write."""
+    """Raise CompileError if a build failed because of the C, and not because of the machine.
+
+    A syntax-only run writes no files, so a full or read-only disk cannot make it fail.
+    """
     parse = [*command, "-fsyntax-only", "-Werror=implicit-function-declaration", "-x", "c", "-"]
     result = _run(parse, source)
     if result.returncode != 0 and _run(parse, VALID_C).returncode == 0:

@@ -26,11 +26,11 @@ PAIRS = {
     "IMAGS": "(z)[{imag}], (z)[{imag}]",
     "WIDEN": "(z)[{lane}], 0",
 }
-"""Macros that rearrange a vector z, by the two parts that each puts in one complex lane."""
+"""For each macro that rearranges a vector z: the two parts that it puts in each complex lane."""
 
 
 def has_vector_form(node: Apply, may_fuse: bool) -> bool:
-    """For an op whose result is complex."""
+    """Whether an op with a complex result can be computed on whole vectors."""
     if node.op == CAST:
         return node.operands[0].dtype == part_dtype(node.dtype)
     return node.op in (*PART_BY_PART, "conjugate") or (node.op == "multiply" and may_fuse)
@@ -51,7 +51,7 @@ class ComplexLanes:
             writer.each_lane(f"{self.c.value(cell)} = {self.array(value)}[{writer.lane}];")
 
     def array(self, value: Expr, variable: Symbol | None = None) -> str:
-        """Declare an array that holds the value of each lane."""
+        """Declare a C array that holds the value in each lane, and return its name."""
         writer, is_native = self.writer, self.is_native(value)
         text = self.vector(value)[0] if is_native else self.c.value(value)
         wanted = variable.name if variable else f"v{next(writer.numbers)}"

@@ -75,7 +75,10 @@ def _definition(result: str, name: str, parameters: list[str], why: str, body: s
 
 
 def _is_plain(operand: Expr) -> bool:
-    """Whether a compiler could not know in advance how a comparison with it turns out."""
+    """Whether an integer operand can be compared inline without an "always true" warning.
+
+    Loads, variables and indices can, and so can a constant that is not at a limit of its dtype.
+    """
     if isinstance(operand, Const):
         limits = np.iinfo(operand.dtype)
         return bool(limits.min < operand.value < limits.max)
@@ -88,7 +91,7 @@ class CNotation(Notation):
     def __init__(self, buffers: Mapping[str, Buffer], ranges: Ranges, options: Options) -> None:
         self.may_fuse = bool(options.fma)
         self.writes_fusions = options.fma == "sums"
-        """Whether the text says where to fuse, and does not leave that to the C compiler."""
+        """Whether fused multiply-adds are written out as macros, and not left to the C compiler."""
         self.buffers = buffers
         self.identifiers = Identifiers()
         self.helpers: dict[str, str] = {}
@@ -96,9 +99,9 @@ class CNotation(Notation):
         self.ranges = ranges
         self.definitions: dict[str, str] = {}
         self.lanes: dict[Symbol, Symbol] = {}
-        """The variables that hold a vector, and the loop that numbers its lanes."""
+        """For each variable that holds a vector, the variable of the loop over its lanes."""
         self.masks: dict[Symbol, DType] = {}
-        """Those of them that hold bools, as integers of this dtype with all bits set or none."""
+        """The integer dtype that holds each vector of bools. A true lane has all bits set."""
 
     def name(self, text: str) -> str:
         self.used.add(text)
@@ -203,7 +206,7 @@ class CNotation(Notation):
         return self.call(self.define_op(node), map(self.value, node.operands)), Binding.ATOM
 
     def define_op(self, node: Apply) -> str:
-        """The name of the op's helper, which is defined after those that it calls."""
+        """Define the op's C helper, after any helpers that it calls, and return its name."""
         text = self.c_text(node)
         assert isinstance(text, Helper)
         for op in text.calls:

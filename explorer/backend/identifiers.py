@@ -44,7 +44,10 @@ RESERVED_WITH_COMPLEX = {
     *(f"{row.name}_c{bits}" for row in ROWS for bits in (64, 128)),
     *("nonzero_c64", "nonzero_c128"),
 }
-"""Only a file that has complex numbers gives these up. Elsewhere an array may be called I."""
+"""Names that are reserved only in a file with complex numbers.
+
+Elsewhere an array may be called I.
+"""
 
 # Macros of the standard headers, their integer types, and our own helpers and vector types.
 RESERVED_PATTERN = re.compile(
@@ -69,7 +72,7 @@ def legal(name: str) -> str:
 
 
 def comment(text: str) -> str:
-    """Text that cannot end its comment, start another, or hide a trigraph."""
+    """Make text safe inside a C comment: it cannot end it, start another, or hold a trigraph."""
     printable = "".join(character if character.isprintable() else " " for character in text)
     return re.sub(r"\*(?=/)|/(?=\*)|\?(?=\?)", r"\g<0> ", printable).rstrip("\\")
 

@@ -63,7 +63,10 @@ def _watcher() -> Any:
 
 
 def interruptible(function: Callable[..., int | None]) -> Callable[..., int | None]:
-    """`function` takes the flag before its other arguments."""
+    """Wrap a compiled kernel so that an interrupt, such as Ctrl-C, stops it.
+
+    `function` takes a pointer to the flag as its first argument, which the wrapper supplies.
+    """
     watcher = _watcher()
     start_watching, stop_watching, never = (
         watcher.start_watching,

@@ -50,7 +50,7 @@ class Kernel:
         self.outputs = lru_cache(maxsize=64)(self._outputs)
 
     def _outputs(self, sizes: tuple[int, ...]) -> list[tuple[str, tuple[int, ...], DType]]:
-        """The name, shape and dtype of each result that has no argument to live in."""
+        """The name, shape and dtype of each result that is not stored in an argument."""
         loops = self.program.loops
         known = dict(zip(loops.signature.sizes, sizes, strict=True))
         outputs = (loops.buffers[x] for x in loops.results if x not in loops.signature.overwritten)

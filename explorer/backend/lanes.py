@@ -16,7 +16,7 @@ class Lanes(ABC):
         self.loop = loop
         self.lanes = int(loop.stop)
         self.width = 1 << (self.lanes - 1).bit_length()
-        """The lanes of a C vector, whose count must be a power of two."""
+        """The lanes of the C vector: the loop's length rounded up to a power of two."""
         self.varying = {loop.symbol}
         """The variables that differ from lane to lane."""
         self.lines: list[str] = []

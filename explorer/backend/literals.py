@@ -14,7 +14,10 @@ from explorer.core.scalar.expr import DType
 
 
 def part_dtype(dtype: DType) -> DType:
-    """That of each part of a complex number. A real dtype is its own."""
+    """The dtype of a complex dtype's real and imaginary parts.
+
+    A real dtype is returned as it is.
+    """
     part: DType = dtype.type(0).real.dtype
     return part
 
@@ -24,7 +27,10 @@ def libm_suffix(dtype: DType) -> str:
 
 
 def complex_maker(dtype: DType) -> str:
-    """The macro that joins two parts. x + y * I would not keep an infinity or the sign of a 0."""
+    """The name of the C macro that makes a complex number from its two parts.
+
+    Writing x + y * I would not keep an infinity or the sign of a zero.
+    """
     return f"CMPLX{libm_suffix(dtype).upper()}"
 
 

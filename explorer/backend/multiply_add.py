@@ -37,11 +37,11 @@ X86 = {
 
 
 class FusedMacro(str):
-    """The C that defines one of these macros."""
+    """The C definition of an FMA macro. Its own type tells it apart from other definitions."""
 
 
 def factors_added(cell: Load, value: Expr) -> tuple[Expr, ...] | None:
-    """The a and b of cell = cell + a * b, in floats."""
+    """The factors (a, b) if the store is cell = cell + a * b in real floats, and otherwise None."""
     match value:
         case Apply("add", (first, Apply("multiply", factors))) if first is cell:
             return factors if cell.dtype.kind == "f" else None
@@ -56,7 +56,10 @@ def scalar_macro(name: str, c_type: str, dtype: DType) -> str:
 
 
 def vector_macro(name: str, vector: str, dtype: DType, width: int) -> str:
-    """A width that has no instruction of its own is fused one lane at a time."""
+    """The C definition of the FMA macro for a vector type.
+
+    A width that has no instruction of its own is fused one lane at a time.
+    """
     spread = [f"(({operand}) - ({vector}){{0}})" for operand in "abc"]
     if width * dtype.itemsize in X86:
         feature, call = X86[width * dtype.itemsize]

@@ -40,15 +40,21 @@ from explorer.loops.ir import (
 from explorer.structured.ir import Mode
 
 SHORT_LOOP = 4_000_000
-"""The iterations of a loop that is soon over, those of the loops inside it included."""
+"""A loop of at most this many iterations, counting those of its inner loops, needs no test."""
 LIGHT_BODY = 32
-"""The iterations inside one step of a sweep, up to which a test would slow it."""
+"""A sweep along an array gets no test if each step has at most this many inner iterations.
+
+A test would slow so light a body.
+"""
 FLAG = "_interrupted"
-"""No name of the learner's starts with an underscore, once it is in C."""
+"""The name of the flag parameter. No name of the learner's starts with an underscore in C."""
 
 
 def with_polls(program: CProgram) -> str | None:
-    """The source, which now takes the flag first. None if no loop needs a test."""
+    """The C source with the tests added and the flag as first parameter.
+
+    None if no loop needs one.
+    """
     polled = LongLoops(program.loops).found
     if not polled:
         return None
@@ -68,11 +74,14 @@ class LongLoops:
         sizes = (buffer.size for buffer in program.buffers.values())
         self.largest_array = max((typical(n) for n in sizes if _is_bounded(n)), default=0)
         self.found: set[int] = set()
-        """The id of each."""
+        """The `id` of each loop that needs a test."""
         self.iterations(program.body, program.signature.ranges)
 
     def iterations(self, block: Block, ranges: Ranges) -> float:
-        """The most that the loops of the block take between them."""
+        """An upper bound on the total iterations of the block's loops.
+
+        Long ones are added to `found`.
+        """
         total = 0.0
         for statement in block:
             inner = sum(self.iterations(x, _inside(statement, ranges)) for x in blocks(statement))
@@ -96,31 +105,34 @@ class LongLoops:
 
 
 def _inside(statement: Statement, outside: Ranges) -> Ranges:
-    """What an `if` tells is left out, because its `else` cannot rely on that."""
+    """The ranges in the statement's blocks. An if's condition is left out, as its else lacks it."""
     return ranges_in(statement, outside) if isinstance(statement, For) else outside
 
 
 def _is_loop(statement: Statement) -> bool:
-    """A vector loop is not one in C."""
+    """Whether the statement is written as a loop in C. A vector loop is not."""
     is_for = isinstance(statement, For) and statement.mode is not Mode.VECTOR
     return is_for or isinstance(statement, While)
 
 
 def _is_bounded(index: Index) -> bool:
-    """Whether the shapes of the arguments settle it."""
+    """Whether the index depends only on the arguments' shapes, and not on data or loops."""
     only_sizes = all(type(symbol) is Size for symbol in index.free_symbols)
     return only_sizes and not depends_on_data(index) and index.is_integer
 
 
 class PollWriter:
-    """No jump may leave a parallel loop. So its body, like the function, has its own way out."""
+    """Inserts the tests into lines of C, with the labels that they jump to.
+
+    No jump may leave a parallel loop, so its body, like the function, has its own exit label.
+    """
 
     def __init__(self, polled: set[int]) -> None:
         self.polled = polled
         self.numbers = count()
 
     def scope(self, lines: Sequence[Line]) -> Iterator[str]:
-        """These lines with their tests, and then a way out that frees what they allocated."""
+        """The lines with their tests inserted, then an exit that frees what they allocated."""
         label, owners = f"_leave{next(self.numbers)}", []
         poll = f"if (*{FLAG}) goto {label};"
         remaining = iter(lines)
@@ -145,6 +157,9 @@ class PollWriter:
 
 
 def _body_of(heading: Line, following: Iterator[Line]) -> Iterator[Line]:
-    """The lines up to the brace that closes this one's, which is consumed too."""
+    """Take the lines of the block that `heading` opens.
+
+    Its closing brace is consumed and dropped.
+    """
     closing = heading.text.removesuffix(heading.text.lstrip()) + "}"
     return takewhile(lambda line: line.text != closing, following)

@@ -49,7 +49,7 @@ OUT_OF_MEMORY = -1
 class Line:
     text: str
     statement: Statement | None = None
-    """What the line was written for, and so which of the learner's ops it came from."""
+    """The statement that the line was written for, which links it to the learner's ops."""
 
 
 def indented(lines: list[Line]) -> list[Line]:
@@ -61,7 +61,10 @@ def _openmp(directive: str) -> list[Line]:
 
 
 def _origin_comment(name: str, origins: tuple[Origin, ...]) -> list[str]:
-    """The learner's code behind a nest. An expression inside another is not repeated."""
+    """The lines of a C comment that quotes the learner's code behind a nest.
+
+    An expression that is part of another on the same line is not repeated.
+    """
     by_line: dict[str, list[str]] = {}
     for origin in origins:
         by_line.setdefault(origin.place, []).append(origin.expression or origin.value)
@@ -126,7 +129,7 @@ class StatementWriter:
         return [*indented([*opening, Line(""), *work, Line("")]), *ending]
 
     def heap_of(self, block: Block) -> tuple[list[Line], str, list[Line]]:
-        """Lines that take the block's heap memory, a test that they did, and lines that free it."""
+        """The C for the block's heap buffers: allocations, a test of their success, and frees."""
         buffers = [
             self.heap[x] for x in dict.fromkeys(_allocated_by_one_thread(block)) if x in self.heap
         ]
@@ -142,7 +145,11 @@ class StatementWriter:
         return taken, test, [Line(f"free({name});") for name in owners]
 
     def owner(self, buffer: Buffer, name: str, taken: list[Line]) -> str:
-        """The pointer to free. A check that fails may leave two names swapped."""
+        """The name of the pointer to pass to `free` for this buffer.
+
+        A failed check may exit while two pointers are swapped. So in a program with checks, a
+        swapped buffer's original pointer is saved, by a line that is appended to `taken`.
+        """
         if buffer.name not in self.swapped or not self.program.checks:
             return name
         owner = self.c.identifiers.declare(object(), f"{name}_memory")
@@ -153,7 +160,10 @@ class StatementWriter:
         return f"sizeof({c_type(buffer.dtype)}) * {self.c.operand(buffer.size)}"
 
     def declare(self, buffer: Buffer) -> str:
-        """Each nest's accumulator is in a scope of its own, so all can be called acc."""
+        """Choose the buffer's C identifier in the current scope.
+
+        Each nest's accumulator is in a scope of its own, so all of them can be called acc.
+        """
         return self.c.identifiers.declare(buffer.name, buffer.local_name or buffer.name)
 
     def block(self, block: Block) -> list[Line]:
@@ -242,7 +252,7 @@ class StatementWriter:
                 return [Line(""), *heading, *(_braced("", None, lines) if declares else lines)]
 
     def needs_no_comment(self, cell: Load, value: Expr) -> bool:
-        """One of the learner's variables takes a number, or the value of another."""
+        """Whether the store only sets a learner's scalar variable to a constant, index or load."""
         is_simple = isinstance(value, Const | IndexValue | Load)
         return is_simple and cell.tensor in self.program.signature.variables and not cell.subscripts
 

@@ -41,7 +41,7 @@ def integers_like(dtype: DType, kind: str = "i") -> DType:
 
 
 class Vectors:
-    """Vectors of one number of lanes."""
+    """Defines the C types, macros and helpers for vectors of one width, and returns their names."""
 
     def __init__(self, width: int, definitions: dict[str, str]) -> None:
         self.width = width
@@ -80,7 +80,10 @@ class Vectors:
         return f"{macro}({', '.join(operands)})"
 
     def exp(self, dtype: DType, fuses: bool) -> str:
-        """It takes a pointer, since how a wide vector is passed depends on the processor."""
+        """Define the C function that replaces each lane by its exp, and return its name.
+
+        It takes a pointer, since how a wide vector is passed depends on the processor.
+        """
         known = constants(dtype)
         info = np.finfo(dtype)
         vector = self.type(dtype)

@@ -110,7 +110,10 @@ class VectorWriter(Lanes):
         return text if text.isidentifier() else self.temporary(dtype, text)
 
     def operand(self, expr: Expr) -> Printed:
-        """C itself spreads a float over the lanes of the vector that it meets."""
+        """The C for an operand of a vector op.
+
+        A float that is the same in all lanes stays a scalar, because C itself broadcasts it.
+        """
         is_scalar = expr.dtype.kind == "f" and not free_symbols(expr) & self.varying
         return self.c.printed(expr) if is_scalar else self.vector(expr)
 
@@ -141,7 +144,7 @@ class VectorWriter(Lanes):
         return name, Binding.ATOM
 
     def counting(self, index: Index, dtype: DType) -> Printed | None:
-        """An index that goes up by one from lane to lane."""
+        """The C vector {n, n + 1, …} for an index that rises by one per lane, or else None."""
         if (first := index - self.loop.symbol).has(*self.varying):
             return None
         unsigned = integers_like(dtype, "u")  # A spare lane may wrap around.
@@ -150,7 +153,7 @@ class VectorWriter(Lanes):
         return f"({self.type(dtype)})({start} + {steps})", Binding.PREFIX
 
     def native(self, node: Apply) -> Printed | None:
-        """The op on whole vectors, if C has it."""
+        """The C for the op on whole vectors, or None if it has no vector form."""
         kinds = node.operands[0].dtype.kind + node.dtype.kind
         if "c" in kinds:
             return None
@@ -195,7 +198,10 @@ class VectorWriter(Lanes):
         return a if a == b else f"{macro}({holds}, {a}, {b})"
 
     def mask_dtype(self, condition: Expr) -> DType | None:
-        """The narrowest integers that its comparisons give, if all of them have a vector form."""
+        """The integer dtype for a condition's mask: the narrowest that its comparisons give.
+
+        None if some part of the condition has no vector form.
+        """
         match condition:
             case Var(symbol):
                 return self.c.masks.get(symbol)
@@ -212,7 +218,7 @@ class VectorWriter(Lanes):
         return None
 
     def mask(self, condition: Expr, dtype: DType) -> Printed:
-        """Integers with every bit set in the lanes where the condition holds."""
+        """The C for a mask: a vector of integers with every bit set where the condition holds."""
         vector, own = self.type(dtype), self.mask_dtype(condition)
         if not free_symbols(condition) & self.varying:
             holds = bracket(self.c.printed(condition), Binding.PREFIX)

@@ -26,10 +26,10 @@ def claim(wanted: str, taken: set[str]) -> str:
 
 
 def counted(number: int, noun: str) -> str:
-    """1 nest, 2 nests."""
+    """A number with its noun, in the plural if need be: "1 nest", "2 nests"."""
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def listed(words: list[str] | tuple[str, ...], last: str = "and") -> str:
-    """a, b and c."""
+    """The words joined as an English list: "a, b and c"."""
     return f" {last} ".join(filter(None, (", ".join(words[:-1]), *words[-1:])))

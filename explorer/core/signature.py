@@ -57,7 +57,7 @@ class Tensor:
 
     @property
     def room(self) -> Shape:
-        """The shape, or the largest that it gets if it changes from trip to trip of a loop."""
+        """The shape to allocate: the largest that the shape gets, if it changes during a loop."""
         return largest(self.shape)
 
     @property
@@ -71,13 +71,13 @@ class Tensor:
 
 @dataclass(frozen=True)
 class SizeCondition:
-    """Something about the sizes that tracing relied on: `nonnegative >= 0`."""
+    """An assumption about the sizes that tracing relied on: `nonnegative >= 0`."""
 
     nonnegative: Index
     text: str
     origin: Origin
     cause: str = ""
-    """What goes wrong without it."""
+    """A sentence for the error message, which says what goes wrong if the condition fails."""
 
 
 def ranges_under(conditions: Iterable[SizeCondition]) -> Ranges:
@@ -97,7 +97,7 @@ class Signature:
     written: tuple[str, ...] = ()
     """The arguments that the function writes to. The first results are their final values."""
     variables: frozenset[str] = frozenset()
-    """The tensors that are named after a variable which a region carries."""
+    """The tensors that hold the learner's variables across a loop or a branch."""
     counters: frozenset[str] = frozenset()
     """The variables of the learner's for-loops. No loop of a nest is given one of these names."""
 
@@ -137,7 +137,7 @@ class Requirement:
     reason: str
     origin: Origin
     is_exact: bool = field(default=True, kw_only=True)
-    """Whether low and high are the bounds themselves, and not just the widest that they get."""
+    """Whether low and high are the actual bounds, and not the widest over a loop's iterations."""
 
     @property
     def tests_a_flag(self) -> bool:
@@ -177,9 +177,9 @@ class InBounds(Requirement):
 
 @dataclass(frozen=True)
 class Guard(Requirement):
-    """A requirement with an error of its own, whose cause is `reason`.
+    """A requirement that raises its own type of error, with `reason` as the message's cause.
 
-    In that, {value} and {position} are filled in.
+    The placeholders {value} and {position} in `reason` are filled in from the bad element.
     """
 
     error: type[ExplorerError]
@@ -212,7 +212,7 @@ class Decision:
 
 
 class Log:
-    """What a pass has done, in order. A pass may come by the same thing often; it is said once."""
+    """The decisions of a pass, in order. A decision that is added again is recorded only once."""
 
     def __init__(self) -> None:
         self._seen: dict[Decision, None] = {}

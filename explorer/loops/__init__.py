@@ -15,9 +15,7 @@ sharing        dead temporaries lend their memory
 lanes          guards moved out of vector loops
 periodic       a long sum's test moved out of its loop
 dead_code      removing what no result depends on
-scalars        tidying the numbers that a loop or a branch starts from
 interpret      its meaning
-events         a run as a list of steps, for playback
 verify         scopes, types and bounds
 cost           exact counts of loads, stores and ops
 cache          a model of a cache

@@ -21,7 +21,11 @@ from explorer.loops.ir import LoopProgram, Statement, Swap
 
 @dataclass(frozen=True)
 class Cache:
-    """`size` and `line` are in bytes. Without `ways`, any line can go anywhere."""
+    """The geometry of a cache.
+
+    `size` and `line` are in bytes, and `ways` is the number of lines in a set. If `ways` is None,
+    the cache is fully associative.
+    """
 
     size: int = 4096
     line: int = 64
@@ -38,10 +42,11 @@ class Cache:
 
 
 class Simulation:
-    """One cache through one run. It starts empty.
+    """The state of a cache during one run.
 
-    Buffers lie end to end, each from the start of a line, and a write brings its line in as a
-    read does. A rank-0 accumulator is a register.
+    It starts empty. Buffers are laid end to end, each from the start of a line, and a write brings
+    its line in as a read does. A rank-0 accumulator is taken to be a register, so it never uses the
+    cache.
     """
 
     def __init__(
@@ -65,7 +70,7 @@ class Simulation:
                 address += math.ceil(size / cache.line) * cache.line
 
     def touch(self, name: str, cell: tuple[int, ...]) -> bool:
-        """Whether this access misses."""
+        """Simulate one access to a cell, and return whether it misses."""
         if name not in self.layout:
             return False
         start, strides = self.layout[name]

@@ -50,7 +50,11 @@ class Chain:
         return bool(self.scalars)
 
     def open(self) -> Block:
-        """The scalars start from the cells, or the lanes of a vector from the identity."""
+        """The statements that declare and initialise the chain's accumulators.
+
+        Scalars start from the output's cells, and the lanes of a vector from the reducer's
+        identity.
+        """
         builder, is_vector = self.builder, self.lanes > 1
         spanned = [Loop(self.lane, as_index(self.lanes))] if is_vector else self.tile
         self.scalars = [builder.accumulator(Var(ACC, cell.dtype), spanned) for cell in self.cells]
@@ -66,7 +70,7 @@ class Chain:
         return block
 
     def into_scalars(self, nest: Nest) -> Nest:
-        """The statement, updating the scalars and not the cells."""
+        """The nest, rewritten to use the chain's scalars in place of the output's cells."""
         standing_in: dict[Expr, Load] = dict(zip(self.cells, self.scalars, strict=True))
         nest = nest.mapped(lambda expr: replaced(expr, standing_in))
         writes = zip(nest.writes, self.scalars, strict=True)
@@ -76,7 +80,7 @@ class Chain:
         )
 
     def in_vectors(self, loop: For) -> For:
-        """The same loop, taking a vector of entries at a time."""
+        """Split a loop over entries into a loop over blocks and a guarded vector loop."""
         block = loop_symbol(fresh("block", self.builder.local_names))
         here = loop.start + self.lanes * block + self.lane
         known, body = {loop.symbol: here}, loop.body
@@ -91,7 +95,7 @@ class Chain:
         return replace(loop, symbol=block, start=ZERO, stop=blocks, body=lanes)
 
     def close(self) -> Block:
-        """Hand the scalars back to the cells. The lanes of a vector are merged into them."""
+        """Build the stores of the scalars back to the cells. A vector's lanes are merged in."""
         if not self.is_open:
             return ()
         builder = self.builder

@@ -96,7 +96,7 @@ def count(
 
 
 def _arithmetic(value: Expr) -> Iterator[str]:
-    """Casts and tests of subscripts are not counted."""
+    """The name of each op in the expression, apart from casts and ops on range tests."""
     for node in walk(value):
         if not isinstance(node, Apply) or node.op == CAST:
             continue
@@ -105,7 +105,11 @@ def _arithmetic(value: Expr) -> Iterator[str]:
 
 
 def times_in_loops(context: Context, sizes: Sizes, updates_applied: Callable[[str], int]) -> int:
-    """`updates_applied` tells how many of a scatter's updates are in range."""
+    """How many times a statement in this context runs.
+
+    Under a condition that reads data the count comes from `updates_applied`, which tells how many
+    of a scatter's updates are in range.
+    """
     facts: list[Index] = []
     for condition in context.conditions:
         if loads(condition):
@@ -122,7 +126,11 @@ def times_in_loops(context: Context, sizes: Sizes, updates_applied: Callable[[st
 
 
 def _is_polynomial(context: Context) -> bool:
-    """Whether some loop's length follows a counter, and all are affine and never negative."""
+    """Whether the loops form a triangular nest, whose iterations can be summed in closed form.
+
+    Some loop's length must depend on a counter, and no such length may be negative. Every length
+    must be affine, and every step 1 or -1.
+    """
     lengths = [loop.range.length for loop in context.loops]
     is_affine = not any(length.atoms(sympy.Function) for length in lengths)
     is_affine &= all(abs(loop.step) == 1 for loop in context.loops)

@@ -33,7 +33,7 @@ def without_dead_code(body: Block, results: Iterable[str]) -> Block:
 
 
 def _settled(block: Block, buffers: set[str], symbols: set[Symbol]) -> Block:
-    """Keep whatever a kept statement reads, until no buffer is added."""
+    """Remove the block's dead statements, repeating until the set of live buffers stops growing."""
     while True:
         known, live = len(buffers), set(symbols)
         kept = _kept(block, buffers, live)
@@ -44,7 +44,10 @@ def _settled(block: Block, buffers: set[str], symbols: set[Symbol]) -> Block:
 
 
 def _scoped(block: Block, buffers: set[str], symbols: set[Symbol]) -> Block:
-    """A buffer ends with its block: another branch's use of that name does not keep it."""
+    """Remove the dead statements of an inner block, whose own buffers are live only inside it.
+
+    So a use of the same name in another branch does not keep such a buffer.
+    """
     own = {statement.buffer for statement in block if isinstance(statement, Alloc)} - buffers
     kept = (_settled if own else _kept)(block, buffers, symbols)
     buffers -= own
@@ -52,7 +55,10 @@ def _scoped(block: Block, buffers: set[str], symbols: set[Symbol]) -> Block:
 
 
 def _kept(block: Block, buffers: set[str], symbols: set[Symbol]) -> Block:
-    """Walk backwards. `buffers` and `symbols` hold what the statements after this one need."""
+    """The live statements of the block, found in one backward pass.
+
+    `buffers` and `symbols` hold what later statements need, and are updated along the way.
+    """
     kept: list[Statement] = []
     for original in reversed(block):
         statement = with_blocks(original, partial(_scoped, buffers=buffers, symbols=symbols))

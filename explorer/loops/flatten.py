@@ -98,7 +98,11 @@ def _runs_once(loop: For, ranges: Ranges) -> bool:
 
 
 def _tidied(block: Block, ranges: Ranges, notes: Log) -> Iterator[Statement]:
-    """Simplify by range, and remove the loops and tests that decide nothing."""
+    """Simplify the block with the known ranges.
+
+    This removes empty loops and constant tests, inlines loops that run once, writes out unrolled
+    loops, and moves guards out of vector loops and periodic tests out of long sums.
+    """
     for original in block:
         statement = with_expressions(original, lambda expr: simplified(expr, ranges))
         match statement:
@@ -145,7 +149,7 @@ class Hoister:
         self.notes = notes
         self.sizes = program.signature.sizes
         self.written = program.signature.counters
-        """The learner's own loops, whose subscripts stay as they were written."""
+        """The names of the learner's own loops. Addresses directly inside them are not hoisted."""
         self.reserved = set(program.buffers)
         self.taken: set[str] = set()
 
@@ -176,7 +180,10 @@ class Hoister:
         return with_own_indices(node, lambda address: self.address(address, node.tensor, levels))
 
     def address(self, address: Index, tensor: str, levels: list[Level]) -> Index:
-        """Name the part of an address that the innermost loop does not change."""
+        """Hoist the part of an address that the innermost loop does not change into a variable.
+
+        Returns the address in terms of that variable, or unchanged if the part is too simple.
+        """
         terms = sympy.Add.make_args(address)
         outer = {*(level.symbol for level in levels[:-1]), *self.sizes}
         fixed = sympy.Add(*(t for t in terms if t.free_symbols <= outer and not loaded_in(t)))

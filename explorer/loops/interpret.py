@@ -65,7 +65,7 @@ class Memory:
 
 
 class Thread:
-    """The variables and buffers that are in scope."""
+    """The state of one thread or vector lane: the variables and buffers that it has in scope."""
 
     def __init__(
         self, memory: dict[str, Memory], values: dict[Any, Any], observe: Observer
@@ -75,7 +75,7 @@ class Thread:
         self.observe = observe
 
     def fork(self) -> Thread:
-        """It shares the buffers that exist so far, and none that it allocates."""
+        """A new thread that shares the buffers allocated so far. Those it allocates are private."""
         return Thread(dict(self.memory), self.env, self.observe)
 
     def at(self, symbol: Symbol, position: int) -> Thread:

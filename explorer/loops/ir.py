@@ -49,7 +49,7 @@ from explorer.structured.regions import guessed_if_unbounded
 class Buffer(Tensor):
     role: TensorRole
     is_total: bool = False
-    """Whether it is the accumulator that a long sum moves into."""
+    """Whether it is the `total` of a compensated sum (see `structured/summation.py`)."""
     local_name: str = ""
     """For an accumulator, its name before it was made unique: acc, for acc_2."""
 
@@ -69,14 +69,14 @@ class Let:
     value: Expr
     origins: tuple[Origin, ...] = ()
     is_hoisted: bool = False
-    """Whether it is part of an address, taken out of a loop further in."""
+    """Whether the value is part of an address, hoisted out of an inner loop."""
 
 
 @dataclass(frozen=True)
 class Alloc:
     buffer: str
     host: str | None = None
-    """A buffer whose memory it uses. The two are never alive together."""
+    """Another buffer whose memory this one reuses. The two are never live at the same time."""
 
 
 @dataclass(frozen=True)
@@ -102,7 +102,7 @@ class For:
     condition: Expr = TRUE
     """Tested before each iteration. The loop ends early once it fails."""
     role: Role | None = None
-    """For a dense loop of a nest, what it does there."""
+    """For a dense loop of a nest, its role in that nest, such as output or reduction."""
 
     @property
     def range(self) -> Progression:
@@ -173,9 +173,9 @@ class SparseParts:
     storage: Storage
     lattices: tuple[Lattice, ...]
     dense_iterations: Index
-    """What the loops would take if every entry were stored."""
+    """How many iterations the nests would take in all if every entry were stored."""
     least_iterations: tuple[tuple[str, Index], ...]
-    """For each sparse nest, what its loops take however few entries there are."""
+    """For each sparse nest, the iterations that it takes however few entries there are."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -227,7 +227,10 @@ _as_value = lru_cache(maxsize=1 << 12)(IndexValue)
 
 
 def evaluated(statement: Statement) -> list[Expr]:
-    """What the statement itself evaluates. For a store, that includes its subscripts."""
+    """The expressions that the statement evaluates, not counting those in its inner blocks.
+
+    For a store, they include the subscripts of its target.
+    """
     match statement:
         case Let():
             return [statement.value]
@@ -301,7 +304,7 @@ def map_expressions(block: Block, change: Callable[[Expr], Expr]) -> Block:
 
 
 def ranges_in(statement: Statement, outside: Ranges) -> Ranges:
-    """What is known inside the statement's body."""
+    """The ranges in the statement's body: `outside`, plus a loop's bounds or an if's condition."""
     match statement:
         case For():
             low, high = statement.range.span
@@ -312,7 +315,7 @@ def ranges_in(statement: Statement, outside: Ranges) -> Ranges:
 
 
 def ranges_after(statement: Statement, before: Ranges) -> Ranges:
-    """What is known once the statement has run: a let of an index gives its variable's value."""
+    """The ranges after the statement. A let of an index adds its variable's value to them."""
     match statement:
         case Let(variable, IndexValue(index)) if not isinstance(variable.symbol, Held):
             return Ranges({**before.spans, variable.symbol: (index, index)}, before.facts)
@@ -321,7 +324,7 @@ def ranges_after(statement: Statement, before: Ranges) -> Ranges:
 
 @dataclass(frozen=True)
 class Context:
-    """Where a statement stands: inside which statements, outermost first."""
+    """The statements that enclose a statement, outermost first, and the ranges known there."""
 
     around: tuple[Statement, ...]
     ranges: Ranges
@@ -334,7 +337,7 @@ class Context:
 
     @property
     def depends_on_data(self) -> bool:
-        """Whether the data says how long some loop around it runs."""
+        """Whether the number of iterations of some enclosing loop depends on the data."""
         bounds = (end for loop in self.loops for end in (loop.start, loop.stop))
         is_cut_short = any(loop.condition is not TRUE for loop in self.loops)
         is_while = any(isinstance(x, While) for x in self.around)
@@ -342,7 +345,10 @@ class Context:
 
     @property
     def most_trips(self) -> Index:
-        """How often the statement runs if every condition around it holds."""
+        """An upper bound on how often the statement runs, from the for-loops around it.
+
+        Conditions are taken to hold, and the length of an unbounded loop is guessed.
+        """
         trips = ONE
         for loop in self.loops:
             most = over_all_trips(self.ranges.bounds(loop.range.length)[1])[1]

@@ -24,7 +24,7 @@ from explorer.loops.ir import Block, For, If
 from explorer.structured.ir import Mode
 
 MOST_COMPARED = 4
-"""Each test is compared with all the others, so only a few are."""
+"""The most tests that `_without_implied` examines, since it compares each with all the others."""
 
 
 def unconditional_lanes(loop: For, ranges: Ranges, notes: Log) -> Block:
@@ -53,7 +53,7 @@ def unconditional_lanes(loop: For, ranges: Ranges, notes: Log) -> Block:
 
 
 def _without_implied(condition: Expr) -> Expr:
-    """Of i < 9 and i + 3 < 9, only the second is needed."""
+    """Drop the range tests that the others imply: of i < 9 and i + 3 < 9, keep only the second."""
     parts = conjuncts(condition)
 
     def is_implied(test: Expr) -> bool:

@@ -53,7 +53,10 @@ from explorer.structured.regions import Body, Flow, Region, Scope, most_trips
 
 
 def lower_to_loops(program: Program) -> LoopProgram:
-    """The program must be buffered, unless it has no sequential loop."""
+    """Lower a structured program to the loop IR.
+
+    If the program has a sequential loop, it must have been through `bufferize` first.
+    """
     return ProgramBuilder(program).built()
 
 
@@ -134,9 +137,10 @@ class ProgramBuilder:
         return tuple(block)
 
     def odd_swap(self, loop: Region[Op], first: str, second: str) -> Block:
-        """One more swap if the trips are odd, so that each buffer ends under its own name.
+        """The extra swap before a loop that swaps two buffers an odd number of times.
 
-        It is free before the carried array is filled. After that, the contents must come along.
+        It makes each buffer end under its own name. The swap is free if it can go before the nest
+        that fills the carried array. Otherwise the array's contents must be copied too.
         """
         odd = simplified(InRange(Rem(loop.trips, 2), ONE, None), self.program.signature.ranges)
         if odd is FALSE:
@@ -207,7 +211,7 @@ class ProgramBuilder:
 
 
 def _if_and_else(first: Statement, second: Statement) -> Statement:
-    """The two arms of a branch, as one statement."""
+    """Merge the two sections that hold the arms of a branch into one, with an if and an else."""
     assert isinstance(first, Section) and isinstance(second, Section)
     (taken,), (other,) = first.body, second.body
     assert isinstance(taken, If) and isinstance(other, If)

@@ -90,7 +90,7 @@ from explorer.structured.summation import (
 
 @dataclass(frozen=True)
 class Scope:
-    """What is known at a point in the nest, and the guards that have not been tested yet."""
+    """The known ranges at a point in the nest, and the guards that have not been tested yet."""
 
     ranges: Ranges
     guards: tuple[InRange, ...]
@@ -114,7 +114,10 @@ def declared(accumulators: Sequence[Load], start: Block) -> Block:
 
 
 def _whole_vectors(loop: Statement) -> Iterator[Statement]:
-    """A tail of 7 lanes is vectors of 4, 2 and 1, which the processor can load as they are."""
+    """Split a vector loop into loops whose lengths are powers of two: 7 lanes become 4, 2 and 1.
+
+    The processor can load such vectors directly. Any other statement is left as it is.
+    """
     if not isinstance(loop, For) or loop.mode is not Mode.VECTOR:
         yield loop
         return
@@ -142,11 +145,11 @@ class NestBuilder:
         self.notes = notes
         self.local_names = outer_names | {loop.name for loop in nest.loops}
         self.loops = sorted(nest.loops, key=lambda loop: loop.mode is Mode.VECTOR)
-        """In the op's order, except that a vector loop goes innermost."""
+        """The nest's loops in order, except that a vector loop goes innermost."""
         self.is_scan = is_scan(nest)
         self.reduces = is_reduction(nest)
         self.moves: dict[Symbol, Inside] = {}
-        """For a loop of a long sum, the statements that come first in its body."""
+        """For a loop of a compensated sum, a function that builds the moves that open its body."""
 
     def note(self, text: str) -> None:
         self.notes.add(text, self.nest.name)
@@ -160,7 +163,7 @@ class NestBuilder:
         return Section(nest.name, nest.all_origins, body)
 
     def from_loop(self, depth: int, accumulators: list[Load], scope: Scope) -> Block:
-        """The loops from this depth in."""
+        """Build the loop at this depth and everything inside it."""
         if depth == len(self.loops):
             return self.innermost(accumulators)
         loop = self.loops[depth]
@@ -170,7 +173,7 @@ class NestBuilder:
         return self.loop(loop, scope, partial(self.produce, depth, accumulators))
 
     def innermost(self, accumulators: list[Load]) -> Block:
-        """One step of the combiner. A map or a scan also stores here."""
+        """Build the innermost body: one step of the combiner, and the stores of a map or a scan."""
         nest = self.nest
         steps = [slot.step for slot in nest.slots]
         block = self.assign(accumulators, steps, accumulators, nest.step_origins)
@@ -183,7 +186,11 @@ class NestBuilder:
         )
 
     def accumulating(self, depth: int, outer: list[Load], scope: Scope) -> Block:
-        """A run of reduction loops begins here, and so do its accumulators."""
+        """Build a run of reduction or scan loops that begins at this depth, with its accumulators.
+
+        They are initialised before the loops. Afterwards a reduction's epilogue stores the result,
+        or, if `outer` holds an enclosing run's accumulators, the values are copied back into those.
+        """
         nest, rest = self.nest, self.loops[depth:]
         spanned = [loop for loop in rest if not loop.carries]
         own = [self.accumulator(slot.variable, spanned) for slot in nest.slots]
@@ -224,7 +231,10 @@ class NestBuilder:
         return (If(is_due, block),) if moves.period > 1 else block
 
     def moves_into(self, totals: dict[Load, Load]) -> Block:
-        """Each accumulator hands its total as much as that can hold."""
+        """Build one move of a compensated sum.
+
+        Each accumulator is added to its total, and keeps only what that addition rounds away.
+        """
         block: Block = ()
         for acc, total in totals.items():
             moved = Var(loop_symbol(self.new_name("moved")), total.dtype)
@@ -256,7 +266,10 @@ class NestBuilder:
         )
 
     def produce(self, depth: int, accumulators: list[Load], scope: Scope) -> Block:
-        """The body of one loop: whatever is computed at it, then the loops inside."""
+        """Build the body of the loop at this depth.
+
+        A compensated sum's moves come first, then the loop's producers, and then the inner loops.
+        """
         moves = self.moves.get(self.loops[depth].symbol)
         block: Block = moves(scope) if moves else ()
         for producer in self.loops[depth].producers:
@@ -270,7 +283,10 @@ class NestBuilder:
         return self.loop(loops[0], scope, lambda inside: self.for_each(loops[1:], inside, body))
 
     def loop(self, loop: Loop, scope: Scope, inside: Inside) -> Block:
-        """One loop of the schedule. If it is peeled, it becomes two."""
+        """Build one loop of the schedule.
+
+        A peeled loop becomes two: its whole blocks, then its tail.
+        """
         stop = loop.extent
         for tail in scope.tails:  # In a peeled tail, the guard base + j < n is just j < n - base.
             base = tail.index - loop.symbol
@@ -288,7 +304,10 @@ class NestBuilder:
         return blocks + self.span(loop, whole, stop, in_tail, inside)
 
     def whole_blocks(self, loop: Loop, scope: Scope) -> tuple[InRange, Index] | None:
-        """A guard on this loop, and for how many of its iterations that guard cannot fail."""
+        """A guard on this loop, and the number of leading iterations in which it cannot fail.
+
+        None if no guard sets an upper bound on the loop.
+        """
         further_in = [x for x in self.loops if x is not loop and x.symbol not in scope.ranges.spans]
         for guard in reversed(scope.guards):
             step = linear_terms(guard.index)[0].get(loop.symbol, 0)
@@ -299,13 +318,13 @@ class NestBuilder:
         return None
 
     def is_known(self, index: Index, scope: Scope) -> bool:
-        """Whether all of the loops in this index have begun."""
+        """Whether every loop of the nest that the index mentions is already open in this scope."""
         return not any(
             index.has(x.symbol) for x in self.loops if x.symbol not in scope.ranges.spans
         )
 
     def span(self, loop: Loop, start: Index, stop: Index, scope: Scope, inside: Inside) -> Block:
-        """The loop's iterations from start to stop."""
+        """Build a `For` over the iterations from start to stop, with the guards due in it."""
         if loop.peeled and start == stop:
             return ()
         purpose = str(loop.role)
@@ -319,14 +338,17 @@ class NestBuilder:
         return (For(loop.symbol, start, stop, body, purpose, mode, role=loop.role),)
 
     def guarded(self, scope: Scope, inside: Inside) -> Block:
-        """Test each guard as soon as all of its loops have begun."""
+        """Build the body, inside an `if` that tests each pending guard whose loops are all open."""
         due = [guard for guard in scope.guards if self.is_known(guard.index, scope)]
         condition = all_of([simplified(guard, scope.ranges) for guard in due])
         body = inside(scope.without(*due))
         return body if condition is TRUE else (If(condition, body),)
 
     def accumulator(self, variable: Var, spanned: Sequence[Loop]) -> Load:
-        """A new accumulator with a cell for each point of these loops, at the current point."""
+        """Create an accumulator with a cell for each iteration of the `spanned` loops.
+
+        Returns the cell that the current iteration uses, such as acc[j].
+        """
         shape = tuple(loop.extent for loop in spanned)
         buffer = new_accumulator(self.buffers, variable.symbol.name, variable.dtype, shape)
         return buffer[symbols_of(spanned)]
@@ -349,7 +371,10 @@ class NestBuilder:
         accumulators: list[Load],
         origins: tuple[Origin, ...],
     ) -> Block:
-        """Store the values in the cells, all at once. The slots' variables read `accumulators`."""
+        """Build a simultaneous assignment: each value sees the cells as they were before any store.
+
+        In the values, each slot's variable is replaced by its cell in `accumulators`.
+        """
         variables = (slot.variable for slot in self.nest.slots)
         current: dict[Expr, Expr] = dict(zip(variables, accumulators, strict=False))
 

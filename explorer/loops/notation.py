@@ -68,7 +68,7 @@ def headline(statement: Statement, program: LoopProgram, notation: Notation) -> 
 
 
 def listed_line(statement: Statement, program: LoopProgram) -> str:
-    """Its headline in plain text, with a colon if a block follows."""
+    """The statement's headline in plain text, with a colon if a block follows."""
     return headline(statement, program, Notation()) + (":" if blocks(statement) else "")
 
 

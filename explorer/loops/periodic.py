@@ -23,7 +23,10 @@ from explorer.structured.ir import Mode, Role
 
 
 def in_blocks(loop: For, ranges: Ranges, notes: Log) -> For:
-    """Any loop but a reduction that opens with such a test is returned as it is."""
+    """Split a serial reduction loop that starts with `if k % n == 0` into blocks of n iterations.
+
+    Any other loop is returned unchanged.
+    """
     match loop.body:
         case (If(InRange(Rem() as remainder, None, high), now_and_then, ()), *always):
             counted, period = remainder.args

@@ -21,13 +21,20 @@ from explorer.structured.ir import Loop, Nest, ranges_inside
 
 LINE_BYTES = 64
 MOST_LINES = 8
-"""By then the processor has noticed that a row is being read in order."""
+"""The most cache lines to prefetch from a row.
+
+After these, the processor's own prefetching starts.
+"""
 
 
 def prefetches(
     nest: Nest, depth: int, ahead: Symbol, tensors: Mapping[str, Tensor]
 ) -> Iterator[Prefetch]:
-    """For the reads that the loop at this depth moves, and that stay in one row further in."""
+    """Prefetch statements for what the loop at this depth will read at the coordinate `ahead`.
+
+    They cover the dense reads that depend on that loop, and that stay within one row, over a
+    literal number of columns, in the loops inside it.
+    """
     index, nests = nest.loops[depth].symbol, list(nest.with_producers())
     made = {name for one in nests for name in one.outputs}
     known = set(nest.symbols[: depth + 1])

@@ -40,7 +40,10 @@ from explorer.loops.ir import (
 
 
 def with_scalars_inlined(body: Block, buffers: dict[str, Buffer], notes: Log) -> Block:
-    """The buffers that are then unused are removed from `buffers`."""
+    """Move stored tests into their `if` or `while`, and drop stores that both arms overwrite.
+
+    The buffers that are then unused are removed from `buffers`.
+    """
     if not any(isinstance(x, Section) and x.is_region for x in statements(body)):
         return body
     tidied = Tidier(body, buffers, notes).block(body)
@@ -63,7 +66,7 @@ def _reads(value: Expr, store: Store) -> bool:
 
 
 def _replaces_unseen(block: Block, store: Store) -> bool:
-    """Whether the block is sure to store to the same cell, and never reads it."""
+    """Whether the block is sure to overwrite the cell that `store` writes, and never reads it."""
     is_read = any(_reads(value, store) for x in statements(block) for value in evaluated(x))
     return not is_read and any(x and x.cell is store.cell for x in map(_lone_store, block))
 
@@ -105,7 +108,11 @@ class Tidier:
         return tuple(done)
 
     def branch(self, test: If, given: list[Store]) -> If:
-        """The stores that are no longer needed are removed from `given`."""
+        """The `if`, with any scalar that is stored only to be tested inlined into its condition.
+
+        `given` holds the stores just before it. Those inlined, and those that both arms overwrite,
+        are removed from that list.
+        """
         for store in reversed(given[:]):
             later = given[given.index(store) + 1 :]
             if any(_reads(x.value, store) for x in later):

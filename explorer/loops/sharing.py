@@ -30,7 +30,10 @@ from explorer.loops.ir import (
 
 
 def lifetimes(body: Block) -> dict[str, range]:
-    """From the first nest that uses each buffer to the last, in order of first use."""
+    """Each buffer's live range, from the first nest that uses it to the last.
+
+    The buffers are listed in order of first use.
+    """
     spans: dict[str, range] = {}
     clock = count()
 
@@ -55,7 +58,11 @@ def lifetimes(body: Block) -> dict[str, range]:
 
 
 def shared(program: LoopProgram) -> tuple[dict[str, Buffer], dict[str, str]]:
-    """The buffers that are left, and for each of the others the one that it moves into."""
+    """Decide which temporaries reuse the memory of a dead one.
+
+    Returns the buffers that keep memory of their own, enlarged if need be, and a map from the name
+    of each other buffer to that of its host.
+    """
     buffers, hosts = dict(program.buffers), {}
     if not program.signature.in_place:
         return buffers, {}

@@ -65,7 +65,7 @@ from explorer.structured.summation import (
 
 @dataclass
 class SparseContext:
-    """What all the branches of one sparse nest share."""
+    """The state that the builders of all the branches of one sparse nest share."""
 
     tensors: Mapping[str, Tensor]
     inputs: Mapping[str, SparseInput]
@@ -79,7 +79,7 @@ class SparseContext:
 
 @dataclass(frozen=True)
 class Cursor:
-    """One operand's walk along one level."""
+    """The positions, from start to stop, that one operand walks in one compressed level."""
 
     label: str
     crd: Tensor
@@ -95,12 +95,12 @@ class Cursor:
 @dataclass(frozen=True)
 class LongSum:
     terms: Load
-    """How many have been added since the last move."""
+    """The counter of the terms that have been added since the last move into the totals."""
     totals: Mapping[int, Load]
-    """By the position of the write that each belongs to."""
+    """The total of each compensated sum, keyed by the position of its write in the nest."""
 
     def beside(self, nest: Nest) -> dict[Load, Load]:
-        """Each total, under the cell or the scalar that this statement adds to."""
+        """A map from each cell or scalar that this nest adds to, to its total."""
         return {nest.writes[n].cell: total for n, total in self.totals.items()}
 
 
@@ -117,11 +117,11 @@ class SparseBuilder(NestBuilder):
 
     walk: SparseContext
     found: Mapping[Load, tuple[int, Index]]
-    """For each sparse read: how many of its levels are behind it, and the position reached."""
+    """For each sparse read: how many levels have been descended, and the position reached."""
     long_sum: LongSum | None = None
 
     def changed(self, nest: Nest, found: Mapping[Load, tuple[int, Index]]) -> Self:
-        """The builder for one branch, with that branch's own statement."""
+        """A copy of this builder for one branch, with that branch's own nest and positions."""
         branch = copy(self)
         branch.nest = nest
         branch.found = {read: place for read, place in found.items() if read in nest.reads}
@@ -129,7 +129,10 @@ class SparseBuilder(NestBuilder):
         return branch
 
     def located(self, read: Load) -> tuple[int, Index]:
-        """Go down through the dense levels, which need no search, to the next compressed one."""
+        """The read's next compressed level and its parent position, or its rank and final position.
+
+        Dense levels on the way need no search, so their positions are computed from the subscripts.
+        """
         level, position = self.found[read]
         tensor = self.walk.tensors[read.tensor]
         assert tensor.format
@@ -139,7 +142,7 @@ class SparseBuilder(NestBuilder):
         return level, position
 
     def cursors(self, loop: Loop) -> dict[Load, Cursor]:
-        """One for each read whose next compressed level is along this loop."""
+        """A cursor for each read whose next compressed level is indexed by this loop."""
         cursors = {}
         for read in self.found:
             level, parent = self.located(read)
@@ -153,7 +156,10 @@ class SparseBuilder(NestBuilder):
         return cursors
 
     def as_dense(self) -> Nest | None:
-        """The op in terms of the stored values, once every read has found its position."""
+        """The nest with each sparse read replaced by a load from its values array.
+
+        None if some read still has a compressed level to walk.
+        """
         values = {}
         for read in self.found:
             level, position = self.located(read)
@@ -190,7 +196,7 @@ class SparseBuilder(NestBuilder):
         return (*block, Store(terms, IndexValue(count + 1)), If(is_due, moves))
 
     def walking(self, depth: int, accumulators: list[Load], scope: Scope) -> Block:
-        """A merge if some operand is compressed along this loop, and otherwise a dense loop."""
+        """Build the loop at this depth, as a merge if some operand is compressed along it."""
         if nest := self.as_dense():
             return super(SparseBuilder, self.changed(nest, {})).from_loop(
                 depth, accumulators, scope
@@ -215,7 +221,7 @@ class SparseBuilder(NestBuilder):
 
 
 class Merge:
-    """The loops for one index, over the operands that are compressed along it."""
+    """Builds the loops for one loop variable, over the operands that are compressed along it."""
 
     def __init__(
         self, builder: SparseBuilder, depth: int, scope: Scope, cursors: dict[Load, Cursor]
@@ -228,12 +234,15 @@ class Merge:
             roots, list(cursors), lambda p: not builder.does_nothing(self.op_at(p))
         )
         self.has_counter = NONE in self.points
-        """Whether a coordinate with no entry matters too, so that every one must be visited."""
+        """Whether coordinates with no entry matter too, so that every one must be visited."""
         self.places: dict[Load | None, Load] = {}
-        """Where each walk has got to, if it outlasts one loop. None is the dense counter."""
+        """The variable that holds each cursor's position across loops.
+
+        None keys the dense counter.
+        """
 
     def op_at(self, point: Point) -> Nest:
-        """The statement where just these operands have an entry."""
+        """The nest simplified for a lattice point: the merged operands that it lacks are zero."""
         return self.builder.without(set(self.cursors) - point)
 
     def operands(self, point: Point) -> list[Load]:
@@ -246,7 +255,7 @@ class Merge:
         return needs_while(point, self.has_counter)
 
     def loops(self) -> Block:
-        """One loop for each point. Each takes up where the one before it stopped."""
+        """Build one loop for each lattice point. Each resumes where the one before it stopped."""
         self.record()
         block = self.start_cursors() if any(map(self.is_while, self.points)) else ()
         chain = self.chain()
@@ -265,7 +274,10 @@ class Merge:
         return block
 
     def chain(self) -> Chain | None:
-        """There is one if this loop reduces, and only a register tile is inside it."""
+        """A reduction chain for this loop, or None.
+
+        There is one if the loop reduces, and any loops inside it form a register tile.
+        """
         builder = self.builder
         tile = builder.loops[self.depth + 1 :]
         fits = all(x.role is Role.OUTPUT and x.mode in (Mode.UNROLLED, Mode.VECTOR) for x in tile)
@@ -274,7 +286,7 @@ class Merge:
         return None
 
     def record(self) -> None:
-        """Keep the lattice, for notes and pictures."""
+        """Record this loop's lattice in the shared context, for notes and pictures."""
 
         def statement(point: Point) -> str:
             writes = self.op_at(point).writes
@@ -302,13 +314,13 @@ class Merge:
         return Alloc(place.tensor), Store(place, IndexValue(first))
 
     def position(self, read: Load | None) -> Index:
-        """Where an operand's cursor is now. None is the dense counter."""
+        """The current position of an operand's cursor, or of the dense counter for None."""
         if read in self.places:
             return Loaded.of(self.places[read].tensor, [])
         return ZERO if read is None else self.cursors[read].start
 
     def inside(self, nest: Nest, point: Point, positions: Mapping[Load, Index]) -> SparseBuilder:
-        """A builder for what follows once these operands are a level further down."""
+        """A builder for the inner loops, with the point's operands a level down at `positions`."""
         reached = {read: (self.builder.located(read)[0] + 1, positions[read]) for read in point}
         return self.builder.changed(nest, {**self.builder.found, **reached})
 
@@ -321,7 +333,7 @@ class Merge:
         positions: Mapping[Load, Index],
         change: Callable[[Nest], Nest] = lambda nest: nest,
     ) -> Block:
-        """The statement of one point, with the loops inside it, at these positions."""
+        """Build one lattice point's code and inner loops, with its operands at `positions`."""
         builder = self.builder
         builder.walk.branches += 1
         if builder.walk.branches > limits.SPARSE_BRANCHES:
@@ -333,7 +345,7 @@ class Merge:
         return self.body(self.inside(change(self.op_at(point)), point, positions))
 
     def branches(self, here: Mapping[Load, Index], matches: Mapping[Load, Expr]) -> Block:
-        """An if for each point that these operands can make, the fullest first."""
+        """Build an if-else chain over the lattice points of these operands, the fullest first."""
         block: Block = ()
         for case in reversed([point for point in self.points if point <= set(here)]):
             taken = self.branch(case, here)
@@ -342,7 +354,11 @@ class Merge:
         return block
 
     def picked(self, here: Mapping[Load, Index], flags: Mapping[Load, Symbol]) -> Block:
-        """Every case, then a store of the right one. Empty unless each case is just one store."""
+        """Build the branchless form: compute every case, and store the one that the flags pick.
+
+        The block is empty unless the loop is innermost, every combination of operands is a case,
+        and each case is a single store.
+        """
         builder = self.builder
         cases = [point for point in self.points if point <= set(here)]
         write, *others = builder.nest.writes
@@ -370,7 +386,11 @@ class Merge:
         return {read: loop_symbol(self.builder.new_name(name)) for read, name in wanted.items()}
 
     def while_loop(self, point: Point) -> While:
-        """Find the next coordinate, do what the operands that are there call for, and move on."""
+        """Build the while-loop that merges the point's operands.
+
+        Each iteration finds the next coordinate, runs the case for the operands that have an entry
+        there, and advances their cursors.
+        """
         index = self.loop.symbol
         here = {read: self.position(read) for read in self.operands(point)}
         coordinates = self.variables(here, self.loop.name)
@@ -398,7 +418,10 @@ class Merge:
     def by_arithmetic(
         self, here: Mapping[Load, Index], coordinates: Mapping[Load, Symbol]
     ) -> Block:
-        """The rest of a branchless merge's body. Each operand has a flag, which is 0 or 1."""
+        """Build the cases and cursor advances of a branchless merge.
+
+        Each operand has a flag, 1 if it is at the current coordinate and else 0, that advances it.
+        """
         matches = {}
         for read, own in coordinates.items():
             if self.has_counter:
@@ -416,11 +439,14 @@ class Merge:
         return Store(self.places[read], IndexValue(self.position(read) + by))
 
     def release(self, variables: Iterable[Symbol]) -> None:
-        """Their loop has ended, so the next loop may use the same names."""
+        """Free the names of variables whose loop has ended, for the next loop to reuse."""
         self.builder.local_names -= {symbol.name for symbol in variables}
 
     def for_loop(self, point: Point, chain: Chain | None) -> For:
-        """The rest of one operand's entries, or at the empty point the rest of the axis."""
+        """Build a for-loop over the remaining entries of the point's one operand.
+
+        At the empty point, the loop runs over the rest of the axis instead.
+        """
         index = self.loop.symbol
         change = chain.into_scalars if chain else lambda op: op
         is_vector = chain is not None and chain.lanes > 1

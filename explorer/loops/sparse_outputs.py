@@ -58,7 +58,7 @@ def _filled(tensor: Tensor, value: Expr) -> Block:
 
 
 def _in_memory(nest: Nest, cells: list[Load]) -> Nest:
-    """The reduction as updates of the cells themselves, so that its loops can be in any order."""
+    """Rewrite a reduction to update `cells` directly, so that its loops can be in any order."""
     held: dict[Expr, Load] = dict(zip((slot.variable for slot in nest.slots), cells, strict=True))
     steps = (replaced(slot.step, held) for slot in nest.slots)
     return replace(
@@ -77,7 +77,7 @@ def _incremented(counter: Load) -> Store:
 
 
 class Appending(SparseBuilder):
-    """Each store becomes one more entry of the result's lists."""
+    """A builder for a sparse result, in which each store appends an entry to the result's lists."""
 
     result: SparseResult
 
@@ -104,7 +104,10 @@ class Appending(SparseBuilder):
 
 
 class Workspace(Appending):
-    """The workspace spans the output axes that the loops inside the first reduction loop reach."""
+    """A builder for a sparse result that is reduced in a dense workspace, and then appended.
+
+    The workspace spans the output axes that are indexed by loops inside the first reduction loop.
+    """
 
     def prepare(self, nest: Nest) -> Block:
         self.cell = nest.writes[0].subscripts
@@ -170,7 +173,10 @@ class Workspace(Appending):
 def _for_dense_result(
     nest: Nest, in_memory: bool, skips_zero: bool, buffers: dict[str, Buffer], notes: Log
 ) -> tuple[SparseBuilder, Block]:
-    """The builder, and the loops that give the cells that it never visits their values."""
+    """The builder for a nest with a dense result, and any loops that must fill that result first.
+
+    The filling gives a value to the cells that the nest never visits.
+    """
     opening: Block = ()
     if in_memory:
         for name, slot in zip(nest.outputs, nest.slots, strict=False):
@@ -185,7 +191,7 @@ def _for_dense_result(
 def _for_sparse_result(
     nest: Nest, in_memory: bool, result: SparseResult, buffers: dict[str, Buffer], notes: Log
 ) -> tuple[SparseBuilder, Block]:
-    """The builder, and the statements that start its list of entries empty."""
+    """The builder for a nest with a sparse result, and the statements that initialise it."""
     builder = (Workspace if in_memory else Appending)(nest, buffers, notes, set())
     builder.result = result
     opening: Block = (Store(result.count[()], const(0, INT64)),)

@@ -58,7 +58,10 @@ class SparseInput:
         return [*(x[level] for level in self.pos for x in (self.pos, self.crd)), self.values]
 
     def positions(self, tensor: Tensor, level: int) -> Index:
-        """How many a level has. The last cell of a pos array says, if it is compressed."""
+        """The number of positions in a level.
+
+        For a compressed one, it is read from the end of pos.
+        """
         assert tensor.format
         parents = self.positions(tensor, level - 1) if level else ONE
         if level in self.pos:
@@ -78,12 +81,15 @@ class SparseResult:
     capacity: Symbol
     count: Tensor
     coordinates: dict[int, Tensor]
-    """By axis."""
+    """For each axis, the buffer that lists the entries' coordinates along it."""
     values: Tensor
     is_ascending: bool
     """Whether the entries are listed in the order of the format."""
     ends: Tensor | None
-    """In place of the row of each entry: the count after each row, or 0 if it is empty."""
+    """For CSR or CSC filled in order: the count of entries after each row, or 0 for an empty row.
+
+    It takes the place of the list of row coordinates.
+    """
 
     @classmethod
     def of(cls, tensor: Tensor, taken: set[str], is_ascending: bool) -> SparseResult:
@@ -129,7 +135,7 @@ class SparseResult:
 class Storage:
     inputs: dict[str, SparseInput]
     results: tuple[SparseResult | str, ...]
-    """A dense result is just its buffer's name."""
+    """The program's results in order: a `SparseResult`, or the buffer's name for a dense one."""
 
     @cached_property
     def sparse_results(self) -> list[SparseResult]:

@@ -27,7 +27,10 @@ Store = Callable[[Any, Format], SparseArray]
 
 
 def bind(signature: Signature, values: Sequence[Any]) -> Call:
-    """The arrays may still be strided or byte-swapped: see `contiguous`."""
+    """Check the arguments against the signature, and return them with the sizes that they imply.
+
+    The arrays may still be strided or byte-swapped: see `contiguous`.
+    """
     arrays = converted(signature, values, sparse)
     return Call(arrays, sizes_of(signature, [array.shape for array in arrays.values()]))
 
@@ -74,7 +77,10 @@ def sizes_of(signature: Signature, shapes: Sequence[tuple[int, ...]]) -> Sizes:
 
 
 def _converted(tensor: Tensor, value: Any, store: Store) -> Any:
-    """Lists and Python numbers have no dtype of their own, so they take the expected one."""
+    """Convert one argument to an array in the tensor's format, and refuse a wrong dtype.
+
+    Lists and Python numbers have no dtype of their own, so they take the expected one.
+    """
     if type(value) is np.ndarray and not tensor.format:
         array: Any = value
     elif tensor.format:
@@ -101,7 +107,10 @@ def _converted(tensor: Tensor, value: Any, store: Store) -> Any:
 
 
 def contiguous(call: Call) -> Call:
-    """Copies only the arrays that C could not read as they are."""
+    """The call with every dense array contiguous, aligned and in native byte order.
+
+    Only the arrays that C could not read as they are get copied.
+    """
     return Call({name: _contiguous(array) for name, array in call.arrays.items()}, call.sizes)
 
 
@@ -115,12 +124,15 @@ def _contiguous(array: Any) -> Any:
 
 
 def with_copies_of(call: Call, names: Iterable[str]) -> Call:
-    """For a run that must not overwrite these arguments, although they are donated."""
+    """The call with the named arguments copied, so that a run cannot overwrite the originals."""
     return Call({**call.arrays, **{x: call.arrays[x].copy() for x in names}}, call.sizes)
 
 
 def unfit_to_overwrite(call: Call, donated: Iterable[str]) -> Iterator[str]:
-    """Those that are read-only or overlap another argument. `contiguous` copies strided ones."""
+    """The donated arguments that are read-only or overlap another argument, and so must be copied.
+
+    Strided ones are not included, because `contiguous` copies them anyway.
+    """
     return (
         name
         for name in donated
@@ -129,7 +141,10 @@ def unfit_to_overwrite(call: Call, donated: Iterable[str]) -> Iterator[str]:
 
 
 def require_writable(signature: Signature, interface: Interface, inputs: Sequence[Any]) -> None:
-    """Refuse, before anything is written, a call whose writes would not do what NumPy's do."""
+    """Refuse a call whose writes to its arguments would not behave as they do in NumPy.
+
+    For example, a written argument may be read-only, or overlap another. Nothing has run yet.
+    """
     given = dict(zip((tensor.name for tensor in signature.inputs), inputs, strict=False))
     for position in (*interface.written, *interface.reshaped):
         name = signature.inputs[position].name
@@ -160,7 +175,7 @@ def _why_unwritable(name: str, given: Mapping[str, Any]) -> str | None:
 
 
 def _overlapping(name: str, given: Mapping[str, Any]) -> str | None:
-    """Another argument that has a cell in common with this one."""
+    """The name of another argument that shares memory with this one, or None."""
     for other, value in given.items():
         stored = [getattr(value, "data", None)] if is_sparse(value) else leaves(value).values()
         parts = value.parts if isinstance(value, SparseArray) else stored
@@ -171,7 +186,10 @@ def _overlapping(name: str, given: Mapping[str, Any]) -> str | None:
 
 
 def densified(call: Call) -> Call:
-    """What a function of sparse arrays means is what it gives on their dense forms."""
+    """The call with each sparse argument converted to a dense array.
+
+    A function of sparse arrays is defined by what it gives on their dense forms.
+    """
     arrays = {name: x.to_dense() if is_sparse(x) else x for name, x in call.arrays.items()}
     return contiguous(Call(arrays, call.sizes))
 

@@ -32,7 +32,10 @@ REMEMBERED_SHAPES = 64
 
 class Caller:
     def __init__(self, signature: Signature, program: Callable[[], CProgram]) -> None:
-        """The program is asked for only once some arguments have been accepted."""
+        """`program` returns the C program.
+
+        It is not called until some arguments have been accepted.
+        """
         self.signature, self.program = signature, program
         self.sizes = lru_cache(REMEMBERED_SHAPES)(partial(sizes_of, signature))
         self.feasible: set[tuple[int, ...]] = set()

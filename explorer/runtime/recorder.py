@@ -94,10 +94,10 @@ class Event:
     statement: Statement
     context: Context
     counters: dict[Symbol, list[int]]
-    """Of the loops around it. Lanes and threads in lockstep give several values."""
+    """The value of each enclosing loop's variable. Lanes and threads in lockstep give several."""
     touches: list[Touch] = field(default_factory=list)
     outcomes: list[Any] = field(default_factory=list)
-    """What a let named, or what a test found."""
+    """The value of a let, or the result of a test, for each thread."""
 
     @property
     def is_silent(self) -> bool:
@@ -120,7 +120,10 @@ class Run:
     """The failed check that ended the run early."""
 
     def replay(self) -> Iterator[tuple[Event, dict[str, Memory]]]:
-        """Each event of a run with no lockstep, and the memory after it. Copy what you keep."""
+        """Yield each event and the memory after it, for a run that was recorded with no lockstep.
+
+        The same memory is updated in place each time, so copy whatever you keep.
+        """
         memory = deepcopy(self.start)
         for event in self.events:
             match event.statement:
@@ -175,11 +178,14 @@ class Recorder:
         return interpret.run(program, call, lockstep=self.lockstep, visit=self.visit)
 
     def held(self, memory: Memory) -> dict[tuple[int, ...], Value]:
-        """The value in each cell. Not found by the buffer's name, which a swap can change."""
+        """The `Value` in each cell of this memory.
+
+        It is looked up by the memory's identity, because a swap can change the buffer's name.
+        """
         return self.holders.setdefault(id(memory), (memory, {}))[1]
 
     def settle(self) -> None:
-        """A write is observed before it happens, so its number is fetched afterwards."""
+        """Fill in the numbers of the pending writes, which were observed before they happened."""
         for value, memory, cell in self.pending:
             value.number = memory.cells[cell]
         self.pending.clear()
@@ -209,7 +215,10 @@ class Recorder:
             self.foresee(event, thread)
 
     def foresee(self, event: Event, thread: Thread) -> None:
-        """Work out what the statement is made from, while the cells are still as they were."""
+        """Before a statement runs, record the values that it uses and the outcome of a let or test.
+
+        This also directs the thread's coming reads and writes to the event.
+        """
         quiet = thread.env | reading(lambda name, cell: thread.memory[name].cells[cell])
         made = Value()
         match event.statement:
@@ -226,7 +235,10 @@ class Recorder:
         thread.observe = partial(self.observe, event, thread, made)
 
     def sources(self, root: Expr, thread: Thread, env: dict[Any, Any]) -> Iterator[Value]:
-        """The values that an expression uses. Of a pad's two sides, only the selected counts."""
+        """The values that an expression uses.
+
+        Of a select whose test reads no data, such as a pad's, only the chosen side counts.
+        """
 
         def used(node: Expr) -> tuple[Expr, ...]:
             match node:

@@ -44,12 +44,15 @@ def tensors_of(ir: IR) -> Iterable[Tensor]:
 
 
 def is_open_ended(graph: Graph) -> bool:
-    """Whether only the data says how long some loop runs. On other data it may never end."""
+    """Whether some loop's length depends on the data. On other data such a loop may never end."""
     return any(x.flow is Flow.WHILE or depends_on_data(x.counter) for x in regions(graph.body))
 
 
 def takes_long(graph: Graph, call: Call) -> bool:
-    """For a program whose work cannot be told from its sizes: run it, and see if it soon ends."""
+    """Whether a graph with a data-dependent loop takes too many steps to evaluate on this call.
+
+    Its work cannot be told from its sizes, so it is run up to the limit. Other graphs give False.
+    """
     if not is_open_ended(graph):
         return False
     arrays = {**graph.constants, **densified(call).arrays}
@@ -65,7 +68,7 @@ def takes_long(graph: Graph, call: Call) -> bool:
 
 
 def calls_in_loops(graph: Graph, sizes: Sizes) -> int:
-    """At most how many NumPy calls its loops make."""
+    """An upper bound on the number of NumPy calls that the graph makes inside its loops."""
     return sum(
         concrete(tuple(most_trips(scope) for _, scope in scoped(graph.body) if scope), sizes)
     )
@@ -89,13 +92,20 @@ def runs_as_c(ir: IR, sizes: Sizes) -> bool:
 
 
 def _order_matters(program: BufferedProgram) -> bool:
-    """A schedule, or a buffer that holds several values, has no meaning but its loops."""
+    """Whether the program must be run as loops, because its result can depend on their order.
+
+    That is so if it is scheduled, or if memory planning has changed its nests or tensors.
+    """
     return isinstance(program, ScheduledProgram) or not program.memory.is_idle
 
 
 @lru_cache(maxsize=16)
 def _as_loops(program: BufferedProgram) -> LoopProgram:
-    """Before a schedule has ordered them, the loops cannot follow a sparse format."""
+    """Lower the program to loops.
+
+    An unscheduled program is made dense first, because its loops are not yet in an order that can
+    follow a sparse format.
+    """
     return lower_to_loops(
         program if isinstance(program, ScheduledProgram) else _without_formats(program)
     )
@@ -117,7 +127,11 @@ def as_c(ir: IR) -> CProgram:
 
 
 def run(ir: IR, call: Call, is_long: bool = False) -> list[Any]:
-    """The results, of which those with a sparse format are `SparseArray`s from loops on."""
+    """Run a program of any stage, and return its results.
+
+    From the schedule on, a result with a sparse format is a `SparseArray`. `is_long` forces the
+    program to run as C.
+    """
     if isinstance(ir, BufferedProgram) and _order_matters(ir):
         given = call if isinstance(ir, ScheduledProgram) else densified(call)
         return run(_as_loops(ir), given, is_long)

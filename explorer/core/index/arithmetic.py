@@ -42,19 +42,22 @@ class Progression:
 
     @property
     def length(self) -> Index:
-        """It is negative where the ends are the wrong way round, and the range is empty."""
+        """The number of values.
+
+        It is negative for an empty range whose ends are the wrong way round.
+        """
         return ceil_div((self.stop - self.start) * (1 if self.step > 0 else -1), abs(self.step))
 
     @property
     def span(self) -> tuple[Index, Index]:
-        """No value lies outside these two."""
+        """Inclusive lower and upper bounds on the range's values."""
         last = self.stop - (1 if self.step > 0 else -1)
         if self.length.is_Integer:
             last = self.start + self.step * (self.length - 1)
         return (self.start, last) if self.step > 0 else (last, self.start)
 
     def facts(self, value: Index) -> list[Index]:
-        """What is non-negative just when the range holds this value."""
+        """Expressions that are all non-negative exactly when `value` is in the range."""
         low, high = self.span
         on_the_grid = [-Rem(value - self.start, abs(self.step))] if abs(self.step) > 1 else []
         return [value - low, high - value, *on_the_grid]
@@ -65,7 +68,7 @@ class Progression:
 
 
 class Counter(Size):
-    """The variable of a sequential loop. To the ops inside it is one more size, of known range."""
+    """The variable of a sequential loop. Inside the loop it acts as a size with a known range."""
 
     __slots__ = ("range",)
     range: Progression
@@ -116,7 +119,10 @@ def product(extents: Iterable[Index]) -> Index:
 
 
 class IndexFunction(sympy.Function):
-    """An integer function whose meaning is `_imp_`, where `sympy.lambdify` also looks."""
+    """An integer function of indices.
+
+    Its Python implementation is `_imp_`, the attribute that `sympy.lambdify` also uses.
+    """
 
     is_integer = True
     _imp_: Callable[..., Any]
@@ -237,7 +243,7 @@ def from_terms(terms: Mapping[Index, int], constant: int = 0) -> Index:
 
 
 def is_quasi_affine(index: Index) -> bool:
-    """Whether it multiplies and divides by literals only."""
+    """Whether the index multiplies and divides only by literals, as isl requires."""
     if isinstance(index, FloorDiv | Rem) and not index.args[1].is_Integer:
         return False
     if index.is_Pow or (index.is_Mul and sum(not f.is_Integer for f in index.args) > 1):
@@ -246,7 +252,7 @@ def is_quasi_affine(index: Index) -> bool:
 
 
 Environment: TypeAlias = Mapping[Any, Any]
-"""The values of symbols, as integers or arrays, and under `Loaded` a way to read a tensor."""
+"""Maps each symbol to an integer or array, and the key `Loaded` to a tensor-reading function."""
 
 
 @lru_cache(maxsize=1 << 14)

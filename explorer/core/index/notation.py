@@ -25,7 +25,7 @@ from explorer.core.index.arithmetic import (
 
 
 class Binding(IntEnum):
-    """How tightly a piece of text holds together."""
+    """The precedence of a printed expression, from the loosest to the tightest."""
 
     CHOICE = 0
     LOGIC = 1
@@ -50,16 +50,16 @@ def _place_in_sum(term: Index, factor: int) -> tuple[object, ...]:
 
 
 class IndexNotation:
-    """Plain text, which is also Python."""
+    """Prints an index as plain text, which is also valid Python."""
 
     times = "*"
 
     def sign(self, text: str) -> str:
-        """An operator or other text of our own."""
+        """Print an operator or other fixed text. A subclass may escape or respell it."""
         return text
 
     def name(self, text: str) -> str:
-        """A name that the learner chose."""
+        """Print a name that the learner chose. A subclass may escape or respell it."""
         return text
 
     def symbol(self, symbol: Symbol) -> str:
@@ -114,7 +114,7 @@ class IndexNotation:
         return bracket(self.printed_index(index), Binding.PREFIX)
 
     def _sum(self, index: Index) -> str:
-        """Added terms before subtracted ones, and big strides first: 8*i + j - k + 1."""
+        """Print a sum with added terms first, and big strides before small: 8*i + j - k + 1."""
         terms, constant = linear_terms(index)
         ordered = sorted(terms.items(), key=lambda pair: _place_in_sum(*pair))
         is_all_subtracted = ordered[0][1] < 0

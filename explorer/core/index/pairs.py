@@ -29,10 +29,10 @@ from explorer.core.index.simplify import simplify
 
 
 class Iteration:
-    """One iteration of some loops, in variables of its own.
+    """One iteration of some loops, with its own copy of each loop variable.
 
-    A `reloaded` tensor may be written between this iteration and the other, so an index that this
-    one loads from it need not equal the one that the other loads.
+    A tensor in `reloaded` may be written between the two iterations of a pair, so an index that
+    this one loads from it need not equal the one that the other loads.
     """
 
     def __init__(self, variables: Iterable[Symbol], reloaded: Collection[str] = ()) -> None:
@@ -66,7 +66,10 @@ class Witness:
 
 
 class Pairs(Space):
-    """All pairs of a first and a second iteration. `helpers` add variables to reason with."""
+    """The space of all pairs of a first and a second iteration.
+
+    Each of `helpers` is a further iteration, whose variables a formula may also use.
+    """
 
     def __init__(
         self,
@@ -79,15 +82,21 @@ class Pairs(Space):
         self.first, self.second = first, second
 
     def agree(self, in_first: Sequence[Index], in_second: Sequence[Index]) -> Set:
-        """Where the first iteration's subscripts equal the second's."""
+        """The set of pairs in which the first iteration's subscripts equal the second's."""
         return self.equal(self.first.of(in_first), self.second.of(in_second))
 
     def in_order(self, first_time: Sequence[Index], second_time: Sequence[Index]) -> Set:
-        """Where the first iteration runs before the second. Times compare as words do."""
+        """The set of pairs in which the first iteration runs before the second.
+
+        Each time is a tuple of indices, and the two are compared lexicographically.
+        """
         return self.precedes(self.first.of(first_time), self.second.of(second_time))
 
     def witness(self, pairs: Set, cell: Subscripts) -> Witness | None:
-        """The smallest of these pairs, if there is one. `cell` is what the first one touches."""
+        """The smallest pair in the set, or None if it is empty.
+
+        `cell` holds the subscripts that the first iteration accesses.
+        """
         if (point := self.smallest(pairs)) is None:
             return None
         first = self.first.part_of(point)

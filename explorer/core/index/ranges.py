@@ -62,7 +62,7 @@ class Ranges:
         return any(fact.is_Integer for fact in self.facts)
 
     def bounds(self, index: Index) -> Span:
-        """Bounds in terms of sizes and of any symbols that have no span."""
+        """Inclusive bounds on the index, in terms of sizes and of any symbols that have no span."""
         return _bounds(index, self.spans, self._known)
 
     def literal_bounds(self, index: Index) -> Span:
@@ -79,14 +79,14 @@ class Ranges:
         return _bounds(low, spans, known)[0], _bounds(high, spans, known)[1]
 
     def is_nonnegative(self, index: Index) -> bool:
-        """True only if it is certain."""
+        """Whether `index >= 0` can be proved. False means only that no proof was found."""
         if index.is_Integer and not self.facts:
             return bool(index.p >= 0)
         return any(self.literal_bounds(index - fact)[0] >= 0 for fact in (ZERO, *self.facts))
 
     @cached_property
     def simplest(self) -> dict[Index, Index]:
-        """What `simplify` has found here so far."""
+        """The cache of `simplify`: each index simplified under these ranges, and its result."""
         return {}
 
     @cached_property
@@ -108,18 +108,18 @@ class Ranges:
 
 
 def over_all_trips(index: Index) -> Span:
-    """Bounds that hold whichever trip each sequential loop is on."""
+    """Bounds on the index that hold in every iteration of the enclosing sequential loops."""
     spans = {t: t.range.span for t in counters_in(index)}
     return _bounds(index, spans, {}) if spans else (index, index)
 
 
 def largest(shape: Shape) -> Shape:
-    """Room for an array whose shape changes from trip to trip, as that of x[:t] does."""
+    """An upper bound on a shape that changes during a loop, as that of x[:t] does."""
     return tuple(_greatest(over_all_trips(n)[1], ZERO) if counters_in(n) else n for n in shape)
 
 
 def typical(index: Index) -> int:
-    """A number to compare costs by, in which each symbol counts as 1,000."""
+    """A rough value of the index, for comparing costs. Each symbol counts as 1,000."""
     if index.is_Integer:
         return int(index)
     (most,) = largest((index,))
@@ -127,7 +127,10 @@ def typical(index: Index) -> int:
 
 
 def _bounds(index: Index, spans: Mapping[Symbol, Span], known: dict[Index, Span]) -> Span:
-    """`known` keeps the answer for each part, because spans refer to each other many times over."""
+    """Inclusive bounds on the index, given the spans of its symbols.
+
+    `known` caches the answer for each subexpression, because spans refer to each other many times.
+    """
     if index not in known:
         known[index] = _from_parts(index, spans, known)
     return known[index]

@@ -57,7 +57,10 @@ class Space:
         }
 
     def everything(self) -> Set:
-        """Sizes and counters are in range, and loading one cell twice gives one value."""
+        """The set of all valid points.
+
+        In it, sizes are non-negative, counters are in range, and two loads of one cell are equal.
+        """
         known = [
             self.nonnegative(*(s.range.facts(s) if isinstance(s, Counter) else [s]))
             for s in self.symbols
@@ -82,20 +85,23 @@ class Space:
         return self.all_of(self._value(x - y).zero_set() for x, y in zip(a, b, strict=True))
 
     def precedes(self, a: Sequence[Index], b: Sequence[Index]) -> Set:
-        """Where a comes before b in dictionary order, which is the order of nested loops."""
+        """The set in which a is lexicographically before b, which is the order of nested loops."""
         return self.any_of(
             self.equal(a[:n], b[:n]).intersect(self.nonnegative(b[n] - a[n] - 1))
             for n in range(len(a))
         )
 
     def for_some(self, points: Set, symbols: Sequence[Symbol]) -> Set:
-        """Where some value of these symbols would put the point in the set."""
+        """Quantify the symbols away: the points that are in the set for some value of them."""
         for symbol in symbols:
             points = points.eliminate(self._isl.dim_type.set, self.symbols.index(symbol), 1)
         return points
 
     def smallest(self, points: Set) -> Point | None:
-        """The first point, with the smallest sizes; None if there is none."""
+        """The lexicographically first point of the set, with the smallest sizes.
+
+        None if it is empty.
+        """
         axes = self._isl.dim_type.set
         points = points.intersect(self.everything())
         points = points.project_out(axes, len(self.symbols), len(self._loaded))
@@ -137,7 +143,7 @@ class Space:
 
 
 def constraints(ranges: Ranges) -> list[Index]:
-    """All that the ranges know, as expressions that are non-negative."""
+    """The spans and facts of the ranges, as one list of expressions that are non-negative."""
     spans = [gap for s, (low, high) in ranges.spans.items() for gap in (s - low, high - s)]
     return [*spans, *ranges.facts]
 

@@ -75,7 +75,10 @@ def _rewritten(index: Index, ranges: Ranges) -> Index:
 
 
 def _split(x: Index, divisor: int) -> tuple[Index, Index]:
-    """x as divisor*whole + rest, moving each term that the divisor divides into `whole`."""
+    """Write x as divisor*whole + rest, and return (whole, rest).
+
+    Each term that is a multiple of the divisor goes into `whole`.
+    """
     terms, constant = linear_terms(x)
     whole = from_terms(
         {term: factor // divisor for term, factor in terms.items() if factor % divisor == 0},
@@ -85,7 +88,7 @@ def _split(x: Index, divisor: int) -> tuple[Index, Index]:
 
 
 def _divide(x: Index, divisor: int, ranges: Ranges) -> tuple[Index, Index]:
-    """The quotient and the remainder."""
+    """The simplified forms of x // divisor and x % divisor."""
     whole, rest = _split(x, divisor)
 
     # If the rest stays between two multiples of the divisor, nothing is left to divide.

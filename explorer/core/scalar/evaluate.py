@@ -61,7 +61,10 @@ def _in_order(root: Expr) -> tuple[Expr, ...]:
 
 
 def evaluate(root: Expr, env: Environment, arithmetic: Arithmetic = numpy_arithmetic) -> Any:
-    """`env` has the symbols' values, and under `Load` a function that reads a tensor."""
+    """Compute the value of an expression.
+
+    `env` maps each symbol to its value, and the key `Load` to a function that reads a tensor.
+    """
     values: dict[Expr, Any] = {}
     for node in _in_order(root):
         match node:

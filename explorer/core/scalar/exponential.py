@@ -27,11 +27,14 @@ class Constants:
     highest: Any
     log2_e: Any
     ln2: tuple[Any, Any]
-    """In two parts. The first has so few bits that n times it is exact."""
+    """ln 2 as the sum of two floats. The first has so few bits that n times it is exact."""
     rounder: Any
-    """So large that adding it leaves no bits for a fraction."""
+    """A number so large that adding it and then subtracting it rounds a float to a whole number."""
     pairs: tuple[tuple[Any, Any], ...]
-    """Coefficients from the highest power down. Taken in pairs, fewer steps wait for another."""
+    """The Taylor coefficients in pairs, from the highest power down.
+
+    The pairs can be evaluated independently, which shortens the chain of dependent operations.
+    """
 
 
 @cache
@@ -56,7 +59,7 @@ def constants(dtype: np.dtype[Any]) -> Constants:
 
 
 def polynomial_exp(x: Any) -> Any:
-    """What the C computes, step for step."""
+    """Compute exp(x) in NumPy, by the same steps as the generated C."""
     known = constants(x.dtype)
     x = np.clip(x, known.lowest, known.highest)
     n = (x * known.log2_e + known.rounder) - known.rounder

@@ -67,7 +67,7 @@ class Const(Interned):
 
 @dataclass(frozen=True, eq=False)
 class Var(Interned):
-    """An accumulator of a map-reduce, or a value named by a `Let`."""
+    """A scalar variable: an accumulator of a nest, or a value named by a `Let`."""
 
     symbol: Symbol
     dtype: DType
@@ -83,7 +83,11 @@ class Load(Interned):
     dtype: DType
 
     def __post_init__(self) -> None:
-        """A learner's 0 equals sympy's, so the two nodes would be one: keep only sympy's."""
+        """Convert the subscripts to a tuple of sympy expressions.
+
+        Python's 0 equals sympy's, so interning could otherwise return a node that holds a plain
+        int.
+        """
         given: Any = self.subscripts
         if isinstance(given, list) or any(isinstance(s, int | np.integer) for s in given):
             object.__setattr__(self, "subscripts", tuple(map(as_index, self.subscripts)))
@@ -102,7 +106,7 @@ class IndexValue(Interned):
 
 @dataclass(frozen=True, eq=False)
 class InRange(Interned):
-    """low <= index < high. A side that is None is not tested."""
+    """The test low <= index < high. A bound that is None is not tested."""
 
     index: Index
     low: Index | None
@@ -116,7 +120,7 @@ class InRange(Interned):
 
     @property
     def facts(self) -> list[Index]:
-        """What is non-negative where the test holds."""
+        """Expressions that are all non-negative exactly when the test holds."""
         above = [] if self.low is None else [self.index - self.low]
         return above + ([] if self.high is None else [self.high - 1 - self.index])
 
@@ -135,7 +139,10 @@ class Apply(Interned):
 
 @dataclass(frozen=True, eq=False)
 class Named(Interned):
-    """One element of a tensor that fusion no longer stores. It remembers whose."""
+    """A value labelled with a name, such as that of a tensor which fusion no longer stores.
+
+    The label does not change the value. It names the variable if the value is given one.
+    """
 
     name: str
     value: Expr
@@ -244,12 +251,15 @@ def map_indices(root: Expr, change: Callable[[Index], Index]) -> Expr:
 
 
 def at(root: Expr, replacements: Mapping[Symbol, Index]) -> Expr:
-    """The expression at other coordinates. This is how index maps compose."""
+    """The expression with symbols replaced in all its indices. This is how index maps compose."""
     return map_indices(root, lambda index: substitute(index, replacements))
 
 
 def replace_loads(root: Expr, change: Callable[[Load], Expr]) -> Expr:
-    """Replace every read, those inside subscripts too. There, the result must be a read."""
+    """Replace each load by change(load), including the loads inside indices.
+
+    A load inside an index can only become another load: any other result is ignored there.
+    """
 
     def changed(node: Expr) -> Expr:
         node = with_own_indices(node, lambda index: replace_loaded(index, change))
@@ -269,7 +279,7 @@ def replace_loaded(index: Index, change: Callable[[Load], Expr]) -> Index:
 
 
 def index_loads(indices: Iterable[Index]) -> list[Load]:
-    """The reads that computing these indices makes."""
+    """The loads inside these indices, such as p[i] in the subscript of x[p[i]]."""
     return [Load(x.tensor, x.subscripts, INT64) for index in indices for x in loaded_in(index)]
 
 
@@ -309,7 +319,7 @@ def unnamed(expr: Expr) -> Expr:
 
 
 def conjuncts(condition: Expr) -> list[Expr]:
-    """a and b and c, taken apart."""
+    """Split `a and b and c` into [a, b, c]. The constant true gives an empty list."""
     if isinstance(condition, Apply) and condition.op == "logical_and":
         return [part for operand in condition.operands for part in conjuncts(operand)]
     return [] if condition is TRUE else [condition]

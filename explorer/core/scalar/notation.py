@@ -35,7 +35,7 @@ class Notation(IndexNotation):
         return self.printed(expr)[0]
 
     def assignment(self, target: Expr, value: Expr) -> str:
-        """`acc = acc + x` is written `acc += x`."""
+        """Print an assignment, shortened where possible: `acc += x` for `acc = acc + x`."""
         match unnamed(value):
             case Apply(operands=(left, right)) as node if left is target:
                 operator = self.operator(node)
@@ -89,7 +89,10 @@ class Notation(IndexNotation):
         return self.call(name, map(self.value, node.operands)), Binding.ATOM
 
     def joined(self, operator: Operator, operands: list[Printed]) -> Printed:
-        """Brackets keep the tree's exact shape: a + (b + c) is not (a + b) + c in floats."""
+        """Print an operator with its operands.
+
+        Brackets keep the tree's exact shape, since a + (b + c) is not (a + b) + c in floats.
+        """
         sign, binding = self.sign(operator.sign), operator.binding
         if binding is Binding.PREFIX:
             return sign + bracket(operands[0], Binding.ATOM), binding

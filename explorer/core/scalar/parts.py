@@ -26,5 +26,8 @@ def by_parts(function: Callable[..., Any], *values: Any) -> Any:
 
 
 def unfused_multiply(a: Any, b: Any) -> Any:
-    """Each of the four products is rounded, as when two scalars are multiplied."""
+    """Multiply complex numbers with no fused multiply-add.
+
+    Each of the four real products is rounded, as when NumPy multiplies two scalars.
+    """
     return from_parts(a.real * b.real - a.imag * b.imag, a.real * b.imag + a.imag * b.real)

@@ -35,11 +35,17 @@ class ScalarReducer:
     merge: Callable[[State, State], State]
     commutes: bool = True
     rounds: bool = False
-    """Whether regrouping the steps can change a float."""
+    """Whether the steps round, so that regrouping them can change a floating-point result."""
     replaces: Callable[[Expr, Expr], Expr] | None = None
-    """For a best value and its position: whether a newcomer from a later position beats it."""
+    """For a reducer such as argmax: builds the test that an element beats the best value so far.
+
+    The element must come from a later position, so it loses a tie.
+    """
     compensated: tuple[int, ...] = ()
-    """The slots that are NumPy's sums of floats, and so must stay accurate when they are long."""
+    """The positions of the slots that are NumPy's sums of floats.
+
+    A long sum in one of these uses compensated summation, to stay accurate.
+    """
 
 
 def _lowest(dtype: DType) -> object:
@@ -64,11 +70,11 @@ MONOIDS: dict[str, tuple[str, Callable[[DType], object]]] = {
     "any": ("logical_or", lambda dtype: False),
     "all": ("logical_and", lambda dtype: True),
 }
-"""Each one's scalar op, and the value of a dtype that this op leaves no trace of."""
+"""For each simple reduction: its scalar op, and a function from a dtype to that op's identity."""
 
 
 def monoid(name: str, dtype: DType) -> ScalarReducer:
-    """One slot, and one op that is both the step and the merge."""
+    """The reducer for an entry of `MONOIDS`. It has one slot, and one op both steps and merges."""
     op, neutral = MONOIDS[name]
 
     def merge(a: State, b: State) -> State:
@@ -86,9 +92,9 @@ def monoid(name: str, dtype: DType) -> ScalarReducer:
 
 
 def recognise(step: Expr, accumulator: Expr) -> ScalarReducer | None:
-    """The monoid behind a step of the form acc + f(elements), or acc + a + b, if there is one.
+    """The monoid that a step folds with, if it has a form such as acc + f(x) or acc + a + b.
 
-    A step that the learner wrote means a left fold, so it is not compensated.
+    Otherwise None. A step that the learner wrote means a left fold, so it is not compensated.
     """
     names = {op: name for name, (op, _) in MONOIDS.items()}
     if not isinstance(step, Apply) or step.op not in names:
@@ -107,7 +113,10 @@ def recognise(step: Expr, accumulator: Expr) -> ScalarReducer | None:
 def _bitonic_sort(
     entries: list[Entry], in_order: Callable[[Entry, Entry], tuple[Entry, Entry]]
 ) -> list[Entry]:
-    """Batcher's network, for entries that get worse and then better: n log n comparisons."""
+    """Sort entries that get worse and then better, so that the best comes first.
+
+    This is Batcher's bitonic network, which takes about n log n comparisons.
+    """
     if len(entries) < 2:
         return entries
     gap = 1 << (len(entries) - 1).bit_length() - 1
@@ -118,7 +127,11 @@ def _bitonic_sort(
 
 
 def ranking(name: str, k: int, dtype: DType, largest: bool, nan_wins: bool) -> ScalarReducer:
-    """The best k values in order, then their positions. A newcomer is inserted in its place."""
+    """The reducer behind argmax, argmin and top-k.
+
+    Its state is the best k values in order, then their positions. A step inserts the new element in
+    its place.
+    """
 
     def either(a: Expr, b: Expr) -> Expr:
         return apply("logical_or", a, b)
@@ -144,7 +157,7 @@ def ranking(name: str, k: int, dtype: DType, largest: bool, nan_wins: bool) -> S
         wins = [outranks(x, position, *held) for held in zip(values, positions, strict=True)]
 
         def inserted(new: Expr, held: State) -> State:
-            """A beaten slot takes the one above it, if that is beaten too, or else the newcomer."""
+            """Put `new` in the first slot that it beats, and shift the slots from there down."""
             arriving = [new, *(select(wins[n], held[n], new) for n in range(k - 1))]
             return tuple(select(wins[n], arriving[n], held[n]) for n in range(k))
 
@@ -156,7 +169,10 @@ def ranking(name: str, k: int, dtype: DType, largest: bool, nan_wins: bool) -> S
         return better, (select(wins, a[0], b[0]), select(wins, a[1], b[1]))
 
     def merge(a: State, b: State) -> State:
-        """Pair the best of each with the worst of the other. The winners are the best k of all."""
+        """Merge two sorted states into the best k of both.
+
+        The best of each is compared with the worst of the other, and the k winners are sorted.
+        """
         ours, theirs = (list(zip(x[:k], x[k:], strict=True)) for x in (a, b))
         winners = [in_order(*pair)[0] for pair in zip(ours, reversed(theirs), strict=True)]
         values, positions = zip(*_bitonic_sort(winners, in_order), strict=True)

@@ -30,7 +30,10 @@ OPS_PER_LINE = 4
 def share(
     roots: Sequence[Expr], new_name: Callable[[str], str]
 ) -> tuple[list[tuple[Var, Expr]], list[Expr]]:
-    """The definitions in order, and the roots in terms of them."""
+    """Name the repeated or long subexpressions of the roots.
+
+    Returns the (variable, value) definitions in order, and the roots rewritten to use them.
+    """
     nodes = list(walk(*roots, into=eager_children))
     names = {unnamed(node): node.name for node in nodes if isinstance(node, Named)}
     own_line = _worth_a_line(nodes, roots)

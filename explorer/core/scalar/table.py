@@ -34,7 +34,7 @@ class Libm:
 
 @dataclass(frozen=True)
 class Helper:
-    """The body of a static C function of a and b, and why it is needed."""
+    """An op's C as a static function: the reason that it is needed, and its body in a and b."""
 
     why: str
     body: str
@@ -44,7 +44,7 @@ class Helper:
 
 @dataclass(frozen=True)
 class Unchanged:
-    """The result is the operand."""
+    """Marks an op that returns its operand unchanged for this kind of dtype, so it needs no C."""
 
 
 CText = Operator | Libm | Helper | Unchanged
@@ -56,10 +56,10 @@ class ScalarOp:
     c: Mapping[str, CText]
     written: Operator | None = None
     ulps: int = 0
-    """How many last places libm and NumPy may differ by."""
+    """By how many units in the last place (ulps) the results of libm and NumPy may differ."""
     module: str = "numpy"
     meaning: Callable[..., Any] | None = None
-    """For the few ops that are not ufuncs."""
+    """The Python function that defines the op, for the few ops that are not ufuncs."""
 
     @property
     def function(self) -> Callable[..., Any]:
@@ -69,8 +69,11 @@ class ScalarOp:
         return any(kind in kinds for kinds in self.c)
 
     def ulps_for(self, kind: str) -> int:
-        """NumPy's complex arithmetic takes several steps, and how it rounds them depends on the
-        processor. A last place is then one of the magnitude, and not of each part."""
+        """By how many ulps C and NumPy may differ, for this kind of dtype.
+
+        NumPy's complex arithmetic takes several steps, whose rounding depends on the processor. An
+        ulp is then measured on the number's magnitude, and not on each part.
+        """
         takes_steps = kind == "c" and self.name in ROUNDED_IN_STEPS
         return self.ulps or (4 if takes_steps else 0)
 
@@ -123,12 +126,12 @@ def _libm(name: str, function: str = "", ulps: int = 8) -> ScalarOp:
 
 
 def _on_parts(why: str, body: str) -> Helper:
-    """A helper of one complex number, x + iy."""
+    """A C helper for one complex operand, whose body can use its parts as x + iy."""
     return Helper(why, f"const $R x = creal$F(a), y = cimag$F(a);\n{body}")
 
 
 def _on_both_parts(why: str, body: str) -> Helper:
-    """A helper of two complex numbers, x + iy and u + iv."""
+    """A C helper for two complex operands, whose body can use their parts as x + iy and u + iv."""
     return _on_parts(why, f"const $R u = creal$F(b), v = cimag$F(b);\n{body}")
 
 

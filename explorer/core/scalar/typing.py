@@ -55,7 +55,7 @@ Operand: TypeAlias = Expr | Weak | Number
 
 
 def supported(dtype: Any, what: str = "this value") -> DType:
-    """The dtype in native byte order, or a refusal."""
+    """The dtype in native byte order. Raises UnsupportedError if it is not one of `ALL_DTYPES`."""
     try:
         name = np.dtype(dtype).name
     except TypeError:
@@ -73,7 +73,10 @@ def supported(dtype: Any, what: str = "this value") -> DType:
 
 
 def with_plain_bools(array: Array) -> Array:
-    """To NumPy any byte but 0 is True, as in uint8s viewed as bools. To C only 1 is."""
+    """The array, or a copy with only the bytes 0 and 1 if it is a bool array that holds others.
+
+    NumPy takes any byte but 0 as True, as in uint8s viewed as bools, while C allows only 1.
+    """
     if array.dtype.kind == "b" and array.view(np.uint8).max(initial=0) > 1:
         return array.view(np.uint8).astype(bool)
     return array
@@ -91,7 +94,11 @@ def common_dtype(*operands: Operand) -> DType:
 
 
 def cast(operand: Operand, dtype: DType) -> Expr:
-    """As astype does, this keeps only the real part of a complex value that must become real."""
+    """Convert an operand to the dtype.
+
+    A constant is converted at once, with no cast node. As with astype, a complex value that must
+    become real keeps only its real part.
+    """
     if (
         isinstance(operand, Weak | Number)
         and dtype.kind in "iuf"
@@ -150,7 +157,10 @@ def clip(x: Operand, low: Operand | None, high: Operand | None) -> Expr:
 
 
 def _is_never_reached(name: str, limit: Operand, x: Operand) -> Expr:
-    """np.clip ignores a Python integer that no value of x's dtype lies beyond."""
+    """The condition under which np.clip ignores this limit.
+
+    It ignores a Python integer that no value of x's integer dtype lies beyond.
+    """
     dtype = common_dtype(x)
     if dtype.kind not in "iu" or type(_stand_in(limit)) is not int:
         return FALSE
@@ -212,7 +222,7 @@ def require_real(dtype: DType, what: str) -> None:
 
 
 def apply(name: str, *operands: Operand) -> Expr:
-    """np.<name>(*operands), as a tree."""
+    """Build the expression for np.<name>(*operands), with NumPy's promotions as explicit casts."""
     *inputs, result = loop_dtypes(name, operands)
     if name in COMPARISONS and all(dtype.kind in "iu" for dtype in inputs):
         return _compare_integers(name, operands, inputs)
@@ -246,7 +256,10 @@ def _overflows(number: int, dtype: DType) -> bool:
 
 
 def _compare_integers(name: str, operands: Sequence[Operand], dtypes: list[DType]) -> Expr:
-    """Integers compare by value, even where no one dtype holds both: uint8 < 300, -1 < uint64."""
+    """Build a comparison of two integers by their true values.
+
+    It is right even where no one dtype holds both, as in uint8 < 300 or -1 < uint64.
+    """
     compare = TABLE[name].function
     if any(isinstance(operand, Weak) for operand in operands):
         return apply(name, *(x.expr if isinstance(x, Weak) else x for x in operands))

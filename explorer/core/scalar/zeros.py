@@ -44,7 +44,11 @@ def is_zero(expr: Expr) -> bool:
 
 
 def without(root: Expr, absent: Container[Expr], totals: Container[Expr] = ()) -> Expr:
-    """A running product among `totals` is really multiplied by 0, so a NaN in it stays."""
+    """Simplify the expression, taking each read in `absent` to be zero.
+
+    `totals` are the cells being accumulated into. A float that depends on one is really multiplied
+    by 0, and not folded to 0, so a NaN in a running product stays.
+    """
     left: dict[Expr, Expr] = {}
     running: set[Expr] = set()
     for node in walk(root):
@@ -64,14 +68,21 @@ def without(root: Expr, absent: Container[Expr], totals: Container[Expr] = ()) -
 
 
 def _may_be_nan(node: Apply, parts: list[Expr]) -> bool:
-    """In floats, 0 % x and 0 // x are 0 only for some x, and 0 / NaN is not."""
+    """Whether the op could give NaN although its first operand is 0, and so must not fold to 0.
+
+    In floats, 0 % x and 0 // x are 0 only for some x, and 0 / NaN is NaN.
+    """
     if node.op == "divide":
         return isinstance(parts[1], Const) and bool(np.isnan(parts[1].value))
     return node.op in ("remainder", "floor_divide") and node.dtype.kind == "f"
 
 
 def _folded(node: Expr, parts: list[Expr], vanished: list[int], absorbs: bool) -> Expr:
-    """The node on its new operands. `vanished` has the positions of those that have become 0."""
+    """Rebuild the node on its new operands, folding away zeros and constants.
+
+    `vanished` has the positions of the operands that have become 0. Only if `absorbs` is set does
+    such an operand turn a product into 0.
+    """
     if isinstance(node, Named) and (isinstance(parts[0], Const) or parts[0] is not node.value):
         return parts[0]
     if not isinstance(node, Apply):

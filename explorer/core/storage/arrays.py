@@ -28,17 +28,20 @@ SHOWN_ENTRIES = 24
 
 
 def coordinate_dtype(extent: int) -> DType:
-    """Sparse loops mostly wait for memory, so a coordinate takes four bytes where it fits."""
+    """The dtype for the coordinates along an axis: int32 if they fit, and otherwise int64.
+
+    Sparse loops mostly wait for memory, so smaller coordinates make them faster.
+    """
     return np.dtype(np.int32 if extent < 2**31 else np.int64)
 
 
 def _frozen(array: Array) -> Array:
-    """A view that not even setflags can make writable."""
+    """A flat, read-only view of the array, which not even setflags can make writable."""
     return np.frombuffer(np.require(array, requirements=["C", "A"]).data.toreadonly(), array.dtype)
 
 
 def _is_ascending(by_level: Sequence[Array]) -> bool:
-    """Whether each entry comes after the one before, as words do in a dictionary."""
+    """Whether the entries' coordinates are in strictly increasing lexicographic order."""
     follows = np.zeros(max(len(by_level[0]) - 1, 0), bool)
     for along in reversed(by_level):
         follows = (along[1:] > along[:-1]) | ((along[1:] == along[:-1]) & follows)
@@ -46,14 +49,17 @@ def _is_ascending(by_level: Sequence[Array]) -> bool:
 
 
 def _starts(*keys: Array) -> Array:
-    """Where each run of entries with the same keys begins."""
+    """A mask that is true at the first entry of each run of entries with equal keys."""
     is_new = np.ones(len(keys[0]), bool)
     is_new[1:] = reduce(np.logical_or, (key[1:] != key[:-1] for key in keys))
     return is_new
 
 
 def _pos(parents: Array, count: int) -> Array:
-    """Where the children of each of `count` parents begin, given each child's parent in order."""
+    """Build a level's pos array: where the children of each of `count` parents begin.
+
+    `parents` holds each child's parent, in ascending order.
+    """
     firsts = np.flatnonzero(_starts(parents))
     pos = np.full(count + 1, len(parents), np.int64)
     pos[parents[firsts]] = firsts
@@ -70,7 +76,10 @@ def _require_room(count: int, what: str) -> None:
 
 @dataclass(frozen=True, eq=False, repr=False, init=False)
 class SparseArray:
-    """Made by `ex.sparse`. `pos` and `crd` have an array for each compressed level, else None."""
+    """An immutable sparse array, as `ex.sparse` makes.
+
+    `pos` and `crd` hold an array for each compressed level, and None for each dense one.
+    """
 
     shape: tuple[int, ...]
     format: Format
@@ -81,7 +90,10 @@ class SparseArray:
     def __init__(
         self, shape: tuple[int, ...], format: Format, coordinates: Sequence[Array], values: Array
     ) -> None:
-        """From entries in any order. Duplicates are added up."""
+        """Build the array from entries in any order.
+
+        The values of duplicate entries are added up.
+        """
         for axis, (along, extent) in enumerate(zip(coordinates, shape, strict=True)):
             outside = along[(along < 0) | (along >= extent)]
             if outside.size:
@@ -111,7 +123,7 @@ class SparseArray:
 
     @cached_property
     def crd(self) -> tuple[Array | None, ...]:
-        """As int64, which a kernel with symbolic extents needs too."""
+        """Each level's coordinates as int64, which a kernel with symbolic extents needs."""
         return tuple(
             x if x is None else _frozen(x.astype(np.int64, copy=False)) for x in self.narrow_crd
         )
@@ -207,7 +219,7 @@ class SparseArray:
 def of_ascending(
     shape: tuple[int, ...], format: Format, by_level: Sequence[Array], values: Array
 ) -> SparseArray:
-    """From entries that are known to be in range, unique and in the format's order."""
+    """Build a SparseArray from entries known to be in range, unique and in the format's order."""
     positions: Array = np.broadcast_to(np.int64(0), len(values))
     count = 1
     pos: list[Array | None] = [None] * len(shape)
@@ -239,7 +251,10 @@ def of_levels(
     crd: Sequence[Array | None],
     values: Array,
 ) -> SparseArray:
-    """From canonical levels, which are neither checked nor copied."""
+    """Build a SparseArray from canonical pos, crd and values arrays, without checking them.
+
+    An array is copied only if its dtype or layout has to change.
+    """
 
     def kept(level: Array | None, dtype: DType) -> Array | None:
         return None if level is None else _frozen(level.astype(dtype, copy=False))

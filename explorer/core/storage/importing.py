@@ -18,7 +18,10 @@ from explorer.errors import ShapeError
 
 
 def is_sparse(value: Any) -> bool:
-    """Without importing SciPy, which is slow to load."""
+    """Whether the value is a SparseArray or a SciPy sparse array.
+
+    The test avoids importing SciPy, which is slow to load.
+    """
     return isinstance(value, SparseArray) or hasattr(value, "tocoo")
 
 
@@ -32,7 +35,7 @@ def sparse(array: Any, format: Any = None, order: Any = None) -> SparseArray:
 
 
 def borrowed(array: Any, format: Format) -> SparseArray:
-    """The same, but it may share a SciPy array's memory, so it is good for one call only."""
+    """Like `sparse`, but the result may share a SciPy array's memory, so use it for one call."""
     if isinstance(array, SparseArray) and array.format == format:
         return array
     return _imported(array, format, None, copy=False)
@@ -70,7 +73,10 @@ def _usual_format(array: Any) -> Format | str:
 
 
 def _is_canonical(matrix: Any, wanted: Format) -> bool:
-    """Whether a SciPy array has just our levels. Its own flags can be stale, so we look."""
+    """Whether a SciPy array is already in the wanted format, and sorted, unique and in range.
+
+    SciPy's own flags can be stale, so its index arrays are inspected.
+    """
     if MATRIX_FORMATS.get(getattr(matrix, "format", "")) != (wanted.levels, wanted.order):
         return False
     pos, crd, values = matrix.indptr, matrix.indices, matrix.data
@@ -91,7 +97,10 @@ def _is_canonical(matrix: Any, wanted: Format) -> bool:
 
 
 def _scipy_entries(matrix: Any) -> tuple[tuple[Array, ...], Array]:
-    """SciPy's own conversions trust the index arrays, so they are checked first, on a copy."""
+    """The coordinates and values of a SciPy array's entries.
+
+    SciPy's own conversions trust the index arrays, so those are checked first, on a copy.
+    """
     try:
         own = matrix.copy()
         if hasattr(own, "check_format"):

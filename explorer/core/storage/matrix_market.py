@@ -57,7 +57,10 @@ def read_matrix(path: str | os.PathLike[str]) -> SparseArray:
 
 
 def _checked(lines: list[str]) -> str:
-    """The same lines, with the same numbers, in the plainest spelling."""
+    """Validate the file's lines, and return them as normalised text that SciPy can safely parse.
+
+    Each line keeps its line number, so that SciPy's own errors point to the right place.
+    """
     banner = BANNER.fullmatch(lines[0].strip())
     if not banner:
         raise ShapeError(f"Line 1 is {lines[0][:70]!r}, not a Matrix Market banner.", LAYOUT)
@@ -115,7 +118,10 @@ def _require_every_entry(number: int, size_line: str, symmetry: str, found: int)
 
 
 def _require_one_triangle(entries: dict[int, str], symmetry: str) -> None:
-    """Each entry stands for its mirror image too, so a file that lists both would be doubled."""
+    """Refuse a symmetric file that lists both (i, j) and (j, i), which would be counted twice.
+
+    Also refuse a non-zero entry on the diagonal of a skew-symmetric matrix.
+    """
     seen: dict[tuple[int, int], int] = {}
     for number, entry in entries.items():
         words = entry.split()
