@@ -38,6 +38,14 @@ def side_by_side(fn, cases):
     return program, [array for case in cases for array in case]
 
 
+# IEEE 754 fixes the result of every other op. For these, NumPy's vector routines are stated to be
+# within 4 units in the last place (https://github.com/numpy/numpy/pull/19478).
+NUMPYS_ULPS = 4
+TRANSCENDENTAL = {
+    *("exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "logaddexp", "power", "cbrt"),
+    *("sin", "cos", "tan", "arcsin", "arccos", "arctan", "arctan2", "hypot", "erf", "erfc"),
+    *("sinh", "cosh", "tanh", "arcsinh", "arccosh", "arctanh"),
+}
 ONLY_FOR_COMPLEX = ("reciprocal", "real", "imag", "complex", "unfused_multiply")
 REAL_OPS = [name for name in TABLE if name not in ONLY_FOR_COMPLEX]
 
@@ -51,7 +59,7 @@ def test_op_matches_numpy_on_every_dtype(name):
         cases = [(a, b[~((b < 0) & (b.dtype.kind == "i"))]) for a, b in cases]
     program, arrays = side_by_side(fn, [case for case in cases if accepted_by_numpy(fn, *case)])
     low = ex.lower(program, *arrays)
-    ulps = TABLE[name].ulps if name in TABLE else 0
+    ulps = NUMPYS_ULPS if name in TRANSCENDENTAL else 0
     for run in (low["structured"].run, low["flat"].run, low):
         for got, expected in zip(run(*arrays), in_numpy(program, *arrays), strict=True):
             same(got, expected, ulps * np.finfo(got.dtype).eps if got.dtype.kind == "f" else 0)
