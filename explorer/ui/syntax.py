@@ -49,7 +49,7 @@ PLAIN_NODES = (
     *(ast.BinOp, ast.UnaryOp, ast.Compare, ast.operator, ast.unaryop, ast.cmpop, ast.Load),
     *(ast.Constant, ast.Tuple, ast.List, ast.Dict, ast.Subscript, ast.Slice, ast.Call, ast.keyword),
 )
-LARGEST_EXPONENT = 1000
+MOST_BITS = 1_000_000
 
 
 class BadEntry(ExplorerError):
@@ -177,7 +177,7 @@ def _check(node: ast.AST, scope: Collection[str]) -> None:
             return _check(value, scope)
         case ast.Lambda() if ast.unparse(node.args) == ", ".join(_parameters(node)):
             return _check(node.body, [*scope, *map(identifier, _parameters(node))])
-        case ast.BinOp(op=ast.Pow() | ast.LShift(), right=power) if _is_huge(power):
+        case ast.BinOp(op=ast.Pow() | ast.LShift()) if _most_bits(node) > MOST_BITS:
             raise BadEntry(f"{ast.unparse(node)} could be too large.", "Use a smaller exponent.")
     if not isinstance(node, PLAIN_NODES):
         raise BadEntry(
@@ -188,16 +188,16 @@ def _check(node: ast.AST, scope: Collection[str]) -> None:
         _check(child, scope)
 
 
-def _is_huge(exponent: ast.expr) -> bool:
-    """Whether an exponent holds a large integer, a power or a left shift. Python would work out
-    9**9**9 exactly, and the notebook would wait for it.
+def _most_bits(node: ast.AST) -> int:
+    """Estimate from above how many bits an expression's whole numbers can give it.
+
+    Python would work out 9**9**9 exactly, and the notebook would wait for it.
     """
-    return any(
-        isinstance(node, ast.Pow | ast.LShift)
-        or (
-            isinstance(node, ast.Constant)
-            and isinstance(node.value, int)
-            and node.value > LARGEST_EXPONENT
-        )
-        for node in ast.walk(exponent)
-    )
+    match node:
+        case ast.Constant(value=int(number)):
+            return number.bit_length()
+        case ast.BinOp(left=base, op=ast.Pow() | ast.LShift(), right=exponent):
+            return max(_most_bits(base), 1) << min(_most_bits(exponent), 64)
+        case ast.BinOp(left=left, op=ast.Add() | ast.Sub() | ast.Div(), right=right):
+            return max(_most_bits(left), _most_bits(right)) + 1
+    return sum(map(_most_bits, ast.iter_child_nodes(node)))

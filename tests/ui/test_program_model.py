@@ -86,6 +86,8 @@ def test_a_lambdas_parameter_is_not_a_use_of_the_value_of_that_name():
         "(y := 1)",
         "f'{x}'",
         "9 ** 9 ** 9",
+        "9 ** (999 * 999 * 999)",
+        "((9 ** 999) ** 999) ** 999",
         "1 << 99999999999",
         "1), print(2",
         "x\nimport os",
