@@ -229,7 +229,11 @@ def further_cases(graph: Graph, examples: Sequence[Any], block: int) -> Iterator
     long_rounds = range(1, 2 * affordable_rounds(long), 2)
     # A result such as a comparison or a maximum says little each time, so most are plainly random.
     random = [("mixed values", mixed), ("values of many sizes", kinds.spread)] * min(rounds - 1, 3)
-    offers = product(range(rounds), [*named.items(), *random])
+    offers = list(product(range(rounds), [*named.items(), *random]))
+    cells = (math.prod(concrete(x.shape, short)) for x in signature.inputs if x.dtype.kind == "f")
+    # An array this small has no room for all the special values at once, so each gets a turn.
+    if rounds and not signature.is_sparse and any(n < 2 * len(kinds.SPECIAL_FLOATS) for n in cells):
+        offers += [(0, ("other extreme values", kinds.holding(x))) for x in kinds.SPECIAL_FLOATS]
     for seed, (round_, (label, values)) in enumerate(offers, start=3):
         sizes = long if round_ in long_rounds else short
         arguments = with_valid_indices(

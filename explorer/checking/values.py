@@ -12,6 +12,7 @@ from explorer.core.scalar.parts import from_parts
 
 BEYOND_EXP = 1000, -1000
 """Finite, but exp overflows on one and underflows on the other."""
+SPECIAL_FLOATS = (*BEYOND_EXP, np.nan, np.inf, -np.inf)
 Shape = tuple[int, ...]
 Values = Callable[[np.random.Generator, Shape, DType], Array]
 
@@ -45,13 +46,23 @@ def extremes(rng: np.random.Generator, shape: Shape, dtype: DType) -> Array:
     values = small_integers(rng, shape, dtype)
     if dtype.kind != "b" and values.size:
         special = (
-            [*BEYOND_EXP, np.nan, np.inf, -np.inf]
-            if dtype.kind == "f"
-            else [np.iinfo(dtype).min, np.iinfo(dtype).max]
+            SPECIAL_FLOATS if dtype.kind == "f" else [np.iinfo(dtype).min, np.iinfo(dtype).max]
         )
         count = min(len(special), (values.size + 1) // 2)
         chosen = rng.permutation(np.array(special, dtype))[:count]
         values.flat[rng.choice(values.size, count, replace=False)] = chosen
+    return values
+
+
+def holding(special: float) -> Values:
+    """Makes small integers, with this value in one cell of a float array."""
+
+    def values(rng: np.random.Generator, shape: Shape, dtype: DType) -> Array:
+        array = small_integers(rng, shape, dtype)
+        if dtype.kind == "f" and array.size:
+            array.flat[rng.integers(array.size)] = special
+        return array
+
     return values
 
 

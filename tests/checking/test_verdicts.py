@@ -83,6 +83,12 @@ def test_a_fault_that_ordinary_inputs_hide_is_caught(fn, examples, fault):
     assert low.with_pass(fault).check().first_failure == fault.__name__
 
 
+@pytest.mark.parametrize("length", range(1, 10))
+def test_however_short_an_array_is_it_is_tried_with_a_nan(length):
+    low = ex.lower(lambda x: np.maximum(x, 0), floats(length))
+    assert not low.with_pass(swapping("maximum", "fmax")).check().ok
+
+
 @pytest.mark.parametrize("limit", [-2, 2])
 def test_a_product_that_vanishes_vouches_for_none_of_its_factors(limit):
     def moved(nest):
@@ -181,6 +187,7 @@ def test_rounding_that_takes_too_long_to_measure_decides_nothing(monkeypatch):
     assert report.summary.startswith("Nothing was shown")
 
 
+@pytest.mark.bulk
 def test_planted_faults_are_caught_and_right_programs_pass():
     found = [outcome for seed in range(16) for outcome in mutants.outcomes(seed)]
     counts = Counter(verdict for verdict, _ in found)
