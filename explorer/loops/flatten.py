@@ -193,9 +193,9 @@ class Hoister:
             return address  # One multiplication reads better where it is.
         hoisted = homes[-1].hoisted
         if (tensor, fixed) not in hoisted:
-            name = fresh(f"{tensor}_base", self.reserved | self.taken)
+            name = fresh(first := f"{tensor}_base", self.reserved | self.taken)
             self.taken.add(name)
-            hoisted[tensor, fixed] = Offset(name, integer=True)
+            hoisted[tensor, fixed] = (Offset if name == first else Symbol)(name, integer=True)
             moved = f"{name} = {IndexNotation().index(fixed)}"
             self.notes.add(f"{moved} is hoisted out of loop {levels[-1].symbol.name}.")
         return address - fixed + hoisted[tensor, fixed]

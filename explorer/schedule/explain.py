@@ -89,10 +89,10 @@ def _remedy(conflict: Conflict, order: Order, outside: Ranges) -> str:
 
 def refusal(action: str, conflict: Conflict, order: Order, outside: Ranges) -> IllegalSchedule:
     nest = order.nest
-    origin = nest.step_origins[-1] if nest.slots else nest.origins[-1]
+    origin = nest.step_origins[-1] if nest.slots else nest.origin
+    place = f"{nest.name} ({origin})" if origin else nest.name
     error = IllegalSchedule(
-        f"Cannot {action} in {nest.name} ({origin}).\n"
-        f"{conflict_text(conflict)}. {_consequence(conflict)}",
+        f"Cannot {action} in {place}.\n{conflict_text(conflict)}. {_consequence(conflict)}",
         f"{_remedy(conflict, order, outside)}\nTo see the damage in check(), add force=True.",
     )
     first, second = ({s.name: n for s, n in p.items()} for p in (conflict.first, conflict.second))
