@@ -12,7 +12,7 @@ install-extra = .venv/bin/uv pip install --quiet --python .venv/bin/python $(req
 # Without bytecode, every new process spends seconds compiling sympy.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: lab test lint bench install constraints
+.PHONY: lab test test-all lint bench install constraints
 
 # The lab works on copies that git ignores, so saving never changes the tested notebooks.
 lab: $(INSTALLED) explorer-notebooks/.gitignore
@@ -22,8 +22,13 @@ explorer-notebooks/.gitignore:
 	mkdir -p $(@D) && echo '*' > $@
 
 # A notebook's cells share a kernel, so a file stays in one worker.
+pytest = .venv/bin/pytest --numprocesses logical --maxprocesses 4 --dist loadfile
+
 test: $(INSTALLED)
-	.venv/bin/pytest --numprocesses logical --maxprocesses 4 --dist loadfile $(PYTEST_FLAGS)
+	$(pytest) $(PYTEST_FLAGS)
+
+test-all: test
+	ALL_CASES=1 $(pytest) -m bulk $(PYTEST_FLAGS)
 
 lint: $(INSTALLED)
 	.venv/bin/ruff check .

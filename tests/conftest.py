@@ -2,6 +2,7 @@ import os
 
 import pytest
 from hypothesis import HealthCheck, settings
+from sweeps import sample_of
 
 settings.register_profile(
     "seeded",
@@ -14,6 +15,10 @@ settings.register_profile(
     "long", settings.get_profile("seeded"), derandomize=False, print_blob=True
 )
 settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "seeded"))
+
+
+def pytest_collection_modifyitems(items):
+    items[:] = sample_of(items)
 
 
 @pytest.fixture(autouse=True, scope="session")

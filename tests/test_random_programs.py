@@ -1,25 +1,27 @@
+import functools
 import re
 
 import imperative
 import numpy as np
 import pytest
 from helpers import DTYPES, agrees, behaves, integers
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from programs import programs, random_program
 from sanitized import run_sanitized
+from sweeps import sweep
 
 import explorer as ex
 from explorer.api.lowering import compilation_of
 
 
-@settings(max_examples=150)
+@sweep(150)
 @given(programs(exact=True))
 def test_on_small_integers_every_stage_is_identical_to_numpy(program):
     agrees(program.function, *program.arrays)
 
 
-@settings(max_examples=150)
+@sweep(150)
 @given(programs())
 def test_with_nan_infinity_and_overflow_every_stage_agrees_with_numpy(program):
     report = ex.lower(program.function, *program.arrays).check(*program.arrays)
@@ -27,7 +29,7 @@ def test_with_nan_infinity_and_overflow_every_stage_agrees_with_numpy(program):
     assert "not run" not in {row.status for row in report.rows}
 
 
-@settings(max_examples=80)
+@sweep(80)
 @given(programs(), st.sampled_from([16, 32, 64]))
 def test_optimize_keeps_every_guarantee(program, vector_bytes):
     low = ex.lower(program.function, *program.arrays).optimize(vector_bytes=vector_bytes)
@@ -35,6 +37,7 @@ def test_optimize_keeps_every_guarantee(program, vector_bytes):
     assert report.ok, (low.script, report)
 
 
+@functools.cache
 def lowered_imperative(seed):
     """None if it is refused, which only a doubt about shared memory may cause."""
     program = imperative.random_program(seed)
@@ -50,16 +53,24 @@ def imperative_programs():
     return list(filter(None, map(lowered_imperative, range(50))))
 
 
-def test_with_loops_branches_views_and_writes_every_stage_agrees_with_python(imperative_programs):
-    for program, low in imperative_programs:
+@pytest.mark.bulk
+@pytest.mark.parametrize("seed", range(50))
+def test_with_loops_branches_views_and_writes_every_stage_agrees_with_python(seed):
+    if lowered := lowered_imperative(seed):
+        program, low = lowered
         behaves(program.function, *program.arguments(0), low=low)
-        for seed in (1, 2):
-            behaves(program.function, *program.arguments(seed), low=low, stages=["fused"])
+        for other in (1, 2):
+            behaves(program.function, *program.arguments(other), low=low, stages=["fused"])
+
+
+@pytest.mark.bulk
+def test_most_of_them_lower_and_they_reach_every_kind_of_control_flow(imperative_programs):
     graphs = "".join(low["graph"].text for _, low in imperative_programs)
     assert len(imperative_programs) >= 38
     assert all(word in graphs for word in ("while ", "else:", ", -1)", " written", "let("))
 
 
+@pytest.mark.bulk
 def test_their_c_is_clean_under_sanitizers(imperative_programs, tmp_path):
     cases = [(low, program.arguments(3)) for program, low in imperative_programs]
     result = run_sanitized(cases, tmp_path)

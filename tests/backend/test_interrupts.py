@@ -167,13 +167,13 @@ def test_jupyters_interrupt_stops_a_call_a_check_and_a_timing(tmp_path):
         # check() runs NumPy first, so the function itself must end. Only its C does not.
         planted = (
             "from dataclasses import replace; from explorer.course.faults import planted; "
-            "low = planted(low, 'c', lambda c: replace(c, lines=tuple("
+            "broken = planted(low, 'c', lambda c: replace(c, lines=tuple("
             "replace(x, text=x.text.replace('x[0] > 0', 'x[0] >= 0')) for x in c.lines)))"
         )
         for before, call in [
             ("pass", "low(np.array([1, 0]))"),
             ("pass", "low.time(np.array([1, 0]))"),
-            (planted, "low.check(np.array([0, 0]))"),
+            (planted, "broken.check(np.array([0, 0]))"),
         ]:
             cell = f"{before}\nonce_in_c(lambda: print('in C', flush=True))\n{call}"
             assert run(cell) == "KeyboardInterrupt"

@@ -125,6 +125,7 @@ NAMES = [
 ]
 
 
+@pytest.mark.bulk
 @pytest.mark.parametrize("name", NAMES)
 def test_the_learners_names_stay_text(name):
     def fn(x, index):

@@ -84,7 +84,7 @@ def wrong_constant(graph):
 
 def plant(monkeypatch, name, fault):
     honest = getattr(pipeline, name)
-    monkeypatch.setattr(pipeline, name, lambda ir: fault(honest(ir)))
+    monkeypatch.setattr(pipeline, name, lambda *given: fault(honest(*given)))
 
 
 @pytest.mark.parametrize(

@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from sweeps import sweep
 
 import explorer as ex
 
@@ -175,6 +176,7 @@ def assert_all_ways_give(expected, program, arguments, context):
 generators = st.integers(0, 2**32).map(np.random.default_rng)
 
 
+@sweep(100)
 @given(generators)
 def test_gather_follows_the_specification(rng):
     layout = random_layout(rng, is_gather=True)
@@ -218,6 +220,7 @@ def check_scatter(layout, updates, combine):
         assert_all_ways_give(expected, program, arguments, (layout, updates, combine))
 
 
+@sweep(100)
 @given(generators)
 def test_scatter_follows_the_specification(rng):
     check_scatter(*random_scatter(rng))
@@ -252,6 +255,7 @@ def features(layout, updates, combine):
     return {feature for feature, holds in found.items() if holds}
 
 
+@pytest.mark.bulk
 @pytest.mark.parametrize(
     "feature",
     [

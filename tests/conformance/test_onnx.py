@@ -4,6 +4,7 @@ import math
 from functools import partial
 
 import numpy as np
+import pytest
 from numpy.lib.stride_tricks import sliding_window_view
 from suites import assert_identical, each, load
 
@@ -208,6 +209,7 @@ def test_the_whole_suite_is_here():
     assert {case.op for case in CASES} == set(ADAPTERS)
 
 
+@pytest.mark.bulk
 @each(CASES)
 def test_generated_c(case):
     program, arguments = program_and_arguments(case)

@@ -8,6 +8,7 @@ from collections import Counter, defaultdict
 from functools import cache
 
 import numpy as np
+import pytest
 from suites import assert_identical, each, load
 
 import explorer as ex
@@ -91,6 +92,7 @@ def test_the_whole_suite_is_here():
     assert Counter(case.folds for case in FOLDS) == {True: 9, False: 2}
 
 
+@pytest.mark.bulk
 @each(CASES)
 def test_generated_c(case):
     assert_identical(results_of_c(layout(case))[case], *case.outputs)

@@ -4,8 +4,9 @@ import itertools
 
 import pytest
 import sympy
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
+from sweeps import sweep
 
 from explorer.core.index.arithmetic import (
     Clamp,
@@ -52,7 +53,7 @@ leaves = st.sampled_from([(i, "i"), (j, "j")]) | st.integers(-9, 9).map(
 )
 
 
-@settings(max_examples=500)
+@sweep(500)
 @given(st.recursive(leaves, combine, max_leaves=7), st.integers(1, 9), st.integers(1, 5))
 def test_simplifying_bounding_printing_and_isl_agree_with_python(pair, rows, columns):
     index, python = pair

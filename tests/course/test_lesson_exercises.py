@@ -66,6 +66,7 @@ def test_every_exercise_has_hints_and_is_tried_with_mistakes(name):
     assert len(MISTAKES[name]) >= 3
 
 
+@pytest.mark.bulk
 @pytest.mark.parametrize(
     ("name", "old", "new", "feedback"),
     [(name, *mistake) for name, mistakes in MISTAKES.items() for mistake in mistakes],
@@ -78,6 +79,7 @@ def test_a_plausible_mistake_is_explained(name, old, new, feedback):
     assert feedback in str(verdict)
 
 
+@pytest.mark.bulk
 @pytest.mark.parametrize(
     ("name", "answer"),
     [

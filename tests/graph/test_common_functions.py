@@ -75,6 +75,7 @@ FOR_REAL_NUMBERS = """
 """
 
 
+@pytest.mark.bulk
 @pytest.mark.parametrize(
     ("text", "dtypes"),
     [

@@ -11,6 +11,7 @@ from programs import random_program
 from sanitized import run_sanitized
 
 import explorer as ex
+from explorer.api.lowering import compilation_of
 from explorer.backend import expressions
 from explorer.checking.compare import compare
 from explorer.core.scalar.table import Libm
@@ -61,6 +62,7 @@ UNARY = """
 BINARY = "add subtract multiply divide power equal not_equal logical_and logical_xor"
 
 
+@pytest.mark.bulk
 @pytest.mark.parametrize("name", [*UNARY.split(), *BINARY.split()])
 def test_op_matches_numpy_on_awkward_values(name):
     def fn(*arrays):
@@ -123,6 +125,7 @@ PROGRAMS = """
 """
 
 
+@pytest.mark.bulk
 @pytest.mark.parametrize("text", [line.strip() for line in PROGRAMS.strip().splitlines()])
 def test_programs_match_numpy_in_every_stage(text):
     fn = eval(f"lambda z: ({text})")
@@ -187,6 +190,7 @@ def test_a_dft_of_any_length_is_numpys_fft():
         assert (report := fast.check()).ok, report
 
 
+@pytest.mark.bulk
 @pytest.mark.parametrize("dtype", COMPLEX)
 def test_schedules(dtype, tmp_path):
     def fn(a, b):
@@ -220,6 +224,7 @@ def test_optimize_gives_a_complex_matmul_whole_vectors(vector_bytes):
     compiles_everywhere(low)
 
 
+@pytest.mark.bulk
 def test_random_programs_are_right_or_need_an_order():
     checked = 0
     for seed in range(60):
@@ -299,4 +304,4 @@ def test_every_stage_is_drawn_and_played():
     low = ex.lower(lambda z: abs(z @ z * (1 - 2j)), ex.spec((2, 2), "complex64"))
     assert all("<svg" in stage.svg for stage in low.stages)
     assert "(1-2j)" in low["loops"].text
-    assert recorded(low)
+    assert recorded(compilation_of(low))

@@ -63,6 +63,7 @@ EXACT = """
 """
 
 
+@pytest.mark.bulk
 @pytest.mark.parametrize("expressions", [line.strip() for line in EXACT.strip().splitlines()])
 def test_every_stage_is_identical_to_numpy(expressions):
     scope = {"np": np, "ex": ex, "TABLE": TABLE, "sliding_window_view": sliding_window_view}
@@ -112,6 +113,7 @@ def test_models(fn, shapes, dtype):
     assert agrees(fn, *arrays, rtol=32 * np.finfo(dtype).eps).check().ok
 
 
+@pytest.mark.bulk
 @pytest.mark.parametrize("name", list(ex.examples))
 def test_gallery(name):
     assert ex.examples[name].check().ok

@@ -3,8 +3,9 @@
 import numpy as np
 import pytest
 from helpers import agrees, integers, same
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
+from sweeps import sweep
 
 import explorer as ex
 
@@ -40,7 +41,7 @@ def test_a_moving_subscript_follows_numpy(pick):
     agrees(gathered(pick), X)
 
 
-@settings(max_examples=60)
+@sweep(60)
 @given(st.sampled_from(ENDS), st.sampled_from(ENDS), st.sampled_from([1, 2, -1, -3]))
 def test_moving_slices_wrap_and_clip(start, stop, step):
     key = eval(f"lambda t: np.s_[{start}:{stop}:{step}]")

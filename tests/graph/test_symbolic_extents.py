@@ -11,6 +11,7 @@ ROWS = ex.spec(("M", 4), "float32")
 BOTH = ex.spec(("M", "N"), "float32")
 
 
+@pytest.mark.bulk
 @pytest.mark.parametrize(
     ("fn", "least"),
     [

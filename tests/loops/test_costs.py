@@ -45,6 +45,7 @@ def test_a_skipped_update_costs_no_store():
     assert [low.cost(x, rows, updates).stores for rows in ([0, 1], [0, 9], [-1, 9])] == [15, 12, 9]
 
 
+@pytest.mark.bulk
 @pytest.mark.parametrize("seed", range(12))
 def test_counts_are_what_the_interpreter_really_does(seed):
     name = ["softmax", "conv", "layer", "cumsum"][seed % 4]

@@ -43,6 +43,7 @@ SUMS = {
 }
 
 
+@pytest.mark.bulk
 @pytest.mark.parametrize(
     ("dtype", "is_symbolic"), [("float32", False), ("float64", True), ("complex64", False)]
 )

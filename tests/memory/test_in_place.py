@@ -4,10 +4,11 @@ import numpy as np
 import pytest
 import scipy.sparse
 from helpers import compile_strictly, integers, same
-from hypothesis import example, given, settings
+from hypothesis import example, given
 from hypothesis import strategies as st
 from sanitized import run_sanitized
 from schedules import random_schedule
+from sweeps import sweep
 from test_futhark_cases import lowered, traffic
 from updating import random_updating
 
@@ -17,7 +18,7 @@ from explorer.api.lowering import compilation_of
 seeds = st.integers(0, 2**32)
 
 
-@settings(max_examples=60)
+@sweep(60)
 @given(seeds, st.booleans())
 def test_random_programs_agree_with_numpy_in_place_or_not(seed, fuse):
     program, copied = random_updating(seed), []
@@ -35,7 +36,7 @@ def test_random_programs_agree_with_numpy_in_place_or_not(seed, fuse):
     assert copied[0] <= copied[1], program
 
 
-@settings(max_examples=30)
+@sweep(30)
 @given(seeds)
 @example(782)
 @example(1142)

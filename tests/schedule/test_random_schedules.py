@@ -1,11 +1,12 @@
 import numpy as np
 import pytest
 from helpers import agrees, integers
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from programs import random_program
 from sanitized import run_sanitized
 from schedules import Model, conflicts_of, random_schedule, random_step
+from sweeps import sweep
 
 import explorer as ex
 from explorer.backend.compiler import openmp_flags
@@ -51,7 +52,7 @@ NESTS = {
 }
 
 
-@settings(max_examples=120)
+@sweep(120)
 @given(st.sampled_from(list(NESTS)), SEEDS)
 def test_every_verdict_and_witness_agrees_with_enumeration(name, seed):
     fn, cell_of, commutes = NESTS[name]
@@ -87,7 +88,7 @@ def test_every_verdict_and_witness_agrees_with_enumeration(name, seed):
     agrees(fn, X, low=low)
 
 
-@settings(max_examples=100)
+@sweep(100)
 @given(SEEDS)
 def test_every_accepted_schedule_of_a_random_program_matches_numpy(seed):
     program = random_program(seed, 1 + seed % 5, extents=PRIMES, exact=True)
@@ -97,7 +98,7 @@ def test_every_accepted_schedule_of_a_random_program_matches_numpy(seed):
     assert eval(scheduled.script, {"low": low}).c == scheduled.c
 
 
-@settings(max_examples=40)
+@sweep(40)
 @given(st.sampled_from([rows, blur, two_layers]), st.booleans(), SEEDS)
 def test_every_accepted_schedule_of_a_pipeline_matches_numpy(fn, symbolic, seed):
     low = ex.lower(fn, ex.spec((2, "M", "N"), "int32") if symbolic else X)
@@ -106,6 +107,7 @@ def test_every_accepted_schedule_of_a_pipeline_matches_numpy(fn, symbolic, seed)
         agrees(fn, x, low=scheduled)
 
 
+@pytest.mark.bulk
 def test_scheduled_c_is_clean_under_sanitizers_even_when_forced(tmp_path):
     rng = np.random.default_rng(0)
     cases = [
@@ -120,6 +122,7 @@ def test_scheduled_c_is_clean_under_sanitizers_even_when_forced(tmp_path):
     assert result.returncode == 0, result.stderr
 
 
+@pytest.mark.bulk
 @pytest.mark.parametrize(
     "method", ["split", "tile", "reorder", "collapse", "vectorize", "pack", "compute_at", "inline"]
 )

@@ -1,9 +1,10 @@
 import numpy as np
 import pytest
 from helpers import agrees, compile_strictly, integers, same
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from sanitized import run_sanitized
+from sweeps import sweep
 
 import explorer as ex
 from explorer.backend.compiler import openmp_flags
@@ -97,8 +98,9 @@ INSTRUCTIONS = {
 }
 
 
+@pytest.mark.bulk
 @pytest.mark.parametrize("name", list(INSTRUCTIONS))
-@settings(max_examples=12)
+@sweep(12)
 @given(st.integers(0, 2**32))
 def test_every_instruction_under_every_routine(name, seed):
     rng = np.random.default_rng([seed, len(name)])
@@ -133,6 +135,7 @@ def test_every_instruction_under_every_routine(name, seed):
         same(fn(x), sorted_top(x, fn(x)[0].shape[axis], axis, largest=name == "top"))
 
 
+@pytest.mark.bulk
 @pytest.mark.parametrize(
     ("fn", "values", "expected"),
     [

@@ -91,6 +91,7 @@ def test_collapse_reverse_and_unroll():
     assert unrolled.c.count("acc +=") == 5 and "k++" not in unrolled.c
 
 
+@pytest.mark.bulk
 @pytest.mark.parametrize("dtype", DTYPES)
 @pytest.mark.parametrize("lanes", [4, 6])
 def test_vectors_are_real_and_mean_what_scalars_do(dtype, lanes):

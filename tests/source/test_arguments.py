@@ -163,6 +163,7 @@ def test_replacing_an_entry_of_the_callers_dict_is_refused():
         ex.lower(fn, {"w": X})
 
 
+@pytest.mark.bulk
 def test_twelve_layers_of_twelve_heads():
     weights, tokens = random_weights(12, 24, 20, 8), np.array([3, 1, 4, 1, 5])
     low = ex.lower(gpt2, tokens, weights, 12)

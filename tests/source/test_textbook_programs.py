@@ -13,6 +13,7 @@ NEEDS_UNROLLING = {
 }
 
 
+@pytest.mark.bulk
 @pytest.mark.parametrize("name", PROGRAMS)
 def test_every_stage_agrees_with_python_and_no_loop_is_unrolled(name):
     fn, arguments = PROGRAMS[name]
@@ -23,6 +24,7 @@ def test_every_stage_agrees_with_python_and_no_loop_is_unrolled(name):
     assert all(NEEDS_UNROLLING[name] in note for note in unrolled)
 
 
+@pytest.mark.bulk
 @pytest.mark.parametrize("name", PROGRAMS)
 def test_it_is_checked_drawn_played_counted_and_optimised(name, capfd, tmp_path):
     fn, arguments = PROGRAMS[name]
@@ -32,11 +34,12 @@ def test_it_is_checked_drawn_played_counted_and_optimised(name, capfd, tmp_path)
     low.save(tmp_path / "stages.html")
     assert "cannot be built" not in (tmp_path / "stages.html").read_text()
     assert not capfd.readouterr().err  # Graphviz complains there.
-    assert playable(low)[0].steps and low.cost().stores
-    assert all(copy.reason for copy in compilation_of(low).plan.buffered.memory.copies)
+    assert playable(compilation_of(low))[0].steps and low.cost().stores
+    assert all(copy.reason for copy in compilation_of(low)["buffered"].ir.memory.copies)
     behaves(fn, *arguments, rtol=1e-9, low=low.optimize(), stages=["c"])
 
 
+@pytest.mark.bulk
 def test_the_c_is_clean_under_sanitizers(tmp_path):
     cases = [(ex.lower(fn, *given, loops="keep"), given) for fn, given in PROGRAMS.values()]
     result = run_sanitized(cases, tmp_path)

@@ -6,10 +6,11 @@ import numpy as np
 import pytest
 import scipy.sparse
 from helpers import compile_strictly, in_numpy, integers, same
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from sanitized import run_sanitized
 from schedules import random_schedule
+from sweeps import sweep
 
 import explorer as ex
 from explorer.api.lowering import compilation_of
@@ -118,7 +119,7 @@ def random_case(seed):
     return text, fn, arguments, wanted[rng.integers(len(wanted))], rng
 
 
-@settings(max_examples=120)
+@sweep(120)
 @given(st.integers(0, 2**32))
 def test_expressions_formats_and_patterns(seed):
     text, fn, arguments, out_format, rng = random_case(seed)

@@ -50,6 +50,7 @@ def arrays_for(shapes, dtype="float32"):
     return [integers(*shape, dtype=dtype, seed=n) for n, shape in enumerate(shapes)]
 
 
+@pytest.mark.bulk
 @pytest.mark.parametrize(("vector_bytes", "dtype"), [(16, "float64"), (64, "float32")])
 @pytest.mark.parametrize("name", KERNELS)
 def test_ragged_kernels_agree_with_numpy_and_replay_from_their_script(name, vector_bytes, dtype):

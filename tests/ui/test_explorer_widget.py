@@ -30,6 +30,7 @@ def said(message):
     return html.unescape(message.value)
 
 
+@pytest.mark.bulk
 @pytest.mark.parametrize("title", PALETTE)
 def test_every_op_is_one_click_from_nothing(title):
     app = Explorer()

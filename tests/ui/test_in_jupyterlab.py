@@ -76,6 +76,7 @@ def test_apply_a_schedule_step_meet_a_refusal_undo_and_redo(lab):
     expect(c).to_contain_text("for (int64_t j_o")
 
 
+@pytest.mark.bulk
 def test_edit_by_keyboard_in_one_of_two_explorers(lab):
     page = lab.open("import explorer as ex\nex.explore()", "ex.explore()", height=2600)
     first, second = page.locator(".lx-root").nth(0), page.locator(".lx-root").nth(1)
@@ -110,6 +111,7 @@ def test_edit_by_keyboard_in_one_of_two_explorers(lab):
     expect(first.locator(".lv-c")).to_contain_text("product - b")
 
 
+@pytest.mark.bulk
 def test_change_a_routine_and_see_the_sum_change(lab):
     page = lab.open("from explorer.ui import reduction_panel\nreduction_panel()")
     panel = page.locator(".lx-root")
@@ -122,6 +124,7 @@ def test_change_a_routine_and_see_the_sum_change(lab):
     assert panel.evaluate("root => root.scrollWidth <= root.clientWidth")
 
 
+@pytest.mark.bulk
 def test_switch_off_in_place_and_forget_a_roll(lab):
     page = lab.open("import explorer as ex\nex.explore(ex.examples.stencil)")
     app = page.locator(".lx-root")
@@ -137,6 +140,7 @@ def test_switch_off_in_place_and_forget_a_roll(lab):
     assert app.evaluate("root => root.scrollWidth <= root.clientWidth")
 
 
+@pytest.mark.bulk
 def test_step_through_a_merge_and_switch_on_the_open_chain(lab):
     page = lab.open("from explorer.ui import sparse_panel\nsparse_panel()")
     panel = page.locator(".lx-root")
@@ -180,6 +184,7 @@ def edit_distance(a, b):
 ex.explore(ex.lower(edit_distance, np.array([1, 2, 3, 3]), np.array([2, 3, 1])))"""
 
 
+@pytest.mark.bulk
 @pytest.mark.parametrize(
     ("cell", "line"),
     [(LU, "for (int64_t j = k + 1; j < 4; j++)"), (EDIT_DISTANCE, "if (i == 0 || j == 0)")],

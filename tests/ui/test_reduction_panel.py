@@ -5,8 +5,9 @@ import re
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
+from sweeps import sweep
 
 import explorer as ex
 from explorer.draw.routines import Owner
@@ -44,7 +45,7 @@ def choose(panel, **values):
     assert panel.message.value == ""
 
 
-@settings(max_examples=80)
+@sweep(80)
 @given(ROUTINES, st.integers(1, 20))
 def test_adding_along_the_lines_drawn_gives_the_values_drawn(routine, length):
     rng = np.random.default_rng(length)
@@ -69,7 +70,7 @@ def test_adding_along_the_lines_drawn_gives_the_values_drawn(routine, length):
     assert held == {0: drawn.result}
 
 
-@settings(max_examples=25)
+@sweep(25)
 @given(ROUTINES, st.lists(st.sampled_from([1, 7, -np.inf, np.nan]), min_size=1, max_size=9))
 def test_every_box_of_an_argmax_is_numpys_for_the_elements_above_it(routine, values):
     x = np.float32(values)
@@ -118,7 +119,7 @@ def test_a_picture_that_cannot_be_drawn(arguments, words):
         routine_picture(*arguments)
 
 
-@settings(max_examples=40)
+@sweep(40)
 @given(st.tuples(*[st.integers(2, 12)] * 2), st.integers(0, 1), ROUTINES)
 def test_who_owns_each_output_of_the_unit_routine(shape, axis, routine):
     vector, workers, outputs = routine["vector"], routine["workers"], shape[1 - axis]

@@ -38,6 +38,7 @@ def said(widget):
     return html.unescape(widget.value)
 
 
+@pytest.mark.bulk
 @pytest.mark.parametrize("name", ex.examples)
 def test_every_step_is_a_button_or_has_a_reason(name):
     panel = schedule_panel(ex.examples[name])
@@ -55,7 +56,7 @@ def test_steps_change_the_diagram_and_the_c_and_the_python_rebuilds_it():
     viewer = app.panels.select("Stages").viewer
     diagram = viewer.sheet
     assert viewer.stage == "loops"
-    press(panel, 'split("j", 4, "peel")', loop="j", factor=4, tail="peel")
+    press(panel, 'split("j", 4, tail="peel")', loop="j", factor=4, tail="peel")
     assert panel.loop.value == "j_i" and viewer.sheet != diagram
     press(panel, 'reorder("k", "j_i")')
     press(panel, 'vectorize("j_i")')

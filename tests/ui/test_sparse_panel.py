@@ -130,7 +130,7 @@ def test_what_cannot_be_stepped_through_is_said():
     with pytest.raises(ex.UnsupportedError, match="not a ndarray"):
         sparse_panel(A)
     large = ex.lower(lambda a: a.sum(), ex.sparse(np.ones(500), "compressed"))
-    assert "only 400 can be drawn" in sparse_panel(large).message.value
+    assert "500 cells, and 400 can be drawn" in sparse_panel(large).message.value
     assert "alert" in sparse_panel(ex.examples.merge, A).message.value
 
 

@@ -18,6 +18,7 @@ def assert_rebuilds(app):
     assert pasted(app).c == app.lowering.c
 
 
+@pytest.mark.bulk
 @pytest.mark.parametrize("name", ex.examples)
 def test_the_python_rebuilds_the_c_through_a_random_session(name):
     app, rng = ex.explore(ex.examples[name]), random.Random(name)
@@ -40,6 +41,7 @@ def test_the_python_rebuilds_the_c_through_a_random_session(name):
         assert_rebuilds(app)
 
 
+@pytest.mark.bulk
 @pytest.mark.parametrize("title", PALETTE)
 def test_every_form_reopens_as_it_was_filled(title):
     app = Explorer()
