@@ -7,8 +7,8 @@
                                                       acc += x[x_base + k]
 
 Linearizing often undoes a reshape's // and %, which the loops' ranges then remove. What does
-not change in a loop is hoisted out of it. Loops of no iterations go, and loops of one open up.
-Unrolled loops are written out, and dead temporaries share memory.
+not change in a loop is hoisted out of it. Empty loops are removed, and a loop that runs once is
+replaced by its body. Unrolled loops are written out, and dead temporaries share memory.
 """
 
 from __future__ import annotations
@@ -148,7 +148,7 @@ class Hoister:
     def __init__(self, program: LoopProgram, notes: Log) -> None:
         self.notes = notes
         self.sizes = program.signature.sizes
-        self.written = program.signature.counters
+        self.learners_loops = program.signature.counters
         """The names of the learner's own loops. Addresses directly inside them are not hoisted."""
         self.reserved = set(program.buffers)
         self.taken: set[str] = set()
@@ -175,7 +175,11 @@ class Hoister:
         return replace(statement, body=(*lets, *body))
 
     def node(self, node: Expr, levels: list[Level]) -> Expr:
-        if not isinstance(node, Load) or len(levels) < 2 or levels[-1].symbol.name in self.written:
+        if (
+            not isinstance(node, Load)
+            or len(levels) < 2
+            or levels[-1].symbol.name in self.learners_loops
+        ):
             return node
         return with_own_indices(node, lambda address: self.address(address, node.tensor, levels))
 

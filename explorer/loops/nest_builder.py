@@ -10,9 +10,9 @@ that loop. It has a cell for each point of the output loops further in:
             for k: acc += ...                     for j: acc[j] += ...
             y[i, j] = acc                     for j: y[i, j] = acc[j]
 
-A later run of reduction loops works on a smaller copy of its own, and hands it back. That is
-all a register tile is. A scan's epilogue stays innermost, because it stores every step. A long
-sum has a `total` beside its accumulator, as `structured/summation.py` explains.
+In the order k_o, j, k_i, loop k_i loads acc[j] into a local accumulator, adds to that, and stores
+it back. That is all a register tile is. A scan's epilogue stays innermost, because it stores every
+step. A long sum has a `total` beside its accumulator, as `structured/summation.py` explains.
 
 A split that does not divide its loop leaves a guard. It is tested as soon as its loops have begun,
 unless the tail is peeled:
@@ -148,8 +148,8 @@ class NestBuilder:
         """The nest's loops in order, except that a vector loop goes innermost."""
         self.is_scan = is_scan(nest)
         self.reduces = is_reduction(nest)
-        self.moves: dict[Symbol, Inside] = {}
-        """For a loop of a compensated sum, a function that builds the moves that open its body."""
+        self.flushes: dict[Symbol, Inside] = {}
+        """For a loop of a long sum, builds the statements that add the accumulator to the total."""
 
     def note(self, text: str) -> None:
         self.notes.add(text, self.nest.name)
@@ -203,19 +203,21 @@ class NestBuilder:
             self.note_accumulators(own, rest)
 
         totals: dict[Load, Load] = {}
-        if moves := compensation(nest, rest):
+        if flushing := compensation(nest, rest):
             totals = {own[n]: self.total_for(own[n], spanned) for n in compensated_slots(nest)}
             start += tuple(Store(x, const(0, x.dtype), nest.step_origins) for x in totals.values())
             finish = self.totals_added(totals) + finish
-            self.moves[moves.loop.symbol] = partial(self.moves_when_due, moves, totals, spanned)
-            every = f"{moves.period} iterations" if moves.period > 1 else "iteration"
-            self.note_compensation(totals, f"every {every} of loop {moves.loop.name}")
+            self.flushes[flushing.loop.symbol] = partial(
+                self.flush_when_due, flushing, totals, spanned
+            )
+            every = f"{flushing.period} iterations" if flushing.period > 1 else "iteration"
+            self.note_compensation(totals, f"every {every} of loop {flushing.loop.name}")
 
         every_cell = replace(scope, guards=())  # A spare cell does no harm, and needs no test.
         opening = declared([*own, *totals.values()], self.for_each(spanned, every_cell, start))
         steps = self.loop(rest[0], scope, partial(self.produce, depth, own))
-        if moves:
-            del self.moves[moves.loop.symbol]
+        if flushing:
+            del self.flushes[flushing.loop.symbol]
         return (*opening, *steps, *self.for_each(spanned, scope, finish))
 
     def total_for(self, accumulator: Load, spanned: Sequence[Loop]) -> Load:
@@ -223,14 +225,14 @@ class NestBuilder:
         self.buffers[total.tensor] = replace(self.buffers[total.tensor], is_total=True)
         return total
 
-    def moves_when_due(
-        self, moves: Compensation, totals: dict[Load, Load], spanned: list[Loop], scope: Scope
+    def flush_when_due(
+        self, flushing: Compensation, totals: dict[Load, Load], spanned: list[Loop], scope: Scope
     ) -> Block:
-        block = self.for_each(spanned, replace(scope, guards=()), self.moves_into(totals))
-        is_due = InRange(Rem(moves.loop.symbol, moves.period), None, ONE)
-        return (If(is_due, block),) if moves.period > 1 else block
+        block = self.for_each(spanned, replace(scope, guards=()), self.flush_into(totals))
+        is_due = InRange(Rem(flushing.loop.symbol, flushing.period), None, ONE)
+        return (If(is_due, block),) if flushing.period > 1 else block
 
-    def moves_into(self, totals: dict[Load, Load]) -> Block:
+    def flush_into(self, totals: dict[Load, Load]) -> Block:
         """Build one move of a compensated sum.
 
         Each accumulator is added to its total, and keeps only what that addition rounds away.
@@ -268,10 +270,10 @@ class NestBuilder:
     def produce(self, depth: int, accumulators: list[Load], scope: Scope) -> Block:
         """Build the body of the loop at this depth.
 
-        A compensated sum's moves come first, then the loop's producers, and then the inner loops.
+        A long sum's flush comes first, then the loop's producers, and then the inner loops.
         """
-        moves = self.moves.get(self.loops[depth].symbol)
-        block: Block = moves(scope) if moves else ()
+        flush = self.flushes.get(self.loops[depth].symbol)
+        block: Block = flush(scope) if flush else ()
         for producer in self.loops[depth].producers:
             builder = NestBuilder(producer, self.buffers, self.notes, self.local_names)
             block += (*map(Alloc, producer.outputs), builder.section(scope.ranges))

@@ -191,9 +191,9 @@ class SparseBuilder(NestBuilder):
             return block
         terms = self.long_sum.terms
         count = Loaded.of(terms.tensor, [])
-        moves = (*self.moves_into(self.long_sum.beside(self.nest)), Store(terms, const(0, INT64)))
+        flush = (*self.flush_into(self.long_sum.beside(self.nest)), Store(terms, const(0, INT64)))
         is_due = _test("equal", count, as_index(TERMS_PER_MOVE))
-        return (*block, Store(terms, IndexValue(count + 1)), If(is_due, moves))
+        return (*block, Store(terms, IndexValue(count + 1)), If(is_due, flush))
 
     def walking(self, depth: int, accumulators: list[Load], scope: Scope) -> Block:
         """Build the loop at this depth, as a merge if some operand is compressed along it."""

@@ -1,8 +1,8 @@
 """Derive every nest's final loops from a schedule.
 
 Consumers come first, because how much of a producer is needed depends on its consumer's loops
-as they finally are. For each nest: shrink it to what its site needs, apply its moves, add its
-packs, and share out its reduction.
+as they finally are. A nest that runs inside another loop computes only the part needed there. Then
+its splits and reorders are applied, its operands packed, and its reduction divided among workers.
 """
 
 from __future__ import annotations

@@ -1,8 +1,8 @@
 """The scheduling pass: the buffered program and a schedule give the scheduled program.
 
     buffered  ->  unscheduled         ->  layout                   ->  program
-                  loops ordered for       each nest's final loops,     the nests hung
-                  the sparse formats      and where it is computed     inside one another
+                  loops ordered for       each nest's final loops,     each producer placed in
+                  the sparse formats      and where it is computed     the loop that uses it
 
 A `Plan` holds each of these, worked out when first asked for. The next step is judged against it.
 """
@@ -82,7 +82,7 @@ class Plan:
 
     @property
     def largest_block(self) -> int:
-        """The most iterations of an original loop that one step of a scheduled loop covers."""
+        """The largest block size in the schedule: 4 after split("j", 4)."""
         orders = (self.order(anchor) for anchor in self.schedule.moves if anchor in self.nests)
         strides = [
             abs(c) for order in orders for x in order.original for c in linear_terms(x)[0].values()

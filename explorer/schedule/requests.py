@@ -205,9 +205,8 @@ class Request:
         return self.finished(plan, anchor, notes, substitution=substitution, forced=conflict)
 
     def restoring(self, operand: str | None = None) -> Request:
-        """The request, with the nest or operand that the step names kept from in-place lowering.
-
-        This brings back a copy that in-place lowering removed, or a value that it moved.
+        """Plan again if the step names a copy that in-place lowering removed, or a value that it
+        moved, this time with that copy or value kept.
         """
         memory = self.plan.buffered.memory
         moved = [home.value.name for home in memory.substitutions]
