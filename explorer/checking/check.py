@@ -22,8 +22,8 @@ from explorer.graph.ops.loop import few_trips
 def check(compilation: Compilation, arrays: Sequence[Any] = ()) -> Report:
     """Compare every stage with NumPy, on these arrays or on the examples and generated inputs.
 
-    A program that is too large for NumPy is checked on a small instance instead. One whose rounding
-    could hide a fault is checked on a small instance as well.
+    A program that is too large for NumPy is checked on a small instance instead. One whose size
+    could hide a fault, in rounding or behind a maximum, is checked on a small instance as well.
     """
     traced = compilation.traced
     sizes = traced.bind(arrays).sizes if arrays else inputs.example_sizes(traced.signature)
@@ -35,9 +35,11 @@ def check(compilation: Compilation, arrays: Sequence[Any] = ()) -> Report:
                 raise
         return examine(compilation, arrays)[0]
     report, is_blurred = examine(compilation, arrays)
-    if is_blurred and not arrays:
+    is_diluted = report.ok and shrinking.could_hide_one_term(traced.graph, sizes)
+    if (is_blurred or is_diluted) and not arrays:
+        reason = "Rounding hides too much" if is_blurred else "A long reduction could hide one term"
         with suppress(ExplorerError):
-            if not (second := _check_a_small_instance(compilation, "Rounding hides too much")):
+            if not (second := _check_a_small_instance(compilation, reason)):
                 return second
     return report
 

@@ -244,6 +244,10 @@ def _is_whole(value: Any) -> Any:
     return (_magnitude(np.real(value)) % 1 == 0) & (_magnitude(np.imag(value)) % 1 == 0)
 
 
+def _hashed(value: Any) -> Any:
+    return np.asarray(value, np.float64).view(np.int64) % PUSHES
+
+
 def _with_zeros_flipped(value: Any, push: Push) -> Any:
     return by_parts(lambda x: np.where((x == 0) & (push(np.shape(x)) < 0), -x, x), value)
 
@@ -347,11 +351,12 @@ class PushingEvaluator(Evaluator):
         last_place = float(floats.eps) * scale + float(floats.smallest_subnormal) * (scale > 0)
         if node.op == "erfc":  # SciPy's gives 0 where libm's is subnormal.
             last_place = last_place + float(floats.tiny) * (scale < floats.tiny)
-        if own_ulps:  # Equal arguments give equal results, so ties must stay ties.
+        if own_ulps:  # Only a tie between equal arguments is sure to be a tie in libm too.
             pushes = self.push((PUSHES,)) * np.ones(PUSHES)
+            arguments = sum(_hashed(part(x)) for x in operands for part in (np.real, np.imag))
 
             def nudged(part: Any) -> Any:
-                own = pushes[np.asarray(part, np.float64).view(np.int64) % PUSHES]
+                own = pushes[(arguments + _hashed(part)) % PUSHES]
                 return _nudged(part, ulps * last_place, lambda shape: own)
 
             return by_parts(nudged, value)

@@ -1,4 +1,4 @@
-"""A small instance of a program that is too large for NumPy, or whose rounding hides too much.
+"""A small instance of a program that is too large for NumPy, or whose size would hide a fault.
 
 A matrix of 100,000 by 100,000 and a vector of 100,000 become 11 by 11 and 11, and a million trips
 become 17. The function and its schedule stay, so the check is of the same loops.
@@ -20,12 +20,15 @@ from explorer.graph.ir import Graph
 from explorer.graph.tracing import spec_of
 from explorer.runtime.running import calls_in_loops, is_open_ended
 from explorer.structured.evaluate import work
+from explorer.structured.ir import Role
 from explorer.structured.notation import header
 from explorer.structured.regions import regions
 
 SMALL_EXTENTS = (11, 7, 13, 5)
 KEPT_EXTENT = 512
 FEW_TRIPS = 17
+LONG_SUM = 10_000
+ONE_TERM_DECIDES = ("max", "min", "argmax", "argmin", "top_k", "any", "all")
 
 
 def is_too_large_to_densify(graph: Graph, sizes: Sizes) -> bool:
@@ -41,6 +44,23 @@ def obstacle(graph: Graph, sizes: Sizes, most_calls: int = limits.SHRUNK_CALLS) 
     if calls_in_loops(graph, sizes) > most_calls and not is_open_ended(graph):
         return "Its loops take too many trips for Python"
     return ""
+
+
+def could_hide_one_term(graph: Graph, sizes: Sizes) -> bool:
+    """Whether a reduction is so long that a fault in one of its iterations would seldom show.
+
+    In a long sum, one term is smaller than the rounding. In a maximum, only the winner counts.
+    """
+    for node in graph.nodes:
+        for nest in node.nests:
+            extents = tuple(loop.extent for loop in nest.loops if loop.role is Role.REDUCTION)
+            if all(x.free_symbols <= sizes.keys() for x in [*extents, *node.result.shape]):
+                terms = math.prod(concrete(extents, sizes))
+                results = math.prod(concrete(node.result.shape, sizes))
+                has_few_winners = node.kind in ONE_TERM_DECIDES and results < 4 * terms
+                if terms > (max(SMALL_EXTENTS) if has_few_winners else LONG_SUM):
+                    return True
+    return False
 
 
 def said_of(report: Report, small: Graph, obstacle: str) -> Report:

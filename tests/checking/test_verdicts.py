@@ -64,6 +64,9 @@ def relax(x, steps):
         (np.sum, [floats(10**7)], neg),
         (np.sum, [floats(10**7)], one_term_short),
         (lambda x: np.exp(x).sum(), [floats(2 * 10**6)], swapping("exp", "exp2")),
+        (lambda x, y: (x - 40 * y).max(), [floats(300, 300)] * 2, one_term_short),
+        (lambda x: x.argmin(1), [floats(2, 5000)], one_term_short),
+        (lambda x, y: (x[::-1] - 0.01) @ y, [floats(2 * 10**6)] * 2, one_term_short),
         (np.prod, [floats(1000)], neg),
         (np.prod, [ex.spec((1000,), "int64")], neg),
         (lambda x: np.where(x > 5, x * 2, x), [floats(3)], swapping("multiply", "add")),
@@ -87,6 +90,12 @@ def test_a_fault_that_ordinary_inputs_hide_is_caught(fn, examples, fault):
 def test_however_short_an_array_is_it_is_tried_with_a_nan(length):
     low = ex.lower(lambda x: np.maximum(x, 0), floats(length))
     assert not low.with_pass(swapping("maximum", "fmax")).check().ok
+
+
+def test_a_tie_that_only_numpys_rounding_makes_may_go_either_way():
+    x = np.random.default_rng(0).uniform(6, 9.5, (20_000, 2)).astype("float32")
+    assert ex.lower(lambda x: np.tanh(x).argmin(1), x).check(x).ok
+    assert ex.lower(lambda x: np.tanh(x / 40).argmin(1), floats(32, 2)).check().ok
 
 
 @pytest.mark.parametrize("limit", [-2, 2])
