@@ -1,6 +1,6 @@
 """Plant faults of many kinds in random programs, and count what check() says of each.
 
-`python tests/checking/mutants.py 1000 1120` prints the figures in docs/api.md.
+`python tests/checking/mutants.py 5000 5200` prints the figures in docs/api.md.
 
 Whether a fault changes a result is decided without check(): the faulty C is run beside NumPy on
 inputs that this file makes.
