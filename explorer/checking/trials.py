@@ -128,6 +128,8 @@ class Examination:
 
         To save time, rounding is measured only if its results are far from NumPy's.
         """
+        if self.records[-1].worst.status is Status.NOT_RUN:  # Each try would start the compiler.
+            return False
         ir, lenient = self.stages[-1].runnable, replace(trial, tolerance=trial.tolerance.unbounded)
         try:
             first_look = _verdict(ir, lenient, "")

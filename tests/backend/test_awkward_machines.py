@@ -67,6 +67,18 @@ def test_with_no_room_anywhere_the_c_is_not_run_and_later_it_is(tmp_path):
     assert lines == [*["CannotBuild True", "not run"] * 2, last]
 
 
+def test_check_does_not_try_a_failing_compiler_on_every_further_input(monkeypatch):
+    attempts = []
+
+    def cannot_build(*arguments, **options):
+        attempts.append(arguments)
+        raise CannotBuild("The disk is full.")
+
+    monkeypatch.setattr("explorer.backend.kernel._load", cannot_build)
+    report = ex.lower(lambda x: x * 3, X).check()
+    assert report.rows[-1].status == "not run" and 0 < len(attempts) < 20
+
+
 @pytest.mark.parametrize("source", ["int f(void) { return }", "int f(void) { return absent(); }"])
 def test_bad_c_is_not_blamed_on_the_machine(source):
     with pytest.raises(ex.CompileError, match="rejected the generated C") as caught:

@@ -34,7 +34,7 @@ def test_it_is_checked_drawn_played_counted_and_optimised(name, capfd, tmp_path)
     low.save(tmp_path / "stages.html")
     assert "cannot be built" not in (tmp_path / "stages.html").read_text()
     assert not capfd.readouterr().err  # Graphviz complains there.
-    assert playable(compilation_of(low))[0].steps and low.cost().stores
+    assert playable(compilation_of(low))[0].events and low.cost().stores
     assert all(copy.reason for copy in compilation_of(low)["buffered"].ir.memory.copies)
     behaves(fn, *arguments, rtol=1e-9, low=low.optimize(), stages=["c"])
 
