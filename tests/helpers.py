@@ -9,6 +9,7 @@ import zlib
 import numpy as np
 
 import explorer as ex
+from explorer.api.lowering import compilation_of
 from explorer.backend.compiler import find_compiler
 from explorer.core.scalar.typing import DTYPES
 
@@ -96,6 +97,11 @@ def behaves(fn, *arguments, rtol=0, low=None, stages=None, **options):
         alike(run(*ours), expected, rtol)
         alike(ours, theirs, rtol)
     return low
+
+
+def decided(low, stage):
+    """For each op that the pass considered, whether it acted."""
+    return {one.subject: one.taken for one in compilation_of(low)[stage].ir.decisions}
 
 
 def kept_loops(low):

@@ -9,6 +9,7 @@ from functools import cache
 
 import numpy as np
 import pytest
+from helpers import decided
 from suites import assert_identical, each, load
 
 import explorer as ex
@@ -109,10 +110,10 @@ def test_constant_scatters_fold_or_decline_as_in_mhlo(case):
     low = ex.lower(lambda: apply(case, case.inputs))
     if case.folds:
         assert low.nests == ()
-        assert "scatter0 is evaluated to a constant" in low["folded"].notes
+        assert decided(low, "folded")["scatter0"]
     else:
         assert low.nests
-        assert "scatter0 is not folded" in low["folded"].notes
+        assert not decided(low, "folded")["scatter0"]
         assert "out of range" in low["folded"].notes
     for stage in low.stages:
         assert_identical(stage.run(), *case.outputs, stage.name)

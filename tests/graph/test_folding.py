@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from helpers import agrees, integers
+from helpers import agrees, decided, integers
 
 import explorer as ex
 from explorer import limits
@@ -20,7 +20,7 @@ def test_a_program_of_constants_has_no_nests():
 
     low = agrees(fn)
     assert low.nests == () and "for (" not in low.c
-    assert "is evaluated to a constant" in low["folded"].notes
+    assert set(decided(low, "folded").values()) == {True}
     assert agrees(fn, fold=False).nests
 
 
@@ -41,7 +41,7 @@ def test_a_program_of_constants_has_no_nests():
 def test_identities_vanish(identity):
     low = agrees(lambda x: identity(x) + 1, X, fuse=False)
     assert [nest.name for nest in low.nests] == ["add0"]
-    assert "is just x" in low["folded"].notes
+    assert any(decided(low, "folded").values())
 
 
 def test_a_view_of_the_same_shape_is_not_an_identity():
@@ -74,7 +74,8 @@ def test_a_scatter_folds_or_says_why_not(rows, constant, reason):
     base = integers(3, 4)
     low = agrees(lambda x: ex.scatter(base if constant else x, rows, X[0, :2], **ROWS), base)
     assert bool(low.nests) == bool(reason)
-    assert (reason or "evaluated to a constant") in low["folded"].notes
+    assert decided(low, "folded")["scatter0"] == (not reason)
+    assert not reason or reason in low["folded"].notes
 
 
 def test_a_bad_constant_index_is_left_to_raise_at_run_time():

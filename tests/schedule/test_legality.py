@@ -3,6 +3,7 @@ import pytest
 from helpers import agrees, integers, same
 
 import explorer as ex
+from explorer.api.lowering import compilation_of
 
 X = integers(3, 4, dtype="int64")
 BINS = np.array([1, 0, 1, 1])
@@ -53,7 +54,8 @@ def test_refused_with_a_witness_and_wrong_when_forced(low, method, loops, witnes
 
     forced = getattr(low, method)(*loops, force=True)
     assert forced.check().first_failure == "scheduled"
-    assert "Forced" in forced["scheduled"].notes and "shared" in forced["scheduled"].svg
+    assert compilation_of(forced).schedule.history[-1].forced
+    assert "shared" in forced["scheduled"].svg
     same(forced["loops"].run(*low.arguments), forced["scheduled"].run(*low.arguments))
 
 
