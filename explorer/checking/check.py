@@ -35,8 +35,9 @@ def check(compilation: Compilation, arrays: Sequence[Any] = ()) -> Report:
                 raise
         return examine(compilation, arrays)[0]
     report, is_blurred = examine(compilation, arrays)
-    is_diluted = report.ok and shrinking.could_hide_one_term(traced.graph, sizes)
-    if (is_blurred or is_diluted) and not arrays:
+    if arrays:
+        return report
+    if is_blurred or (report.ok and shrinking.could_hide_one_term(traced.graph, sizes)):
         reason = "Rounding hides too much" if is_blurred else "A long reduction could hide one term"
         with suppress(ExplorerError):
             if not (second := _check_a_small_instance(compilation, reason)):

@@ -233,7 +233,7 @@ class NestBuilder:
         return (If(is_due, block),) if flushing.period > 1 else block
 
     def flush_into(self, totals: dict[Load, Load]) -> Block:
-        """Build one move of a compensated sum.
+        """Build one flush of a compensated sum.
 
         Each accumulator is added to its total, and keeps only what that addition rounds away.
         """

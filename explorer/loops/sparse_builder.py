@@ -57,7 +57,7 @@ from explorer.sparsity.lattice import NONE, Lattice, LatticePoint, Point, needs_
 from explorer.structured.ir import Loop, Mode, Nest, Role
 from explorer.structured.summation import (
     SHORT_SUM,
-    TERMS_PER_MOVE,
+    TERMS_PER_FLUSH,
     compensated_slots,
     most_terms,
 )
@@ -95,7 +95,7 @@ class Cursor:
 @dataclass(frozen=True)
 class LongSum:
     terms: Load
-    """The counter of the terms that have been added since the last move into the totals."""
+    """The counter of the terms that have been added since the last flush into the totals."""
     totals: Mapping[int, Load]
     """The total of each compensated sum, keyed by the position of its write in the nest."""
 
@@ -179,7 +179,7 @@ class SparseBuilder(NestBuilder):
         inside.long_sum = long_sum = LongSum(
             new_accumulator(self.buffers, "terms", INT64)[()], totals
         )
-        self.note_compensation(long_sum.beside(self.nest), f"every {TERMS_PER_MOVE} terms")
+        self.note_compensation(long_sum.beside(self.nest), f"every {TERMS_PER_FLUSH} terms")
         scalars = [*totals.values(), long_sum.terms]
         zeros = tuple(Store(x, const(0, x.dtype), self.nest.origins) for x in scalars)
         block = declared(scalars, zeros) + inside.walking(depth, accumulators, scope)
@@ -192,7 +192,7 @@ class SparseBuilder(NestBuilder):
         terms = self.long_sum.terms
         count = Loaded.of(terms.tensor, [])
         flush = (*self.flush_into(self.long_sum.beside(self.nest)), Store(terms, const(0, INT64)))
-        is_due = _test("equal", count, as_index(TERMS_PER_MOVE))
+        is_due = _test("equal", count, as_index(TERMS_PER_FLUSH))
         return (*block, Store(terms, IndexValue(count + 1)), If(is_due, flush))
 
     def walking(self, depth: int, accumulators: list[Load], scope: Scope) -> Block:
@@ -295,9 +295,8 @@ class Merge:
         labels = tuple(map(self.labels, self.points))
         statements = tuple(map(statement, self.points))
         lattice = Lattice(self.builder.nest.name, self.loop.name, labels, statements)
-        known = (
-            self.builder.walk.lattices
-        )  # An inner loop has one for each branch: keep the fullest.
+        # An inner loop has a lattice for each branch around it. Keep the fullest.
+        known = self.builder.walk.lattices
         if lattice.loop not in known or len(lattice.points) > len(known[lattice.loop].points):
             known[lattice.loop] = lattice
 

@@ -1,8 +1,8 @@
 """Long sums of floats, by Kahan's compensated summation.
 
 A large accumulator has no digits left for a small term: in float32, 2**24 + 1 is 2**24. So a long
-sum keeps `acc` small. Every few terms it moves what it has into `total`, and whatever that addition
-rounds away stays behind in `acc`, for the next move:
+sum keeps `acc` small. Every few terms it flushes `acc`: it adds it to `total`, and whatever that
+addition rounds away stays behind in `acc`, for the next flush:
 
     for k:
         if k % 32 == 0:
@@ -30,14 +30,14 @@ from explorer.structured.queries import is_scan, reducer_of, step_reads
 
 SHORT_SUM = 128
 """An accumulator that takes no more terms than this is a plain left fold."""
-TERMS_PER_MOVE = 32
+TERMS_PER_FLUSH = 32
 TERMS_OF_A_MATRIX_PRODUCT = 512
 """Replaces both numbers above in a matrix product. BLAS adds about as many terms in a row."""
 
 
 @dataclass(frozen=True)
 class Compensation:
-    """A sum moves `acc` into `total` at the start of every `period`-th iteration of `loop`."""
+    """A sum flushes `acc` into `total` at the start of every `period`-th iteration of `loop`."""
 
     loop: Loop
     period: int
@@ -77,16 +77,16 @@ def most_terms(loops: Sequence[Loop]) -> float:
 
 
 def compensation(nest: Nest, loops: Sequence[Loop]) -> Compensation | None:
-    """When to move `acc` into `total` in a sum over these loops, or None for a plain left fold.
+    """When to flush `acc` into `total` in a sum over these loops, or None for a plain left fold.
 
     Reduction loops that follow an output loop have an accumulator of their own. If that one is
     compensated, all of its terms reach this one as a single term.
     """
     if not compensated_slots(nest) or any(x.carries and x.mode.is_concurrent for x in loops):
         return None
-    short, per_move = SHORT_SUM, TERMS_PER_MOVE
+    short, per_flush = SHORT_SUM, TERMS_PER_FLUSH
     if _is_matrix_product(nest):
-        short = per_move = TERMS_OF_A_MATRIX_PRODUCT
+        short = per_flush = TERMS_OF_A_MATRIX_PRODUCT
 
     found, terms = None, 1.0
     for carries, group in groupby(reversed(loops), key=lambda loop: loop.carries):
@@ -96,9 +96,9 @@ def compensation(nest: Nest, loops: Sequence[Loop]) -> Compensation | None:
         if not terms * most_terms(outwards) > short:
             found, terms = None, terms * most_terms(outwards)
             continue
-        for loop in outwards:  # The first that takes the count past a move's worth.
-            if terms * most_terms([loop]) > per_move:
-                found, terms = Compensation(loop, max(int(per_move // terms), 1)), 1
+        for loop in outwards:  # The first that takes the count past a flush's worth.
+            if terms * most_terms([loop]) > per_flush:
+                found, terms = Compensation(loop, max(int(per_flush // terms), 1)), 1
                 break
             terms *= most_terms([loop])
     return found

@@ -41,7 +41,7 @@ def test_a_program_of_constants_has_no_nests():
 def test_identities_vanish(identity):
     low = agrees(lambda x: identity(x) + 1, X, fuse=False)
     assert [nest.name for nest in low.nests] == ["add0"]
-    assert any(decided(low, "folded").values())
+    assert "is just x" in low["folded"].notes
 
 
 def test_a_view_of_the_same_shape_is_not_an_identity():
