@@ -118,3 +118,9 @@ def test_dot_with_a_scalar_in_every_stage_and_at_any_length():
     low = ex.lower(lambda s, x: np.dot(s, x), 0.0, ex.spec(("N",), "float64"))
     for scale, length in itertools.product((0.0, 3.0), (1, 3)):
         agrees(np.dot, scale, x[:length], low=low)
+
+
+@pytest.mark.parametrize("product", [np.dot, np.inner])
+def test_a_dot_with_a_scalar_is_named_as_a_multiplication(product):
+    low = agrees(lambda s, x: product(s, x * x) * x, 2.0, np.arange(3.0), fuse=False)
+    assert [nest.name for nest in low.nests] == ["multiply0", "multiply1", "multiply2"]

@@ -140,7 +140,7 @@ def dot(a: Any, b: Any) -> Tracer:
         scale, array = (a, y) if x.ndim == 0 else (b, x)
         may_be_zero = holds_traced(scale) or scale == 0
         if may_be_zero and array.ndim in (1, 2) and array.dtype.kind in "fc":
-            return _pairwise("dot", x, y, [], [])
+            return called("multiply", _pairwise("dot", x, y, [], []))
         scaled: Tracer = x * y
         return scaled
     return _pairwise("dot", x, y, [x.ndim - 1], [max(y.ndim - 2, 0)])
