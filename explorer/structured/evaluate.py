@@ -58,19 +58,19 @@ class Evaluator:
     def reduction_steps(self, nest: Nest) -> Iterator[None]:
         """Yield once for each iteration of the reduction loops, with their variables set.
 
-        Between iterations, a long sum moves its accumulator into a total: see `summation`.
+        Between iterations, a long sum flushes its accumulator into a total: see `summation`.
         """
         loops = [loop for loop in nest.loops if loop.role is Role.REDUCTION]
-        moves = compensation(nest, loops)
-        if not moves:
+        flushing = compensation(nest, loops)
+        if not flushing:
             yield from self.iterations(loops)
             return
         sums = [nest.slots[n].variable for n in compensated_slots(nest)]
         totals = {acc: Var(loop_symbol(f"total of {acc.symbol.name}"), acc.dtype) for acc in sums}
         self.env.update({total.symbol: total.dtype.type(0) for total in totals.values()})
-        depth = loops.index(moves.loop) + 1
+        depth = loops.index(flushing.loop) + 1
         for _ in self.iterations(loops[:depth]):
-            if self.env[moves.loop.symbol] % moves.period == 0:
+            if self.env[flushing.loop.symbol] % flushing.period == 0:
                 for acc, total in totals.items():
                     moved = apply("add", total, acc)
                     after = self.value(left_behind(acc, total, moved)), self.value(moved)
